@@ -1,0 +1,35 @@
+//! The `spout` command.
+
+mod logging;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use spouthost::Invalid;
+
+/// Reads Kafka through sandboxed WebAssembly plugins, and commits only what is done.
+#[derive(Parser)]
+#[command(name = "spout", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::init();
+    match execute(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(if Invalid::is_cause_of(&error) { 2 } else { 1 })
+        }
+    }
+}
+
+fn execute(command: Command) -> anyhow::Result<()> {
+    match command {}
+}
