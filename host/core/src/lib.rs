@@ -3,5 +3,7 @@
 mod settings;
 mod verdict;
 
-pub use settings::{Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy};
+pub use settings::{
+    Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy,
+};
 pub use verdict::Verdict;

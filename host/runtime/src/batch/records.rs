@@ -1,0 +1,200 @@
+//! Records as they were fetched.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::layout::{NO_TIMESTAMP, Reader, put_headers, put_optional_blob};
+use crate::TopicPartition;
+
+/// Consecutive records of one partition, in one buffer.
+#[derive(Clone)]
+pub struct Records {
+    partition: TopicPartition,
+    buffer: Vec<u8>,
+    offsets: Vec<i64>,
+    /// Where each record starts in `buffer`, and then where the last one ends.
+    bounds: Vec<usize>,
+}
+
+/// One record, borrowed from its [`Records`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record<'a> {
+    /// The topic that it was read from.
+    pub topic: &'a str,
+    /// Its partition.
+    pub partition: i32,
+    /// Its offset.
+    pub offset: i64,
+    /// Milliseconds since the Unix epoch.
+    pub timestamp: Option<i64>,
+    /// Its key.
+    pub key: Option<&'a [u8]>,
+    /// Its value. `None` is a tombstone.
+    pub value: Option<&'a [u8]>,
+    /// Its headers.
+    pub headers: Headers<'a>,
+    /// Which attempt at the record this is, from 1. Only a transformer is told of later attempts.
+    pub attempt: u32,
+}
+
+/// One header. Kafka does not promise that a name is UTF-8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header<'a> {
+    /// The name, which may repeat.
+    pub name: &'a [u8],
+    /// The value. A missing one differs from an empty one.
+    pub value: Option<&'a [u8]>,
+}
+
+/// The headers of a record or tuple, in order.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Headers<'a>(pub(super) &'a [u8]);
+
+/// Iterates over [`Headers`].
+#[derive(Clone, Debug)]
+pub struct HeaderIter<'a>(Reader<'a>);
+
+impl Records {
+    /// What a record takes in the buffer besides its key, value and headers.
+    pub const OVERHEAD: usize = 28;
+
+    /// An empty batch with room for `records` records whose keys, values and headers take `bytes` in all.
+    pub fn with_capacity(partition: TopicPartition, records: usize, bytes: usize) -> Self {
+        let mut bounds = Vec::with_capacity(records + 1);
+        bounds.push(0);
+        let buffer = Vec::with_capacity(bytes + records * Self::OVERHEAD);
+        Self { partition, buffer, offsets: Vec::with_capacity(records), bounds }
+    }
+
+    /// Copies a record to the end of the batch. As in Kafka, each part is shorter than 2 GiB.
+    pub fn push<'h>(
+        &mut self,
+        offset: i64,
+        timestamp: Option<i64>,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: impl IntoIterator<Item = Header<'h>>,
+    ) {
+        self.buffer.extend_from_slice(&offset.to_le_bytes());
+        self.buffer.extend_from_slice(&timestamp.unwrap_or(NO_TIMESTAMP).to_le_bytes());
+        put_optional_blob(&mut self.buffer, key);
+        put_optional_blob(&mut self.buffer, value);
+        put_headers(&mut self.buffer, headers);
+        self.offsets.push(offset);
+        self.bounds.push(self.buffer.len());
+    }
+
+    /// The partition that the records come from.
+    pub fn partition(&self) -> &TopicPartition {
+        &self.partition
+    }
+
+    /// How many records there are.
+    pub fn len(&self) -> usize {
+        self.offsets.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.offsets.is_empty()
+    }
+
+    /// Each record's offset.
+    pub fn offsets(&self) -> &[i64] {
+        &self.offsets
+    }
+
+    /// The size of the records in `range`, in constant time.
+    pub fn bytes(&self, range: Range<usize>) -> usize {
+        self.packed(range).len()
+    }
+
+    /// The record at `index`.
+    ///
+    /// # Panics
+    /// If there is no such record.
+    pub fn get(&self, index: usize) -> Record<'_> {
+        self.read(Reader(self.packed(index..index + 1))).expect("`push` writes whole records")
+    }
+
+    /// Every record, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    fn packed(&self, range: Range<usize>) -> &[u8] {
+        &self.buffer[self.bounds[range.start]..self.bounds[range.end]]
+    }
+
+    fn read<'a>(&'a self, mut reader: Reader<'a>) -> Option<Record<'a>> {
+        Some(Record {
+            topic: &self.partition.topic,
+            partition: self.partition.partition,
+            offset: reader.i64()?,
+            timestamp: Some(reader.i64()?).filter(|&timestamp| timestamp != NO_TIMESTAMP),
+            key: reader.optional_blob()?,
+            value: reader.optional_blob()?,
+            headers: Headers(reader.blob()?),
+            attempt: 1,
+        })
+    }
+}
+
+/// Leaves the payloads out.
+impl fmt::Debug for Records {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} records of {} from offset {:?}", self.len(), self.partition, self.offsets.first())
+    }
+}
+
+impl<'a> Headers<'a> {
+    /// Each header, in order.
+    pub fn iter(&self) -> HeaderIter<'a> {
+        HeaderIter(Reader(self.0))
+    }
+
+    /// How many there are, by counting them.
+    pub fn len(&self) -> usize {
+        self.iter().count()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether the bytes are a whole number of headers.
+    pub(super) fn is_whole(&self) -> bool {
+        let mut headers = self.iter();
+        while !headers.0.0.is_empty() {
+            if headers.next().is_none() {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+impl fmt::Debug for Headers<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+impl<'a> IntoIterator for Headers<'a> {
+    type Item = Header<'a>;
+    type IntoIter = HeaderIter<'a>;
+
+    fn into_iter(self) -> HeaderIter<'a> {
+        self.iter()
+    }
+}
+
+impl<'a> Iterator for HeaderIter<'a> {
+    type Item = Header<'a>;
+
+    fn next(&mut self) -> Option<Header<'a>> {
+        Some(Header { name: self.0.blob()?, value: self.0.optional_blob()? })
+    }
+}

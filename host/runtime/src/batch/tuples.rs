@@ -1,0 +1,217 @@
+//! The tuples that a transformer made.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use super::layout::Reader;
+use super::value::RawValue;
+use super::{Headers, Record, Records, Stream, Value};
+
+/// The tuples made from a range of [`Records`], in the order of their records.
+///
+/// They were checked when the batch was made, so reading them cannot fail.
+#[derive(Clone)]
+pub struct Tuples {
+    pub(super) records: Arc<Records>,
+    pub(super) streams: Arc<[Stream]>,
+    pub(super) buffer: Vec<u8>,
+    pub(super) index: Vec<Entry>,
+    pub(super) bytes: usize,
+    pub(super) verbatim: bool,
+}
+
+/// Where one tuple's parts are in the buffer.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Entry {
+    pub(super) source: u32,
+    pub(super) ordinal: u32,
+    pub(super) stream: u16,
+    pub(super) values: u32,
+    pub(super) headers: Option<NonZeroU32>,
+    pub(super) route: Option<NonZeroU32>,
+    pub(super) partition: Option<NonZeroU32>,
+    pub(super) timestamp: Option<NonZeroU32>,
+}
+
+/// One tuple, borrowed from its [`Tuples`].
+#[derive(Clone, Copy)]
+pub struct Tuple<'a> {
+    tuples: &'a Tuples,
+    entry: &'a Entry,
+    record: Record<'a>,
+}
+
+/// Iterates over a tuple's values, in the order of its stream's fields.
+#[derive(Clone)]
+pub struct Values<'a> {
+    reader: Reader<'a>,
+    record: Record<'a>,
+    remaining: usize,
+}
+
+impl Tuples {
+    /// The records that the tuples were made from.
+    pub fn records(&self) -> &Arc<Records> {
+        &self.records
+    }
+
+    /// The streams that their transformer declared.
+    pub fn streams(&self) -> &Arc<[Stream]> {
+        &self.streams
+    }
+
+    /// How many tuples there are.
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.index.is_empty()
+    }
+
+    /// The size of the tuples. What they share with their records counts each time, as a sink will copy it each time.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Whether each tuple stands for its record unchanged, so that a Kafka sink should write the record's own bytes.
+    pub fn is_verbatim(&self) -> bool {
+        self.verbatim
+    }
+
+    /// The index in [`records`](Self::records) of the record that tuple `index` was made from.
+    pub fn source(&self, index: usize) -> usize {
+        self.index[index].source as usize
+    }
+
+    /// The index in [`streams`](Self::streams) of the stream of tuple `index`.
+    pub fn stream_index(&self, index: usize) -> usize {
+        self.index[index].stream.into()
+    }
+
+    /// The tuple at `index`.
+    ///
+    /// # Panics
+    /// If there is no such tuple.
+    pub fn get(&self, index: usize) -> Tuple<'_> {
+        let entry = &self.index[index];
+        Tuple { tuples: self, entry, record: self.records.get(entry.source as usize) }
+    }
+
+    /// Every tuple, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Tuple<'_>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub(crate) fn mark_verbatim(&mut self) {
+        self.verbatim = true;
+    }
+}
+
+/// Leaves the payloads out.
+impl fmt::Debug for Tuples {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} tuples from {:?}", self.len(), self.records)
+    }
+}
+
+impl<'a> Tuple<'a> {
+    /// The record that it was made from.
+    pub fn record(&self) -> Record<'a> {
+        self.record
+    }
+
+    /// Its place among that record's tuples, from 0.
+    pub fn ordinal(&self) -> usize {
+        self.entry.ordinal as usize
+    }
+
+    /// Its stream.
+    pub fn stream(&self) -> &'a Stream {
+        &self.tuples.streams[usize::from(self.entry.stream)]
+    }
+
+    /// One value for each of its stream's fields.
+    pub fn values(&self) -> Values<'a> {
+        Values { reader: self.at(self.entry.values), record: self.record, remaining: self.stream().fields().len() }
+    }
+
+    /// The field named `key`, if its stream has one.
+    pub fn key(&self) -> Option<Value<'a>> {
+        self.values().nth(self.stream().key_index()?)
+    }
+
+    /// The field named `value`, if its stream has one.
+    pub fn value(&self) -> Option<Value<'a>> {
+        self.values().nth(self.stream().value_index()?)
+    }
+
+    /// Its own headers, or else its record's.
+    pub fn headers(&self) -> Headers<'a> {
+        self.entry.headers.and_then(|position| self.at(position).blob()).map_or(self.record.headers, Headers)
+    }
+
+    /// Its `route` attribute, which fills `{route}` in a topic.
+    pub fn route(&self) -> Option<&'a str> {
+        str::from_utf8(self.at(self.entry.route?).blob()?).ok()
+    }
+
+    /// Its `partition` attribute, which may name a partition that does not exist.
+    pub fn partition(&self) -> Option<i64> {
+        self.at(self.entry.partition?).i64()
+    }
+
+    /// Its `timestamp` attribute.
+    pub fn timestamp(&self) -> Option<i64> {
+        self.at(self.entry.timestamp?).i64()
+    }
+
+    fn at(&self, position: impl Into<u32>) -> Reader<'a> {
+        Reader(&self.tuples.buffer[position.into() as usize..])
+    }
+}
+
+impl fmt::Debug for Tuple<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tuple")
+            .field("offset", &self.record.offset)
+            .field("ordinal", &self.ordinal())
+            .field("stream", &self.stream().name())
+            .field("values", &self.values().collect::<Vec<_>>())
+            .field("headers", &self.headers())
+            .field("route", &self.route())
+            .field("partition", &self.partition())
+            .field("timestamp", &self.timestamp())
+            .finish()
+    }
+}
+
+impl<'a> Values<'a> {
+    fn next_raw(&mut self) -> Option<RawValue<'a>> {
+        self.remaining = self.remaining.checked_sub(1)?;
+        RawValue::read(&mut self.reader, &self.record)
+    }
+}
+
+impl<'a> Iterator for Values<'a> {
+    type Item = Value<'a>;
+
+    fn next(&mut self) -> Option<Value<'a>> {
+        self.next_raw()?.decode()
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<Value<'a>> {
+        for _ in 0..skipped {
+            self.next_raw()?;
+        }
+        self.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.remaining, Some(self.remaining))
+    }
+}
+
+impl ExactSizeIterator for Values<'_> {}
