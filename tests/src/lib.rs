@@ -1,1 +1,44 @@
-//! Spout.
+//! What Spout's end-to-end tests are written with: real Kafka on one side, the real binary on the other.
+//!
+//! ```no_run
+//! use spouthost_tests::{Kafka, Pipeline};
+//!
+//! let topic = Kafka::shared().topic(3);
+//! topic.fill(100);
+//!
+//! let pipeline = Pipeline::reading(&topic).with("source.end = 'latest'");
+//! assert_eq!(pipeline.run().succeeds().tuples().len(), 100);
+//! assert_eq!(pipeline.group().committed(&topic), topic.ends());
+//! ```
+//!
+//! Everything here panics when it cannot do its job, and every wait has a deadline.
+
+mod cluster;
+mod group;
+mod kafka;
+mod pipeline;
+mod producer;
+mod proxy;
+mod record;
+mod spout;
+mod topic;
+mod wait;
+
+use std::path::Path;
+
+pub use cluster::Cluster;
+pub use group::{Group, NO_COMMIT};
+pub use kafka::{Kafka, PASSWORD, Security, USER, key_file, unique};
+pub use pipeline::Pipeline;
+pub use producer::Producer;
+pub use proxy::Proxy;
+pub use record::{Record, numbers};
+pub use rustix::process::Signal;
+pub use spout::{Spout, Tuple};
+pub use topic::{Reader, Topic};
+pub use wait::{PATIENCE, holds_for, wait_for, wait_until, wait_until_eq};
+
+/// The root of the repository.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ is inside the repository")
+}

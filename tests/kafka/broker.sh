@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# The broker that tests share. Sourced by tests/run, from the repository's root.
+
+fetch_kafka() {
+    local kafka=tests/kafka
+    if ! cmp -s $kafka/pom.xml $kafka/libs/pom.xml; then
+        rm -rf $kafka/libs
+        mvn -q -B -f $kafka/pom.xml dependency:copy-dependencies -DoutputDirectory=libs >&2
+        cp $kafka/pom.xml $kafka/libs/
+    fi
+}
+
+free_ports() {
+    python3 -c '
+import socket, sys
+held = [socket.create_server(("127.0.0.1", 0)) for _ in range(int(sys.argv[1]))]
+print(*(each.getsockname()[1] for each in held))' "$1"
+}
+
+# Usage: start_broker FOLDER
+# Sets broker_pid, and exports what tests need to find the broker.
+start_broker() {
+    local folder=$1 controller plain tls mtls sasl sasl_tls
+    read -r controller plain tls mtls sasl sasl_tls < <(free_ports 6)
+    export SPOUT_TEST_BROKER=127.0.0.1:$plain
+    export SPOUT_TEST_BROKER_TLS=127.0.0.1:$tls
+    export SPOUT_TEST_BROKER_MTLS=127.0.0.1:$mtls
+    export SPOUT_TEST_BROKER_SASL=127.0.0.1:$sasl
+    export SPOUT_TEST_BROKER_SASL_TLS=127.0.0.1:$sasl_tls
+    export SPOUT_TEST_KEYS=$folder/keys
+
+    local listeners=CONTROLLER://127.0.0.1:$controller,PLAINTEXT://$SPOUT_TEST_BROKER
+    listeners+=,SSL://$SPOUT_TEST_BROKER_TLS,MTLS://$SPOUT_TEST_BROKER_MTLS
+    listeners+=,SASL_PLAINTEXT://$SPOUT_TEST_BROKER_SASL,SASL_SSL://$SPOUT_TEST_BROKER_SASL_TLS
+
+    tests/kafka/keys "$SPOUT_TEST_KEYS"
+    tests/kafka/node "$folder" 1 "1@127.0.0.1:$controller" "$listeners" >"$folder/log" 2>&1 &
+    broker_pid=$!
+
+    local deadline=$((SECONDS + 180))
+    until grep -qs 'Kafka Server started' "$folder/log"; do
+        if ! kill -0 "$broker_pid" 2>/dev/null || ((SECONDS > deadline)); then
+            echo "Kafka did not start:" >&2
+            tail -n 40 "$folder/log" >&2
+            return 1
+        fi
+        sleep 0.2
+    done
+}
+
+stop_broker() {
+    if [[ -n ${broker_pid:-} ]]; then
+        kill -KILL "$broker_pid" 2>/dev/null || true
+        wait "$broker_pid" 2>/dev/null || true
+        broker_pid=
+    fi
+}
+
+print_broker_environment() {
+    local name
+    for name in "${!SPOUT_TEST_BROKER@}" SPOUT_TEST_KEYS; do
+        printf 'export %s=%q\n' "$name" "${!name}"
+    done
+}

@@ -1,0 +1,137 @@
+//! Private Kafka clusters, for tests that harm brokers.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use rdkafka::consumer::Consumer;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::kafka::REQUEST;
+use crate::{Kafka, root, wait_until};
+
+/// Real brokers of a test's own, numbered from 0, which are killed on drop. Every topic is on all of them.
+///
+/// Each takes seconds to start: where a [`Proxy`](crate::Proxy) to the shared broker will do, use that.
+pub struct Cluster {
+    kafka: Kafka,
+    nodes: Vec<Node>,
+    folder: TempDir,
+}
+
+struct Node {
+    port: u16,
+    controller_port: u16,
+    process: Option<Child>,
+}
+
+impl Cluster {
+    /// Starts this many brokers, and returns when all of them answer.
+    pub fn start(brokers: usize) -> Cluster {
+        let ports = free_ports(2 * brokers);
+        let node = |pair: &[u16]| Node { port: pair[0], controller_port: pair[1], process: None };
+        let nodes: Vec<Node> = ports.chunks(2).map(node).collect();
+        let servers: Vec<String> = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
+        let folder = TempDir::with_prefix("spout-kafka-").expect("a temporary folder");
+        let mut cluster = Cluster { kafka: Kafka::at(servers.join(",")), nodes, folder };
+        (0..brokers).for_each(|broker| cluster.launch(broker));
+        cluster.wait_until_whole();
+        cluster
+    }
+
+    /// The cluster, as clients see it.
+    pub fn kafka(&self) -> &Kafka {
+        &self.kafka
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self, broker: usize) {
+        if let Some(mut process) = self.nodes[broker].process.take() {
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+    }
+
+    /// Starts a broker again on its old data and ports, killing it first if need be. Returns when it answers.
+    pub fn restart(&mut self, broker: usize) {
+        self.kill(broker);
+        self.launch(broker);
+        self.wait_until_started(broker);
+    }
+
+    /// SIGSTOP.
+    pub fn freeze(&self, broker: usize) {
+        self.signal(broker, Signal::STOP);
+    }
+
+    /// SIGCONT.
+    pub fn thaw(&self, broker: usize) {
+        self.signal(broker, Signal::CONT);
+    }
+
+    /// Waits until every broker is in the cluster and every replica is in sync.
+    pub fn wait_until_whole(&mut self) {
+        (0..self.nodes.len()).for_each(|broker| self.wait_until_started(broker));
+        wait_until("every replica to be in sync", || self.is_whole());
+    }
+
+    /// Whether every broker is in the cluster and every replica is in sync.
+    pub fn is_whole(&self) -> bool {
+        self.kafka.observer().fetch_metadata(None, REQUEST).is_ok_and(|metadata| {
+            let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+            metadata.brokers().len() == self.nodes.len()
+                && partitions.all(|partition| partition.leader() >= 0 && partition.isr().len() == self.nodes.len())
+        })
+    }
+
+    /// Starts a broker that is down, without waiting for it.
+    pub fn launch(&mut self, broker: usize) {
+        let voter = |(id, node): (usize, &Node)| format!("{id}@127.0.0.1:{}", node.controller_port);
+        let voters: Vec<String> = self.nodes.iter().enumerate().map(voter).collect();
+        let Node { port, controller_port, .. } = self.nodes[broker];
+        let log = File::create(self.log(broker)).expect("a log file");
+        let process = Command::new(root().join("tests/kafka/node"))
+            .arg(self.folder.path().join(broker.to_string()))
+            .args([broker.to_string(), voters.join(",")])
+            .arg(format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"))
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().expect("a log file"))
+            .stderr(log)
+            .spawn();
+        self.nodes[broker].process = Some(process.expect("a Kafka node"));
+    }
+
+    fn wait_until_started(&mut self, broker: usize) {
+        let path = self.log(broker);
+        let process = self.nodes[broker].process.as_mut().expect("a running broker");
+        wait_until("Kafka to start", || {
+            let log = fs::read_to_string(&path).unwrap_or_default();
+            assert!(matches!(process.try_wait(), Ok(None)), "Kafka exited:\n{log}");
+            log.contains("Kafka Server started")
+        });
+    }
+
+    fn signal(&self, broker: usize, signal: Signal) {
+        let process = self.nodes[broker].process.as_ref().expect("a running broker");
+        kill_process(Pid::from_child(process), signal).expect("a delivered signal");
+    }
+
+    fn log(&self, broker: usize) -> PathBuf {
+        self.folder.path().join(format!("{broker}.log"))
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        (0..self.nodes.len()).for_each(|broker| self.kill(broker));
+    }
+}
+
+/// Ports below those that the system hands out, so that no client takes one while its broker is down.
+fn free_ports(count: usize) -> Vec<u16> {
+    let tries = std::iter::repeat_with(|| TcpListener::bind((Ipv4Addr::LOCALHOST, fastrand::u16(20_000..32_000))));
+    let held: Vec<TcpListener> = tries.flatten().take(count).collect();
+    held.iter().map(|listener| listener.local_addr().expect("an address").port()).collect()
+}

@@ -1,0 +1,224 @@
+//! A loopback proxy that breaks connections on demand.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::thread;
+
+use regex::bytes::{NoExpand, Regex};
+
+use crate::Kafka;
+
+/// Stands between clients and servers, until it is dropped.
+pub struct Proxy(Arc<Shared>);
+
+impl Proxy {
+    /// A proxy for any TCP server.
+    pub fn to(server: SocketAddr) -> Proxy {
+        Proxy::start([server], false)
+    }
+
+    /// A proxy for all the brokers of a cluster. It puts its own addresses in their answers, so no client gets past it.
+    pub fn to_kafka(kafka: &Kafka) -> Proxy {
+        Proxy::start(kafka.servers().split(',').map(|server| server.parse().expect("an address")), true)
+    }
+
+    /// Where clients connect: an address, or the value for `bootstrap.servers`.
+    pub fn servers(&self) -> String {
+        self.0.routes.iter().map(|route| route.front.to_string()).collect::<Vec<_>>().join(",")
+    }
+
+    /// Closes the open connections. Clients may connect again.
+    pub fn cut(&self) {
+        self.0.state().open.drain(..).for_each(|stream| close(&stream));
+    }
+
+    /// Closes the open connections, and each new one until [`Proxy::heal`].
+    pub fn refuse(&self) {
+        self.set(Mode::Refusing);
+        self.cut();
+    }
+
+    /// Holds all bytes, both ways, until [`Proxy::heal`].
+    pub fn stall(&self) {
+        self.set(Mode::Stalling);
+    }
+
+    /// Passes everything on again.
+    pub fn heal(&self) {
+        self.set(Mode::Passing);
+    }
+
+    /// Lets the next Kafka request with this API key through, and closes its connection in place of the answer.
+    pub fn lose_next_answer(&self, api_key: i16) {
+        self.0.state().doomed_api = Some(api_key);
+    }
+
+    /// How many answers have been lost that way.
+    pub fn lost_answers(&self) -> usize {
+        self.0.state().lost_answers
+    }
+
+    fn start(servers: impl IntoIterator<Item = SocketAddr>, speaks_kafka: bool) -> Proxy {
+        let listen = |back| {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
+            (Route::new(listener.local_addr().expect("an address"), back), listener)
+        };
+        let (routes, listeners): (Vec<_>, Vec<_>) = servers.into_iter().map(listen).unzip();
+        let shared = Arc::new(Shared { routes, speaks_kafka, state: Mutex::default(), changed: Condvar::new() });
+        for (route, listener) in shared.routes.iter().zip(listeners) {
+            let (shared, back) = (Arc::clone(&shared), route.back);
+            thread::spawn(move || shared.accept(&listener, back));
+        }
+        Proxy(shared)
+    }
+
+    fn set(&self, mode: Mode) {
+        self.0.state().mode = mode;
+        self.0.changed.notify_all();
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.set(Mode::Gone);
+        self.cut();
+        // Wake each listener, so that it sees the mode.
+        self.0.routes.iter().for_each(|route| drop(TcpStream::connect(route.front)));
+    }
+}
+
+struct Shared {
+    routes: Vec<Route>,
+    speaks_kafka: bool,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    mode: Mode,
+    open: Vec<TcpStream>,
+    doomed_api: Option<i16>,
+    lost_answers: usize,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Mode {
+    #[default]
+    Passing,
+    Stalling,
+    Refusing,
+    Gone,
+}
+
+struct Route {
+    front: SocketAddr,
+    back: SocketAddr,
+    /// A broker's address in any answer of the Kafka protocol: its host, and then its port as 32 bits.
+    advertised: Regex,
+}
+
+struct Connection {
+    client: TcpStream,
+    server: TcpStream,
+    /// The correlation id of the request whose answer is to be lost.
+    doomed: Mutex<Option<Vec<u8>>>,
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    fn accept(self: Arc<Self>, listener: &TcpListener, back: SocketAddr) {
+        for client in listener.incoming().flatten() {
+            let mut state = self.state();
+            match state.mode {
+                Mode::Gone => return,
+                Mode::Refusing => continue,
+                Mode::Passing | Mode::Stalling => {}
+            }
+            let Ok(server) = TcpStream::connect(back) else { continue };
+            let _ = (client.set_nodelay(true), server.set_nodelay(true));
+            state.open.retain(|stream| stream.peer_addr().is_ok());
+            state.open.extend(client.try_clone());
+            let connection = Arc::new(Connection { client, server, doomed: Mutex::default() });
+            for pump in [Shared::pump_requests, Shared::pump_answers] {
+                let (shared, connection) = (Arc::clone(&self), Arc::clone(&connection));
+                thread::spawn(move || {
+                    let _ = pump(&shared, &connection);
+                    close(&connection.client);
+                    close(&connection.server);
+                });
+            }
+        }
+    }
+
+    fn pump_requests(&self, connection: &Connection) -> io::Result<()> {
+        loop {
+            let request = self.receive(&connection.client)?;
+            if let Some([high, low, _, _, id @ ..]) = request.get(4..12)
+                && self.state().doomed_api.take_if(|api| api.to_be_bytes() == [*high, *low]).is_some()
+            {
+                *connection.doomed.lock().unwrap() = Some(id.to_vec());
+            }
+            (&connection.server).write_all(&request)?;
+        }
+    }
+
+    fn pump_answers(&self, connection: &Connection) -> io::Result<()> {
+        loop {
+            let mut answer = self.receive(&connection.server)?;
+            if connection.doomed.lock().unwrap().as_deref().is_some_and(|id| answer.get(4..8) == Some(id)) {
+                self.state().lost_answers += 1;
+                return Ok(());
+            }
+            if self.speaks_kafka {
+                self.routes.iter().for_each(|route| route.redirect(&mut answer));
+            }
+            (&connection.client).write_all(&answer)?;
+        }
+    }
+
+    /// Reads a whole Kafka frame, or else whatever has come, and holds it while the proxy stalls.
+    fn receive(&self, mut stream: &TcpStream) -> io::Result<Vec<u8>> {
+        let mut bytes;
+        if self.speaks_kafka {
+            let mut size = [0; 4];
+            stream.read_exact(&mut size)?;
+            bytes = vec![0; 4 + u32::from_be_bytes(size) as usize];
+            bytes[..4].copy_from_slice(&size);
+            stream.read_exact(&mut bytes[4..])?;
+        } else {
+            bytes = vec![0; 1 << 16];
+            match stream.read(&mut bytes)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                size => bytes.truncate(size),
+            }
+        }
+        drop(self.changed.wait_while(self.state(), |state| state.mode == Mode::Stalling));
+        Ok(bytes)
+    }
+}
+
+impl Route {
+    fn new(front: SocketAddr, back: SocketAddr) -> Route {
+        let escaped: String = wire_address(back).iter().map(|byte| format!("\\x{byte:02x}")).collect();
+        Route { front, back, advertised: Regex::new(&format!("(?-u){escaped}")).expect("a pattern") }
+    }
+
+    fn redirect(&self, answer: &mut Vec<u8>) {
+        if self.advertised.is_match(answer) {
+            *answer = self.advertised.replace_all(answer, NoExpand(&wire_address(self.front))).into_owned();
+        }
+    }
+}
+
+fn wire_address(address: SocketAddr) -> Vec<u8> {
+    [address.ip().to_string().as_bytes(), &u32::from(address.port()).to_be_bytes()].concat()
+}
+
+fn close(stream: &TcpStream) {
+    let _ = stream.shutdown(Shutdown::Both);
+}
