@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rdkafka::ClientContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::message::Header;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
 use crate::{Kafka, PATIENCE, Record, Topic, unique};
@@ -69,7 +69,7 @@ impl Producer {
         message.payload = record.value.as_deref();
         message.timestamp = record.timestamp;
         for (key, value) in &record.headers {
-            let headers = message.headers.take().unwrap_or_else(OwnedHeaders::new);
+            let headers = message.headers.take().unwrap_or_default();
             message.headers = Some(headers.insert(Header { key, value: value.as_ref() }));
         }
         while let Err((error, unsent)) = self.0.send(message) {
