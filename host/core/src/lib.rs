@@ -1,9 +1,29 @@
 //! Spout's delivery rules, as a state machine with no I/O, clock or threads.
+//!
+//! [`Core`] is told what happened, through its `handle_*` methods, and answers with [`Action`]s. It sees records
+//! and tuples only through the [`Records`] and [`Tuples`] traits, and time only as an argument, so a test or a
+//! simulation can drive exactly the code that runs in production.
 
+mod acks;
+mod action;
+mod batch;
+mod engine;
+mod failures;
+mod health;
+mod outbox;
+mod partition;
 mod settings;
+mod status;
 mod verdict;
+mod window;
 
+pub use action::{Action, DeadLetter, Job, Notice, Refusal, Sending, Transformed};
+pub use batch::{Records, Tuples};
+pub use engine::{Assignment, Core, SinkSpec};
+pub use failures::Cause;
+pub use partition::PartitionId;
 pub use settings::{
     Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy,
 };
+pub use status::{Counts, Status};
 pub use verdict::Verdict;

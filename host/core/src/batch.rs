@@ -1,0 +1,68 @@
+//! The little that the core needs to know about records and tuples.
+
+use std::ops::Range;
+
+/// A cheap handle on consecutive records of one partition.
+pub trait Records: Clone {
+    /// Their offsets, ascending, with gaps.
+    fn offsets(&self) -> &[i64];
+
+    /// The memory that these records take.
+    fn bytes(&self, range: Range<usize>) -> usize;
+}
+
+/// A cheap handle on the tuples made from some [`Records`], sorted out by sink.
+pub trait Tuples: Clone {
+    /// The memory that they take.
+    fn bytes(&self) -> usize;
+
+    /// For each tuple that goes to `sink`, in order, the index of its record.
+    fn sources(&self, sink: usize) -> &[u32];
+
+    /// A hash of the key of one of the tuples that go to `sink`, unless the key is null.
+    fn key(&self, sink: usize, index: usize) -> Option<u64>;
+}
+
+/// Some of a batch's records, and never none.
+#[derive(Clone, Debug)]
+pub(crate) struct Slice<R> {
+    pub(crate) records: R,
+    pub(crate) range: Range<usize>,
+    /// One past the offset of the record that was fetched before the batch.
+    pub(crate) follows: i64,
+}
+
+impl<R: Records> Slice<R> {
+    pub(crate) fn offsets(&self) -> &[i64] {
+        &self.records.offsets()[self.range.clone()]
+    }
+
+    pub(crate) fn first_offset(&self) -> i64 {
+        self.offsets()[0]
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.records.bytes(self.range.clone())
+    }
+
+    /// How many of the records are below `offset`.
+    pub(crate) fn count_below(&self, offset: i64) -> usize {
+        self.offsets().partition_point(|&other| other < offset)
+    }
+
+    /// The first `count` records.
+    pub(crate) fn prefix(&self, count: usize) -> Self {
+        Self { range: self.range.start..self.range.start + count, ..self.clone() }
+    }
+
+    /// The offsets that the record at `offset` stands for: its own, and the gap before it.
+    pub(crate) fn span_of(&self, offset: i64) -> Option<Range<i64>> {
+        let index = self.range.start + self.offsets().binary_search(&offset).ok()?;
+        let start = index.checked_sub(1).map_or(self.follows, |previous| self.records.offsets()[previous] + 1);
+        Some(start..offset + 1)
+    }
+}

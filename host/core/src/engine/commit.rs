@@ -1,0 +1,219 @@
+//! When and what to commit, and the transaction that exactly-once wraps around it.
+
+use std::time::Instant;
+
+use super::Core;
+use super::retry::round_is_over;
+use crate::outbox::Outbox;
+use crate::partition::Partition;
+use crate::{Action, CommitMode, Guarantee, PartitionId, Records, Settings, Tuples};
+
+pub(super) struct Committer {
+    phase: Phase,
+    /// When the next regular commit is due.
+    due: Instant,
+    /// After a failure, the earliest next try.
+    retry_at: Option<Instant>,
+    requested: bool,
+    /// Whether a record was released since the last commit.
+    used: bool,
+    /// Whether the transaction holds something that must not be committed.
+    doomed: bool,
+}
+
+enum Phase {
+    Open,
+    /// Nothing more is released, and the transaction's last verdicts are awaited.
+    Closing,
+    Committing(Vec<Entry>),
+    Aborting,
+}
+
+struct Entry {
+    partition: PartitionId,
+    offset: i64,
+    seeks: u64,
+}
+
+impl Committer {
+    pub(super) fn new(due: Instant) -> Self {
+        Self { phase: Phase::Open, due, retry_at: None, requested: false, used: false, doomed: false }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open) && !self.doomed
+    }
+
+    pub(super) fn is_doomed(&self) -> bool {
+        self.doomed
+    }
+
+    pub(super) fn note_release(&mut self) {
+        self.used = true;
+    }
+
+    fn awaits_answer(&self) -> bool {
+        matches!(self.phase, Phase::Committing(_) | Phase::Aborting)
+    }
+
+    pub(super) fn holds_up_work(&self, settings: &Settings) -> bool {
+        settings.commit.mode == CommitMode::Sync && (self.awaits_answer() || self.retry_at.is_some())
+    }
+}
+
+impl<R: Records, T: Tuples> Core<R, T> {
+    /// Commits at the next reconcile, and again until that succeeds.
+    pub fn request_commit(&mut self) {
+        self.committer.requested = true;
+    }
+
+    /// Takes the answer to an [`Action::Commit`] or an [`Action::Abort`].
+    ///
+    /// A plain commit that failed may still have landed. A transaction that failed must be known to be aborted.
+    pub fn handle_commit(&mut self, succeeded: bool, now: Instant) {
+        let commits = &self.settings.commit;
+        let phase = std::mem::replace(&mut self.committer.phase, Phase::Open);
+        self.committer.due = now + commits.interval;
+        match phase {
+            Phase::Committing(entries) if succeeded => entries.iter().for_each(|entry| self.confirm(entry)),
+            Phase::Committing(_) => {
+                self.committer.retry_at = Some(now + commits.retry_backoff);
+                self.committer.requested |= commits.mode == CommitMode::Sync;
+                if self.is(Guarantee::ExactlyOnce) {
+                    self.return_to_commits();
+                }
+            }
+            Phase::Aborting => {}
+            Phase::Open | Phase::Closing => panic!("an answer came with no commit or abort in flight"),
+        }
+    }
+
+    fn confirm(&mut self, entry: &Entry) {
+        if let Some(partition) = self.partitions.get_mut(&entry.partition).filter(|it| it.seeks == entry.seeks) {
+            partition.committed = Some(entry.offset);
+            partition.base = entry.offset;
+        }
+    }
+
+    /// Under exactly-once, aborts the open transaction at the next reconcile. One that is committing is whole.
+    pub(super) fn doom_transaction(&mut self) {
+        self.committer.doomed |= self.is(Guarantee::ExactlyOnce) && self.committer.used;
+    }
+
+    pub(super) fn abort_if_doomed(&mut self) {
+        if std::mem::take(&mut self.committer.doomed) {
+            self.return_to_commits();
+            self.committer.used = false;
+            self.committer.phase = Phase::Aborting;
+            self.actions.push_back(Action::Abort);
+        }
+    }
+
+    /// An abort rewinds every partition that had a part in the transaction to its committed offset.
+    fn return_to_commits(&mut self) {
+        for id in self.ids_where(|partition| partition.released_to > partition.base) {
+            self.discard_from(id, self.partitions[&id].base);
+            if let Some(partition) = self.partitions.get_mut(&id) {
+                partition.released_to = partition.base;
+                partition.failures.unsend_letters();
+            }
+        }
+    }
+
+    pub(super) fn commit(&mut self) {
+        self.committer.retry_at.take_if(|time| *time <= self.now);
+        if self.committer.is_open() && self.next_commit().is_some_and(|time| time <= self.now) {
+            self.committer.phase = Phase::Closing;
+        }
+        let may_close = !self.is(Guarantee::ExactlyOnce) || self.outboxes.iter().all(Outbox::is_idle);
+        if !matches!(self.committer.phase, Phase::Closing) || self.committer.doomed || !may_close {
+            return;
+        }
+        let entries = self.entries();
+        (self.committer.used, self.committer.requested) = (false, false);
+        if entries.is_empty() {
+            self.committer.phase = Phase::Open;
+            return;
+        }
+        for entry in &entries {
+            if let Some(partition) = self.partitions.get_mut(&entry.partition) {
+                partition.promised = entry.offset;
+            }
+        }
+        self.actions.push_back(Action::Commit(entries.iter().map(|entry| (entry.partition, entry.offset)).collect()));
+        self.committer.phase = Phase::Committing(entries);
+    }
+
+    /// When a commit should start, if there is anything to commit.
+    pub(super) fn next_commit(&self) -> Option<Instant> {
+        let committer = &self.committer;
+        if committer.doomed {
+            return Some(self.now);
+        }
+        if !committer.is_open() || committer.retry_at.is_some() {
+            return committer.retry_at.filter(|_| committer.is_open());
+        }
+        let entries = self.entries();
+        let has_transaction = self.is(Guarantee::ExactlyOnce) && committer.used;
+        if entries.is_empty() && !has_transaction {
+            return None;
+        }
+        let is_awaited = |entry: &Entry| self.awaits_commit(&self.partitions[&entry.partition]);
+        Some(if committer.requested || entries.iter().any(is_awaited) { self.now } else { committer.due })
+    }
+
+    /// Whether nothing more happens on the partition until it is committed.
+    fn awaits_commit(&self, partition: &Partition<R, T>) -> bool {
+        let by_guarantee = match self.settings.guarantee {
+            Guarantee::AtMostOnce => !partition.acks.is_empty(),
+            Guarantee::AtLeastOnce => false,
+            Guarantee::ExactlyOnce => round_is_over(partition),
+        };
+        by_guarantee || Self::is_drained(partition) || partition.commit_point() >= partition.limit()
+    }
+
+    /// The offset that can be committed without regard to the sinks' room.
+    pub(super) fn safe_offset(&self, partition: &Partition<R, T>) -> i64 {
+        match self.settings.guarantee {
+            Guarantee::AtMostOnce => {
+                partition.acks.lowest_held().unwrap_or_else(|| partition.next_to_transform()).max(partition.promised)
+            }
+            Guarantee::AtLeastOnce | Guarantee::ExactlyOnce => partition.commit_point(),
+        }
+    }
+
+    /// The offsets that would move the commits forward.
+    fn entries(&self) -> Vec<Entry> {
+        let at_most_once = self.is(Guarantee::AtMostOnce);
+        let mut room: Vec<usize> = self.outboxes.iter().map(Outbox::room_to_commit).collect();
+        let ids = self.ids_where(|it| at_most_once || it.committed < Some(it.commit_point()));
+        let entry = |id: PartitionId| {
+            let partition = &self.partitions[&id];
+            let fitting = if at_most_once { self.fit(partition, &mut room) } else { i64::MIN };
+            let offset = self.safe_offset(partition).max(fitting);
+            (partition.committed < Some(offset)).then_some(Entry { partition: id, offset, seeks: partition.seeks })
+        };
+        ids.into_iter().filter_map(entry).collect()
+    }
+
+    /// The offset up to which the partition's held records fit in `room`, from which they are then taken.
+    fn fit(&self, partition: &Partition<R, T>, room: &mut [usize]) -> i64 {
+        let sinks = 0..self.dead_letter_sink();
+        for run in partition.acks.held() {
+            let fitting = |sink: usize| {
+                let outbox = &self.outboxes[sink];
+                // An idle sink takes a record with more tuples than it has room for, as it could never do better.
+                let least = usize::from(outbox.is_idle() && room[sink] > 0 && room[sink] == outbox.room_to_commit());
+                run.records_within(sink, room[sink]).max(run.released + least)
+            };
+            let end = sinks.clone().map(fitting).min().unwrap_or(run.slice.len());
+            for sink in sinks.clone() {
+                room[sink] = room[sink].saturating_sub(run.tuples_of(sink, run.released..end).len());
+            }
+            if let Some(&offset) = run.slice.offsets().get(end) {
+                return offset;
+            }
+        }
+        partition.next_to_transform()
+    }
+}

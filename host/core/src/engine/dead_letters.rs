@@ -1,0 +1,128 @@
+//! Giving a record up: it stops its partition, is skipped, or is settled once its dead letter is confirmed.
+
+use std::time::Duration;
+
+use super::Core;
+use crate::failures::{Cause, Failure, Letter, Replay};
+use crate::outbox::Parcel;
+use crate::partition::Stop;
+use crate::{Action, DeadLetter, GiveUp, Guarantee, Notice, PartitionId, Records, Tuples, Verdict};
+
+impl<R: Records, T: Tuples> Core<R, T> {
+    /// Gives up a record that is with the sinks, or at the front of the queue.
+    pub(super) fn give_up(&mut self, id: PartitionId, offset: i64, cause: Cause) {
+        let (retry, at_most_once) = (&self.settings.retry, self.is(Guarantee::AtMostOnce));
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let was_sent = offset < partition.next_to_transform();
+        // At-most-once has committed what it sent, so stopping for it would save nothing.
+        if retry.give_up == GiveUp::Stop && !(at_most_once && was_sent) {
+            return self.stop(id, offset, cause);
+        }
+        if partition.failures.extend_row(partition.span_of(offset)) > retry.max_in_a_row {
+            let (most, last) = (retry.max_in_a_row, &cause.message);
+            let message = format!("more than {most} records in a row were given up (`retry.max_in_a_row`): {last}");
+            return self.stop(id, offset, Cause { message: message.into(), ..cause });
+        }
+        partition.failures.set_letter(offset, Letter::Unsent);
+        let attempts = partition.failures.attempts(offset);
+        self.counts.given_up += 1;
+        self.notify(Notice::GaveUp { partition: id, offset, attempts, cause });
+        if was_sent && self.is(Guarantee::ExactlyOnce) {
+            // Its other tuples must leave the transaction. The replay passes it over.
+            self.replay_from(id, offset, Replay::Windowed);
+        } else if was_sent {
+            self.lay_to_rest(id, offset);
+        }
+    }
+
+    /// The partition reads up to `offset` and no further.
+    fn stop(&mut self, id: PartitionId, offset: i64, cause: Cause) {
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        if partition.stop.as_ref().is_none_or(|stop| offset < stop.offset) {
+            partition.stop = Some(Stop { offset, cause, announced: false });
+        }
+        if offset < partition.released_to {
+            self.doom_transaction();
+        }
+        self.discard_from(id, offset);
+    }
+
+    fn replay_from(&mut self, id: PartitionId, offset: i64, replay: Replay) {
+        if let Some(partition) = self.partitions.get_mut(&id) {
+            partition.acks.close(offset);
+            partition.failures.fail(Failure { offset, wait: Duration::ZERO, replay, cause: None });
+        }
+        self.doom_transaction();
+    }
+
+    /// Settles a released record that was given up, or sends the dead letter that it must wait for.
+    pub(super) fn lay_to_rest(&mut self, id: PartitionId, offset: i64) {
+        let letters = self.dead_letter_sink();
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        partition.acks.close(offset);
+        match (partition.failures.letter(offset), partition.acks.find(offset)) {
+            (Some(Letter::Sent(_)), _) => {}
+            (Some(Letter::Unsent), Some((run, _))) if self.settings.retry.give_up == GiveUp::DeadLetter => {
+                let parcel = self.outboxes[letters].parcel(id, run.id, 0..1, offset);
+                self.outboxes[letters].queue(Parcel { alone: run.alone, ..parcel });
+                partition.failures.set_letter(offset, Letter::Sent(run.id));
+            }
+            _ => self.settle_given_up(id, offset),
+        }
+    }
+
+    fn settle_given_up(&mut self, id: PartitionId, offset: i64) {
+        let never_rewinds = !self.rewinds();
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        partition.failures.set_letter(offset, Letter::Done);
+        let is_in_flight = partition.acks.find(offset).is_some_and(|(run, record)| record < run.released);
+        partition.acks.settle_closed(offset);
+        if never_rewinds && is_in_flight {
+            partition.failures.forget(offset);
+        }
+    }
+
+    pub(super) fn send_letter(&mut self, parcel: Parcel) {
+        let Some(partition) = self.partitions.get_mut(&parcel.partition) else { return };
+        let (Some((run, record)), Some(history)) =
+            (partition.acks.find(parcel.offset), partition.failures.history(parcel.offset))
+        else {
+            // A rewind took the record away. It is given up again if it comes back.
+            return partition.failures.set_letter(parcel.offset, Letter::Unsent);
+        };
+        let letter = DeadLetter {
+            id: 0,
+            records: run.slice.records.clone(),
+            index: run.slice.range.start + record,
+            attempts: history.attempts,
+            cause: history.cause.clone(),
+            payload: !history.payload_refused,
+            alone: parcel.alone,
+        };
+        let id = self.note_sent(self.dead_letter_sink(), parcel);
+        self.actions.push_back(Action::DeadLetter(DeadLetter { id, ..letter }));
+    }
+
+    pub(super) fn judge_letter(&mut self, parcel: Parcel, verdict: &Verdict) {
+        let (id, offset, letters) = (parcel.partition, parcel.offset, self.dead_letter_sink());
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        if partition.failures.letter(offset) != Some(Letter::Sent(parcel.run)) {
+            return;
+        }
+        let alone = match verdict {
+            Verdict::Ack => return self.settle_given_up(id, offset),
+            Verdict::Fail(reason) | Verdict::Reject(reason) if !partition.failures.refuse_payload(offset) => {
+                partition.failures.set_letter(offset, Letter::Unsent);
+                let message = format!("the dead letter was refused, even without its payload: {reason}");
+                return self.stop(id, offset, self.cause(letters, &message.into()));
+            }
+            Verdict::Suspect { .. } => true,
+            _ => parcel.alone,
+        };
+        if self.is(Guarantee::ExactlyOnce) {
+            self.replay_from(id, offset, if alone { Replay::Isolated } else { Replay::Windowed });
+        } else {
+            self.outboxes[letters].queue(Parcel { alone, ..parcel });
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Tuples are released to the outboxes when the guarantee allows, and sent when their sink can take them.
+
+use super::Core;
+use crate::acks::{Run, RunId};
+use crate::outbox::{Outbox, Parcel};
+use crate::{Action, Guarantee, PartitionId, Records, Sending, Tuples};
+
+impl<R: Records, T: Tuples> Core<R, T> {
+    /// How many more tuples a sink can take right now. It starts with no limit.
+    pub fn set_sink_room(&mut self, sink: usize, tuples: usize) {
+        self.outboxes[sink].room = tuples;
+    }
+
+    pub(super) fn release(&mut self) {
+        if self.is(Guarantee::ExactlyOnce) && !self.committer.is_open() {
+            return;
+        }
+        for id in self.ids_where(|partition| partition.acks.lowest_held().is_some()) {
+            while let Some((run, end)) = self.next_release(id) {
+                self.release_run(id, run, end);
+            }
+        }
+    }
+
+    /// The first run with records that may be released, and where those end.
+    fn next_release(&self, id: PartitionId) -> Option<(RunId, usize)> {
+        let partition = self.partitions.get(&id)?;
+        let below = if self.is(Guarantee::AtMostOnce) { partition.committed? } else { i64::MAX };
+        let run = partition.acks.held().next()?;
+        Some((run.id, run.slice.count_below(below))).filter(|&(_, end)| end > run.released)
+    }
+
+    fn release_run(&mut self, id: PartitionId, run_id: RunId, end: usize) {
+        let sinks = self.dead_letter_sink();
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(run) = partition.acks.run(run_id) else { return };
+        let (offset, given_up) = (run.slice.offsets()[end - 1], run.tuples.is_none());
+        for (sink, outbox) in self.outboxes[..sinks].iter_mut().enumerate() {
+            queue_tuples(outbox, sink, id, run, end);
+        }
+        partition.released_to = partition.released_to.max(offset + 1);
+        if given_up {
+            partition.acks.close(offset);
+        }
+        partition.acks.release(run_id, end);
+        self.committer.note_release();
+        if given_up {
+            self.lay_to_rest(id, offset);
+        }
+    }
+
+    pub(super) fn dispatch(&mut self) {
+        for sink in 0..self.outboxes.len() {
+            while let Some(parcel) = self.outboxes[sink].next(self.now) {
+                if sink == self.dead_letter_sink() {
+                    self.send_letter(parcel);
+                } else {
+                    self.send_tuples(sink, parcel);
+                }
+            }
+        }
+    }
+
+    fn send_tuples(&mut self, sink: usize, mut parcel: Parcel) {
+        let outbox = &mut self.outboxes[sink];
+        let partition = self.partitions.get(&parcel.partition);
+        let run = partition.and_then(|partition| partition.acks.run(parcel.run));
+        let (Some(partition), Some(run), Some(tuples)) = (partition, run, run.and_then(|run| run.tuples.clone()))
+        else {
+            return outbox.finish(&parcel);
+        };
+        // A rewind may have cut the run short.
+        parcel.tuples.end = parcel.tuples.end.min(run.tuples_of(sink, 0..run.slice.len()).end);
+        if parcel.len() <= 1 {
+            let record = parcel.tuples.clone().next().and_then(|tuple| run.open_record_of(sink, tuple));
+            let Some(record) = record else { return outbox.finish(&parcel) };
+            parcel.offset = run.slice.offsets()[record];
+            parcel.attempts = partition.failures.attempts(parcel.offset);
+        }
+        if outbox.is_bulk() && outbox.has_lanes() {
+            let lane = outbox.lane(parcel.partition, || tuples.key(sink, parcel.tuples.start));
+            let behind_failure = lane.filter(|&lane| outbox.is_held(lane));
+            let Some(free) = outbox.enter(parcel, behind_failure) else { return };
+            parcel = free;
+        }
+        let (range, alone) = (parcel.tuples.clone(), parcel.alone);
+        let first_id = self.note_sent(sink, parcel);
+        self.actions.push_back(Action::Send(Sending { sink, tuples, range, first_id, alone }));
+    }
+
+    /// Gives the parcel's tuples their ids, and returns the first.
+    pub(super) fn note_sent(&mut self, sink: usize, parcel: Parcel) -> u64 {
+        let first_id = self.serials(parcel.len());
+        let outbox = &mut self.outboxes[sink];
+        outbox.room -= parcel.len();
+        outbox.health.probe(self.now, self.settings.retry.backoff);
+        outbox.in_flight.insert(first_id, parcel);
+        first_id
+    }
+}
+
+/// Queues the sink's tuples of the run's unreleased records below `end`.
+fn queue_tuples<R: Records, T: Tuples>(outbox: &mut Outbox, sink: usize, id: PartitionId, run: &Run<R, T>, end: usize) {
+    let range = run.tuples_of(sink, run.released..end);
+    let Some(tuples) = run.tuples.as_ref().filter(|_| !range.is_empty()) else { return };
+    let offset_of = |tuple: usize| run.slice.records.offsets()[tuples.sources(sink)[tuple] as usize];
+    if outbox.is_bulk() {
+        let parcel = outbox.parcel(id, run.id, range.clone(), offset_of(range.start));
+        return outbox.queue(Parcel { alone: run.alone, ..parcel });
+    }
+    for tuple in range {
+        let parcel = outbox.parcel(id, run.id, tuple..tuple + 1, offset_of(tuple));
+        let lane = outbox.lane(id, || tuples.key(sink, tuple));
+        if let Some(parcel) = outbox.enter(parcel, lane) {
+            outbox.queue(parcel);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Which partitions are fetched, and how much: the in-flight bound.
+
+use super::Core;
+use crate::partition::{Partition, Reading};
+use crate::{Action, Bound, PartitionId, Records, Tuples};
+
+/// Behind a small window this many records wait. More would only be thrown away by the next failure.
+const QUEUE_BEHIND_WINDOW: usize = 2048;
+
+impl<R: Records, T: Tuples> Core<R, T> {
+    /// How much may be fetched now. The last record may cross the limit on bytes, so that one of any size gets in.
+    pub fn room(&self) -> Bound {
+        let room = self.room_under_bound();
+        if room.records == 0 && self.partitions.values().any(|partition| self.awaits_retry(partition)) {
+            return Bound { records: 1, bytes: 1 };
+        }
+        room
+    }
+
+    /// Takes in fetched records, which are pending from this moment.
+    pub fn handle_records(&mut self, id: PartitionId, records: R) {
+        let Some(partition) = self.partitions.get(&id).filter(|it| it.reading == Reading::InStep) else { return };
+        let most = self.queue_limit(partition).map_or(usize::MAX, |limit| {
+            let bytes = limit.bytes.saturating_sub(partition.queued().input);
+            let fitting =
+                (1..=records.offsets().len()).take_while(|&count| records.bytes(0..count - 1) < bytes).count();
+            limit.records.saturating_sub(partition.queued().records).min(fitting)
+        });
+        if let Some(partition) = self.partitions.get_mut(&id) {
+            partition.fetch(records, most);
+        }
+    }
+
+    /// The consumer has reached `offset` with no further record, as it does past transaction markers.
+    pub fn handle_position(&mut self, id: PartitionId, offset: i64) {
+        if let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.reading == Reading::InStep) {
+            partition.advance_to(offset);
+        }
+    }
+
+    /// The log no longer holds the records below `offset`, and the pipeline goes on without them.
+    pub fn handle_log_start(&mut self, id: PartitionId, offset: i64) {
+        if let Some(partition) = self.partitions.get_mut(&id) {
+            partition.advance_to(offset);
+            partition.lose_step();
+        }
+    }
+
+    /// The log ends at `offset`. This only weighs the partition's share of the rate.
+    pub fn handle_log_end(&mut self, id: PartitionId, offset: i64) {
+        if let Some(partition) = self.partitions.get_mut(&id) {
+            partition.log_end = offset;
+        }
+    }
+
+    /// The consumer may have lost its place, so it is told again where each partition stands.
+    pub fn handle_consumer_reset(&mut self) {
+        for partition in self.partitions.values_mut() {
+            partition.reading = Reading::Astray;
+        }
+    }
+
+    /// Records take half of the bytes at most, so that there is always room for what the plugin makes of them.
+    fn room_under_bound(&self) -> Bound {
+        let (bound, load) = (self.settings.max_in_flight, self.load());
+        let records = bound.records.saturating_sub(load.records);
+        let bytes = bound.bytes.div_ceil(2).saturating_sub(load.input);
+        let bytes = bytes.min(bound.bytes.saturating_sub(load.input + load.output));
+        if records == 0 || bytes == 0 { Bound { records: 0, bytes: 0 } } else { Bound { records, bytes } }
+    }
+
+    /// A partition that is held back may queue only its share, or it would take the room of those that can work.
+    fn queue_limit(&self, partition: &Partition<R, T>) -> Option<Bound> {
+        let held_back = partition.backoff_until.is_some() || partition.window.is_some() || self.settings.rate.is_some();
+        let share = |of: usize| (of / (2 * self.partitions.len())).max(1);
+        let bound = self.settings.max_in_flight;
+        let most =
+            partition.window.map_or(usize::MAX, |window| window.size().saturating_mul(4).max(QUEUE_BEHIND_WINDOW));
+        held_back.then(|| Bound { records: share(bound.records).min(most), bytes: share(bound.bytes / 2) })
+    }
+
+    /// Whether the partition was rewound and lacks its failed record. That is fetched even at the bound.
+    fn awaits_retry(&self, partition: &Partition<R, T>) -> bool {
+        let rewound = partition.window.is_some_and(|window| partition.position <= window.from);
+        rewound && partition.queued().records == 0 && self.wants_records(partition)
+    }
+
+    fn wants_records(&self, partition: &Partition<R, T>) -> bool {
+        // A pause throws away what was prefetched, so it lasts until half of the queue is gone.
+        let slack = if partition.reading == Reading::Paused { 2 } else { 1 };
+        let queued = partition.queued();
+        let is_full = |limit: Bound| queued.records * slack >= limit.records || queued.input * slack >= limit.bytes;
+        partition.position < partition.limit()
+            && partition.leaving.is_none()
+            && !partition.paused
+            && !self.queue_limit(partition).is_some_and(is_full)
+    }
+
+    /// At the bound the caller just stops taking records. Partitions are paused only to let others get past them.
+    pub(super) fn steer_consumer(&mut self) {
+        let retries_only =
+            self.room_under_bound().records == 0 && self.partitions.values().any(|it| self.awaits_retry(it));
+        let wanted = |it: &Partition<R, T>| if retries_only { self.awaits_retry(it) } else { self.wants_records(it) };
+        let desired = |it: &Partition<R, T>| if wanted(it) { Reading::InStep } else { Reading::Paused };
+        let changes = self.partitions.iter().map(|(&id, it)| (id, it.reading, desired(it)));
+        for (id, _, reading) in changes.filter(|(_, is, desired)| is != desired).collect::<Vec<_>>() {
+            let Some(partition) = self.partitions.get_mut(&id) else { continue };
+            partition.reading = reading;
+            self.actions.push_back(match reading {
+                Reading::Paused => Action::Pause(id),
+                _ => Action::Read { partition: id, from: partition.position },
+            });
+        }
+    }
+}

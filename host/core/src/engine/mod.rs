@@ -1,0 +1,174 @@
+//! The state machine that joins the partitions, the sinks and the commits.
+
+mod commit;
+mod dead_letters;
+mod dispatch;
+mod intake;
+mod ownership;
+mod rate;
+mod retry;
+mod transform;
+mod verdicts;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use self::commit::Committer;
+use crate::acks::Load;
+use crate::outbox::Outbox;
+use crate::partition::Partition;
+use crate::{Action, Bound, Counts, Guarantee, Notice, PartitionId, Records, Settings, SinkPolicy, Status, Tuples};
+
+/// The delivery rules for one pipeline.
+///
+/// The caller goes round one loop:
+///
+/// 1. It reports what happened, with [`assign`](Self::assign), [`revoke`](Self::revoke) and the `handle_*` methods.
+/// 2. It calls [`reconcile`](Self::reconcile).
+/// 3. It performs everything that [`poll_action`](Self::poll_action) returns.
+/// 4. It fetches as many records as there is [`room`](Self::room) for.
+/// 5. With nothing to do, it waits until [`poll_timeout`](Self::poll_timeout) at the latest.
+pub struct Core<R, T> {
+    settings: Settings,
+    partitions: BTreeMap<PartitionId, Partition<R, T>>,
+    /// One for each sink, and last the dead letters'.
+    outboxes: Vec<Outbox>,
+    committer: Committer,
+    actions: VecDeque<Action<R, T>>,
+    counts: Counts,
+    /// The source of partition ids, epochs, run ids and tuple ids.
+    serial: u64,
+    /// How many more jobs the plugin's workers can be given.
+    free_jobs: usize,
+    /// The partition that was served last, so that each gets its turn.
+    last_served: PartitionId,
+    rate_shared_at: Instant,
+    /// The time of the last reconcile.
+    now: Instant,
+}
+
+/// A sink, as the core sees it.
+#[derive(Clone, Debug)]
+pub struct SinkSpec {
+    /// Names it in errors and dead letters.
+    pub name: Arc<str>,
+    /// How it takes its tuples.
+    pub policy: SinkPolicy,
+}
+
+/// A partition that the consumer has begun to fetch.
+#[derive(Clone, Copy, Debug)]
+pub struct Assignment {
+    /// The first offset to read.
+    pub start: i64,
+    /// The group's commit, if it has one.
+    pub committed: Option<i64>,
+    /// The first offset not to read.
+    pub end: Option<i64>,
+}
+
+impl<R: Records, T: Tuples> Core<R, T> {
+    /// A core with no partitions, which has at most `jobs` [`Job`](crate::Job)s out at a time.
+    pub fn new(settings: Settings, sinks: Vec<SinkSpec>, jobs: usize, now: Instant) -> Self {
+        let dead_letters = SinkSpec { name: "the dead-letter topic".into(), policy: SinkPolicy::Bulk };
+        Self {
+            committer: Committer::new(now + settings.commit.interval),
+            settings,
+            partitions: BTreeMap::new(),
+            outboxes: sinks.into_iter().chain([dead_letters]).map(Outbox::new).collect(),
+            actions: VecDeque::new(),
+            counts: Counts::default(),
+            serial: 0,
+            free_jobs: jobs,
+            last_served: PartitionId(0),
+            rate_shared_at: now,
+            now,
+        }
+    }
+
+    /// Acts on all that was reported since the last call.
+    pub fn reconcile(&mut self, now: Instant) {
+        self.now = now;
+        // Rewinds come first, so that nothing is sent or committed from above a failure.
+        self.expire_tuples();
+        self.abandon_slow_drains();
+        self.abort_or_rewind();
+        self.tend_partitions();
+        self.start_jobs();
+        self.release();
+        self.dispatch();
+        self.commit();
+        self.finish_drains();
+        self.steer_consumer();
+    }
+
+    /// The next thing to do.
+    pub fn poll_action(&mut self) -> Option<Action<R, T>> {
+        self.actions.pop_front()
+    }
+
+    /// When [`reconcile`](Self::reconcile) is next needed, if nothing happens before.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let sinks = self.outboxes.iter().filter_map(|outbox| outbox.next_deadline(self.now));
+        let partitions = self.partitions.values().flat_map(|partition| {
+            let drain = partition.leaving.map(|leaving| leaving.abandon_at.unwrap_or(leaving.deadline));
+            let overdue = self.needs_tending(partition).then_some(self.now);
+            [partition.backoff_until, drain, overdue].into_iter().flatten()
+        });
+        sinks.chain(partitions).chain(self.next_commit()).chain(self.next_rate_tick()).min()
+    }
+
+    /// The number under which dead letters are sent and get their verdicts.
+    pub fn dead_letter_sink(&self) -> usize {
+        self.outboxes.len() - 1
+    }
+
+    /// Where a partition stands.
+    pub fn status(&self, id: PartitionId) -> Option<Status> {
+        self.partitions.get(&id).map(Partition::status)
+    }
+
+    /// A partition's continuous ranges of settled offsets that are not committed yet.
+    pub fn settled(&self, id: PartitionId) -> Vec<Range<i64>> {
+        self.partitions.get(&id).map(Partition::settled).unwrap_or_default()
+    }
+
+    /// What is in flight, in the terms of [`Settings::max_in_flight`].
+    pub fn in_flight(&self) -> Bound {
+        let load = self.load();
+        Bound { records: load.records, bytes: load.input + load.output }
+    }
+
+    /// Totals since the start.
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    fn load(&self) -> Load {
+        self.partitions.values().map(Partition::load).fold(Load::default(), Load::plus)
+    }
+
+    fn is(&self, guarantee: Guarantee) -> bool {
+        self.settings.guarantee == guarantee
+    }
+
+    /// Reserves `count` numbers that were never used, and returns the first.
+    fn serials(&mut self, count: usize) -> u64 {
+        self.serial += count as u64;
+        self.serial + 1 - count as u64
+    }
+
+    /// The partitions that `wanted` picks, starting after the one that was served last.
+    fn ids_where(&self, wanted: impl Fn(&Partition<R, T>) -> bool) -> Vec<PartitionId> {
+        let mut ids: Vec<_> = self.partitions.iter().filter(|(_, it)| wanted(it)).map(|(&id, _)| id).collect();
+        let first = ids.partition_point(|&id| id <= self.last_served);
+        ids.rotate_left(first);
+        ids
+    }
+
+    fn notify(&mut self, notice: Notice) {
+        self.actions.push_back(Action::Notice(notice));
+    }
+}

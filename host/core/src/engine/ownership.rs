@@ -1,0 +1,104 @@
+//! Partitions come, go, and are moved by an operator.
+
+use std::time::{Duration, Instant};
+
+use super::{Assignment, Core};
+use crate::failures::FailureRegistry;
+use crate::partition::{Leaving, Partition};
+use crate::{Action, Guarantee, PartitionId, Records, Tuples};
+
+/// The end of a drain that is kept for the commit, unless that is over a quarter of it.
+const TIME_TO_COMMIT: Duration = Duration::from_secs(2);
+
+impl<R: Records, T: Tuples> Core<R, T> {
+    /// Takes on a partition, which the consumer now fetches from its start.
+    pub fn assign(&mut self, assignment: Assignment) -> PartitionId {
+        let id = PartitionId(self.serials(1));
+        self.partitions.insert(id, Partition::new(assignment, id.0));
+        id
+    }
+
+    /// Stops fetching a partition, drains it and commits it. [`Action::Released`] follows within the drain time.
+    pub fn revoke(&mut self, id: PartitionId, now: Instant) {
+        let drain = self.settings.commit.drain;
+        let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.leaving.is_none()) else { return };
+        let abandon_at = Some(now + (drain - TIME_TO_COMMIT.min(drain / 4)));
+        partition.leaving = Some(Leaving { abandon_at, deadline: now + drain });
+        self.discard_unreleased(id);
+    }
+
+    /// Forgets a partition that someone else may own already. Nothing more is committed for it.
+    pub fn lose(&mut self, id: PartitionId) {
+        self.discard_from(id, i64::MIN);
+        if self.partitions.remove(&id).is_some_and(|partition| partition.released_to > partition.base) {
+            self.doom_transaction();
+        }
+    }
+
+    /// Forgets all about a partition's records, and goes on from `offset`. This alone can make a commit fall.
+    pub fn seek(&mut self, id: PartitionId, offset: i64) {
+        self.discard_from(id, i64::MIN);
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let in_transaction = partition.released_to > partition.base;
+        partition.restart_at(partition.end.map_or(offset, |end| offset.min(end)));
+        partition.seeks += 1;
+        partition.committed = None;
+        partition.failures = FailureRegistry::default();
+        (partition.window, partition.backoff_until, partition.stop) = (None, None, None);
+        if in_transaction {
+            self.doom_transaction();
+        }
+        self.request_commit();
+    }
+
+    /// While a partition is paused none of its records is started, and those that wait leave their room to others.
+    pub fn set_paused(&mut self, id: PartitionId, paused: bool) {
+        let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.paused != paused) else { return };
+        partition.paused = paused;
+        if paused {
+            self.discard_unreleased(id);
+        }
+    }
+
+    fn discard_unreleased(&mut self, id: PartitionId) {
+        let Some(partition) = self.partitions.get(&id) else { return };
+        let unreleased = partition.acks.lowest_held().unwrap_or_else(|| partition.next_to_transform());
+        // Under at-most-once, what a commit may cover is read by nobody else, so it must still be sent.
+        let promised = if self.is(Guarantee::AtMostOnce) { partition.promised } else { unreleased };
+        self.discard_from(id, unreleased.max(promised));
+    }
+
+    /// A sink that is too slow must not also cost the commit of what it did finish.
+    pub(super) fn abandon_slow_drains(&mut self) {
+        let now = self.now;
+        let is_due = |leaving: Leaving| leaving.abandon_at.is_some_and(|time| time <= now);
+        for id in self.ids_where(|partition| partition.leaving.is_some_and(is_due)) {
+            let Some(partition) = self.partitions.get_mut(&id) else { continue };
+            partition.leaving = partition.leaving.map(|leaving| Leaving { abandon_at: None, ..leaving });
+            let lowest = partition.commit_point();
+            self.discard_from(id, lowest);
+            self.doom_transaction();
+        }
+    }
+
+    pub(super) fn is_drained(partition: &Partition<R, T>) -> bool {
+        partition.leaving.is_some_and(|leaving| {
+            leaving.abandon_at.is_none()
+                || partition.acks.is_empty() && partition.failures.lowest_unconfirmed().is_none()
+        })
+    }
+
+    pub(super) fn finish_drains(&mut self) {
+        let ids = self.ids_where(|partition| {
+            let committed = partition.committed >= Some(self.safe_offset(partition));
+            let done = Self::is_drained(partition) && committed && !self.committer.is_doomed();
+            done || partition.leaving.is_some_and(|leaving| leaving.deadline <= self.now)
+        });
+        for id in ids {
+            let partition = &self.partitions[&id];
+            let uncommitted = partition.base..partition.released_to.max(partition.base);
+            self.lose(id);
+            self.actions.push_back(Action::Released { partition: id, uncommitted });
+        }
+    }
+}

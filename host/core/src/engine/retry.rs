@@ -1,0 +1,93 @@
+//! Rewinds, and the window that follows them.
+
+use super::Core;
+use crate::failures::{Failure, Letter, Replay};
+use crate::partition::Partition;
+use crate::window::Window;
+use crate::{Action, Guarantee, Notice, PartitionId, Records, Tuples};
+
+impl<R: Records, T: Tuples> Core<R, T> {
+    /// Seeks each partition back to its lowest failure, discards the acks above that, and clears the failure.
+    pub(super) fn abort_or_rewind(&mut self) {
+        let failures = self.partitions.iter_mut().filter_map(|(&id, it)| Some((id, it.failures.take_lowest()?)));
+        for (id, failure) in failures.collect::<Vec<_>>() {
+            self.rewind(id, failure);
+        }
+        self.abort_if_doomed();
+    }
+
+    fn rewind(&mut self, id: PartitionId, Failure { offset, wait, replay, cause }: Failure) {
+        self.discard_from(id, offset);
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        if replay != Replay::AtOnce {
+            partition.window = Some(Window::new(offset, replay == Replay::Isolated));
+            partition.backoff_until = Some(self.now + wait);
+        }
+        if let Some(cause) = cause {
+            let attempts = partition.failures.attempts(offset);
+            self.notify(Notice::Retrying { partition: id, offset, attempts, wait, rewinding: true, cause });
+        }
+    }
+
+    /// Forgets a partition's records at and above `offset`, and cancels their tuples.
+    pub(super) fn discard_from(&mut self, id: PartitionId, offset: i64) {
+        let (epoch, letters) = (self.serials(1), self.dead_letter_sink());
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        for (sink, outbox) in self.outboxes.iter_mut().enumerate() {
+            for unsent in outbox.discard_from(id, offset) {
+                if sink == letters && partition.failures.letter(unsent.offset) == Some(Letter::Sent(unsent.run)) {
+                    partition.failures.set_letter(unsent.offset, Letter::Unsent);
+                }
+            }
+            let cancels = outbox.in_flight.cancel_from(id, offset);
+            self.actions.extend(cancels.into_iter().map(|ids| Action::Cancel { sink, ids }));
+        }
+        partition.discard_from(offset, epoch);
+        partition.window.iter_mut().for_each(Window::restart);
+    }
+
+    /// Ends back-offs, opens windows, announces stops, and forgets what cannot come back.
+    pub(super) fn tend_partitions(&mut self) {
+        let (guarantee, widest) = (self.settings.guarantee, self.settings.max_in_flight.records);
+        for (&id, partition) in &mut self.partitions {
+            partition.backoff_until.take_if(|until| *until <= self.now);
+            if round_succeeded(partition, guarantee) {
+                partition.window.iter_mut().for_each(Window::double);
+            }
+            partition.window.take_if(|window| window.size() > widest);
+            let final_below = final_below(partition, guarantee);
+            partition.failures.forget_below(final_below);
+            if let Some(stop) = partition.stop.as_mut().filter(|stop| !stop.announced && stop.offset <= final_below) {
+                stop.announced = true;
+                let notice = Notice::Stopped { partition: id, offset: stop.offset, cause: stop.cause.clone() };
+                self.actions.push_back(Action::Notice(notice));
+            }
+        }
+    }
+
+    /// Records can settle late in a reconcile, which leaves work for the next.
+    pub(super) fn needs_tending(&self, partition: &Partition<R, T>) -> bool {
+        let guarantee = self.settings.guarantee;
+        let stop = partition.stop.as_ref().filter(|stop| !stop.announced);
+        round_succeeded(partition, guarantee)
+            || stop.is_some_and(|stop| stop.offset <= final_below(partition, guarantee))
+    }
+}
+
+/// The offset below which nothing is read again.
+fn final_below<R: Records, T: Tuples>(partition: &Partition<R, T>, guarantee: Guarantee) -> i64 {
+    if guarantee == Guarantee::ExactlyOnce { partition.base } else { partition.commit_point() }
+}
+
+/// Whether the window lets no more records through, and has settled those that it did.
+pub(super) fn round_is_over<R: Records, T: Tuples>(partition: &Partition<R, T>) -> bool {
+    partition.window.is_some_and(|window| {
+        window.remaining() == 0 && partition.next_to_transform() >= window.from && !partition.acks.any_from(window.from)
+    })
+}
+
+/// A transaction's success counts only once it is committed. Otherwise each abort could undo all progress.
+fn round_succeeded<R: Records, T: Tuples>(partition: &Partition<R, T>, guarantee: Guarantee) -> bool {
+    round_is_over(partition)
+        && (guarantee != Guarantee::ExactlyOnce || partition.acks.is_empty() && partition.released_to <= partition.base)
+}

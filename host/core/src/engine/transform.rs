@@ -1,0 +1,128 @@
+//! Records go to the plugin, and come back as runs in the ack registry.
+
+use super::Core;
+use crate::acks::Run;
+use crate::failures::{Cause, Failure, Replay};
+use crate::partition::Partition;
+use crate::{Action, Job, Notice, PartitionId, Records, Refusal, RetryMode, Transformed, Tuples};
+
+impl<R: Records, T: Tuples> Core<R, T> {
+    /// Takes the answer to an [`Action::Transform`]. Every job must be answered, once.
+    pub fn handle_transformed(&mut self, transformed: Transformed<T>) {
+        let Transformed { partition: id, epoch, done, tuples, refusal } = transformed;
+        self.free_jobs += 1;
+        let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.epoch == epoch) else { return };
+        let (given, seen) = (std::mem::take(&mut partition.transforming), done + usize::from(refusal.is_some()));
+        assert!(seen <= given, "the plugin answered for {seen} of {given} records");
+        partition.credit += (given - seen) as f64;
+        if done > 0 {
+            self.register(id, done, Some(tuples));
+        }
+        if let Some((refusal, cause)) = refusal {
+            self.refuse(id, refusal, cause);
+        }
+    }
+
+    /// Moves records from the queue to the ack registry.
+    fn register(&mut self, id: PartitionId, count: usize, tuples: Option<T>) {
+        let (run_id, sinks) = (self.serials(1), self.dead_letter_sink());
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let alone = partition.window.is_some_and(|window| window.is_isolated());
+        let Some(slice) = partition.dequeue(count) else { return };
+        let run = Run::new(run_id, slice, tuples, sinks, alone);
+        if run.tuples.is_some() {
+            self.counts.transformed += count as u64;
+            self.counts.filtered += run.filtered() as u64;
+        }
+        partition.acks.register(run);
+    }
+
+    /// The plugin declined the record at the front of the queue.
+    fn refuse(&mut self, id: PartitionId, refusal: Refusal, cause: Cause) {
+        let (retry, epoch) = (self.settings.retry.clone(), self.serials(1));
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let offset = partition.next_to_transform();
+        let history = partition.failures.note(offset, &cause);
+        if refusal != Refusal::Hold {
+            history.attempts = history.attempts.saturating_add(1);
+            self.counts.failed += 1;
+        }
+        let attempts = history.attempts;
+        let wait = match refusal {
+            Refusal::Hold => retry.backoff.max,
+            Refusal::Retry if retry.attempts.is_none_or(|most| attempts < most) => retry.backoff.after(attempts),
+            Refusal::Retry | Refusal::Invalid => return self.give_up(id, offset, cause),
+        };
+        // The instance has seen this record, and must not see it again.
+        partition.epoch = epoch;
+        partition.backoff_until = Some(self.now + wait);
+        match retry.mode {
+            RetryMode::Rewind => {
+                partition.failures.fail(Failure { offset, wait, replay: Replay::Windowed, cause: Some(cause) });
+            }
+            RetryMode::Record => {
+                self.notify(Notice::Retrying { partition: id, offset, attempts, wait, rewinding: false, cause });
+            }
+        }
+    }
+
+    pub(super) fn start_jobs(&mut self) {
+        self.share_rate();
+        if self.committer.holds_up_work(&self.settings) {
+            return;
+        }
+        let output_is_full = self.load().output >= self.settings.max_in_flight.bytes.div_ceil(2);
+        for id in self.ids_where(|it| it.front().is_some() && it.transforming == 0 && it.backoff_until.is_none()) {
+            self.pass_given_up(id);
+            let partition = &self.partitions[&id];
+            let count = self.job_size(partition);
+            if count > 0 && self.free_jobs > 0 && (!output_is_full || is_retrying(partition)) {
+                self.start_job(id, count);
+            }
+        }
+    }
+
+    /// A record that was given up is not shown to the plugin again.
+    fn pass_given_up(&mut self, id: PartitionId) {
+        let is_given_up = |it: &Partition<R, T>| it.failures.letter(it.next_to_transform()).is_some();
+        while self.partitions.get(&id).is_some_and(|it| is_given_up(it) && allowed_by_window(it) > 0) {
+            self.register(id, 1, None);
+        }
+    }
+
+    fn job_size(&self, partition: &Partition<R, T>) -> usize {
+        let Some(front) = partition.front() else { return 0 };
+        // A record with a history starts a job, which is how it is told its attempt, or is passed over.
+        let next_with_history = partition.failures.next_with_history(front.first_offset());
+        let count = allowed_by_window(partition).min(front.count_below(next_with_history.unwrap_or(i64::MAX)));
+        if self.settings.rate.is_some() { count.min(partition.credit as usize) } else { count }
+    }
+
+    fn start_job(&mut self, id: PartitionId, count: usize) {
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(slice) = partition.front().map(|front| front.prefix(count)) else { return };
+        let attempt = partition.failures.attempts(slice.first_offset()).saturating_add(1);
+        partition.transforming = count;
+        partition.credit -= count as f64;
+        self.free_jobs -= 1;
+        self.last_served = id;
+        let job = Job { partition: id, epoch: partition.epoch, records: slice.records, range: slice.range, attempt };
+        self.actions.push_back(Action::Transform(job));
+    }
+}
+
+/// How many records of the queue's first slice the window lets through.
+fn allowed_by_window<R: Records, T: Tuples>(partition: &Partition<R, T>) -> usize {
+    let Some(front) = partition.front() else { return 0 };
+    match partition.window {
+        None => front.len(),
+        Some(window) if front.first_offset() < window.from => front.count_below(window.from),
+        Some(window) => front.len().min(window.remaining()),
+    }
+}
+
+/// Whether the partition's next record is its only work, and a retry. That runs even at the bound.
+fn is_retrying<R: Records, T: Tuples>(partition: &Partition<R, T>) -> bool {
+    let failed_before = partition.failures.history(partition.next_to_transform()).is_some();
+    partition.acks.is_empty() && (failed_before || partition.window.is_some())
+}

@@ -1,0 +1,177 @@
+//! The failure registry: a partition's lowest failure, and what must survive the rewind to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::acks::RunId;
+
+/// Separate rows of give-ups that are remembered. Only those near the work in flight can still grow.
+const MAX_ROWS: usize = 4096;
+
+/// Why a record failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// The name of the plugin or sink.
+    pub stage: Arc<str>,
+    /// What it said.
+    pub message: Arc<str>,
+}
+
+/// A record from which the partition must be read again.
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    pub(crate) offset: i64,
+    pub(crate) wait: Duration,
+    pub(crate) replay: Replay,
+    /// `None` when there is nothing to tell the operator.
+    pub(crate) cause: Option<Cause>,
+}
+
+/// How carefully the records after a rewind are sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Replay {
+    /// At full speed.
+    AtOnce,
+    /// In a window that starts with one record.
+    Windowed,
+    /// Likewise, and that record shares its sink with nothing, so that a refusal is surely its own.
+    Isolated,
+}
+
+/// What has gone wrong with one record so far.
+#[derive(Clone, Debug)]
+pub(crate) struct History {
+    /// Attempts that failed.
+    pub(crate) attempts: u32,
+    pub(crate) cause: Cause,
+    /// The sink that first failed it, and how many acks that sink had given by then.
+    pub(crate) first_failure: Option<(usize, u64)>,
+    /// Set once it is given up.
+    pub(crate) letter: Option<Letter>,
+    pub(crate) payload_refused: bool,
+}
+
+/// How far a given-up record's dead letter has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Letter {
+    Unsent,
+    /// On its way, on behalf of the record in this run.
+    Sent(RunId),
+    /// Confirmed, or not needed.
+    Done,
+}
+
+#[derive(Default)]
+pub(crate) struct FailureRegistry {
+    lowest: Option<Failure>,
+    histories: BTreeMap<i64, History>,
+    /// The records whose letter is [`Letter::Sent`]. They hold the commit even if a rewind never finds them again.
+    unconfirmed: BTreeSet<i64>,
+    /// Consecutive records that were given up: from where, to where, and how many.
+    rows: BTreeMap<i64, (i64, u64)>,
+}
+
+impl FailureRegistry {
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        if self.lowest.as_ref().is_none_or(|lowest| failure.offset < lowest.offset) {
+            self.lowest = Some(failure);
+        }
+    }
+
+    pub(crate) fn take_lowest(&mut self) -> Option<Failure> {
+        self.lowest.take()
+    }
+
+    pub(crate) fn history(&self, offset: i64) -> Option<&History> {
+        self.histories.get(&offset)
+    }
+
+    pub(crate) fn attempts(&self, offset: i64) -> u32 {
+        self.history(offset).map_or(0, |history| history.attempts)
+    }
+
+    /// The lowest offset above `offset` that has a history.
+    pub(crate) fn next_with_history(&self, offset: i64) -> Option<i64> {
+        self.histories.range(offset + 1..).next().map(|(&offset, _)| offset)
+    }
+
+    /// The record's history, with `cause` as its latest.
+    pub(crate) fn note(&mut self, offset: i64, cause: &Cause) -> &mut History {
+        let new =
+            || History { attempts: 0, cause: cause.clone(), first_failure: None, letter: None, payload_refused: false };
+        let history = self.histories.entry(offset).or_insert_with(new);
+        history.cause = cause.clone();
+        history
+    }
+
+    /// Gives back an attempt that turned out to be the sink's fault.
+    pub(crate) fn refund(&mut self, offset: i64, attempts: u32) {
+        if let Some(history) = self.histories.get_mut(&offset).filter(|history| history.letter.is_none()) {
+            history.attempts = history.attempts.saturating_sub(attempts);
+        }
+    }
+
+    pub(crate) fn letter(&self, offset: i64) -> Option<Letter> {
+        self.history(offset)?.letter
+    }
+
+    pub(crate) fn set_letter(&mut self, offset: i64, letter: Letter) {
+        let Some(history) = self.histories.get_mut(&offset) else { return };
+        history.letter = Some(letter);
+        match letter {
+            Letter::Sent(_) => self.unconfirmed.insert(offset),
+            Letter::Unsent | Letter::Done => self.unconfirmed.remove(&offset),
+        };
+    }
+
+    /// Notes that the broker refused the letter. Returns whether leaving the payload out is still to be tried.
+    pub(crate) fn refuse_payload(&mut self, offset: i64) -> bool {
+        self.histories.get_mut(&offset).is_some_and(|history| !std::mem::replace(&mut history.payload_refused, true))
+    }
+
+    pub(crate) fn lowest_unconfirmed(&self) -> Option<i64> {
+        self.unconfirmed.first().copied()
+    }
+
+    /// An aborted transaction takes its dead letters with it.
+    pub(crate) fn unsend_letters(&mut self) {
+        self.unconfirmed.clear();
+        for letter in self.histories.values_mut().filter_map(|history| history.letter.as_mut()) {
+            *letter = Letter::Unsent;
+        }
+    }
+
+    /// Adds the record that stands for `span` to its row of give-ups, and returns the row's length.
+    pub(crate) fn extend_row(&mut self, span: Range<i64>) -> u64 {
+        let before = self.rows.range(..span.end).next_back().map(|(&start, &row)| (start, row));
+        let (start, count) = match before {
+            Some((_, (end, count))) if end >= span.end => return count,
+            Some((start, (end, count))) if end >= span.start => (start, count + 1),
+            _ => (span.start, 1),
+        };
+        let (end, after) = self.rows.remove(&span.end).unwrap_or((span.end, 0));
+        self.rows.insert(start, (end, count + after));
+        if self.rows.len() > MAX_ROWS {
+            self.rows.pop_first();
+        }
+        count + after
+    }
+
+    /// Forgets the records below `offset`, which are never read again.
+    pub(crate) fn forget_below(&mut self, offset: i64) {
+        while let Some(first) = self.histories.first_entry().filter(|first| *first.key() < offset) {
+            first.remove();
+        }
+        // The last row below may still be continued, after a gap.
+        while self.rows.values().nth(1).is_some_and(|&(end, _)| end <= offset) {
+            self.rows.pop_first();
+        }
+    }
+
+    /// Forgets a settled record that no rewind can bring back.
+    pub(crate) fn forget(&mut self, offset: i64) {
+        self.histories.remove(&offset);
+    }
+}

@@ -1,0 +1,238 @@
+//! One owned partition: its records from the fetch to the commit.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Instant;
+
+use crate::acks::{AckRegistry, Load};
+use crate::batch::{Records, Slice, Tuples};
+use crate::failures::{Cause, FailureRegistry};
+use crate::window::Window;
+use crate::{Assignment, Status};
+
+/// One ownership of a partition. A partition that comes back gets a new id, so nothing from before can touch it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PartitionId(pub(crate) u64);
+
+/// What the consumer was last told to do with a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reading {
+    /// It fetches from the position.
+    InStep,
+    /// It fetches from somewhere else, so what it brings is ignored.
+    Astray,
+    Paused,
+}
+
+/// A record that the partition must not pass.
+pub(crate) struct Stop {
+    pub(crate) offset: i64,
+    pub(crate) cause: Cause,
+    pub(crate) announced: bool,
+}
+
+/// A drain.
+#[derive(Clone, Copy)]
+pub(crate) struct Leaving {
+    /// When work in flight is abandoned, so that there is time left to commit. `None` once it was.
+    pub(crate) abandon_at: Option<Instant>,
+    pub(crate) deadline: Instant,
+}
+
+pub(crate) struct Partition<R, T> {
+    /// Fetched, and waiting for the plugin.
+    queue: VecDeque<Slice<R>>,
+    queued: Load,
+    pub(crate) acks: AckRegistry<R, T>,
+    pub(crate) failures: FailureRegistry,
+
+    /// The next offset to fetch.
+    pub(crate) position: i64,
+    /// One past the last record fetched. The position may be further on, past a gap.
+    fetched_to: i64,
+    /// One past the highest record that was handed to the sinks.
+    pub(crate) released_to: i64,
+    pub(crate) log_end: i64,
+    pub(crate) end: Option<i64>,
+    pub(crate) committed: Option<i64>,
+    /// Where a restart would begin: the last commit, or else the start or the last seek.
+    pub(crate) base: i64,
+    /// The highest offset that was sent for a commit, which may have landed even if it failed.
+    pub(crate) promised: i64,
+    /// Counts seeks, as a commit from before one says nothing about what follows it.
+    pub(crate) seeks: u64,
+
+    pub(crate) reading: Reading,
+    pub(crate) epoch: u64,
+    /// How many records, from the front of the queue, are with the plugin.
+    pub(crate) transforming: usize,
+    pub(crate) window: Option<Window>,
+    pub(crate) backoff_until: Option<Instant>,
+    /// Records that the rate limit lets it start.
+    pub(crate) credit: f64,
+    pub(crate) paused: bool,
+    pub(crate) stop: Option<Stop>,
+    pub(crate) leaving: Option<Leaving>,
+}
+
+impl<R: Records, T: Tuples> Partition<R, T> {
+    pub(crate) fn new(Assignment { start, committed, end }: Assignment, epoch: u64) -> Self {
+        Self {
+            queue: VecDeque::new(),
+            queued: Load::default(),
+            acks: AckRegistry::new(),
+            failures: FailureRegistry::default(),
+            position: start,
+            fetched_to: start,
+            released_to: start,
+            log_end: start,
+            end,
+            committed,
+            base: start,
+            promised: start,
+            seeks: 0,
+            reading: Reading::InStep,
+            epoch,
+            transforming: 0,
+            window: None,
+            backoff_until: None,
+            credit: 0.0,
+            paused: false,
+            stop: None,
+            leaving: None,
+        }
+    }
+
+    /// The offset that is never read: the end, or a record that stopped the partition.
+    pub(crate) fn limit(&self) -> i64 {
+        let stop = self.stop.as_ref().map(|stop| stop.offset);
+        self.end.into_iter().chain(stop).min().unwrap_or(i64::MAX)
+    }
+
+    /// The lowest offset that has not been through the plugin.
+    pub(crate) fn next_to_transform(&self) -> i64 {
+        self.queue.front().map_or(self.position, Slice::first_offset)
+    }
+
+    /// The lowest fetched offset that is not settled, or the position if there is none.
+    pub(crate) fn commit_point(&self) -> i64 {
+        let lowest = self.acks.lowest_unsettled().unwrap_or_else(|| self.next_to_transform());
+        self.failures.lowest_unconfirmed().map_or(lowest, |letter| letter.min(lowest))
+    }
+
+    pub(crate) fn queued(&self) -> Load {
+        self.queued
+    }
+
+    pub(crate) fn load(&self) -> Load {
+        self.queued.plus(self.acks.load())
+    }
+
+    pub(crate) fn front(&self) -> Option<&Slice<R>> {
+        self.queue.front()
+    }
+
+    /// Takes in at most `most` new records, and notes if that leaves the consumer ahead of the position.
+    pub(crate) fn fetch(&mut self, records: R, most: usize) {
+        let all = Slice { range: 0..records.offsets().len(), records, follows: self.fetched_to };
+        let (first, wanted) = (all.count_below(self.position), all.count_below(self.limit()));
+        let end = wanted.min(first.saturating_add(most));
+        let passes_limit = wanted < all.len();
+        if first < end {
+            self.position = all.offsets()[end - 1] + 1;
+            self.fetched_to = self.position;
+            self.enqueue(Slice { range: first..end, ..all });
+        }
+        if end < wanted {
+            self.reading = Reading::Astray;
+        } else if passes_limit {
+            self.advance_to(self.limit());
+        }
+    }
+
+    /// Moves the position over offsets that hold no record.
+    pub(crate) fn advance_to(&mut self, offset: i64) {
+        self.position = self.position.max(offset.min(self.limit()));
+    }
+
+    fn enqueue(&mut self, slice: Slice<R>) {
+        self.queued = self.queued.plus(load_of(&slice));
+        self.queue.push_back(slice);
+    }
+
+    /// Takes `count` records, which the first slice must have, off the queue.
+    pub(crate) fn dequeue(&mut self, count: usize) -> Option<Slice<R>> {
+        let front = self.queue.front_mut()?;
+        let taken = front.prefix(count);
+        front.range.start += count;
+        if front.range.is_empty() {
+            self.queue.pop_front();
+        }
+        self.queued = self.queued.minus(load_of(&taken));
+        if let Some(window) = self.window.as_mut().filter(|window| taken.first_offset() >= window.from) {
+            window.start(count);
+        }
+        Some(taken)
+    }
+
+    /// The offsets that a record in flight stands for: its own, and the gap before it.
+    pub(crate) fn span_of(&self, offset: i64) -> Range<i64> {
+        let slice = self.acks.find(offset).map(|(run, _)| &run.slice).or(self.queue.front());
+        slice.and_then(|slice| slice.span_of(offset)).unwrap_or(offset..offset + 1)
+    }
+
+    /// Forgets the queue, and the records at and above `offset`, so that they are fetched again under a new epoch.
+    pub(crate) fn discard_from(&mut self, offset: i64, epoch: u64) {
+        let offset = offset.min(self.next_to_transform());
+        if offset < self.fetched_to {
+            self.fetched_to = self.span_of(offset).start;
+        }
+        self.acks.discard_from(offset);
+        self.queue.clear();
+        self.queued = Load::default();
+        self.transforming = 0;
+        self.epoch = epoch;
+        self.position = offset;
+        self.lose_step();
+    }
+
+    /// Starts afresh at `offset`. Whatever was in flight must be discarded first.
+    pub(crate) fn restart_at(&mut self, offset: i64) {
+        self.position = offset;
+        self.fetched_to = offset;
+        self.released_to = offset;
+        self.promised = offset;
+        self.base = offset;
+    }
+
+    pub(crate) fn lose_step(&mut self) {
+        if self.reading == Reading::InStep {
+            self.reading = Reading::Astray;
+        }
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        Status {
+            position: self.position,
+            commit_point: self.commit_point(),
+            committed: self.committed,
+            in_flight: self.load().records,
+            leaving: self.leaving.is_some(),
+        }
+    }
+
+    /// The continuous ranges of offsets, from the base on, that need no more work.
+    pub(crate) fn settled(&self) -> Vec<Range<i64>> {
+        let mut ranges = Vec::new();
+        let mut start = self.base;
+        for unsettled in self.acks.unsettled().chain([self.next_to_transform()]) {
+            ranges.extend(Some(start..unsettled).filter(|range| !range.is_empty()));
+            start = unsettled + 1;
+        }
+        ranges
+    }
+}
+
+fn load_of<R: Records>(slice: &Slice<R>) -> Load {
+    Load { records: slice.len(), input: slice.bytes(), output: 0 }
+}
