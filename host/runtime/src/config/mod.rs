@@ -1,1 +1,25 @@
-//! The config module.
+//! What a pipeline is told: its file, positions in the log and Kafka client properties.
+
+mod document;
+mod file;
+mod filter;
+mod load;
+mod pipeline;
+mod position;
+mod properties;
+mod sinks;
+mod spelling;
+mod template;
+mod text;
+mod values;
+
+pub use document::Variables;
+pub use filter::{TopicFilter, is_internal_topic};
+pub use load::{Flags, Origin, Overrides};
+pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
+pub use position::{OnNoMatch, PartitionTable, Position};
+pub use properties::Properties;
+pub(crate) use properties::Scope;
+pub use sinks::{BoltSink, HttpBody, HttpSink, KafkaSink, Partitioning, Sink, SinkKind, StatusAction};
+pub(crate) use spelling::printable;
+pub use template::TopicTemplate;

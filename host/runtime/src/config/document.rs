@@ -1,0 +1,200 @@
+//! A TOML file that remembers where each key stands, so that every error has a line.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
+
+use super::spelling::{self, printable, quote};
+use crate::invalid;
+
+/// What `${VAR}` in a string means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Variables {
+    /// The variable of this process.
+    #[default]
+    Environment,
+    /// An error, for a file that must not see this process's environment.
+    Refused,
+    /// Itself, for text whose variables were filled in elsewhere.
+    Literal,
+}
+
+/// The places of a file's keys. Keys are paths such as `sink[1].topic`.
+#[derive(Default)]
+pub(super) struct Document<'a> {
+    label: &'a str,
+    text: &'a str,
+    /// Parents come before their children.
+    keys: Vec<Key>,
+}
+
+struct Key {
+    path: String,
+    name: Range<usize>,
+    value: Range<usize>,
+}
+
+/// Keeps a deep table of long keys from multiplying the file's size.
+const MAX_PATH_BYTES: usize = 512;
+
+impl<'a> Document<'a> {
+    pub(super) fn parse<T: DeserializeOwned>(
+        label: &'a str,
+        text: &'a str,
+        variables: Variables,
+    ) -> anyhow::Result<(Self, T)> {
+        let mut document = Self { label, text, keys: Vec::new() };
+        let mut root = DeTable::parse(text).map_err(|error| document.syntax_error(&error))?;
+        document.visit_table("", root.get_mut(), variables)?;
+        let value = T::deserialize(toml::de::Deserializer::from(root)).map_err(|error| document.type_error(&error))?;
+        Ok((document, value))
+    }
+
+    /// An error about the key at `path`, on the line of that key or of its nearest parent.
+    pub(super) fn error(&self, path: &str, message: impl Display) -> anyhow::Error {
+        invalid!("{}", self.describe(path, message))
+    }
+
+    pub(super) fn describe(&self, path: &str, message: impl Display) -> String {
+        if self.label.is_empty() {
+            return message.to_string();
+        }
+        let holds = |key: &&Key| {
+            path.strip_prefix(&key.path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        let key = self.keys.iter().filter(holds).max_by_key(|key| key.path.len());
+        self.at(key.map(|key| key.name.start), path, message)
+    }
+
+    fn at(&self, offset: Option<usize>, path: &str, message: impl Display) -> String {
+        let line = offset.map(|offset| format!(", line {}", self.line(offset))).unwrap_or_default();
+        let names: Vec<_> = path.split('.').map(|name| name.split('[').next().unwrap_or(name)).collect();
+        let key = if path.is_empty() { String::new() } else { format!("{}: ", quote(&names.join("."))) };
+        format!("{}{line}: {key}{message}", self.label)
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+    }
+
+    fn visit_table(&mut self, path: &str, table: &mut DeTable<'_>, variables: Variables) -> anyhow::Result<()> {
+        for (name, value) in table.iter_mut() {
+            let path = if path.is_empty() { name.get_ref().to_string() } else { format!("{path}.{}", name.get_ref()) };
+            self.visit(Key { path, name: name.span(), value: value.span() }, value.get_mut(), variables)?;
+        }
+        Ok(())
+    }
+
+    /// Notes where each key stands, and fills in variables.
+    fn visit(&mut self, key: Key, value: &mut DeValue<'_>, variables: Variables) -> anyhow::Result<()> {
+        let path = key.path.clone();
+        self.keys.push(key);
+        if path.len() > MAX_PATH_BYTES {
+            return Err(self.error(&path, format!("a key may have {MAX_PATH_BYTES} bytes, with its tables' names")));
+        }
+        match value {
+            DeValue::String(text) if variables != Variables::Literal && text.contains("${") => {
+                *text = Cow::Owned(expand(text, variables).map_err(|why| self.error(&path, why))?);
+            }
+            DeValue::Table(table) => self.visit_table(&path, table, variables)?,
+            DeValue::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    let key = Key { path: format!("{path}[{index}]"), name: item.span(), value: item.span() };
+                    self.visit(key, item.get_mut(), variables)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Never shows the line's value, which may be a secret.
+    fn syntax_error(&self, error: &toml::de::Error) -> anyhow::Error {
+        let offset = error.span().map(|span| span.start);
+        let line = offset.and_then(|offset| self.text.lines().nth(self.line(offset) - 1)).unwrap_or_default();
+        let key = line.split_once('=').map_or("", |(key, _)| key.trim().trim_matches('"'));
+        let key = if key.bytes().all(|byte| byte.is_ascii_lowercase() || b"._".contains(&byte)) { key } else { "" };
+        let hint = if line.contains(['\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) {
+            " (the line has curly quotes: use straight ones)"
+        } else if line.contains(|character: char| character.is_whitespace() && !character.is_ascii()) {
+            " (the line has a no-break or other special space: use a plain one)"
+        } else if error.message().contains("escape") {
+            " (a string with backslashes goes in single quotes)"
+        } else if error.message().contains("cannot extend") {
+            " (put the whole key in quotes)"
+        } else {
+            ""
+        };
+        invalid!("{}", self.at(offset, key, format!("{}{hint}", printable(error.message()))))
+    }
+
+    fn type_error(&self, error: &toml::de::Error) -> anyhow::Error {
+        let span = error.span();
+        let key =
+            self.keys.iter().find(|key| span.as_ref().is_some_and(|span| key.name == *span || key.value == *span));
+        let path = key.map_or("", |key| &key.path);
+        invalid!("{}", self.at(span.map(|span| span.start), path, reword(error.message(), path)))
+    }
+}
+
+/// Turns serde's messages into ours: the nearest key for an unknown one, and never a value.
+fn reword(message: &str, path: &str) -> String {
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message.into() };
+    if let Some(name) = found.strip_prefix("unknown field `") {
+        let name = name.trim_end_matches('`');
+        let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+        return match super::file::home_of(name) {
+            Some(home) if spelling::nearest(name, known.iter().copied()).is_none() => {
+                format!("this key belongs {home}")
+            }
+            _ => format!("unknown key; {}", spelling::suggest(name, &known)),
+        };
+    }
+    match (found.starts_with("invalid "), expected) {
+        (false, _) => message.into(),
+        (true, "a sequence") if !path.contains('.') => format!("expected tables that each start with [[{path}]]"),
+        (true, "a sequence") => "expected a list, such as [\"a\", \"b\"]".into(),
+        (true, "a map") => "expected a table".into(),
+        (true, "path string") => "expected a path in quotes".into(),
+        (true, _) => format!("expected {expected}"),
+    }
+}
+
+/// Fills in `${NAME}` and `${NAME:-default}`. `$${` is a plain `${`.
+fn expand(mut rest: &str, variables: Variables) -> Result<String, String> {
+    let mut text = String::new();
+    while let Some((before, after)) = rest.split_once("${") {
+        text.push_str(before);
+        if before.ends_with('$') {
+            text.push('{');
+            rest = after;
+            continue;
+        }
+        let (reference, after) = after.split_once('}').ok_or("a `${` is not closed; write `$${` for a plain `${`")?;
+        text.push_str(&look_up(reference, variables)?);
+        rest = after;
+    }
+    Ok(text + rest)
+}
+
+fn look_up(reference: &str, variables: Variables) -> Result<String, String> {
+    let (name, default) = reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
+    let name = name.trim();
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return Err("`${` is not followed by a variable's name; write `$${` for a plain `${`".into());
+    }
+    if variables == Variables::Refused {
+        return Err(format!("this file may not read the environment, so write the value in place of ${{{name}}}"));
+    }
+    match (std::env::var(name), default) {
+        (Ok(value), Some(default)) if value.is_empty() => Ok(default.into()),
+        (Ok(value), _) => Ok(value),
+        (Err(std::env::VarError::NotPresent), Some(default)) => Ok(default.into()),
+        (Err(std::env::VarError::NotPresent), None) => Err(format!("the environment variable {name} is not set")),
+        (Err(_), _) => Err(format!("the environment variable {name} is not UTF-8")),
+    }
+}

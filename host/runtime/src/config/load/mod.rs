@@ -1,0 +1,205 @@
+//! From a file or flags to a [`Pipeline`].
+
+mod checks;
+mod settings;
+mod sinks;
+mod source;
+
+use std::path::{Path, PathBuf};
+
+use toml::{Table, Value};
+
+use super::document::Document;
+use super::file::{self, File};
+use super::spelling::quote;
+use super::values::{self, Names, Typed, or};
+use super::{DeadLetter, Pipeline, Properties, Variables, filter, properties, text};
+use crate::invalid;
+use crate::transform::TopicPattern;
+
+/// What the command line says, which beats the file.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// Client properties for the source's cluster.
+    pub kafka: Properties,
+    /// The consumer group.
+    pub group: Option<String>,
+}
+
+/// Where the text of a pipeline came from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Origin {
+    /// How messages name the text.
+    pub label: String,
+    /// The pipeline's name, unless the text gives one.
+    pub name: String,
+    /// What its paths are relative to.
+    pub folder: PathBuf,
+    /// What `${VAR}` means.
+    pub variables: Variables,
+}
+
+impl Origin {
+    /// The file at `path`, which is not read.
+    pub fn file(path: &Path) -> Self {
+        Self {
+            label: text::label(path),
+            name: stem(path),
+            folder: text::folder_of(path),
+            variables: Variables::default(),
+        }
+    }
+}
+
+/// A pipeline to stdout that is given by flags alone.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    /// The topics to read, unless there is a `pattern`.
+    pub topics: Vec<String>,
+    /// The topics to read, unless there are `topics`.
+    pub pattern: Option<TopicPattern>,
+    /// The transformer.
+    pub plugin: Option<PathBuf>,
+    /// The transformer's settings, as text.
+    pub settings: Vec<(String, String)>,
+}
+
+impl Pipeline {
+    /// Reads a pipeline file. It opens no plugin and no connection.
+    pub fn load(path: &Path, overrides: &Overrides) -> anyhow::Result<Self> {
+        Self::parse(&text::read(path).map_err(crate::Invalid)?, &Origin::file(path), overrides)
+    }
+
+    /// Reads the text of a pipeline file. The only file that this opens is one named by `kafka_config`.
+    pub fn parse(text: &str, origin: &Origin, overrides: &Overrides) -> anyhow::Result<Self> {
+        let text = text::decode(text.as_bytes()).map_err(|why| invalid!("cannot read {}: {why}", origin.label))?;
+        let (document, file) = Document::parse(&origin.label, &text, origin.variables)?;
+        Loader { document, origin, warnings: Vec::new() }.pipeline(file, overrides, true)
+    }
+
+    /// A pipeline with no file. It has a group only if `overrides.group` names one.
+    pub fn from_flags(flags: &Flags, overrides: &Overrides) -> anyhow::Result<Self> {
+        let mut file = File::default();
+        file.source.topics = (!flags.topics.is_empty()).then(|| Typed(Names(flags.topics.clone())));
+        file.source.pattern = flags.pattern.as_ref().map(|pattern| pattern.include.clone());
+        file.source.exclude = flags.pattern.as_ref().and_then(|pattern| pattern.exclude.clone());
+        if flags.plugin.is_some() || !flags.settings.is_empty() {
+            let settings = flags.settings.iter().map(|(name, text)| (name.clone(), text.as_str().into())).collect();
+            file.transform.push(file::Transform { plugin: flags.plugin.clone(), settings, ..Default::default() });
+        }
+        let origin = Origin::file(Path::new("spout"));
+        Loader { document: Document::default(), origin: &origin, warnings: Vec::new() }.pipeline(file, overrides, false)
+    }
+}
+
+struct Loader<'a> {
+    document: Document<'a>,
+    origin: &'a Origin,
+    warnings: Vec<String>,
+}
+
+impl Loader<'_> {
+    fn pipeline(mut self, file: File, overrides: &Overrides, has_file: bool) -> anyhow::Result<Pipeline> {
+        let name = self.name("name", file.name.as_deref().unwrap_or(&self.origin.name))?;
+        let mut kafka = self.properties("", file.kafka_config.as_deref(), &file.kafka, &overrides.kafka)?;
+        let source = self.source(&file.source, &kafka)?;
+        let group = match (overrides.group.clone(), kafka.remove("group.id")) {
+            (Some(group), _) => Some(properties::group_name(&group).map_err(crate::Invalid)?),
+            (None, Some(group)) if has_file => Some(group),
+            (None, Some(_)) => {
+                // Properties that were written for another program must not move its offsets.
+                self.warnings.push("`group.id` is ignored without a pipeline file: name the group with -g".into());
+                None
+            }
+            (None, None) => (has_file && file.source.assign.is_none()).then(|| name.clone()),
+        };
+        let sinks = self.sinks(&file.sink)?;
+        let mut pipeline = Pipeline {
+            settings: self.settings(&file, &kafka, &sinks)?,
+            transforms: self.transforms(&file.transform)?,
+            workers: file.transform.first().and_then(|transform| transform.workers).map(|count| count.0.0 as usize),
+            key_deserializer: kafka.key_deserializer(),
+            value_deserializer: kafka.value_deserializer(),
+            max_poll_records: kafka.max_poll_records(),
+            dead_letter: file.dead_letter.as_ref().map(|dead| self.dead_letter(dead)).transpose()?,
+            declares_sinks: !file.sink.is_empty(),
+            warnings: Vec::new(),
+            name,
+            kafka,
+            group,
+            source,
+            sinks,
+        };
+        self.check(&mut pipeline)?;
+        pipeline.warnings = self.warnings;
+        Ok(pipeline)
+    }
+
+    /// The properties of one cluster: its `kafka_config` file, then its `kafka` table, then `overrides`.
+    fn properties(
+        &mut self,
+        parent: &str,
+        config: Option<&Path>,
+        table: &Table,
+        overrides: &Properties,
+    ) -> anyhow::Result<Properties> {
+        let mut properties = Properties::new();
+        if let Some(config) = config {
+            let key = format!("{parent}kafka_config");
+            properties = Properties::load(&self.path(&key, config)?).map_err(|why| self.document.error(&key, why))?;
+        }
+        for (name, value) in values::flatten(table) {
+            let text = match value {
+                Value::Array(items) => {
+                    items.iter().map(values::scalar).collect::<Result<Vec<_>, _>>().map(|all| all.join(","))
+                }
+                _ => values::scalar(value),
+            };
+            text.and_then(|text| properties.add(&name, &text, &self.origin.folder))
+                .map_err(|why| self.document.error(&format!("{parent}kafka.{name}"), why))?;
+        }
+        properties.merge(overrides);
+        properties.check().map_err(|why| self.document.error(&format!("{parent}kafka"), why))?;
+        self.warnings.extend_from_slice(properties.warnings());
+        Ok(properties)
+    }
+
+    fn dead_letter(&self, dead: &file::DeadLetter) -> anyhow::Result<DeadLetter> {
+        let topic = self.required("dead_letter.topic", dead.topic.as_ref())?;
+        let topic = filter::topic_name(topic).map_err(|why| self.document.error("dead_letter.topic", why))?;
+        Ok(DeadLetter { topic, payload: or(dead.payload, true) })
+    }
+
+    fn required<T>(&self, key: &str, value: Option<T>) -> anyhow::Result<T> {
+        let name = key.rsplit('.').next().unwrap_or(key);
+        value.ok_or_else(|| self.document.error(key, format!("`{name}` is missing")))
+    }
+
+    /// The name of a pipeline or a stage, which ends up in logs, headers and group ids.
+    fn name(&self, key: &str, name: &str) -> anyhow::Result<String> {
+        let name = name.trim();
+        if name.is_empty() || name.len() > 200 || name.contains(char::is_control) {
+            let message =
+                format!("{} will not do as a name: use 1 to 200 bytes, with no control character", quote(name));
+            return Err(self.document.error(key, message));
+        }
+        Ok(name.into())
+    }
+
+    fn path(&self, key: &str, path: &Path) -> anyhow::Result<PathBuf> {
+        let path = path.to_str().map_or(path, |text| Path::new(text.trim()));
+        if path.as_os_str().is_empty() {
+            return Err(self.document.error(key, "the path is empty"));
+        }
+        Ok(self.origin.folder.join(path))
+    }
+
+    fn warn(&mut self, key: &str, message: &str) {
+        self.warnings.push(self.document.describe(key, message));
+    }
+}
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}

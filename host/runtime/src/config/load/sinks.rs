@@ -1,0 +1,176 @@
+//! `[[sink]]`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use spouthost_core::Order;
+use toml::Table;
+
+use super::Loader;
+use crate::config::file::{self, SinkType};
+use crate::config::values::{self, Count, or};
+use crate::config::{
+    BoltSink, HttpBody, HttpSink, KafkaSink, Partitioning, Properties, Sink, SinkKind, StatusAction, TopicTemplate,
+    filter,
+};
+
+const MAX_SINKS: usize = 64;
+const MAX_HEADERS: usize = 256;
+const DEFAULT_CONCURRENCY: u32 = 16;
+
+impl Loader<'_> {
+    pub(super) fn sinks(&mut self, sinks: &[file::Sink]) -> anyhow::Result<Vec<Sink>> {
+        if sinks.is_empty() {
+            return Ok(vec![Sink { streams: None, kind: SinkKind::Stdout }]);
+        }
+        if sinks.len() > MAX_SINKS {
+            return Err(self
+                .document
+                .error(&format!("sink[{MAX_SINKS}]"), format!("a pipeline has at most {MAX_SINKS} sinks")));
+        }
+        sinks.iter().enumerate().map(|(index, sink)| self.sink(&format!("sink[{index}]"), sink)).collect()
+    }
+
+    fn sink(&mut self, key: &str, sink: &file::Sink) -> anyhow::Result<Sink> {
+        let missing = "`type` is missing; use one of `stdout`, `kafka`, `http`, `bolt`, `drop`";
+        let kind = sink.r#type.ok_or_else(|| self.document.error(key, missing))?.0;
+        if let Some((name, owner)) = foreign_key(sink, kind) {
+            return Err(self.document.error(&format!("{key}.{name}"), format!("only {owner} sink has this key")));
+        }
+        let kind = match kind {
+            SinkType::Stdout => SinkKind::Stdout,
+            SinkType::Kafka => SinkKind::Kafka(self.kafka_sink(key, sink)?),
+            SinkType::Http => SinkKind::Http(self.http_sink(key, sink)?),
+            SinkType::Bolt => SinkKind::Bolt(self.bolt_sink(key, sink)?),
+            SinkType::Drop => SinkKind::Drop,
+        };
+        Ok(Sink { streams: sink.streams.clone().map(|names| names.0.0), kind })
+    }
+
+    fn kafka_sink(&mut self, key: &str, sink: &file::Sink) -> anyhow::Result<KafkaSink> {
+        let topic_key = format!("{key}.topic");
+        let topic = self.required(&topic_key, sink.topic.as_ref())?;
+        let topic: TopicTemplate = topic.parse().map_err(|why| self.document.error(&topic_key, why))?;
+        topic.fixed().map(filter::topic_name).transpose().map_err(|why| self.document.error(&topic_key, why))?;
+        let mut kafka = None;
+        if sink.kafka.is_some() || sink.kafka_config.is_some() {
+            let table = sink.kafka.clone().unwrap_or_default();
+            let mut own =
+                self.properties(&format!("{key}."), sink.kafka_config.as_deref(), &table, &Properties::new())?;
+            self.drop_transactions(&format!("{key}.kafka"), &mut own);
+            kafka = Some(own);
+        }
+        Ok(KafkaSink {
+            topic,
+            partition: or(sink.partition, Partitioning::default()),
+            create: or(sink.create, false),
+            kafka,
+        })
+    }
+
+    fn http_sink(&self, key: &str, sink: &file::Sink) -> anyhow::Result<HttpSink> {
+        let url_key = format!("{key}.url");
+        let url = url(self.required(&url_key, sink.url.as_ref())?).map_err(|why| self.document.error(&url_key, why))?;
+        Ok(HttpSink {
+            url,
+            headers: self.headers(&format!("{key}.headers"), sink.headers.as_ref().unwrap_or(&Table::new()))?,
+            body: or(sink.body, HttpBody::default()),
+            concurrency: or(sink.concurrency, Count(DEFAULT_CONCURRENCY)).0 as usize,
+            order: or(sink.order, Order::default()),
+            statuses: self.statuses(key, sink)?,
+            ca: sink.ca.as_ref().map(|path| self.path(&format!("{key}.ca"), path)).transpose()?,
+        })
+    }
+
+    fn headers(&self, key: &str, table: &Table) -> anyhow::Result<HeaderMap> {
+        if table.len() > MAX_HEADERS {
+            return Err(self.document.error(key, format!("a sink has at most {MAX_HEADERS} headers")));
+        }
+        let mut headers = HeaderMap::new();
+        for (name, value) in table {
+            let (name, value) =
+                header(name, value).map_err(|why| self.document.error(&format!("{key}.{name}"), why))?;
+            headers.append(name, value);
+        }
+        Ok(headers)
+    }
+
+    fn statuses(&self, key: &str, sink: &file::Sink) -> anyhow::Result<BTreeMap<u16, StatusAction>> {
+        let mut statuses = BTreeMap::new();
+        for (status, action) in sink.statuses.iter().flatten() {
+            let number = values::whole_number(status, 200..=999);
+            let number = number.map_err(|why| self.document.error(&format!("{key}.statuses.{status}"), why))?;
+            statuses.insert(number as u16, action.0);
+        }
+        Ok(statuses)
+    }
+
+    fn bolt_sink(&self, key: &str, sink: &file::Sink) -> anyhow::Result<BoltSink> {
+        let command_key = format!("{key}.command");
+        let mut command = self.required(&command_key, sink.command.clone())?;
+        let Some(program) = command.first_mut().filter(|program| !program.trim().is_empty()) else {
+            return Err(self.document.error(&command_key, "name a program, as in [\"python3\", \"bolt.py\"]"));
+        };
+        if program.contains('/') {
+            *program = self.path(&command_key, Path::new(program))?.to_string_lossy().into_owned();
+        }
+        let conf = sink.conf.iter().flat_map(values::flatten).map(|(name, value)| Ok((name, values::json(value)?)));
+        Ok(BoltSink {
+            command,
+            folder: self.origin.folder.clone(),
+            concurrency: or(sink.concurrency, Count(DEFAULT_CONCURRENCY)).0 as usize,
+            order: or(sink.order, Order::default()),
+            tick: sink.tick.map(|tick| tick.0.0),
+            conf: conf
+                .collect::<Result<_, String>>()
+                .map_err(|why| self.document.error(&format!("{key}.conf"), why))?,
+        })
+    }
+}
+
+/// A key that is given but belongs to another kind of sink, and that kind.
+fn foreign_key(sink: &file::Sink, kind: SinkType) -> Option<(&'static str, &'static str)> {
+    let kafka = ("a kafka", kind == SinkType::Kafka);
+    let http = ("an http", kind == SinkType::Http);
+    let bolt = ("a bolt", kind == SinkType::Bolt);
+    let either = ("an http or bolt", http.1 || bolt.1);
+    let keys = [
+        ("topic", sink.topic.is_some(), kafka),
+        ("partition", sink.partition.is_some(), kafka),
+        ("create", sink.create.is_some(), kafka),
+        ("kafka", sink.kafka.is_some(), kafka),
+        ("kafka_config", sink.kafka_config.is_some(), kafka),
+        ("url", sink.url.is_some(), http),
+        ("headers", sink.headers.is_some(), http),
+        ("body", sink.body.is_some(), http),
+        ("statuses", sink.statuses.is_some(), http),
+        ("ca", sink.ca.is_some(), http),
+        ("concurrency", sink.concurrency.is_some(), either),
+        ("order", sink.order.is_some(), either),
+        ("command", sink.command.is_some(), bolt),
+        ("tick", sink.tick.is_some(), bolt),
+        ("conf", sink.conf.is_some(), bolt),
+    ];
+    keys.into_iter().find(|(_, given, (_, fits))| *given && !fits).map(|(name, _, (owner, _))| (name, owner))
+}
+
+/// The error leaves the URL out, as it may hold a token.
+fn url(text: &str) -> Result<Url, String> {
+    match Url::parse(text.trim()) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) => Err("the URL must start with http:// or https://".into()),
+        Err(error) => Err(format!("expected a URL such as https://example.com/hook: {error}")),
+    }
+}
+
+fn header(name: &str, value: &toml::Value) -> Result<(HeaderName, HeaderValue), String> {
+    let name = HeaderName::try_from(name.trim()).map_err(|_| "this is not a legal header name")?;
+    if matches!(name.as_str(), "content-length" | "transfer-encoding" | "idempotency-key") {
+        return Err("the sink sets this header for each request".into());
+    }
+    let mut value = HeaderValue::try_from(values::scalar(value)?).map_err(|_| "the value has a control character")?;
+    value.set_sensitive(true);
+    Ok((name, value))
+}

@@ -1,0 +1,228 @@
+//! Kafka client properties, in librdkafka's spelling or the Java client's.
+
+mod jaas;
+mod java;
+mod names;
+mod translate;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use java_properties::{LineContent, PropertiesIter};
+
+pub(crate) use self::names::Scope;
+use self::translate::Meaning;
+pub(crate) use self::translate::group_name;
+use super::{Position, spelling, text};
+use crate::transform::Deserializer;
+use crate::{Invalid, invalid};
+
+/// Room for a chain of certificates, or a whole bundle of authorities.
+const MAX_VALUE_BYTES: usize = 1 << 20;
+
+/// Kafka client properties, each checked and kept under one name whichever way it was spelled.
+///
+/// ```
+/// use spouthost::config::Properties;
+///
+/// let kafka = Properties::from_pairs([("bootstrap.servers", "a:9092, b:9092"), ("fetch.max.wait.ms", "50")])?;
+/// assert_eq!(kafka.get("fetch.wait.max.ms"), Some("50"));
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Properties {
+    values: BTreeMap<String, String>,
+    warnings: Vec<String>,
+}
+
+impl Properties {
+    /// No properties.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets each pair in turn.
+    pub fn from_pairs(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> anyhow::Result<Self> {
+        let mut properties = Self::new();
+        for (name, value) in pairs {
+            properties.set(name, value)?;
+        }
+        Ok(properties)
+    }
+
+    /// Reads a Java `.properties` file. The paths in it are relative to it.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let text = text::read(path).map_err(Invalid)?;
+        Self::parse(&text, &text::folder_of(path)).map_err(|why| invalid!("{}, {why}", text::label(path)))
+    }
+
+    /// Sets a property, or says why it cannot work. No error holds a secret.
+    pub fn set(&mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> anyhow::Result<&mut Self> {
+        let name = name.as_ref();
+        self.add(name, value.as_ref(), Path::new("")).map_err(|why| invalid!("{}{why}", label(name)))?;
+        Ok(self)
+    }
+
+    /// Sets a property from `name=value`.
+    pub fn set_pair(&mut self, pair: &str) -> anyhow::Result<&mut Self> {
+        let (name, value) = pair.split_once('=').ok_or_else(|| invalid!("a property is written as name=value"))?;
+        self.set(name, value)
+    }
+
+    /// A property's value, by any of its names.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.values.get(&names::canonical(name)).map(String::as_str)
+    }
+
+    /// Takes a property out, by any of its names.
+    pub fn remove(&mut self, name: &str) -> Option<String> {
+        self.values.remove(&names::canonical(name))
+    }
+
+    /// Every name and value, secrets included, in the order of the names.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// Adds `other`, whose values win.
+    pub fn merge(&mut self, other: &Self) {
+        self.values.extend(other.values.clone());
+        other.warnings.iter().for_each(|warning| self.warn(warning.clone()));
+    }
+
+    /// What was accepted but is ignored.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Where `auto.offset.reset` says to start without a commit: the earliest by default, and nowhere for `none`.
+    pub fn start(&self) -> Option<Position> {
+        self.get("auto.offset.reset").map_or(Some(Position::Earliest), |text| text.parse().ok())
+    }
+
+    /// What `key.deserializer` names.
+    pub fn key_deserializer(&self) -> Deserializer {
+        self.deserializer("key.deserializer")
+    }
+
+    /// What `value.deserializer` names.
+    pub fn value_deserializer(&self) -> Deserializer {
+        self.deserializer("value.deserializer")
+    }
+
+    /// `max.poll.records`.
+    pub fn max_poll_records(&self) -> Option<usize> {
+        self.get("max.poll.records")?.parse().ok()
+    }
+
+    /// A property that counts milliseconds.
+    pub(crate) fn millis(&self, name: &str) -> Option<Duration> {
+        self.get(name)?.parse().ok().map(Duration::from_millis)
+    }
+
+    /// The properties that librdkafka takes for one kind of client.
+    pub(crate) fn for_client(&self, client: Scope) -> impl Iterator<Item = (&str, &str)> {
+        self.iter()
+            .filter(move |(name, _)| names::scope(name).is_some_and(|scope| scope == Scope::Both || scope == client))
+    }
+
+    /// The values that must never be shown.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.iter().filter(|(name, _)| names::is_secret(name)).map(|(_, value)| value)
+    }
+
+    pub(crate) fn secret_names() -> impl Iterator<Item = &'static str> {
+        names::spellings().filter(|name| names::is_secret(name))
+    }
+
+    pub(crate) fn servers(&self) -> impl Iterator<Item = &str> {
+        self.get("bootstrap.servers").into_iter().flat_map(|servers| servers.split(','))
+    }
+
+    /// Refuses properties that are missing, or that cannot work together.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.get("bootstrap.servers").is_none() {
+            return Err("no broker is named: set `bootstrap.servers`, such as \"localhost:9092\", or pass -b".into());
+        }
+        let uses_sasl = self.get("security.protocol").is_some_and(|protocol| protocol.starts_with("sasl"));
+        let has_login = self.get("sasl.username").is_some() && self.get("sasl.password").is_some();
+        match self.get("sasl.mechanism") {
+            None if uses_sasl => {
+                Err("set `sasl.mechanism` to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER".into())
+            }
+            Some(mechanism) if uses_sasl && mechanism != "OAUTHBEARER" && !has_login => {
+                Err(format!("{mechanism} needs `sasl.username` and `sasl.password`, or `sasl.jaas.config`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Sets a property whose paths are relative to `folder`. The error does not repeat the name.
+    pub(super) fn add(&mut self, name: &str, value: &str, folder: &Path) -> Result<(), String> {
+        if value.len() > MAX_VALUE_BYTES || value.contains('\0') {
+            return Err(format!("a value may have {MAX_VALUE_BYTES} bytes, and no NUL"));
+        }
+        let canonical = names::canonical(name);
+        match translate::meaning(&canonical, value.trim(), folder)? {
+            Meaning::Set(pairs) => self.values.extend(pairs),
+            Meaning::Unset => drop(self.values.remove(&canonical)),
+            Meaning::Ignored(why) => self.warn(format!("{} is ignored: {why}", spelling::quote(name.trim()))),
+        }
+        Ok(())
+    }
+
+    pub(super) fn parse(text: &str, folder: &Path) -> Result<Self, String> {
+        // A space after a backslash would end a continued line, and nobody can see it.
+        let lines: Vec<_> = text.lines().map(str::trim).collect();
+        let text = lines.join("\n") + "\n\n";
+        let mut properties = Self::new();
+        for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
+            let line = line.map_err(|error| {
+                format!(
+                    "line {}: a backslash starts a bad escape; write `\\\\` for one",
+                    error.line_number().unwrap_or(1)
+                )
+            })?;
+            if let LineContent::KVPair(name, value) = line.content() {
+                let added = properties.add(name, value, folder);
+                added.map_err(|why| format!("line {}: {}{why}", line.line_number(), label(name)))?;
+            }
+        }
+        Ok(properties)
+    }
+
+    fn deserializer(&self, name: &str) -> Deserializer {
+        self.get(name).and_then(|class| java::deserializer(class).ok()).unwrap_or_default()
+    }
+
+    fn warn(&mut self, warning: String) {
+        // The same few come from every pasted file; a thousand different ones would help nobody.
+        if self.warnings.len() < 100 && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}
+
+pub(super) fn is_known(name: &str) -> bool {
+    names::scope(&names::canonical(name)).is_some()
+}
+
+/// Names a property in an error, unless the "name" looks like a piece of a secret that slipped onto its own line.
+fn label(name: &str) -> String {
+    let name = name.trim();
+    let is_dotted = name.contains('.') && name.bytes().all(|byte| byte.is_ascii_lowercase() || b"._-".contains(&byte));
+    if is_dotted || spelling::nearest(name, names::spellings()).is_some() {
+        format!("{}: ", spelling::quote(name))
+    } else {
+        String::new()
+    }
+}
+
+impl fmt::Debug for Properties {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = self.iter().map(|(name, value)| (name, if names::is_secret(name) { "[hidden]" } else { value }));
+        f.debug_map().entries(shown).finish()
+    }
+}

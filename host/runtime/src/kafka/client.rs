@@ -1,0 +1,181 @@
+//! From a user's properties to a librdkafka client.
+
+use std::collections::BTreeMap;
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::error::KafkaError;
+use rdkafka::producer::BaseProducer;
+use rdkafka::{ClientConfig, ClientContext};
+
+use super::watch::{Watch, hide};
+use crate::config::{Properties, Scope};
+use crate::{Invalid, invalid};
+
+/// What a client is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Consumer,
+    /// It is set up for transactions if the properties have `transaction.timeout.ms`.
+    Producer,
+}
+
+const FETCH_MAX_BYTES: u32 = 16 << 20;
+
+const DEFAULTS: [(&str, &str); 2] = [("client.id", "spout"), ("socket.nagle.disable", "true")];
+
+const CONSUMER_DEFAULTS: [(&str, &str); 4] = [
+    ("isolation.level", "read_committed"),
+    // By default a full queue stops fetching for a second, however fast it drains.
+    ("fetch.queue.backoff.ms", "10"),
+    // A seek waits for the fetch that is in flight.
+    ("fetch.wait.max.ms", "100"),
+    ("queued.max.messages.kbytes", "16384"),
+];
+
+const CONSUMER_FORCED: [(&str, &str); 5] = [
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    // Any other value skips records silently when an offset is out of range.
+    ("auto.offset.reset", "error"),
+    ("enable.partition.eof", "true"),
+    ("allow.auto.create.topics", "false"),
+];
+
+const PRODUCER_DEFAULTS: [(&str, &str); 3] = [
+    // As the Java client partitions.
+    ("partitioner", "murmur2_random"),
+    // The broker decides what is too large.
+    ("message.max.bytes", "100000000"),
+    ("linger.ms", "5"),
+];
+
+const PRODUCER_FORCED: [(&str, &str); 5] = [
+    ("enable.idempotence", "true"),
+    ("acks", "all"),
+    // The delivery rules bound what is in flight.
+    ("queue.buffering.max.messages", "2147483647"),
+    ("queue.buffering.max.kbytes", "2147483647"),
+    ("allow.auto.create.topics", "false"),
+];
+
+/// Checks that a consumer and a producer can be made, certificates and keys included. It opens no connection.
+pub fn validate(properties: &Properties) -> anyhow::Result<()> {
+    properties.check().map_err(Invalid)?;
+    let offline = |role| {
+        let mut config = client_config(properties, role);
+        config.remove("bootstrap.servers").remove("sasl.oauthbearer.method");
+        config
+    };
+    create::<BaseConsumer<Watch>, _>(&offline(Role::Consumer), Watch::new(properties))?;
+    create::<BaseProducer<Watch>, _>(&offline(Role::Producer), Watch::new(properties))?;
+    Ok(())
+}
+
+/// The user's properties for `role`, over Spout's defaults and under what it forces. The caller sets `transactional.id`.
+pub(crate) fn client_config(properties: &Properties, role: Role) -> ClientConfig {
+    let (scope, defaults, forced) = match role {
+        Role::Consumer => (Scope::Consumer, &CONSUMER_DEFAULTS[..], &CONSUMER_FORCED[..]),
+        Role::Producer => (Scope::Producer, &PRODUCER_DEFAULTS[..], &PRODUCER_FORCED[..]),
+    };
+    let layers =
+        DEFAULTS.iter().chain(defaults).copied().chain(properties.for_client(scope)).chain(forced.iter().copied());
+    let layers: BTreeMap<_, _> = layers.collect();
+    let mut config: ClientConfig = layers.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    match role {
+        Role::Consumer => fit_consumer(&mut config),
+        Role::Producer => fit_producer(&mut config),
+    }
+    fit_security(&mut config, properties);
+    let debugging = properties.get("debug").is_some();
+    config.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Info });
+    config
+}
+
+/// Makes a client. The error is [`Invalid`], and holds no secret.
+pub(crate) fn create<T, C>(config: &ClientConfig, context: C) -> anyhow::Result<T>
+where
+    C: ClientContext,
+    T: FromClientConfigAndContext<C>,
+{
+    config.create_with_context(context).map_err(|error| {
+        let why = match error {
+            // Its own text ends with the value.
+            KafkaError::ClientConfig(_, why, name, _) => format!("`{name}`: {why}"),
+            KafkaError::ClientCreation(why) => why,
+            other => other.to_string(),
+        };
+        let secrets: Vec<_> =
+            Properties::secret_names().filter_map(|name| config.get(name).map(String::from)).collect();
+        invalid!("the Kafka properties cannot work: {}{}", hide(&why, &secrets), creation_hint(&why))
+    })
+}
+
+/// Asks librdkafka whether it takes one property.
+pub(crate) fn check_property(name: &str, value: &str) -> Result<(), String> {
+    match ClientConfig::new().set(name, value).create_native_config() {
+        Ok(_) => Ok(()),
+        Err(KafkaError::ClientConfig(_, why, ..)) => Err(why.trim().into()),
+        Err(_) => Err("librdkafka does not take this value".into()),
+    }
+}
+
+fn fit_consumer(config: &mut ClientConfig) {
+    if config.get("group.protocol") != Some("consumer") {
+        set_default(config, "partition.assignment.strategy", "cooperative-sticky");
+    }
+    // librdkafka wants `message.max.bytes <= fetch.max.bytes`, though a consumer reads any record whatever they say.
+    let message = number(config, "message.max.bytes").unwrap_or(1_000_000);
+    let fetch = number(config, "fetch.max.bytes").unwrap_or(FETCH_MAX_BYTES).max(1000);
+    config.set("fetch.max.bytes", fetch.to_string()).set("message.max.bytes", message.min(fetch).to_string());
+}
+
+fn fit_producer(config: &mut ClientConfig) {
+    if config.get("transaction.timeout.ms").is_none() {
+        config.set("message.timeout.ms", "0");
+    }
+    // The most that an idempotent producer may have.
+    if number(config, "max.in.flight.requests.per.connection").is_some_and(|requests| requests > 5) {
+        config.remove("max.in.flight.requests.per.connection");
+    }
+}
+
+fn fit_security(config: &mut ClientConfig, properties: &Properties) {
+    if properties.get("ssl.keystore.type") == Some("PEM")
+        && let Some(path) = properties.get("ssl.keystore.location")
+    {
+        config.remove("ssl.keystore.location").set("ssl.key.location", path).set("ssl.certificate.location", path);
+    }
+    // The built-in OpenSSL does not know where this system keeps its authorities, unless the environment says.
+    let told = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().find_map(|name| std::env::var(name).ok());
+    let authorities = told.filter(|path| std::path::Path::new(path).exists()).unwrap_or_else(|| "probe".into());
+    if config.get("ssl.ca.pem").is_none() {
+        set_default(config, "ssl.ca.location", &authorities);
+    }
+    if config.get("sasl.oauthbearer.token.endpoint.url").is_some() {
+        set_default(config, "sasl.oauthbearer.method", "oidc");
+        if config.get("https.ca.pem").is_none() {
+            set_default(config, "https.ca.location", &authorities);
+        }
+    }
+}
+
+fn creation_hint(why: &str) -> &'static str {
+    if why.contains("ssl.ca.location") {
+        " (it must be a PEM file; `keytool -list -rfc -keystore FILE` turns a Java trust store into one)"
+    } else if why.contains("PKCS#12") {
+        " (check `ssl.keystore.password`; for a PEM file, set `ssl.keystore.type=PEM`)"
+    } else {
+        ""
+    }
+}
+
+fn set_default(config: &mut ClientConfig, name: &str, value: &str) {
+    if config.get(name).is_none() {
+        config.set(name, value);
+    }
+}
+
+fn number(config: &ClientConfig, name: &str) -> Option<u32> {
+    config.get(name)?.parse().ok()
+}

@@ -1,0 +1,222 @@
+//! What librdkafka says in the background. A request that cannot get through only times out; the cause comes here.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+
+use crate::config::{Properties, printable};
+
+/// Each kind of message is logged once in this time.
+const QUIET: Duration = Duration::from_secs(30);
+/// An older error no longer explains a failure.
+const RELEVANT: Duration = Duration::from_secs(60);
+
+/// A client context that logs without flooding or secrets, and remembers the most telling error.
+///
+/// It hears only while its client is polled. Clones share what they know. Another context can hold one and pass on
+/// `log` and `error`.
+#[derive(Clone)]
+pub(crate) struct Watch(Arc<Shared>);
+
+struct Shared {
+    servers: String,
+    protocol: String,
+    secrets: Vec<String>,
+    /// Whether trouble is only remembered, as its owner will report it.
+    silent: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    trouble: Option<(Instant, Trouble)>,
+    logged: HashMap<String, Instant>,
+}
+
+/// Why the cluster cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Trouble {
+    kind: Kind,
+    message: String,
+}
+
+/// From the least telling to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Unreachable,
+    Disconnected,
+    Token,
+    Certificate,
+    Login,
+}
+
+impl Trouble {
+    /// Whether a login or certificate was refused, which waiting will not cure.
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.kind >= Kind::Token
+    }
+}
+
+impl Watch {
+    pub(crate) fn new(properties: &Properties) -> Self {
+        Self::with(properties, false)
+    }
+
+    /// One that logs no connection errors, for a client whose calls return them.
+    pub(crate) fn silent(properties: &Properties) -> Self {
+        Self::with(properties, true)
+    }
+
+    fn with(properties: &Properties, silent: bool) -> Self {
+        Self(Arc::new(Shared {
+            servers: properties.get("bootstrap.servers").unwrap_or_default().into(),
+            protocol: properties.get("security.protocol").unwrap_or("plaintext").into(),
+            secrets: properties.secrets().map(Into::into).collect(),
+            silent,
+            state: Mutex::default(),
+        }))
+    }
+
+    /// The most telling recent error.
+    pub(crate) fn trouble(&self) -> Option<Trouble> {
+        self.state().trouble.clone().filter(|(at, _)| at.elapsed() < RELEVANT).map(|(_, trouble)| trouble)
+    }
+
+    /// Forgets the trouble, once a request has got through.
+    pub(crate) fn clear(&self) {
+        self.state().trouble = None;
+    }
+
+    /// The cause of a request's failure to get through, or failing that its own error.
+    pub(crate) fn explain(&self, error: impl std::fmt::Display) -> anyhow::Error {
+        match self.trouble() {
+            Some(trouble) => trouble.into(),
+            None => anyhow::anyhow!("no answer from Kafka at {}: {error}", self.0.servers),
+        }
+    }
+
+    fn diagnose(&self, code: RDKafkaErrorCode, reason: &str) -> Option<Trouble> {
+        let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+        let (servers, protocol) = (&self.0.servers, &self.0.protocol);
+        let (kind, summary) = match code {
+            _ if says(&["Failed to acquire SASL OAUTHBEARER token", "Failed to retrieve OIDC"]) => {
+                (Kind::Token, "cannot get an OAuth token; check the token endpoint, client id and secret".into())
+            }
+            // A broker that goes down in the middle of a login has refused nothing.
+            RDKafkaErrorCode::Authentication if !says(&["Local: Broker transport failure", "Local: Timed out"]) => {
+                (Kind::Login, "authentication failed; check the user name, password and `sasl.mechanism`".into())
+            }
+            _ if says(&["certificate verify failed"]) => (
+                Kind::Certificate,
+                "the broker's certificate is not trusted; check `ssl.ca.location` and the broker's host name".into(),
+            ),
+            _ if says(&["certificate required", "bad certificate", "unknown ca", "certificate unknown", "certificate expired"]) => (
+                Kind::Certificate,
+                "the broker wants a client certificate that it trusts; check `ssl.certificate.location` and `ssl.key.location`".into(),
+            ),
+            RDKafkaErrorCode::SSL | RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::Authentication
+                if code == RDKafkaErrorCode::SSL || says(&["Disconnected", "SSL handshake", "Invalid response size"]) =>
+            {
+                let hint = format!("is `security.protocol={protocol}` right for that port?");
+                (Kind::Disconnected, format!("Kafka at {servers} closed the connection; {hint}"))
+            }
+            RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::Resolve => {
+                (Kind::Unreachable, format!("cannot reach Kafka at {servers}"))
+            }
+            _ => return None,
+        };
+        Some(Trouble { kind, message: format!("{summary} ({reason})") })
+    }
+
+    fn remember(&self, trouble: Trouble) {
+        if self.trouble().is_none_or(|known| known.kind <= trouble.kind) {
+            self.state().trouble = Some((Instant::now(), trouble));
+        }
+    }
+
+    /// Warns of the first message of its kind in a while. The rest are for debugging.
+    fn report(&self, kind: &str, message: &str) {
+        let mut state = self.state();
+        state.logged.retain(|_, at| at.elapsed() < QUIET);
+        let is_news = !state.logged.contains_key(kind);
+        state.logged.entry(kind.into()).or_insert_with(Instant::now);
+        drop(state);
+        if is_news && !self.0.silent {
+            tracing::warn!(target: "librdkafka", "{message}");
+        } else {
+            tracing::debug!(target: "librdkafka", "{message}");
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ClientContext for Watch {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        // Each message starts with the name of its thread.
+        let message =
+            message.strip_prefix("[thrd:").and_then(|rest| rest.split_once("]: ")).map_or(message, |(_, rest)| rest);
+        let message = hide(message, &self.0.secrets);
+        if facility == "FAIL" {
+            // Some failures to connect come only this way.
+            if let Some(trouble) = self.diagnose(RDKafkaErrorCode::BrokerTransportFailure, &message) {
+                self.remember(trouble);
+            }
+        }
+        match level {
+            // These come only when the `debug` property asks for them.
+            RDKafkaLogLevel::Debug => tracing::info!(target: "librdkafka", "{facility} {message}"),
+            RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice => {
+                tracing::debug!(target: "librdkafka", "{facility} {message}")
+            }
+            // The serious ones also come as errors.
+            _ if facility == "FAIL" => tracing::debug!(target: "librdkafka", "{facility} {message}"),
+            _ => self.report(facility, &message),
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown);
+        if code == RDKafkaErrorCode::PartitionEOF || matches!(error, KafkaError::PartitionEOF(_)) {
+            return;
+        }
+        let reason = hide(reason, &self.0.secrets);
+        match self.diagnose(code, &reason) {
+            Some(trouble) => {
+                self.report(&format!("{:?}", trouble.kind), &trouble.message);
+                self.remember(trouble);
+            }
+            // The first follows the errors that say why, and whoever polls reports the second.
+            None if matches!(code, RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::AutoOffsetReset) => {
+                tracing::debug!(target: "librdkafka", "{reason}");
+            }
+            None => self.report(&format!("{code:?}"), &reason),
+        }
+    }
+
+    fn stats_raw(&self, _: &[u8]) {}
+}
+
+impl ConsumerContext for Watch {}
+
+impl ProducerContext for Watch {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
+}
+
+/// librdkafka's text, on one line and without `secrets`.
+pub(super) fn hide(text: &str, secrets: &[String]) -> String {
+    // A short one is found inside ordinary words, where hiding it would give it away. librdkafka prints no password.
+    let secrets = secrets.iter().filter(|secret| secret.len() > "password".len());
+    printable(&secrets.fold(text.trim().to_owned(), |text, secret| text.replace(secret, "[hidden]")))
+}
