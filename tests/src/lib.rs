@@ -14,6 +14,7 @@
 //! Everything here panics when it cannot do its job, and every wait has a deadline.
 
 mod cluster;
+mod endpoint;
 mod group;
 mod kafka;
 mod pipeline;
@@ -27,6 +28,7 @@ mod wait;
 use std::path::Path;
 
 pub use cluster::Cluster;
+pub use endpoint::{Answer, Endpoint, Request};
 pub use group::{Group, NO_COMMIT};
 pub use kafka::{Kafka, PASSWORD, Security, USER, key_file, unique};
 pub use pipeline::Pipeline;

@@ -2,11 +2,15 @@
 
 pub mod batch;
 pub mod config;
+#[allow(dead_code, unused_imports)]
+pub mod dead_letter;
 mod error;
 pub mod kafka;
+mod multilang;
 mod partition;
 pub mod sandbox;
-pub mod sink;
+#[allow(dead_code, unused_imports)]
+mod sink;
 pub mod transform;
 
 pub use error::Invalid;

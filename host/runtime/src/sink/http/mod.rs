@@ -1,0 +1,184 @@
+//! One POST for each tuple.
+
+mod verdict;
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Certificate, Client, Response, Url, redirect};
+use sha2::{Digest, Sha256};
+use spouthost_core::{SinkPolicy, Verdict};
+use tokio::runtime::Handle;
+
+use super::{Context, Delivery, Report, Reporter, Sink, json};
+use crate::batch::{Tuple, Value};
+use crate::config::{self, HttpBody};
+use crate::invalid;
+
+const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
+
+/// Under the five seconds for which many servers keep an idle connection, so that none closes just as it is used.
+const IDLE_TIME: Duration = Duration::from_secs(4);
+
+/// A response's body is read only so that its connection can be used again. Past either limit, that is not worth it.
+const MAX_BODY: usize = 64 << 10;
+const MAX_BODY_TIME: Duration = Duration::from_millis(250);
+
+/// Holds nothing back, so it has nothing to cancel: a request ends with its answer or with the tuple timeout.
+pub(super) struct HttpSink {
+    endpoint: Arc<Endpoint>,
+    policy: SinkPolicy,
+    runtime: Handle,
+}
+
+struct Endpoint {
+    client: Client,
+    config: config::HttpSink,
+    origin: String,
+    identity: String,
+    reporter: Reporter,
+}
+
+impl HttpSink {
+    pub(super) fn start(config: &config::HttpSink, context: Context<'_>) -> anyhow::Result<Self> {
+        let valueless = context.streams.iter().find(|stream| stream.value_index().is_none());
+        if let (HttpBody::Value, Some(stream)) = (config.body, valueless) {
+            return Err(invalid!("{}: use `body = \"tuple\"`, or leave it out of `streams`", no_value(stream.name())));
+        }
+        let endpoint = Endpoint {
+            client: client(config, context.retry.timeout)?,
+            origin: config.url.origin().ascii_serialization(),
+            config: config.clone(),
+            identity: context.identity.to_owned(),
+            reporter: context.reporter,
+        };
+        let policy = SinkPolicy::Single { concurrency: config.concurrency, order: config.order, times_out: true };
+        Ok(Self { endpoint: Arc::new(endpoint), policy, runtime: context.runtime.clone() })
+    }
+}
+
+impl Sink for HttpSink {
+    fn policy(&self) -> SinkPolicy {
+        self.policy
+    }
+
+    fn send(&mut self, delivery: Delivery) {
+        let endpoint = Arc::clone(&self.endpoint);
+        self.runtime.spawn(async move {
+            for (id, tuple) in delivery.tuples() {
+                endpoint.reporter.report(Report::Taken(id));
+                endpoint.reporter.verdict(id, endpoint.post(&tuple).await);
+            }
+        });
+    }
+}
+
+impl Endpoint {
+    async fn post(&self, tuple: &Tuple<'_>) -> Verdict {
+        let Some((content_type, body)) = body(self.config.body, tuple) else {
+            return Verdict::Fail(no_value(tuple.stream().name()).into());
+        };
+        let request = self.client.post(self.config.url.clone()).header(CONTENT_TYPE, content_type);
+        let request = request.header("idempotency-key", idempotency_key(&self.identity, tuple));
+        match request.headers(self.config.headers.clone()).body(body).send().await {
+            Ok(response) => {
+                let chosen = self.config.statuses.get(&response.status().as_u16()).copied();
+                let verdict = verdict::of_status(&self.origin, response.status(), response.headers(), chosen);
+                let _ = tokio::time::timeout(MAX_BODY_TIME, discard_body(response)).await;
+                verdict
+            }
+            Err(error) => verdict::of_error(&self.origin, error),
+        }
+    }
+}
+
+fn client(config: &config::HttpSink, timeout: Duration) -> anyhow::Result<Client> {
+    let builder = Client::builder()
+        .user_agent(concat!("spout/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .tls_certs_merge(config.ca.as_deref().map(authorities).transpose()?.unwrap_or_default())
+        .retry(reqwest::retry::never())
+        .pool_idle_timeout(IDLE_TIME)
+        // A host that cannot be reached must be found unavailable before its tuple's time is up.
+        .connect_timeout((timeout / 2).min(MAX_CONNECT_TIME))
+        .timeout(timeout);
+    let builder = if is_loopback(&config.url) { builder.no_proxy() } else { builder };
+    builder.build().context("cannot set up the HTTP client")
+}
+
+fn authorities(file: &Path) -> anyhow::Result<Vec<Certificate>> {
+    let pem = std::fs::read(file).map_err(|error| invalid!("cannot read the http sink's `ca`, {file:?}: {error}"))?;
+    let certificates = Certificate::from_pem_bundle(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem));
+    let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
+    certificates.ok_or_else(|| invalid!("the http sink's `ca`, {file:?}, does not hold certificates in PEM format"))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host.rsplit('.').next() == Some("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+}
+
+/// The content type and the bytes, unless the tuple lacks the field that is wanted.
+fn body(kind: HttpBody, tuple: &Tuple<'_>) -> Option<(&'static str, Vec<u8>)> {
+    let mut body = Vec::new();
+    match kind {
+        HttpBody::Tuple => json::write_tuple(tuple, &mut body),
+        HttpBody::Value => match tuple.value()? {
+            Value::Null => return Some(("application/octet-stream", body)),
+            Value::Bytes(bytes) => return Some(("application/octet-stream", bytes.into())),
+            Value::Text(text) => return Some(("text/plain; charset=utf-8", text.into())),
+            Value::Json(document) => body.extend_from_slice(document.as_bytes()),
+            other => json::write_value(other, &mut body),
+        },
+    }
+    Some(("application/json", body))
+}
+
+fn no_value(stream: &str) -> String {
+    format!("stream `{stream}` has no field `value` to send as the body")
+}
+
+/// Receivers store these, so the recipe must never change. The timestamp tells a topic from an older one of its name.
+fn idempotency_key(identity: &str, tuple: &Tuple<'_>) -> String {
+    let (record, mut hash) = (tuple.record(), Sha256::new());
+    for text in [identity, record.topic, tuple.stream().name()] {
+        hash.update((text.len() as u64).to_le_bytes());
+        hash.update(text);
+    }
+    for number in [record.partition.into(), record.offset, record.timestamp.unwrap_or(-1), tuple.ordinal() as i64] {
+        hash.update(number.to_le_bytes());
+    }
+    format!("{:.32x}", hash.finalize())
+}
+
+async fn discard_body(mut response: Response) {
+    let mut read = 0;
+    while read <= MAX_BODY
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        read += chunk.len();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sink::testing::deliveries;
+
+    #[test]
+    fn the_idempotency_key_never_changes() {
+        let delivery = deliveries(8);
+        assert_eq!(idempotency_key("billing", &delivery.routed.get(0, 7)), "a06dd1081c731890484dd61b1e887a40");
+    }
+
+    #[test]
+    fn only_this_machine_is_loopback() {
+        let is = |host| is_loopback(&format!("http://{host}:1/").parse().unwrap());
+        assert_eq!(["localhost", "api.LOCALHOST", "127.3.0.1", "[::1]"].map(is), [true; 4]);
+        assert_eq!(["localhost.example.com", "192.0.2.1"].map(is), [false; 2]);
+    }
+}
