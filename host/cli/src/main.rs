@@ -1,6 +1,8 @@
 //! The `spout` command.
 
+mod connection;
 mod logging;
+mod offsets;
 
 use std::process::ExitCode;
 
@@ -16,7 +18,9 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Offsets(offsets::OffsetsCommand),
+}
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -31,5 +35,7 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> anyhow::Result<()> {
-    match command {}
+    match command {
+        Command::Offsets(command) => command.run(),
+    }
 }

@@ -14,12 +14,13 @@ mod text;
 mod values;
 
 pub use document::Variables;
+pub(crate) use filter::illegal_topic;
 pub use filter::{TopicFilter, is_internal_topic};
 pub use load::{Flags, Origin, Overrides};
 pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
 pub use position::{OnNoMatch, PartitionTable, Position};
 pub use properties::Properties;
-pub(crate) use properties::Scope;
+pub(crate) use properties::{Scope, group_name};
 pub use sinks::{BoltSink, HttpBody, HttpSink, KafkaSink, Partitioning, Sink, SinkKind, StatusAction};
 pub(crate) use spelling::printable;
 pub use template::TopicTemplate;

@@ -1,8 +1,15 @@
 //! The only user of rdkafka.
 
 mod client;
-#[expect(dead_code, reason = "no client reports its trouble yet")]
+mod group_offsets;
+mod link;
+mod offsets;
+mod topics;
 mod watch;
 
 pub(crate) use client::check_property;
 pub use client::validate;
+pub use group_offsets::{GroupOffsets, OutsideCommit};
+pub use link::Patience;
+pub use offsets::OffsetReader;
+pub use topics::{NoSuchTopic, TopicList};

@@ -1,0 +1,37 @@
+//! The flags that say how to reach Kafka.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+use spouthost::config::Properties;
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct Connection {
+    /// Brokers, as host:port with commas between them
+    #[arg(short, long, visible_alias = "bootstrap-server", global = true)]
+    brokers: Option<String>,
+
+    /// A .properties file of client properties, in librdkafka's or the Java client's spelling
+    #[arg(long, value_name = "FILE", global = true)]
+    kafka_config: Option<PathBuf>,
+
+    /// One client property, which beats any file; may be repeated
+    #[arg(short = 'X', long = "property", value_name = "NAME=VALUE", global = true)]
+    properties: Vec<String>,
+}
+
+impl Connection {
+    /// The properties of `--kafka-config`, then `-X`, then `-b`.
+    pub(crate) fn properties(&self) -> anyhow::Result<Properties> {
+        let mut properties = self.kafka_config.as_deref().map(Properties::load).transpose()?.unwrap_or_default();
+        for pair in &self.properties {
+            properties.set_pair(pair).context("-X")?;
+        }
+        if let Some(brokers) = &self.brokers {
+            properties.set("bootstrap.servers", brokers).context("-b")?;
+        }
+        Ok(properties)
+    }
+}

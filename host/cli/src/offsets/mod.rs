@@ -1,0 +1,215 @@
+//! `spout offsets`: look offsets up, and move a group's.
+
+mod report;
+
+use std::collections::BTreeSet;
+
+use anyhow::bail;
+use clap::{Args, Subcommand, ValueEnum};
+use spouthost::config::{OnNoMatch, PartitionTable, Position, Properties, TopicFilter};
+use spouthost::kafka::{GroupOffsets, OffsetReader, OutsideCommit};
+use spouthost::transform::TopicPattern;
+use spouthost::{Offsets, TopicPartition, invalid};
+
+use self::report::Report;
+use crate::connection::Connection;
+
+const EXAMPLES: &str = "\
+Examples:
+  spout offsets latest -b localhost:9092 -t orders
+  spout offsets at -2h -b localhost:9092 --pattern 'orders-.*' --json
+  spout offsets lag -b localhost:9092 -g billing
+  spout offsets reset -b localhost:9092 -g billing -t orders --to 2026-01-31 --execute";
+
+/// Look up offsets and lag, or move a group's offsets
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct OffsetsCommand {
+    #[command(subcommand)]
+    action: Action,
+
+    /// A topic; may be repeated, or a list with commas [default for a group: the topics that it has commits for]
+    #[arg(short, long = "topic", value_name = "TOPIC", value_delimiter = ',', global = true)]
+    topics: Vec<String>,
+
+    /// The topics whose whole name matches this regular expression
+    #[arg(long, conflicts_with = "topics", global = true)]
+    pattern: Option<String>,
+
+    /// The topics to leave out of --pattern
+    #[arg(long, value_name = "PATTERN", requires = "pattern", global = true)]
+    exclude: Option<String>,
+
+    /// The consumer group, for committed, lag and reset
+    #[arg(short, long, global = true)]
+    group: Option<String>,
+
+    /// Print {"topic":{"0":23}}, which is valid as a position
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Each partition's first offset
+    Earliest,
+    /// Each partition's end offset
+    Latest,
+    /// Each partition's first offset at or after a time
+    At {
+        /// Such as 2026-01-31T09:00:00Z, "2026-01-31 09:00" (UTC), -2h, or milliseconds since 1970
+        #[arg(allow_hyphen_values = true)]
+        time: Position,
+
+        /// What a time past a partition's last record means
+        #[arg(long, value_enum, ignore_case = true, default_value_t = NoMatch::Latest)]
+        on_no_match: NoMatch,
+    },
+    /// A group's committed offsets
+    Committed,
+    /// How many offsets a group has left to read
+    Lag,
+    /// Move the offsets of a group that is not running
+    Reset {
+        /// earliest, latest, a time, or offsets such as '{"orders":{"0":23}}'
+        #[arg(long, value_name = "POSITION", allow_hyphen_values = true)]
+        to: Position,
+
+        /// Commit the new offsets, and not just show them
+        #[arg(long)]
+        execute: bool,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum NoMatch {
+    /// The end of the log
+    Latest,
+    /// A mistake
+    Error,
+}
+
+impl OffsetsCommand {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let properties = self.connection.properties()?;
+        properties.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let reader = OffsetReader::new(&properties)?;
+        let report = match &self.action {
+            Action::Earliest => self.look_up(&reader, &Position::Earliest, OnNoMatch::Latest)?,
+            Action::Latest => self.look_up(&reader, &Position::Latest, OnNoMatch::Latest)?,
+            Action::At { time, on_no_match: NoMatch::Latest } => self.look_up(&reader, time, OnNoMatch::Latest)?,
+            Action::At { time, on_no_match: NoMatch::Error } => self.look_up(&reader, time, OnNoMatch::Error)?,
+            Action::Committed => self.group(&reader, &properties, None)?.committed(),
+            Action::Lag => self.group(&reader, &properties, None)?.lag(&reader)?,
+            Action::Reset { to, execute } => {
+                self.group(&reader, &properties, Some(to))?.reset(&reader, to, *execute)?
+            }
+        };
+        report.print(self.json)
+    }
+
+    fn look_up(&self, reader: &OffsetReader, position: &Position, on_no_match: OnNoMatch) -> anyhow::Result<Report> {
+        let partitions = self.partitions(reader, Some(position))?;
+        let partitions = partitions.ok_or_else(|| invalid!("name the topics with -t or --pattern"))?;
+        let offsets = reader.start(position, &partitions, on_no_match)?;
+        Ok(Report::new(offsets.clone()).column("OFFSET", offsets))
+    }
+
+    /// The partitions that the flags name, or else that `position` does.
+    fn partitions(
+        &self,
+        reader: &OffsetReader,
+        position: Option<&Position>,
+    ) -> anyhow::Result<Option<Vec<TopicPartition>>> {
+        if let Some(include) = self.pattern.clone() {
+            let filter = TopicFilter::new(&TopicPattern { include, exclude: self.exclude.clone() })?;
+            let topics = reader.topics_matching(&filter)?;
+            if topics.is_empty() {
+                bail!("no topic matches the pattern, which has to match a whole name");
+            }
+            return Ok(Some(topics.into_values().flatten().collect()));
+        }
+        let names: Vec<&str> = match position {
+            _ if !self.topics.is_empty() => self.topics.iter().map(|name| name.trim()).collect(),
+            Some(Position::Offsets(table) | Position::Timestamps(table)) => table.topics().into_iter().collect(),
+            _ => return Ok(None),
+        };
+        reader.partitions(&names).map(Some)
+    }
+
+    fn group(
+        &self,
+        reader: &OffsetReader,
+        properties: &Properties,
+        position: Option<&Position>,
+    ) -> anyhow::Result<Group> {
+        let name = self.group.clone().ok_or_else(|| invalid!("name the consumer group with -g"))?;
+        let offsets = GroupOffsets::new(properties, &name)?;
+        if let Some(partitions) = self.partitions(reader, position)? {
+            return Ok(Group { committed: offsets.committed(&partitions)?, name, offsets, partitions });
+        }
+        let mut partitions: Vec<_> = reader.topics()?.into_values().flatten().collect();
+        let committed = offsets.committed(&partitions)?;
+        if committed.is_empty() {
+            bail!("group {name} has no commits; check its name, or name the topics with -t or --pattern");
+        }
+        let topics: BTreeSet<_> = committed.keys().map(|partition| &partition.topic).collect();
+        partitions.retain(|partition| topics.contains(&partition.topic));
+        Ok(Group { name, offsets, partitions, committed })
+    }
+}
+
+/// A group, and its commits on the chosen partitions.
+struct Group {
+    name: String,
+    offsets: GroupOffsets,
+    partitions: Vec<TopicPartition>,
+    committed: Offsets,
+}
+
+impl Group {
+    /// As a position, a partition with no commit is at its beginning.
+    fn committed(self) -> Report {
+        let position =
+            self.each(|partition| self.committed.get(partition).copied().unwrap_or(PartitionTable::EARLIEST));
+        Report::new(position).column("COMMITTED", self.committed)
+    }
+
+    fn lag(self, reader: &OffsetReader) -> anyhow::Result<Report> {
+        let (earliest, latest) = (reader.earliest(&self.partitions)?, reader.latest(&self.partitions)?);
+        let next =
+            |partition: &TopicPartition| self.committed.get(partition).map_or(0, |at| *at).max(earliest[partition]);
+        let lag = self.each(|partition| (latest[partition] - next(partition)).max(0));
+        Ok(Report::new(lag.clone()).column("COMMITTED", self.committed).column("END", latest).column("LAG", lag))
+    }
+
+    fn reset(self, reader: &OffsetReader, to: &Position, execute: bool) -> anyhow::Result<Report> {
+        let earliest = reader.earliest(&self.partitions)?;
+        let target = reader.start(to, &self.partitions, OnNoMatch::Latest)?;
+        let latest = reader.latest(&self.partitions)?;
+        for (partition, offset) in &target {
+            let (first, end) = (earliest[partition], latest[partition]);
+            if !(first..=end).contains(offset) {
+                return Err(invalid!("offset {offset} is outside {partition}, which runs from {first} to {end}"));
+            }
+        }
+        if !execute {
+            eprintln!("This is only the plan for group {}. Add --execute to commit it.", self.name);
+        } else if self.offsets.commit(&target)? == OutsideCommit::GroupHasMembers {
+            bail!(
+                "group {} is running, so nothing was changed; stop its members, and try again once they have left",
+                self.name
+            );
+        } else {
+            eprintln!("Committed the new offsets of group {}.", self.name);
+        }
+        Ok(Report::new(target.clone()).column("OLD", self.committed).column("NEW", target))
+    }
+
+    fn each(&self, number: impl Fn(&TopicPartition) -> i64) -> Offsets {
+        self.partitions.iter().map(|partition| (partition.clone(), number(partition))).collect()
+    }
+}

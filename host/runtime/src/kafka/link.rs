@@ -1,0 +1,179 @@
+//! A connection for questions and answers. It never joins a group or fetches a record.
+
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+
+use super::client::{Role, client_config, create};
+use super::watch::Watch;
+use crate::config::{Properties, illegal_topic};
+use crate::{Invalid, Offsets, TopicPartition, is_legal_topic};
+
+/// Once a broker is known to be unreachable, the time left for another to answer.
+const GRACE: Duration = Duration::from_secs(4);
+/// librdkafka counts milliseconds in 32 bits.
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+/// They concern only a member, and some would make this client one.
+const MEMBERSHIP: [&str; 7] = [
+    "group.id",
+    "group.instance.id",
+    "group.protocol",
+    "group.remote.assignor",
+    "heartbeat.interval.ms",
+    "max.poll.interval.ms",
+    "session.timeout.ms",
+];
+
+/// How hard a question is pressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Patience {
+    /// Attempts at each request, including the first.
+    pub attempts: u32,
+    /// The wait between attempts.
+    pub interval: Duration,
+    /// How long the first connection, and then each attempt, may take.
+    pub timeout: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self { attempts: 3, interval: Duration::from_secs(1), timeout: Duration::from_secs(10) }
+    }
+}
+
+pub(super) struct Link {
+    client: BaseConsumer<Watch>,
+    watch: Watch,
+    connected: OnceLock<()>,
+    pub(super) patience: Patience,
+}
+
+impl Link {
+    pub(super) fn new(properties: &Properties, group: Option<&str>) -> anyhow::Result<Self> {
+        properties.check().map_err(Invalid)?;
+        let mut config = client_config(properties, Role::Consumer);
+        for name in MEMBERSHIP {
+            config.remove(name);
+        }
+        if let Some(group) = group {
+            // A commit has no timeout of its own: it waits this long for the coordinator.
+            config.set("group.id", group).set("session.timeout.ms", "10000");
+        }
+        // A broker that is back should be found within one attempt.
+        if properties.get("reconnect.backoff.ms").or(properties.get("reconnect.backoff.max.ms")).is_none() {
+            config.set("reconnect.backoff.max.ms", "1000");
+        }
+        let watch = Watch::silent(properties);
+        Ok(Self {
+            client: create(&config, watch.clone())?,
+            watch,
+            connected: OnceLock::new(),
+            patience: Patience::default(),
+        })
+    }
+
+    /// Makes a request until it succeeds, fails for good or is out of attempts.
+    pub(super) fn ask<T>(
+        &self,
+        mut request: impl FnMut(&BaseConsumer<Watch>, Duration) -> KafkaResult<T>,
+    ) -> anyhow::Result<T> {
+        self.connect()?;
+        let mut attempts = 0;
+        loop {
+            let result = request(&self.client, self.patience.timeout.min(MAX_TIMEOUT));
+            self.listen(Duration::from_millis(1));
+            attempts += 1;
+            let error = match result {
+                Ok(answer) => {
+                    self.watch.clear();
+                    return Ok(answer);
+                }
+                Err(error) => error,
+            };
+            let refused = self.watch.trouble().is_some_and(|trouble| trouble.is_refusal());
+            if refused || is_forbidden(&error) || attempts >= self.patience.attempts {
+                return Err(self.explain(&error));
+            }
+            tracing::debug!("asking Kafka again, after: {error}");
+            thread::sleep(self.patience.interval);
+        }
+    }
+
+    /// Waits for the first answer, while listening for why there may never be one.
+    fn connect(&self) -> anyhow::Result<()> {
+        let start = Instant::now();
+        while self.connected.get().is_none() && self.client.client().fetch_cluster_id(Duration::ZERO).is_none() {
+            self.listen(Duration::from_millis(10));
+            match self.watch.trouble() {
+                Some(trouble) if trouble.is_refusal() || start.elapsed() > GRACE.min(self.patience.timeout) => {
+                    return Err(trouble.into());
+                }
+                _ if start.elapsed() > self.patience.timeout => {
+                    // Some servers that speak Kafka's protocol have no cluster id.
+                    self.client.fetch_metadata(None, Duration::from_secs(1)).map_err(|error| self.explain(&error))?;
+                    break;
+                }
+                _ => {}
+            }
+        }
+        self.connected.get_or_init(|| ());
+        Ok(())
+    }
+
+    /// Lets the watch hear what has happened.
+    fn listen(&self, wait: Duration) {
+        let deadline = Instant::now() + Duration::from_millis(100);
+        while self.client.poll(wait).is_some() && Instant::now() < deadline {}
+    }
+
+    fn explain(&self, error: &KafkaError) -> anyhow::Error {
+        match error.rdkafka_error_code() {
+            Some(code @ (Code::BrokerTransportFailure | Code::OperationTimedOut | Code::AllBrokersDown)) => {
+                self.watch.explain(code)
+            }
+            Some(code @ (Code::WaitingForCoordinator | Code::RequestTimedOut)) => self.watch.explain(code),
+            Some(code) if is_forbidden(error) => anyhow!("this user's ACLs do not allow it: {code}"),
+            Some(code) => anyhow!("{code}"),
+            None => anyhow!("{error}"),
+        }
+    }
+}
+
+fn is_forbidden(error: &KafkaError) -> bool {
+    matches!(
+        error.rdkafka_error_code(),
+        Some(Code::TopicAuthorizationFailed | Code::GroupAuthorizationFailed | Code::ClusterAuthorizationFailed)
+    )
+}
+
+/// Refuses names that would make rdkafka panic.
+pub(super) fn check_names<'a>(topics: impl IntoIterator<Item = &'a str>) -> Result<(), Invalid> {
+    topics.into_iter().find(|topic| !is_legal_topic(topic)).map_or(Ok(()), |topic| Err(Invalid(illegal_topic(topic))))
+}
+
+/// A list for a request. The names must have been checked.
+pub(super) fn to_list(offsets: &Offsets) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::with_capacity(offsets.len());
+    for (partition, offset) in offsets {
+        list.add_partition(&partition.topic, partition.partition).set_offset(rdkafka::Offset::from_raw(*offset))?;
+    }
+    Ok(list)
+}
+
+/// The partitions of an answer that have an offset, or the first error in it.
+pub(super) fn from_list(list: &TopicPartitionList) -> KafkaResult<Offsets> {
+    let mut offsets = Offsets::new();
+    for element in list.elements() {
+        element.error()?;
+        if let rdkafka::Offset::Offset(offset @ 0..) = element.offset() {
+            offsets.insert(TopicPartition::new(element.topic(), element.partition()), offset);
+        }
+    }
+    Ok(offsets)
+}

@@ -1,0 +1,104 @@
+//! Looking topics up. A failure is always an error, and never looks like a topic that is gone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::Context;
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::metadata::MetadataTopic;
+
+use super::OffsetReader;
+use super::link::check_names;
+use crate::config::{TopicFilter, is_internal_topic};
+use crate::{TopicPartition, is_legal_topic};
+
+/// With more names than this, one list of the whole cluster is cheaper than a request for each.
+const FEW: usize = 8;
+
+/// Topics by name, each with its partitions in order. A topic that is still being made may have none yet.
+pub type TopicList = BTreeMap<String, Vec<TopicPartition>>;
+
+/// The cluster answered, and has no such topic.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("topic {0} does not exist; check its name, or create it")]
+pub struct NoSuchTopic(pub String);
+
+impl OffsetReader {
+    /// Every topic that this user may see, but for Kafka's internal ones.
+    pub fn topics(&self) -> anyhow::Result<TopicList> {
+        let metadata =
+            self.link.ask(|client, timeout| client.fetch_metadata(None, timeout)).context("cannot list the topics")?;
+        let is_listed = |topic: &&MetadataTopic| {
+            is_legal_topic(topic.name()) && !is_internal_topic(topic.name()) && !is_missing(topic)
+        };
+        Ok(metadata.topics().iter().filter(is_listed).map(|topic| (topic.name().into(), partitions(topic))).collect())
+    }
+
+    /// The topics that `filter` matches.
+    pub fn topics_matching(&self, filter: &TopicFilter) -> anyhow::Result<TopicList> {
+        let mut topics = self.topics()?;
+        topics.retain(|name, _| filter.matches(name));
+        Ok(topics)
+    }
+
+    /// Those of `names` that exist.
+    pub fn topics_named(&self, names: &[impl AsRef<str>]) -> anyhow::Result<TopicList> {
+        let names: BTreeSet<&str> = names.iter().map(AsRef::as_ref).collect();
+        check_names(names.iter().copied())?;
+        let mut listed = if names.len() > FEW { self.topics()? } else { TopicList::new() };
+        let mut topics = TopicList::new();
+        for name in names {
+            // Only a request by name tells a missing topic from a forbidden one.
+            let partitions = match listed.remove(name).filter(|partitions| !partitions.is_empty()) {
+                None => self.topic(name)?,
+                found => found,
+            };
+            topics.extend(partitions.map(|partitions| (name.into(), partitions)));
+        }
+        Ok(topics)
+    }
+
+    /// All the partitions of `names`, in order. The error for a missing one is a [`NoSuchTopic`].
+    pub fn partitions(&self, names: &[impl AsRef<str>]) -> anyhow::Result<Vec<TopicPartition>> {
+        let topics = self.topics_named(names)?;
+        match names.iter().find(|name| !topics.contains_key(name.as_ref())) {
+            Some(name) => Err(NoSuchTopic(name.as_ref().into()).into()),
+            None => Ok(topics.into_values().flatten().collect()),
+        }
+    }
+
+    /// Those of `partitions` that exist.
+    pub fn existing(&self, partitions: &[TopicPartition]) -> anyhow::Result<Vec<TopicPartition>> {
+        let names: Vec<&str> = partitions.iter().map(|partition| &*partition.topic).collect();
+        let known: BTreeSet<_> = self.topics_named(&names)?.into_values().flatten().collect();
+        Ok(partitions.iter().filter(|partition| known.contains(partition)).cloned().collect())
+    }
+
+    fn topic(&self, name: &str) -> anyhow::Result<Option<Vec<TopicPartition>>> {
+        let found = self.link.ask(|client, timeout| {
+            let metadata = client.fetch_metadata(Some(name), timeout)?;
+            match metadata.topics().iter().find(|topic| topic.name() == name) {
+                Some(topic) if is_missing(topic) => Ok(None),
+                Some(topic) if !topic.partitions().is_empty() => Ok(Some(partitions(topic))),
+                other => {
+                    let code = other.and_then(MetadataTopic::error).map_or(Code::LeaderNotAvailable, Code::from);
+                    Err(KafkaError::MetadataFetch(code))
+                }
+            }
+        });
+        found.with_context(|| format!("cannot look up topic {name}"))
+    }
+}
+
+fn is_missing(topic: &MetadataTopic) -> bool {
+    matches!(topic.error().map(Code::from), Some(Code::UnknownTopicOrPartition | Code::UnknownTopic))
+}
+
+fn partitions(topic: &MetadataTopic) -> Vec<TopicPartition> {
+    let name: Arc<str> = topic.name().into();
+    let mut partitions: Vec<_> =
+        topic.partitions().iter().map(|partition| TopicPartition::new(name.clone(), partition.id())).collect();
+    partitions.sort();
+    partitions
+}
