@@ -25,6 +25,7 @@ mod record;
 mod spout;
 mod topic;
 mod wait;
+mod wire;
 
 use std::path::Path;
 
@@ -35,7 +36,7 @@ pub use kafka::{Kafka, PASSWORD, Security, USER, key_file, unique};
 pub use pipeline::Pipeline;
 pub use plugins::plugin;
 pub use producer::Producer;
-pub use proxy::Proxy;
+pub use proxy::{Api, Proxy};
 pub use record::{Record, numbers};
 pub use rustix::process::Signal;
 pub use spout::{Spout, Tuple};

@@ -12,6 +12,19 @@ use crate::Kafka;
 /// Stands between clients and servers, until it is dropped.
 pub struct Proxy(Arc<Shared>);
 
+/// Kinds of Kafka request, by API key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Api {
+    /// Writes records.
+    Produce = 0,
+    /// Commits offsets, outside a transaction.
+    OffsetCommit = 8,
+    /// Commits or aborts a transaction.
+    EndTxn = 26,
+    /// Puts offsets in a transaction.
+    TxnOffsetCommit = 28,
+}
+
 impl Proxy {
     /// A proxy for any TCP server.
     pub fn to(server: SocketAddr) -> Proxy {
@@ -44,14 +57,19 @@ impl Proxy {
         self.set(Mode::Stalling);
     }
 
+    /// Holds Kafka requests of this kind, and all behind them on the same connection, until [`Proxy::heal`].
+    pub fn stall_requests(&self, kind: Api) {
+        self.set(Mode::StallingRequests(kind));
+    }
+
     /// Passes everything on again.
     pub fn heal(&self) {
         self.set(Mode::Passing);
     }
 
-    /// Lets the next Kafka request with this API key through, and closes its connection in place of the answer.
-    pub fn lose_next_answer(&self, api_key: i16) {
-        self.0.state().doomed_api = Some(api_key);
+    /// Lets the next Kafka request of this kind through, and closes its connection in place of the answer.
+    pub fn lose_next_answer(&self, kind: Api) {
+        self.0.state().doomed.push(kind);
     }
 
     /// How many answers have been lost that way.
@@ -99,7 +117,7 @@ struct Shared {
 struct State {
     mode: Mode,
     open: Vec<TcpStream>,
-    doomed_api: Option<i16>,
+    doomed: Vec<Api>,
     lost_answers: usize,
 }
 
@@ -108,6 +126,7 @@ enum Mode {
     #[default]
     Passing,
     Stalling,
+    StallingRequests(Api),
     Refusing,
     Gone,
 }
@@ -137,7 +156,7 @@ impl Shared {
             match state.mode {
                 Mode::Gone => return,
                 Mode::Refusing => continue,
-                Mode::Passing | Mode::Stalling => {}
+                _ => {}
             }
             let Ok(server) = TcpStream::connect(back) else { continue };
             let _ = (client.set_nodelay(true), server.set_nodelay(true));
@@ -158,11 +177,13 @@ impl Shared {
     fn pump_requests(&self, connection: &Connection) -> io::Result<()> {
         loop {
             let request = self.receive(&connection.client)?;
-            if let Some([high, low, _, _, id @ ..]) = request.get(4..12)
-                && self.state().doomed_api.take_if(|api| api.to_be_bytes() == [*high, *low]).is_some()
-            {
-                *connection.doomed.lock().unwrap() = Some(id.to_vec());
+            let is = |kind: Api| request.get(4..6) == Some(&(kind as i16).to_be_bytes());
+            let held = |state: &mut State| matches!(state.mode, Mode::StallingRequests(kind) if is(kind));
+            let mut state = self.changed.wait_while(self.state(), held).unwrap();
+            if state.doomed.extract_if(.., |kind| is(*kind)).next().is_some() {
+                *connection.doomed.lock().unwrap() = request.get(8..12).map(Vec::from);
             }
+            drop(state);
             (&connection.server).write_all(&request)?;
         }
     }

@@ -78,10 +78,10 @@ impl Record {
     }
 }
 
-/// The values as numbers, sorted: what [`Topic::fill`](crate::Topic::fill) wrote, if nothing is lost or repeated.
-#[track_caller]
+/// The number that each value starts with, sorted: what [`Topic::fill`](crate::Topic::fill) wrote, if all went well.
 pub fn numbers(values: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<u64> {
-    let mut numbers: Vec<u64> = values.into_iter().map(|value| value.as_ref().parse().expect("a number")).collect();
+    let number = |value: &str| value.split(' ').next().and_then(|word| word.parse().ok()).expect("a number");
+    let mut numbers: Vec<u64> = values.into_iter().map(|value| number(value.as_ref())).collect();
     numbers.sort_unstable();
     numbers
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
@@ -56,6 +56,16 @@ impl Topic {
         self.wait_for_partitions(partitions);
     }
 
+    /// Replaces all its topic configs. Brokers apply them a moment later.
+    pub fn configure(&self, configs: &[(&str, &str)]) {
+        let mut change = AlterConfig::new(ResourceSpecifier::Topic(&self.name));
+        change.entries.extend(configs.iter().copied());
+        let options = AdminOptions::new().request_timeout(Some(REQUEST));
+        wait_until("the topic's configs to change", || {
+            matches!(block_on(self.kafka.admin().alter_configs([&change], &options)).as_deref(), Ok([Ok(_)]))
+        });
+    }
+
     /// Deletes it, and returns when it is gone.
     pub fn delete(&self) {
         self.administer(RDKafkaErrorCode::UnknownTopicOrPartition, async |options| {
@@ -90,6 +100,18 @@ impl Topic {
     /// Each partition's end offset, open transactions included.
     pub fn ends(&self) -> Vec<i64> {
         wait_for("the topic's end offsets", || self.offsets(Offset::End))
+    }
+
+    /// Each partition's end for a `read_committed` reader: the start of its first open transaction, if it has one.
+    pub fn stable_ends(&self) -> Vec<i64> {
+        let client = self.kafka.client_config().create().expect("a consumer");
+        wait_for("the topic's stable offsets", || self.ask(&client, self.count_partitions(&client)?, Offset::End))
+    }
+
+    /// Like [`Topic::ends`] for the present partitions, but cheap enough to call all the time.
+    pub fn watch_ends(&self) -> impl Fn() -> Vec<i64> {
+        let (client, partitions) = (self.kafka.observer(), self.partitions());
+        move || wait_for("the topic's end offsets", || self.ask(&client, partitions, Offset::End))
     }
 
     /// Writes records, such as `["a", "b"]` or `[Record::new("a").key("k").partition(1)]`.
@@ -164,7 +186,11 @@ impl Topic {
 
     fn offsets(&self, which: Offset) -> Option<Vec<i64>> {
         let client = self.kafka.observer();
-        let list = client.offsets_for_times(self.list(self.count_partitions(&client)?, which), REQUEST).ok()?;
+        self.ask(&client, self.count_partitions(&client)?, which)
+    }
+
+    fn ask(&self, client: &BaseConsumer, partitions: i32, which: Offset) -> Option<Vec<i64>> {
+        let list = client.offsets_for_times(self.list(partitions, which), REQUEST).ok()?;
         let elements = list.elements();
         elements.iter().map(|each| each.error().ok().and(each.offset().to_raw()).filter(|raw| *raw >= 0)).collect()
     }

@@ -1,0 +1,104 @@
+//! The fault run: three members on three brokers, harmed at random, and judged by what the brokers hold afterwards.
+//! Run it with `tests/run faults`.
+
+mod checker;
+mod faults;
+mod history;
+mod members;
+mod trial;
+mod workload;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use spouthost_tests::Cluster;
+
+use crate::checker::{Anomaly, Findings, Guarantee};
+use crate::trial::Plan;
+
+/// Harms Spout and its brokers while records flow, and checks each guarantee from outside.
+#[derive(Parser)]
+#[command(name = "tests/run faults", bin_name = "tests/run faults")]
+struct Options {
+    /// The guarantees to try, one after another. [default: all]
+    #[arg(long, value_delimiter = ',')]
+    guarantee: Vec<Guarantee>,
+    /// Records for each guarantee.
+    #[arg(long, default_value_t = 1_000_000)]
+    records: u64,
+    /// Faults for each guarantee.
+    #[arg(long, default_value_t = 100)]
+    faults: u32,
+    /// Milliseconds from one fault to the next.
+    #[arg(long, default_value_t = 2000)]
+    pace: u64,
+    /// Picks the faults and their lengths, but not how threads and processes interleave. [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Test the checker: run a build with a planted bug (or each in turn), and pass only if the bug is reported.
+    #[arg(long, num_args = 0.., value_delimiter = ',', value_name = "BUG")]
+    sabotage: Option<Vec<Sabotage>>,
+}
+
+/// The bugs that a build with the `sabotage` feature has, when `SPOUT_SABOTAGE` names one.
+#[derive(Clone, Copy, ValueEnum)]
+enum Sabotage {
+    /// Commits the highest ack, whatever is unsettled below it.
+    HighestAck,
+    /// Takes verdicts on tuples that were sent before a rewind or a revoke.
+    IgnoreEpoch,
+    /// Settles a record before its dead letter is confirmed.
+    EarlySettle,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    let pace = Duration::from_millis(options.pace);
+    let plan = |guarantee, sabotage| Plan {
+        guarantee,
+        records: options.records,
+        faults: options.faults,
+        pace,
+        seed,
+        sabotage,
+    };
+    println!("Seed {seed}. Starting three brokers.");
+    let mut cluster = Cluster::start(3);
+
+    let mut passed = true;
+    if let Some(bugs) = &options.sabotage {
+        for bug in or_all(bugs) {
+            let name = bug.to_possible_value().expect("no variant is skipped").get_name().to_owned();
+            let guarantee = options.guarantee.first().copied().unwrap_or(Guarantee::AtLeastOnce);
+            let findings = trial::run(&mut cluster, &plan(guarantee, Some(name.clone())));
+            report(&findings, guarantee);
+            let caught = findings.violations(guarantee).contains(&Anomaly::CommittedUnsettled);
+            println!("{name}: {}", if caught { "caught" } else { "NOT CAUGHT" });
+            passed &= caught;
+        }
+    } else {
+        for &guarantee in or_all(&options.guarantee) {
+            let findings = trial::run(&mut cluster, &plan(guarantee, None));
+            report(&findings, guarantee);
+            passed &= findings.violations(guarantee).is_empty();
+        }
+    }
+    println!("{} with --seed {seed}", if passed { "Passed" } else { "FAILED" });
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
+    if chosen.is_empty() { T::value_variants() } else { chosen }
+}
+
+fn report(findings: &Findings, guarantee: Guarantee) {
+    let [lost, duplicated, reordered] =
+        [Anomaly::Lost, Anomaly::Duplicated, Anomaly::Reordered].map(|anomaly| findings.count(anomaly));
+    println!("{guarantee}: {lost} lost, {duplicated} duplicated, {reordered} reordered");
+    for anomaly in findings.violations(guarantee) {
+        let (count, example) = &findings.0[&anomaly];
+        println!("  violation: {anomaly:?} ({count}), such as {example}");
+    }
+}

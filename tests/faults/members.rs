@@ -1,0 +1,112 @@
+//! The members of the group, each behind a proxy of its own.
+
+use std::fs;
+
+use spouthost_tests::{Pipeline, Proxy, Signal, Spout, root};
+
+use crate::checker::Guarantee;
+use crate::trial::Plan;
+use crate::workload::{self, Topics};
+
+/// How many members there are, when none has just come or gone.
+pub(crate) const SEATS: usize = 3;
+
+pub(crate) struct Members<'a> {
+    plan: &'a Plan,
+    group: &'a str,
+    /// One more than [`SEATS`], for a visitor.
+    seats: Vec<Seat>,
+    gone: Vec<Spout>,
+}
+
+struct Seat {
+    spout: Option<Spout>,
+    pipeline: Pipeline,
+    proxy: Proxy,
+}
+
+impl<'a> Members<'a> {
+    /// Returns when each member has had its first assignment.
+    pub(crate) fn start(plan: &'a Plan, topics: &Topics, group: &'a str) -> Self {
+        let seat = |_| {
+            let proxy = Proxy::to_kafka(topics.input.kafka());
+            let mut pipeline = workload::pipeline(topics)
+                .with(format!("guarantee = '{}'", plan.guarantee))
+                .property("bootstrap.servers", proxy.servers())
+                .property("group.id", group);
+            if plan.guarantee == Guarantee::ExactlyOnce {
+                pipeline = pipeline.property("transaction.timeout.ms", 5000);
+            }
+            Seat { spout: None, pipeline, proxy }
+        };
+        let mut members = Members { plan, group, seats: (0..=SEATS).map(seat).collect(), gone: Vec::new() };
+        (0..SEATS).for_each(|seat| members.join(seat));
+        members.seated().for_each(|spout| drop(spout.wait_for_log("assigned")));
+        members
+    }
+
+    pub(crate) fn join(&mut self, seat: usize) {
+        let seat = &mut self.seats[seat];
+        let mut command = seat.pipeline.command();
+        command.envs(self.plan.sabotage.iter().map(|bug| ("SPOUT_SABOTAGE", bug)));
+        self.gone.extend(seat.spout.replace(Spout::spawn(&mut command)));
+    }
+
+    /// Empties the seat, without waiting for the signal to end its member.
+    pub(crate) fn dismiss(&mut self, seat: usize, signal: Signal) {
+        self.signal(seat, signal);
+        self.gone.extend(self.seats[seat].spout.take());
+    }
+
+    pub(crate) fn signal(&self, seat: usize, signal: Signal) {
+        if let Some(spout) = &self.seats[seat].spout {
+            spout.signal(signal);
+        }
+    }
+
+    pub(crate) fn proxy(&self, seat: usize) -> &Proxy {
+        &self.seats[seat].proxy
+    }
+
+    /// Starts again each member that gave up on reaching a broker at its start. No other exit is in order.
+    pub(crate) fn tend(&mut self) {
+        for seat in 0..self.seats.len() {
+            if let Some(spout) = self.seats[seat].spout.as_ref().filter(|spout| !spout.is_running()) {
+                let status = spout.wait();
+                let at_start = status.code() == Some(1) && spout.log_lines("assigned").is_empty();
+                assert!(at_start || self.plan.sabotage.is_some(), "member {} ended by itself: {status}", spout.pid());
+                self.join(seat);
+            }
+        }
+    }
+
+    /// Stops all members cleanly, and requires that none ever panicked.
+    pub(crate) fn stop(&mut self) {
+        (0..self.seats.len()).for_each(|seat| self.dismiss(seat, Signal::TERM));
+        for spout in &self.gone {
+            spout.wait();
+            assert!(self.plan.sabotage.is_some() || spout.log_lines("panicked").is_empty(), "a member panicked");
+        }
+    }
+
+    pub(crate) fn keep_logs(&self) {
+        let folder = root().join("target").join(self.group);
+        fs::create_dir_all(&folder).expect("a folder for logs");
+        for spout in self.gone.iter().chain(self.seated()) {
+            fs::write(folder.join(format!("{}.log", spout.pid())), spout.log()).expect("a log file");
+        }
+        println!("  The members' logs are in {}", folder.display());
+    }
+
+    fn seated(&self) -> impl Iterator<Item = &Spout> {
+        self.seats.iter().filter_map(|seat| seat.spout.as_ref())
+    }
+}
+
+impl Drop for Members<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.keep_logs();
+        }
+    }
+}

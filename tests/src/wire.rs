@@ -1,0 +1,54 @@
+//! The Kafka protocol by hand, for the one thing that rdkafka can neither write nor read: a header name that is not
+//! UTF-8. Both requests go to partition 0 of a topic on a single broker.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crate::{PATIENCE, Topic};
+
+impl Topic {
+    /// Writes one record whose only header has this name, of fewer than 50 bytes, and a null value.
+    pub fn produce_header_name(&self, name: &[u8]) {
+        // Lengths and counts in a record are zigzag varints, so 1 is -1 and N is 2N.
+        let record = [&[0, 0, 0, 1, 1, 2, 2 * name.len() as u8], name, &[1]].concat();
+        let (attributes_and_times, no_producer, one) = ([0; 22], [0xff; 14], 1_i32.to_be_bytes());
+        let checked = [&attributes_and_times[..], &no_producer, &one, &[2 * record.len() as u8], &record].concat();
+        let batch = [&[0; 8], &sized(&[&[0, 0, 0, 0, 2], &crc32c(&checked).to_be_bytes()[..], &checked].concat())[..]];
+
+        let no_transaction_all_acks_and_timeout = [0xff, 0xff, 0xff, 0xff, 0, 0, 0xff, 0xff];
+        let before = self.ends()[0];
+        self.request([0, 0, 0, 3], &no_transaction_all_acks_and_timeout, &sized(&batch.concat()));
+        assert_eq!(self.ends()[0], before + 1, "the broker refused the record");
+    }
+
+    /// Whether these bytes are in the first 16 MiB of the log, which must not be compressed.
+    pub fn holds_bytes(&self, bytes: &[u8]) -> bool {
+        let (consumer, no_wait, most) = ([0xff; 4], [0; 8], [1, 0, 0, 0]);
+        let head = [&consumer[..], &no_wait, &most, &[0]].concat();
+        let answer = self.request([0, 1, 0, 4], &head, &[&[0; 8][..], &most].concat());
+        answer.windows(bytes.len()).any(|window| window == bytes)
+    }
+
+    fn request(&self, api_key_and_version: [u8; 4], head: &[u8], for_partition: &[u8]) -> Vec<u8> {
+        let (correlation_and_client_ids, one, name) = ([0; 6], 1_i32.to_be_bytes(), self.name().as_bytes());
+        let topic = [&one[..], &(name.len() as u16).to_be_bytes(), name, &one, &[0; 4], for_partition].concat();
+        let request = sized(&[&api_key_and_version[..], &correlation_and_client_ids, head, &topic].concat());
+
+        let mut broker = TcpStream::connect(self.kafka().servers()).expect("a connection");
+        broker.set_read_timeout(Some(PATIENCE)).and_then(|()| broker.write_all(&request)).expect("a sent request");
+        let mut size = [0; 4];
+        broker.read_exact(&mut size).expect("an answer");
+        let mut answer = vec![0; u32::from_be_bytes(size) as usize];
+        broker.read_exact(&mut answer).expect("an answer");
+        answer
+    }
+}
+
+fn sized(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
+}
+
+fn crc32c(bytes: &[u8]) -> u32 {
+    let shift = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * 0x82f6_3b78);
+    !bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), shift))
+}
