@@ -58,3 +58,11 @@ fn every_secured_listener_answers() {
         assert!(client.fetch_metadata(Some("none"), PATIENCE).is_ok(), "{security:?} with {mechanism}");
     }
 }
+
+#[test]
+fn raw_header_names_reach_the_log() {
+    let topic = Kafka::shared().topic(1);
+    assert!(!topic.holds_bytes(b"a\xffb"));
+    topic.produce_header_name(b"a\xffb");
+    assert!(topic.holds_bytes(b"a\xffb"));
+}

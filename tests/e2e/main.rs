@@ -1,3 +1,17 @@
 //! End-to-end tests: the release binary against real Apache Kafka, one module a topic. Run them with `tests/run e2e`.
 
+mod at_most_once;
+mod checks;
+mod consumer;
+mod data_loss;
+mod delivery;
+mod discovery;
+mod exactly_once;
+mod giving_up;
+mod groups;
 mod harness;
+mod main_job;
+mod outages;
+mod positions;
+mod retries;
+mod shutdown;

@@ -1,0 +1,131 @@
+//! The log no longer holds the next offset.
+
+use spouthost_tests::{Kafka, Pipeline, Record, Signal, Spout, Topic, numbers};
+
+use crate::checks::*;
+
+/// Ten records, of which the group has read three and retention has taken seven.
+fn overtaken() -> (Topic, Pipeline) {
+    let topic = Kafka::shared().topic(1);
+    topic.fill(10);
+    let pipeline = Pipeline::reading(&topic).bounded();
+    pipeline.group().commit(&topic, &[3]);
+    topic.delete_records_before(0, 7);
+    (topic, pipeline)
+}
+
+/// Requires a report of data loss on partition 0 that has each of these numbers in it.
+#[track_caller]
+fn assert_reported(spout: &Spout, topic: &Topic, offsets: &[&str]) {
+    let line = spout.wait_for_log("data loss");
+    let (_, rest) = line.split_once(&format!("topic {topic} partition 0")).expect("the partition's name");
+    let words: Vec<&str> = rest.split(|c: char| !c.is_ascii_digit()).collect();
+    assert!(offsets.iter().all(|offset| words.contains(offset)), "{line}");
+}
+
+/// Swaps a running pipeline's topic for one of the same name that is already longer, so that no offset is out of range.
+fn recreate_under(spout: &Spout, pipeline: &Pipeline, topic: &Topic) {
+    topic.fill(5);
+    pipeline.group().wait_for_commits(topic, &[5]);
+    spout.signal(Signal::STOP);
+    topic.delete();
+    topic.create(1);
+    topic.fill_with(5..15);
+    spout.signal(Signal::CONT);
+}
+
+#[test]
+fn retention_past_the_commit_stops_the_run_and_names_the_range() {
+    let (topic, pipeline) = overtaken();
+    let spout = pipeline.run();
+    assert_reported(spout.exits_with(1), &topic, &["3", "7"]);
+    assert_eq!((spout.stdout().as_str(), pipeline.group().committed(&topic)), ("", vec![3]));
+}
+
+#[test]
+fn auto_offset_reset_never_turns_loss_into_a_skip() {
+    for reset in ["earliest", "latest"] {
+        let (topic, pipeline) = overtaken();
+        let pipeline = pipeline.property("auto.offset.reset", reset);
+        pipeline.run().exits_with(1).logged("data loss");
+        assert_eq!(pipeline.group().committed(&topic), [3]);
+    }
+}
+
+#[test]
+fn warn_reports_the_range_and_goes_on_from_the_earliest() {
+    let (topic, pipeline) = overtaken();
+    let pipeline = pipeline.with("source.on_data_loss = 'warn'");
+    let spout = pipeline.run();
+    assert_reported(spout.succeeds(), &topic, &["3", "7"]);
+    assert_eq!(spout.values(), ["7", "8", "9"]);
+    assert_eq!(pipeline.group().committed(&topic), [10]);
+}
+
+#[test]
+fn retention_that_overtakes_a_running_pipeline_stops_it() {
+    let topic = Kafka::shared().topic(1);
+    topic.fill(3);
+    let pipeline = Pipeline::reading(&topic).property("fetch.wait.max.ms", 10);
+    let spout = pipeline.start();
+    pipeline.group().wait_for_commits(&topic, &[3]);
+
+    spout.signal(Signal::STOP);
+    // A fetch that was already waiting may take this one.
+    topic.fill_with([3]);
+    topic.fill_with(4..10);
+    topic.delete_records_before(0, 7);
+    assert_reported(spout.signal(Signal::CONT).exits_with(1), &topic, &["7"]);
+    assert!(numbers(spout.values()).iter().all(|n| *n < 7));
+}
+
+#[test]
+fn a_commit_past_the_end_of_a_truncated_log_is_loss() {
+    let topic = Kafka::shared().topic(1);
+    topic.fill(4);
+    let pipeline = Pipeline::reading(&topic);
+    pipeline.group().commit(&topic, &[9]);
+    assert_reported(pipeline.run().exits_with(1), &topic, &["4", "9"]);
+
+    let pipeline = pipeline.with("source.on_data_loss = 'warn'");
+    let spout = pipeline.start();
+    pipeline.group().wait_for_commits(&topic, &[4]);
+    assert_each_once(&spout.stop().values(), 4);
+}
+
+#[test]
+fn a_recreated_topic_stops_the_run() {
+    let topic = Kafka::shared().topic(1);
+    let pipeline = Pipeline::reading(&topic).with("source.refresh = '200ms'");
+    let spout = pipeline.start();
+    recreate_under(&spout, &pipeline, &topic);
+    assert!(spout.exits_with(1).wait_for_log("data loss").contains(topic.name()));
+
+    // An offset of the old topic, committed for the new one, would make the next run skip records.
+    let next = pipeline.bounded().run();
+    assert_none_lost(&printed([&spout, next.succeeds()]), 15);
+}
+
+#[test]
+fn under_warn_a_recreated_topic_is_read_from_its_beginning() {
+    let topic = Kafka::shared().topic(1);
+    let pipeline = Pipeline::reading(&topic).with("source = { refresh = '200ms', on_data_loss = 'warn' }");
+    let spout = pipeline.start();
+    recreate_under(&spout, &pipeline, &topic);
+
+    spout.wait_until("the new topic's first record", || spout.values().contains(&"5".into()));
+    pipeline.group().wait_for_commits(&topic, &[10]);
+    assert_none_lost(&spout.stop().logged("data loss").values(), 15);
+}
+
+#[test]
+fn a_gap_from_compaction_is_not_loss() {
+    let topic = Kafka::shared().topic_with(1, COMPACTED);
+    topic.produce([Record::new("read").key("a"), Record::new("old").key("b"), Record::new("kept").key("c")]);
+    let pipeline = Pipeline::reading(&topic).bounded();
+    pipeline.group().commit(&topic, &[1]);
+    compact_away(&topic, "b", 1);
+
+    assert_eq!(pipeline.run().succeeds().never_logged("data loss").values()[..2], ["kept", "new"]);
+    assert_eq!(pipeline.group().committed(&topic), topic.ends());
+}
