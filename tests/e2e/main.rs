@@ -14,4 +14,5 @@ mod main_job;
 mod outages;
 mod positions;
 mod retries;
+mod sandbox;
 mod shutdown;

@@ -14,6 +14,13 @@ pub(crate) struct Answer {
     pub(crate) error: Option<TransformError>,
 }
 
+impl Answer {
+    /// How many records the transformer saw.
+    pub(crate) fn seen(&self) -> usize {
+        self.done + usize::from(self.error.is_some())
+    }
+}
+
 /// Gathers the tuples of consecutive records.
 pub(crate) struct Builder {
     tuples: Tuples,
@@ -56,14 +63,35 @@ impl Builder {
         if result.is_ok() {
             buffer.push(item::DONE);
             let total = limit.saturating_add(self.bytes());
-            let ending = self.tuples.index_record(source, position, total).map_err(|error| match error {
+            self.tuples.index_record(source, position, total).map_err(|error| match error {
                 Malformed::TooLarge(_) => Malformed::TooLarge(limit),
                 other => other,
             })?;
-            debug_assert_eq!(ending.position, self.tuples.buffer.len());
             self.done += 1;
         }
         Ok(result)
+    }
+
+    /// Takes a plugin's packed answer to `sent` records, whose tuples may take `limit` bytes together.
+    pub(crate) fn unpack(mut self, answer: Vec<u8>, sent: usize, limit: usize) -> Result<Answer, Malformed> {
+        let (length, mut position) = (answer.len(), 0);
+        self.tuples.buffer = answer;
+        loop {
+            let ending = self.tuples.index_record(self.start + self.done, position, limit)?;
+            if ending.error.is_some() && ending.position == length {
+                // What the refused record wrote is not counted in `bytes`, so it must not be kept.
+                self.tuples.buffer.truncate(position);
+                self.tuples.buffer.shrink_to_fit();
+                return Ok(self.finish(ending.error));
+            }
+            (position, self.done) = (ending.position, self.done + 1);
+            if position == length {
+                return Ok(self.finish(None));
+            }
+            if ending.error.is_some() || self.done == sent {
+                return Err(Malformed::Damaged("it goes on after its last record"));
+            }
+        }
     }
 
     /// Ends the batch, with the error of the next record if it had one.

@@ -2,7 +2,7 @@
 
 use super::layout::{item, put_blob, put_headers};
 use super::validate::Malformed;
-use super::{Header, Record, Stream, Value};
+use super::{Header, Record, Stream, Tuple, Value};
 
 /// Takes the tuples made from one record.
 ///
@@ -35,6 +35,21 @@ impl Emitter<'_> {
         }
         self.buffer[start - 2..start].copy_from_slice(&count.to_le_bytes());
         Emitted(self.buffer)
+    }
+
+    /// Emits a copy of another transformer's tuple.
+    pub(crate) fn forward(&mut self, tuple: &Tuple<'_>) {
+        let mut emitted = self.emit(tuple.stream().name(), tuple.values());
+        emitted.headers(tuple.headers());
+        if let Some(route) = tuple.route() {
+            emitted.route(route);
+        }
+        if let Some(partition) = tuple.partition() {
+            emitted.partition(partition);
+        }
+        if let Some(timestamp) = tuple.timestamp() {
+            emitted.timestamp(timestamp);
+        }
     }
 }
 

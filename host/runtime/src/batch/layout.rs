@@ -1,5 +1,8 @@
 //! The constants and primitives of the packed layout. Every number is little-endian.
 
+/// What a plugin that speaks this layout returns from `layout-version`.
+pub(crate) const LAYOUT_VERSION: u32 = 1;
+
 /// Stands for the length of a key or value that is missing.
 pub(super) const ABSENT: u32 = u32::MAX;
 

@@ -16,7 +16,9 @@ mod value;
 
 pub(crate) use builder::{Answer, Builder};
 pub use emitter::{Emitted, Emitter};
+pub(crate) use layout::LAYOUT_VERSION;
 pub use records::{Header, HeaderIter, Headers, Record, Records};
 pub use stream::Stream;
 pub use tuples::{Tuple, Tuples, Values};
+pub(crate) use validate::Malformed;
 pub use value::Value;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::layout::{NO_TIMESTAMP, Reader, put_headers, put_optional_blob};
+use super::layout::{NO_TIMESTAMP, Reader, put_blob, put_headers, put_optional_blob};
 use crate::TopicPartition;
 
 /// Consecutive records of one partition, in one buffer.
@@ -121,6 +121,21 @@ impl Records {
     /// Every record, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
         (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// How many records, from the one at `start`, take no more than `bytes` together.
+    pub(crate) fn fitting(&self, start: usize, bytes: usize) -> usize {
+        self.bounds[start + 1..].partition_point(|end| end - self.bounds[start] <= bytes)
+    }
+
+    /// Fills `input` with the argument of `transform-batch`. The plugin should stop once its answer passes `enough`.
+    pub(crate) fn pack(&self, range: Range<usize>, attempt: u32, enough: usize, input: &mut Vec<u8>) {
+        input.clear();
+        input.extend_from_slice(&self.partition.partition.to_le_bytes());
+        input.extend_from_slice(&attempt.to_le_bytes());
+        input.extend_from_slice(&u32::try_from(enough).unwrap_or(u32::MAX).to_le_bytes());
+        put_blob(input, self.partition.topic.as_bytes());
+        input.extend_from_slice(self.packed(range));
     }
 
     fn packed(&self, range: Range<usize>) -> &[u8] {

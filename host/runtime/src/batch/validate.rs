@@ -29,6 +29,8 @@ pub(crate) enum Malformed {
     NotUtf8(String),
     #[error("field `{0}` is not one JSON document")]
     NotJson(String),
+    #[error("the attribute `{name}` must be {expected}")]
+    Attribute { name: String, expected: &'static str },
     #[error("the output is over the limit of {} (`limits.output`)", bytesize::ByteSize(*.0 as u64))]
     TooLarge(usize),
 }

@@ -40,6 +40,11 @@ impl PluginSpec {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Self { name, path, settings: Vec::new(), files: Vec::new(), limits: Limits::default() }
     }
+
+    /// How errors name the plugin.
+    pub(super) fn describe(&self) -> String {
+        format!("plugin {:?}", self.path)
+    }
 }
 
 impl Default for Limits {

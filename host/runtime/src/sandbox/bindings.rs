@@ -1,0 +1,18 @@
+//! The code generated from `wit/plugin.wit`, for one world that has every interface, so that they share their types.
+
+pub(super) use exports::spout::plugin::{packed_transformer, pattern_provider, record_transformer};
+pub(super) use spout::plugin::types;
+
+wasmtime::component::bindgen!({
+    path: "wit",
+    inline: "
+        package spout:host;
+
+        world any-plugin {
+            include spout:plugin/fast-transformer@1.0.0;
+            include spout:plugin/topic-provider@1.0.0;
+        }
+    ",
+    world: "spout:host/any-plugin",
+    ownership: Borrowing { duplicate_if_necessary: true },
+});

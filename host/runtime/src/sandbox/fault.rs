@@ -1,0 +1,67 @@
+//! The ways in which a call into a plugin can end badly. Each one costs the instance.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use wasmtime::Trap;
+use wasmtime_wasi::I32Exit;
+
+use crate::batch::Malformed;
+use crate::transform::printable;
+
+/// Each message reads on from "the plugin".
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("ran for longer than its limit of {limit:?} (`limits.{key}`)")]
+    Time { limit: Duration, key: &'static str },
+    #[error("needed more memory than its limit of {} (`limits.memory`)", ByteSize(*.0 as u64))]
+    Memory(usize),
+    #[error("tried to sleep, and a plugin has no way to wait")]
+    Slept,
+    #[error("called `{0}`, which a plugin cannot use")]
+    Unavailable(String),
+    #[error("gave a result that cannot be used: {0}")]
+    Malformed(#[from] Malformed),
+    #[error("{0}")]
+    Crashed(String),
+}
+
+impl Fault {
+    /// Explains `error`, given the limit on the call's result and the last lines that the plugin printed to stderr.
+    pub(super) fn explain(error: wasmtime::Error, output: usize, last_words: &[String]) -> Self {
+        let error = match error.downcast() {
+            Ok(fault) => return fault,
+            Err(error) => error,
+        };
+        let cause = error.root_cause().to_string();
+        // wasmtime keeps this error's type to itself.
+        if cause.contains("fuel allocated for hostcalls") {
+            return Malformed::TooLarge(output).into();
+        }
+        let what = match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(Trap::StackOverflow), _) => "overflowed its stack".to_owned(),
+            (_, Some(I32Exit(_))) => "exited".to_owned(),
+            _ => format!("crashed ({cause})"),
+        };
+        Self::Crashed(printable(&with_last_words(what, last_words)))
+    }
+}
+
+/// A panic's own words say more than the `unreachable` that follows them.
+fn with_last_words(what: String, lines: &[String]) -> String {
+    let lines =
+        lines.iter().map(|line| line.trim()).filter(|line| !line.is_empty() && !line.contains("RUST_BACKTRACE"));
+    let words = lines.collect::<Vec<_>>().join(" ");
+    match (words.rfind("Traceback (most recent"), words.rfind("panicked at ")) {
+        // Python's runtime panics after it has printed the exception.
+        (Some(start), Some(panic)) if start < panic => {
+            format!(
+                "raised an exception: {}",
+                &words[start..words[..panic].rfind(" thread '").unwrap_or(panic).max(start)]
+            )
+        }
+        (_, Some(panic)) => words[panic..].to_owned(),
+        _ if words.is_empty() => what,
+        _ => format!("{what} after printing: {words}"),
+    }
+}

@@ -1,0 +1,109 @@
+//! One configured instance of a transformer plugin.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::bindings::{packed_transformer, record_transformer};
+use super::cell::Cell;
+use super::fault::Fault;
+use super::pace::output_budget;
+use super::recipe::Recipe;
+use super::typed;
+use crate::batch::{Answer, Builder, LAYOUT_VERSION, Records, Stream};
+use crate::transform::{BATCH_BYTES, BATCH_TIME, printable};
+use crate::{TopicPartition, invalid};
+
+pub(super) struct Instance {
+    cell: Cell,
+    typed: record_transformer::Guest,
+    packed: Option<packed_transformer::Guest>,
+    pub(super) streams: Arc<[Stream]>,
+    /// The last offset of each partition that it has been given.
+    seen: HashMap<TopicPartition, i64>,
+    /// What ended the last batch early, and the instance with it.
+    pub(super) fault: Option<Fault>,
+    /// Kept between calls for its capacity.
+    input: Vec<u8>,
+}
+
+impl Instance {
+    pub(super) fn new(recipe: &Recipe) -> anyhow::Result<Self> {
+        let (mut cell, linked) = (recipe.cell(), &recipe.plugin.linked);
+        let failed = |fault| invalid!("as it was configured, it {fault}");
+        let instance = cell.start(|store| linked.instantiate(store)).map_err(failed)?;
+        let typed = cell.bind(|store| record_transformer::GuestIndices::new(linked)?.load(store, &instance))?;
+        let packed = packed_transformer::GuestIndices::new(linked).ok();
+        let packed = packed.map(|indices| cell.bind(|store| indices.load(store, &instance))).transpose()?;
+
+        let declared = cell.start(|store| typed.call_configure(store, &recipe.settings())).map_err(failed)?;
+        let declared = declared.map_err(|message| invalid!("{}", printable(&message)))?;
+        let streams = declared.into_iter().map(|stream| Stream::new(stream.name, stream.fields));
+        let streams = Stream::declare(streams.collect::<anyhow::Result<Vec<_>>>()?)?;
+
+        let layout = packed.as_ref().map(|packed| cell.start(|store| packed.call_layout_version(store)));
+        let is_known = layout.transpose().map_err(failed)? == Some(LAYOUT_VERSION);
+        let packed = packed.filter(|_| is_known);
+        Ok(Self { cell, typed, packed, streams, seen: HashMap::new(), fault: None, input: Vec::new() })
+    }
+
+    pub(super) fn is_packed(&self) -> bool {
+        self.packed.is_some()
+    }
+
+    /// Whether it has seen no record.
+    pub(super) fn is_fresh(&self) -> bool {
+        self.seen.is_empty()
+    }
+
+    /// Whether it has seen neither the record at `index` nor a later one.
+    pub(super) fn can_take(&self, records: &Records, index: usize) -> bool {
+        self.seen.get(records.partition()).is_none_or(|&last| last < records.offsets()[index])
+    }
+
+    /// Transforms a prefix of `range`. After a fault the instance is spent.
+    pub(super) fn transform(
+        &mut self,
+        records: &Arc<Records>,
+        range: Range<usize>,
+        attempt: u32,
+    ) -> Result<Answer, Fault> {
+        let answer = match &self.packed {
+            Some(packed) => {
+                let limit = self.cell.limits().output;
+                records.pack(range.clone(), attempt, output_budget(self.cell.limits()), &mut self.input);
+                let answer = self.cell.call(|store| packed.call_transform_batch(store, &self.input))?;
+                Builder::new(records, range.start, Arc::clone(&self.streams)).unpack(answer, range.len(), limit)?
+            }
+            None => self.transform_each(records, range.clone(), attempt)?,
+        };
+        self.seen.insert(records.partition().clone(), records.offsets()[range.start + answer.seen() - 1]);
+        Ok(answer)
+    }
+
+    /// A fault after the first record only ends the batch, since the work before it is good.
+    fn transform_each(
+        &mut self,
+        records: &Arc<Records>,
+        range: Range<usize>,
+        mut attempt: u32,
+    ) -> Result<Answer, Fault> {
+        let (started, limit) = (Instant::now(), self.cell.limits().output);
+        let mut builder = Builder::new(records, range.start, Arc::clone(&self.streams));
+        for index in range {
+            let outcome = typed::call(&mut self.cell, &self.typed, records.get(index), attempt)
+                .and_then(|result| Ok(builder.add(limit, |_, out| result.map(|tuples| typed::emit(&tuples, out)))?));
+            match outcome {
+                Ok(Ok(())) => attempt = 1,
+                Ok(Err(error)) => return Ok(builder.finish(Some(error))),
+                Err(fault) if builder.done() == 0 => return Err(fault),
+                Err(fault) => self.fault = Some(fault),
+            }
+            if self.fault.is_some() || builder.bytes() >= BATCH_BYTES || started.elapsed() >= BATCH_TIME {
+                break;
+            }
+        }
+        Ok(builder.finish(None))
+    }
+}

@@ -1,0 +1,64 @@
+//! Everything that an instance is made from.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::bindings::types::FieldValueParam;
+use super::cell::Cell;
+use super::console::Log;
+use super::plugin::read_file;
+use super::{Limits, Plugin, PluginSpec};
+use crate::invalid;
+use crate::transform::Setting;
+
+/// A plugin with its settings and limits. Files are read once, so that every instance is configured alike.
+pub(super) struct Recipe {
+    pub(super) plugin: Plugin,
+    settings: Vec<(String, Setting)>,
+    pub(super) limits: Limits,
+    pub(super) log: Arc<Log>,
+}
+
+impl Recipe {
+    pub(super) fn new(plugin: &Plugin, spec: &PluginSpec) -> anyhow::Result<Self> {
+        let mut settings = spec.settings.clone();
+        for (name, path) in &spec.files {
+            let bytes = read_file(path, spec.limits.memory).with_context(|| format!("file {name:?}"))?;
+            settings.push((name.clone(), Setting::Bytes(bytes)));
+        }
+        let mut names = HashSet::new();
+        for (name, _) in &settings {
+            if name.starts_with("spout.") {
+                return Err(invalid!(
+                    "the setting {name:?} needs another name: those that start with `spout.` are the host's"
+                ));
+            }
+            if !names.insert(name) {
+                return Err(invalid!("{name:?} is given twice among its settings and files"));
+            }
+        }
+        Ok(Self { plugin: plugin.clone(), settings, limits: spec.limits, log: Arc::new(Log::new(&spec.name)) })
+    }
+
+    pub(super) fn settings(&self) -> Vec<(&str, FieldValueParam<'_>)> {
+        let settings = self.settings.iter().map(|(name, setting)| {
+            let value = match setting {
+                Setting::Null => FieldValueParam::Null,
+                Setting::Boolean(boolean) => FieldValueParam::Boolean(*boolean),
+                Setting::Integer(integer) => FieldValueParam::Integer(*integer),
+                Setting::Float(float) => FieldValueParam::Float(*float),
+                Setting::Text(text) => FieldValueParam::Text(text),
+                Setting::Bytes(bytes) => FieldValueParam::Bytes(bytes),
+                Setting::Json(json) => FieldValueParam::Json(json),
+            };
+            (name.as_str(), value)
+        });
+        settings.collect()
+    }
+
+    pub(super) fn cell(&self) -> Cell {
+        Cell::new(self.plugin.engine, self.limits, &self.log)
+    }
+}
