@@ -22,18 +22,10 @@ const MAX_BYTES: u64 = 1 << 30;
 
 /// The component in `wasm`, whose SHA-256 is `sha256`, from the cache if it is there.
 pub(super) fn compile(engine: &Engine, wasm: &[u8], sha256: &str) -> wasmtime::Result<Component> {
-    let Some(cache) = Cache::find() else { return Component::from_binary(engine, wasm) };
-    let mut compiler = DefaultHasher::new();
-    engine.precompile_compatibility_hash().hash(&mut compiler);
-    let name = format!("{sha256}-{:016x}.{EXTENSION}", compiler.finish());
-    if let Some(component) = cache.read(&name).and_then(|code| load(engine, &code)) {
-        return Ok(component);
+    match Cache::find() {
+        Some(cache) => cache.compile(engine, wasm, sha256),
+        None => Component::from_binary(engine, wasm),
     }
-    let component = Component::from_binary(engine, wasm)?;
-    if let Err(error) = cache.write(&name, &component.serialize()?).and_then(|()| cache.prune(MAX_BYTES)) {
-        tracing::warn!("cannot keep compiled plugins in {:?}: {error}", cache.0);
-    }
-    Ok(component)
 }
 
 #[expect(unsafe_code, reason = "wasmtime cannot check native code")]
@@ -61,6 +53,20 @@ impl Cache {
             return Err(io::Error::other("the folder must be this user's, and writable by nobody else"));
         }
         Ok(Self(folder.to_owned()))
+    }
+
+    fn compile(&self, engine: &Engine, wasm: &[u8], sha256: &str) -> wasmtime::Result<Component> {
+        let mut compiler = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut compiler);
+        let name = format!("{sha256}-{:016x}.{EXTENSION}", compiler.finish());
+        if let Some(component) = self.read(&name).and_then(|code| load(engine, &code)) {
+            return Ok(component);
+        }
+        let component = Component::from_binary(engine, wasm)?;
+        if let Err(error) = self.write(&name, &component.serialize()?).and_then(|()| self.prune(MAX_BYTES)) {
+            tracing::warn!("cannot keep compiled plugins in {:?}: {error}", self.0);
+        }
+        Ok(component)
     }
 
     fn read(&self, name: &str) -> Option<Vec<u8>> {
@@ -127,6 +133,21 @@ mod tests {
             File::open(cache.0.join(name)).unwrap().set_modified(used).unwrap();
         }
         (parent, cache)
+    }
+
+    #[test]
+    fn a_plugin_is_compiled_only_when_its_entry_is_missing_or_damaged() {
+        let ((_parent, cache), engine) = (cache_with(&[]), Engine::default());
+        let is_cached = || cache.compile(&engine, b"would not compile", "hash").is_ok();
+        let compile = || cache.compile(&engine, b"\0asm\x0d\0\x01\0", "hash").unwrap();
+        for _ in 0..2 {
+            assert!(!is_cached());
+            compile();
+            assert!(is_cached());
+            fs::write(fs::read_dir(&cache.0).unwrap().next().unwrap().unwrap().path(), "damaged").unwrap();
+        }
+        fs::remove_dir_all(&cache.0).unwrap();
+        compile();
     }
 
     #[test]
