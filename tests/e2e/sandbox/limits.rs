@@ -90,6 +90,16 @@ fn a_leak_brings_a_fresh_instance_and_blames_no_record() {
 }
 
 #[test]
+fn a_leak_blames_no_record_that_comes_alone() {
+    let records = records(&["a"; 20]);
+    for mut way in both_ways(&limited(Limits { memory: 8 << 20, ..Limits::default() }, &[("leak", "2000000")])) {
+        for index in 0..20 {
+            assert_eq!(way.transform_batch(&records, index..index + 1, 1).unwrap().refusal, None);
+        }
+    }
+}
+
+#[test]
 fn the_output_limit_is_for_each_record() {
     for mut way in both_ways(&limited(Limits { output: 100_000, ..Limits::default() }, &[])) {
         let values = [["small"; 30], ["!inflate:99000"; 30]].concat();
