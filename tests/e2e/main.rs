@@ -2,6 +2,7 @@
 
 mod at_most_once;
 mod checks;
+mod config;
 mod consumer;
 mod data_loss;
 mod delivery;
@@ -11,8 +12,11 @@ mod giving_up;
 mod groups;
 mod harness;
 mod main_job;
+mod offsets;
+mod offsets_reader;
 mod outages;
 mod positions;
 mod retries;
 mod sandbox;
+mod security;
 mod shutdown;

@@ -7,18 +7,17 @@ use clap::Args;
 use spouthost::config::Properties;
 
 #[derive(Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Connection")]
 pub(crate) struct Connection {
     /// Brokers, as host:port with commas between them
-    #[arg(short, long, visible_alias = "bootstrap-server", global = true)]
+    #[arg(short, long, visible_alias = "bootstrap-server", global = true, help_heading = "Connection")]
     brokers: Option<String>,
 
     /// A .properties file of client properties, in librdkafka's or the Java client's spelling
-    #[arg(long, value_name = "FILE", global = true)]
+    #[arg(long, value_name = "FILE", global = true, help_heading = "Connection")]
     kafka_config: Option<PathBuf>,
 
     /// One client property, which beats any file; may be repeated
-    #[arg(short = 'X', long = "property", value_name = "NAME=VALUE", global = true)]
+    #[arg(short = 'X', long = "property", value_name = "NAME=VALUE", global = true, help_heading = "Connection")]
     properties: Vec<String>,
 }
 

@@ -10,6 +10,8 @@ mod properties;
 mod sinks;
 mod spelling;
 mod template;
+#[cfg(test)]
+mod tests;
 mod text;
 mod values;
 

@@ -9,7 +9,7 @@ use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::watch::{Watch, hide};
-use crate::config::{Properties, Scope};
+use crate::config::{Properties, Scope, printable};
 use crate::{Invalid, invalid};
 
 /// What a client is for.
@@ -98,6 +98,7 @@ where
     C: ClientContext,
     T: FromClientConfigAndContext<C>,
 {
+    check_files(config)?;
     config.create_with_context(context).map_err(|error| {
         let why = match error {
             // Its own text ends with the value.
@@ -118,6 +119,16 @@ pub(crate) fn check_property(name: &str, value: &str) -> Result<(), String> {
         Err(KafkaError::ClientConfig(_, why, ..)) => Err(why.trim().into()),
         Err(_) => Err("librdkafka does not take this value".into()),
     }
+}
+
+/// OpenSSL's own errors name neither the file nor the cause.
+fn check_files(config: &ClientConfig) -> anyhow::Result<()> {
+    for name in Properties::path_names() {
+        if let Some(path) = config.get(name).filter(|path| *path != "probe") {
+            std::fs::metadata(path).map_err(|error| invalid!("`{name}`: cannot read {}: {error}", printable(path)))?;
+        }
+    }
+    Ok(())
 }
 
 fn fit_consumer(config: &mut ClientConfig) {
@@ -178,4 +189,111 @@ fn set_default(config: &mut ClientConfig, name: &str, value: &str) {
 
 fn number(config: &ClientConfig, name: &str) -> Option<u32> {
     config.get(name)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+    use std::time::Duration;
+
+    use rdkafka::consumer::{Consumer, ConsumerContext};
+    use rdkafka::producer::{DeliveryResult, Producer, ProducerContext};
+
+    use super::*;
+
+    fn config(pairs: &[(&str, &str)], role: Role) -> ClientConfig {
+        client_config(&Properties::from_pairs(pairs.iter().copied()).unwrap(), role)
+    }
+
+    #[test]
+    fn every_codec_and_login_is_built_in() {
+        let features = ClientConfig::new().create_native_config().unwrap().get("builtin.features").unwrap();
+        for feature in ["gzip", "snappy", "lz4", "zstd", "ssl", "sasl_plain", "sasl_scram", "sasl_oauthbearer", "oidc"]
+        {
+            assert!(features.split(',').any(|built| built == feature), "{feature} is not among {features}");
+        }
+    }
+
+    #[test]
+    fn users_beat_defaults_and_not_what_is_forced() {
+        let pairs = [
+            ("fetch.max.wait.ms", "7"),
+            ("enable.auto.commit", "true"),
+            ("auto.offset.reset", "latest"),
+            ("acks", "1"),
+            ("queue.buffering.max.ms", "50"),
+            ("transactional.id", "mine"),
+        ];
+        let (consumer, producer) = (config(&pairs, Role::Consumer), config(&pairs, Role::Producer));
+        assert_eq!(consumer.get("fetch.wait.max.ms"), Some("7"));
+        assert_eq!(consumer.get("enable.auto.commit"), Some("false"));
+        assert_eq!(consumer.get("auto.offset.reset"), Some("error"));
+        assert_eq!(consumer.get("partition.assignment.strategy"), Some("cooperative-sticky"));
+        assert_eq!(consumer.get("ssl.ca.location").map(str::is_empty), Some(false));
+        assert_eq!(producer.get("linger.ms"), Some("50"));
+        assert_eq!(producer.get("acks"), Some("all"));
+        assert_eq!(producer.get("message.timeout.ms"), Some("0"));
+        assert_eq!(producer.get("transactional.id"), None);
+        assert_eq!(config(&[("transaction.timeout.ms", "10000")], Role::Producer).get("message.timeout.ms"), None);
+    }
+
+    #[test]
+    fn defaults_give_way_where_librdkafka_would_refuse_the_pair() {
+        for pair in [
+            ("group.protocol", "consumer"),
+            ("max.request.size", "50000000"),
+            ("fetch.max.bytes", "2000"),
+            ("max.in.flight", "9"),
+        ] {
+            validate(&Properties::from_pairs([("bootstrap.servers", "unused:1"), pair]).unwrap()).unwrap();
+        }
+    }
+
+    #[test]
+    fn validation_names_a_missing_file_and_a_clash() {
+        for (pair, cause) in [
+            (("ssl.truststore.location", "no/ca.pem"), "cannot read no/ca.pem"),
+            (("max.poll.interval.ms", "1000"), "session.timeout.ms"),
+        ] {
+            let error =
+                validate(&Properties::from_pairs([("bootstrap.servers", "unused:1"), pair]).unwrap()).unwrap_err();
+            assert!(Invalid::is_cause_of(&error) && error.to_string().contains(cause), "{error}");
+        }
+    }
+
+    #[derive(Default)]
+    struct Warnings(Mutex<Vec<String>>);
+
+    impl ClientContext for Warnings {
+        fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+            self.0.lock().unwrap().extend((facility == "CONFWARN").then(|| message.into()));
+        }
+    }
+
+    impl ConsumerContext for Warnings {}
+
+    impl ProducerContext for Warnings {
+        type DeliveryOpaque = ();
+
+        fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
+    }
+
+    #[test]
+    fn each_client_gets_only_its_own_properties() {
+        let pairs =
+            [("session.timeout.ms", "9000"), ("linger.ms", "1"), ("request.timeout.ms", "900"), ("check.crcs", "true")];
+        let consumer: BaseConsumer<_> = create(&config(&pairs, Role::Consumer), Warnings::default()).unwrap();
+        let producer: BaseProducer<_> = create(&config(&pairs, Role::Producer), Warnings::default()).unwrap();
+        // The warning about having no broker is the last of them.
+        let is_last = |warning: &String| warning.contains("No `bootstrap.servers`");
+        for _ in 0..1000 {
+            consumer.poll(Duration::from_millis(5));
+            producer.poll(Duration::from_millis(5));
+            let heard = [consumer.context(), producer.context()].map(|context| context.0.lock().unwrap().clone());
+            if heard.iter().all(|warnings| warnings.iter().any(is_last)) {
+                return assert_eq!(heard.concat().len(), 2, "{heard:?}");
+            }
+        }
+        panic!("librdkafka's warnings never came");
+    }
 }

@@ -110,7 +110,7 @@ impl Watch {
                 (Kind::Token, "cannot get an OAuth token; check the token endpoint, client id and secret".into())
             }
             // A broker that goes down in the middle of a login has refused nothing.
-            RDKafkaErrorCode::Authentication if !says(&["Local: Broker transport failure", "Local: Timed out"]) => {
+            RDKafkaErrorCode::Authentication if !says(&["Local: Broker transport failure", "Local: Timed out", "Disconnected"]) => {
                 (Kind::Login, "authentication failed; check the user name, password and `sasl.mechanism`".into())
             }
             _ if says(&["certificate verify failed"]) => (
@@ -122,10 +122,13 @@ impl Watch {
                 "the broker wants a client certificate that it trusts; check `ssl.certificate.location` and `ssl.key.location`".into(),
             ),
             RDKafkaErrorCode::SSL | RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::Authentication
-                if code == RDKafkaErrorCode::SSL || says(&["Disconnected", "SSL handshake", "Invalid response size"]) =>
+                if code != RDKafkaErrorCode::BrokerTransportFailure || says(&["Disconnected", "SSL handshake", "Invalid response size"]) =>
             {
                 let hint = format!("is `security.protocol={protocol}` right for that port?");
                 (Kind::Disconnected, format!("Kafka at {servers} closed the connection; {hint}"))
+            }
+            RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::Resolve if !says(&["/bootstrap"]) => {
+                (Kind::Unreachable, format!("cannot reach Kafka at {servers}, or at an address that it advertises"))
             }
             RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::Resolve => {
                 (Kind::Unreachable, format!("cannot reach Kafka at {servers}"))
@@ -219,4 +222,30 @@ pub(super) fn hide(text: &str, secrets: &[String]) -> String {
     // A short one is found inside ordinary words, where hiding it would give it away. librdkafka prints no password.
     let secrets = secrets.iter().filter(|secret| secret.len() > "password".len());
     printable(&secrets.fold(text.trim().to_owned(), |text, secret| text.replace(secret, "[hidden]")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn remembers_the_most_telling_error_without_its_secret() {
+        let properties = Properties::from_pairs([("bootstrap.servers", "a:1"), ("sasl.password", "open-sesame")]);
+        let watch = Watch::new(&properties.unwrap());
+        let hear = |code, reason| watch.error(KafkaError::Global(code), reason);
+
+        hear(RDKafkaErrorCode::PartitionEOF, "reached the end");
+        assert!(watch.trouble().is_none());
+        hear(RDKafkaErrorCode::Authentication, "SASL handshake failed: Local: Broker transport failure");
+        assert!(!watch.trouble().unwrap().is_refusal());
+
+        hear(RDKafkaErrorCode::Authentication, "open-sesame is wrong\n\x1b[2J");
+        hear(RDKafkaErrorCode::BrokerTransportFailure, "Connection refused");
+        hear(RDKafkaErrorCode::AllBrokersDown, "1/1 brokers are down");
+        assert!(watch.trouble().unwrap().is_refusal());
+        assert!(watch.explain("timed out").to_string().ends_with(r"([hidden] is wrong\n\u{1b}[2J)"));
+
+        watch.clear();
+        assert_eq!(watch.explain("timed out").to_string(), "no answer from Kafka at a:1: timed out");
+    }
 }

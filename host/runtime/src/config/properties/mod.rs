@@ -3,6 +3,8 @@
 mod jaas;
 mod java;
 mod names;
+#[cfg(test)]
+mod tests;
 mod translate;
 
 use std::collections::BTreeMap;
@@ -135,6 +137,10 @@ impl Properties {
 
     pub(crate) fn secret_names() -> impl Iterator<Item = &'static str> {
         names::spellings().filter(|name| names::is_secret(name))
+    }
+
+    pub(crate) fn path_names() -> impl Iterator<Item = &'static str> {
+        names::spellings().filter(|name| names::is_path(name))
     }
 
     pub(crate) fn servers(&self) -> impl Iterator<Item = &str> {
