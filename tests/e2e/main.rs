@@ -1,6 +1,7 @@
 //! End-to-end tests: the release binary against real Apache Kafka, one module a topic. Run them with `tests/run e2e`.
 
 mod at_most_once;
+mod bolt;
 mod checks;
 mod config;
 mod consumer;
@@ -11,6 +12,8 @@ mod exactly_once;
 mod giving_up;
 mod groups;
 mod harness;
+mod http;
+mod http_order;
 mod main_job;
 mod offsets;
 mod offsets_reader;

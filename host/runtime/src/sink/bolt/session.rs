@@ -91,8 +91,8 @@ impl Session {
     pub(super) fn receive(&mut self, frame: &Frame<'_>, now: Instant) -> anyhow::Result<()> {
         let stray = String::from_utf8_lossy(frame.stray);
         // To pass over a damaged emit would lose it, as the ack comes next.
-        if stray.contains(r#""command""#) {
-            bail!("wrote a message that is not JSON, or that has no `end` line");
+        if stray.contains(r#""command""#) && stray.contains(r#""emit""#) {
+            bail!("wrote an emit that is not JSON, or that has no `end` line");
         }
         message::log(None, &stray);
         let Some(json) = frame.json else { return Ok(()) };

@@ -1,0 +1,192 @@
+//! The `http` sink: what it sends, and what each answer means.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use spouthost_tests::{Answer, Endpoint, Kafka, Pipeline, Record, Request, Spout, Topic, holds_for, key_file};
+
+pub(crate) const OK: Answer = Answer::Status(200);
+
+/// One partition of `count` records with distinct keys, and a pipeline that posts them and retries quickly.
+pub(crate) fn posting(count: u64, endpoint: &Endpoint, keys: &str) -> (Topic, Pipeline) {
+    let topic = Kafka::shared().topic(1);
+    topic.fill(count);
+    let pipeline = Pipeline::reading(&topic)
+        .with(endpoint.sink(keys))
+        .with("retry.backoff = { first = '10ms', max = '50ms' }\ncommit.interval = '50ms'");
+    (topic, pipeline)
+}
+
+pub(crate) fn offsets(requests: Vec<Request>) -> Vec<i64> {
+    let mut offsets: Vec<_> = requests.iter().map(Request::offset).collect();
+    offsets.sort_unstable();
+    offsets
+}
+
+/// A flag for the test to set, and a way for the endpoint to read it.
+pub(crate) fn switch() -> (impl Fn(), impl Fn() -> bool + Send + Sync) {
+    let flag = Arc::new(AtomicBool::new(false));
+    let shared = Arc::clone(&flag);
+    (move || flag.store(true, SeqCst), move || shared.load(SeqCst))
+}
+
+#[test]
+fn posts_each_tuple_with_a_key_that_lasts_across_attempts_and_runs() {
+    let endpoint = Endpoint::start(|request| if request.attempt == 1 { Answer::Status(500) } else { OK });
+    let (topic, pipeline) = posting(5, &endpoint, "headers = { Authorization = 'Bearer abc' }");
+    let pipeline = pipeline.bounded();
+    pipeline.run().succeeds();
+    assert_eq!(pipeline.group().committed(&topic), [5]);
+    assert_eq!(offsets(endpoint.accepted()), [0, 1, 2, 3, 4]);
+
+    pipeline.group().commit(&topic, &[0]);
+    pipeline.run().succeeds();
+    let requests = endpoint.requests();
+    let keys: HashSet<_> = requests.iter().map(|request| request.header("idempotency-key")).collect();
+    assert_eq!((requests.len(), keys.len()), (15, 5));
+    for request in &requests {
+        assert_eq!(
+            (request.header("authorization"), request.header("content-type")),
+            ("Bearer abc", "application/json")
+        );
+        assert_eq!(request.tuple().text(), request.offset().to_string());
+    }
+}
+
+#[test]
+fn the_body_can_be_the_value_alone() {
+    let endpoint = Endpoint::start(|_| OK);
+    let (topic, pipeline) = posting(0, &endpoint, "body = 'value'\norder = 'partition'\nheaders.Content-Type = 'a/b'");
+    topic.produce([Record::new(b"\xff\x00"), Record::tombstone()]);
+    pipeline.bounded().run().succeeds();
+    let requests = endpoint.requests();
+    assert_eq!(requests.iter().map(|request| &request.body[..]).collect::<Vec<_>>(), [&b"\xff\x00"[..], b""]);
+    assert_eq!(requests[0].headers.get_all("content-type").iter().collect::<Vec<_>>(), ["a/b"]);
+}
+
+#[test]
+fn each_status_acks_retries_or_gives_up() {
+    let endpoint = Endpoint::start(|request| {
+        Answer::WithHeader(request.tuple().text().parse().unwrap(), "location", "/moved".into())
+    });
+    let (topic, pipeline) = posting(0, &endpoint, "statuses = { 409 = 'ack', 404 = 'fail' }");
+    topic.produce(["204", "409", "500", "408", "404", "400", "307"]);
+    let dead = Kafka::shared().topic(1);
+    pipeline.dead_letters(&dead).with("retry.attempts = 3").bounded().run().succeeds();
+
+    assert_eq!(offsets(endpoint.requests()), [0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 6]);
+    let letters = dead.read();
+    let mut attempts: Vec<_> =
+        letters.iter().map(|each| (each.text(), each.header_text("spout.attempts").unwrap())).collect();
+    attempts.sort_unstable();
+    assert_eq!(attempts, [("307", "1"), ("400", "1"), ("404", "3"), ("408", "3"), ("500", "3")]);
+    assert!(letters.iter().all(|each| each.header_text("spout.error").unwrap().contains(each.text())));
+}
+
+#[test]
+fn silence_is_a_failure() {
+    let endpoint = Endpoint::start(|_| Answer::NotYet);
+    let (topic, pipeline) = posting(1, &endpoint, "");
+    pipeline.with("retry.attempts = 2\nretry.timeout = '2s'").run().exits_with(1).logged(topic.name());
+    assert_eq!(offsets(endpoint.requests()), [0, 0]);
+}
+
+#[test]
+fn an_outage_costs_no_attempt_and_its_log_keeps_secrets() {
+    let statuses = [429, 502, 503, 504, 401, 403, 404];
+    let endpoint = Endpoint::closed(move |request| Answer::Status(*statuses.get(request.attempt - 1).unwrap_or(&200)));
+    let topic = Kafka::shared().topic(1);
+    topic.fill(3);
+    let url = endpoint.url().replace("//", "//user:hunter2@") + "/hunter2?token=hunter2";
+    let pipeline = Pipeline::reading(&topic)
+        .with(format!("[[sink]]\ntype = 'http'\nurl = '{url}'\nheaders.X-Token = 'hunter2'"))
+        .with("retry = { attempts = 1, backoff = { first = '10ms', max = '50ms' } }")
+        .bounded();
+    let spout = pipeline.start();
+    spout.wait_for_log("cannot connect");
+    endpoint.open();
+    spout.succeeds().never_logged("hunter2");
+    assert_eq!(offsets(endpoint.accepted()), [0, 1, 2]);
+    assert_eq!(endpoint.requests()[0].uri, "/hunter2?token=hunter2");
+}
+
+#[test]
+fn a_wrong_set_up_is_loud() {
+    let endpoint = Endpoint::start(|_| Answer::Status(401));
+    let (_topic, pipeline) = posting(1, &endpoint, "");
+    let line = pipeline.start().wait_for_log("401 Unauthorized: check the sink's `headers`");
+    assert!(line.contains("WARN") || line.contains("ERROR"), "{line}");
+}
+
+#[test]
+fn retry_after_is_honoured() {
+    let endpoint = Endpoint::start(|request| match request.attempt {
+        1 => Answer::WithHeader(429, "retry-after", "2".into()),
+        _ => OK,
+    });
+    let (_topic, pipeline) = posting(1, &endpoint, "");
+    pipeline.bounded().run().succeeds();
+    let requests = endpoint.requests();
+    assert!(requests[1].arrived - requests[0].arrived >= Duration::from_secs(2));
+}
+
+#[test]
+fn an_endpoint_that_fails_everything_is_waited_for() {
+    let (mend, is_mended) = switch();
+    let endpoint = Endpoint::start(move |_| if is_mended() { OK } else { Answer::Status(500) });
+    let (_topic, pipeline) = posting(40, &endpoint, "concurrency = 32");
+    let pipeline = pipeline.with("retry.attempts = 4\nretry.backoff = { first = '200ms', max = '200ms' }").bounded();
+    let spout = pipeline.start();
+    spout.wait_for_log("answered 500");
+    holds_for(Duration::from_secs(3), "no record is given up", || spout.is_running());
+    mend();
+    spout.succeeds();
+    assert_eq!(offsets(endpoint.accepted()), Vec::from_iter(0..40));
+}
+
+#[test]
+fn https_needs_a_certificate_that_is_trusted() {
+    let endpoint = Endpoint::start_tls(|_| OK);
+    let (_topic, pipeline) = posting(3, &endpoint, "");
+    let pipeline = pipeline.with("commit.drain = '1s'").bounded();
+    let distrustful = pipeline.start();
+    distrustful.wait_for_log("certificate verify failed");
+    distrustful.stop();
+    assert!(endpoint.requests().is_empty());
+
+    Spout::spawn(pipeline.command().env("SSL_CERT_FILE", key_file("ca.crt"))).succeeds();
+    assert_eq!(offsets(endpoint.accepted()), [0, 1, 2]);
+}
+
+#[test]
+fn loopback_is_never_proxied() {
+    let (endpoint, proxy) = (Endpoint::start(|_| OK), Endpoint::start(|_| OK));
+    let (_topic, pipeline) = posting(1, &endpoint, "");
+    let pipeline = pipeline.bounded();
+    let mut command = pipeline.command();
+    command.env("http_proxy", proxy.url()).env("HTTP_PROXY", proxy.url()).env_remove("no_proxy").env_remove("NO_PROXY");
+    Spout::spawn(&mut command).succeeds();
+    assert_eq!((endpoint.requests().len(), proxy.requests().len()), (1, 0));
+}
+
+#[test]
+fn at_most_once_commits_first_and_repeats_nothing() {
+    let (release, is_released) = switch();
+    let endpoint = Endpoint::start(move |request| match request.offset() {
+        _ if !is_released() => Answer::NotYet,
+        1 => Answer::Status(500),
+        2 => Answer::Status(504),
+        _ => OK,
+    });
+    let (topic, pipeline) = posting(50, &endpoint, "concurrency = 4");
+    let pipeline = pipeline.with("guarantee = 'at-most-once'").bounded();
+    let spout = pipeline.start();
+    spout.wait_until("four requests", || endpoint.requests().len() == 4);
+    let committed = pipeline.group().committed(&topic)[0];
+    assert!((4..50).contains(&committed), "the commit covers what is sent and not much more, but is {committed}");
+    release();
+    spout.succeeds();
+    assert_eq!(offsets(endpoint.requests()), Vec::from_iter(0..50));
+}
