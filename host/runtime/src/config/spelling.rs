@@ -26,7 +26,8 @@ pub(super) fn suggest(word: &str, known: &[&str]) -> String {
 /// The one of `known` that `word` is a likely misspelling of.
 pub(super) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.trim().chars().take(MAX_QUOTED_CHARS).flat_map(char::to_lowercase).collect();
-    let scored = known.into_iter().map(|name| (strsim::normalized_damerau_levenshtein(&word, name), name));
+    let scored =
+        known.into_iter().map(|name| (strsim::normalized_damerau_levenshtein(&word, &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 

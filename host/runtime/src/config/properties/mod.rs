@@ -192,11 +192,24 @@ impl Properties {
                 )
             })?;
             if let LineContent::KVPair(name, value) = line.content() {
-                let added = properties.add(name, value, folder);
-                added.map_err(|why| format!("line {}: {}{why}", line.line_number(), label(name)))?;
+                properties
+                    .add_line(name, value, folder)
+                    .map_err(|why| format!("line {}: {why}", line.line_number()))?;
             }
         }
         Ok(properties)
+    }
+
+    fn add_line(&mut self, name: &str, value: &str, folder: &Path) -> Result<(), String> {
+        const QUOTES: &str = "in a .properties file, quotes are part of the value";
+        let is_quoted = ['"', '\''].into_iter().any(|quote| value.starts_with(quote) && value.ends_with(quote));
+        match self.add(name, value, folder) {
+            Ok(()) if is_quoted => self.warn(format!("{}{QUOTES}", label(name))),
+            Ok(()) => {}
+            Err(why) if is_quoted => return Err(format!("{}{why} ({QUOTES})", label(name))),
+            Err(why) => return Err(label(name) + &why),
+        }
+        Ok(())
     }
 
     fn deserializer(&self, name: &str) -> Deserializer {

@@ -92,13 +92,16 @@ fn warns_of_what_it_ignores() {
     let [commit, registry] = properties.warnings() else { panic!("{:?}", properties.warnings()) };
     assert!(commit.starts_with("`enable.auto.commit` is ignored: auto commit is always off"), "{commit}");
     assert!(registry.contains("decode in a plugin"), "{registry}");
+    let quoted = parse("sasl.password=\"a\"").unwrap();
+    assert_eq!(quoted.warnings(), ["`sasl.password`: in a .properties file, quotes are part of the value"]);
 }
 
 #[test]
 fn refuses_with_the_way_round_and_no_secret() {
     for (text, cause) in [
         ("\nbootstrap.server=a:1", "line 2: `bootstrap.server`: unknown property; did you mean `bootstrap.servers`?"),
-        ("bootstrap.servers=\"a:1\"", "not a broker's address"),
+        ("bootstrap.servers=\"a:1\"", "quotes are part of the value"),
+        ("bootstrap.servers=a:1;b:2", "not a broker's address"),
         ("bootstrap.servers=me:sesame@a:1", "no login in it"),
         ("session.timeout.ms=0", "outside allowed range"),
         ("session.timeout.ms=4294967297", "expected a whole number"),

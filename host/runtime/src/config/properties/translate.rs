@@ -40,6 +40,7 @@ pub(super) fn meaning(name: &str, value: &str, folder: &Path) -> Result<Meaning,
     }
     let Some(scope) = names::scope(name) else {
         return match name {
+            "sasl.jaas.config" if value.is_empty() => Ok(Meaning::Unset),
             "sasl.jaas.config" => jaas::translate(value).map(Meaning::Set),
             _ => java::without_equivalent(name, value).unwrap_or_else(|| Err(unknown(name))),
         };
