@@ -1,6 +1,6 @@
 //! Logs go to stderr, as stdout is for tuples.
 
-use std::io::{IsTerminal, stderr};
+use std::io::{self, IsTerminal, Write, stderr};
 
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
@@ -9,9 +9,22 @@ pub(crate) fn init() {
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
     tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(stderr)
+        .with_writer(|| AboveBar)
         .with_ansi(stderr().is_terminal())
         .with_target(false)
         .log_internal_errors(false)
         .init();
+}
+
+/// Stderr, with the progress bar out of the way.
+struct AboveBar;
+
+impl Write for AboveBar {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        crate::progress::BAR.suspend(|| stderr().write_all(line)).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -1,8 +1,14 @@
 //! The `spout` command.
 
+mod check;
 mod connection;
+mod demo;
 mod logging;
 mod offsets;
+mod pipeline_args;
+mod progress;
+mod run;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -19,6 +25,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::DemoCommand),
+    Run(run::RunCommand),
+    Check(check::CheckCommand),
     Offsets(offsets::OffsetsCommand),
 }
 
@@ -36,6 +45,9 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Demo(command) => command.run(),
+        Command::Run(command) => command.run(),
+        Command::Check(command) => command.run(),
         Command::Offsets(command) => command.run(),
     }
 }

@@ -1,18 +1,32 @@
 //! Reads Kafka through sandboxed WebAssembly plugins, and commits only what is done.
+//!
+//! - [`Spout`] hands tuples to your code, which acks or fails them in its own time.
+//! - [`Runner`] runs a [`Pipeline`](config::Pipeline) into its own sinks, as `spout run` does.
+//! - [`transform`] has the traits for what turns records into tuples and what chooses topics, and [`sandbox`] their
+//!   implementations by `.wasm` files.
+//! - [`kafka::OffsetReader`] looks up offsets without joining a group.
 
 pub mod batch;
 pub mod config;
-#[allow(dead_code, unused_imports)]
+#[allow(dead_code)]
 pub mod dead_letter;
+mod driver;
 mod error;
 pub mod kafka;
 mod multilang;
 mod partition;
+mod produce;
 pub mod sandbox;
-#[allow(dead_code, unused_imports)]
 mod sink;
+mod spout;
 pub mod transform;
 
+pub use driver::{Control, Progress, Rebalance, Runner, Running, Status, Summary};
 pub use error::Invalid;
+pub use kafka::{ConsumerFactory, DefaultConsumerFactory};
 pub use partition::{Offsets, TopicPartition, is_legal_topic};
-pub use spouthost_core::{Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings};
+pub use spout::{EmittedTuple, Next, Spout, SpoutBuilder, TupleId, TupleStream};
+pub use spouthost_core::{
+    Backoff, Bound, CommitMode, Commits, Counts, GiveUp, Guarantee, Order, Retry, RetryMode, Settings,
+    Status as PartitionStatus,
+};

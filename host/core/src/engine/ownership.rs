@@ -27,6 +27,13 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.discard_unreleased(id);
     }
 
+    /// Like [`revoke`](Self::revoke), when no more verdicts will come: what is settled is committed at once.
+    pub fn abandon(&mut self, id: PartitionId, now: Instant) {
+        self.revoke(id, now);
+        let leaving = self.partitions.get_mut(&id).and_then(|partition| partition.leaving.as_mut());
+        leaving.and_then(|leaving| leaving.abandon_at.as_mut()).into_iter().for_each(|time| *time = now);
+    }
+
     /// Forgets a partition that someone else may own already. Nothing more is committed for it.
     pub fn lose(&mut self, id: PartitionId) {
         self.discard_from(id, i64::MIN);

@@ -4,10 +4,13 @@
 //! the core's, so they are the same for every sink and are checked by its simulation.
 
 mod bolt;
+mod dead_letters;
 mod delivery;
 mod drop;
 mod http;
 pub(crate) mod json;
+mod kafka;
+mod outage;
 mod queue;
 mod stdout;
 #[cfg(test)]
@@ -19,7 +22,10 @@ use std::sync::Arc;
 use spouthost_core::{Retry, SinkPolicy, Verdict};
 use tokio::runtime::Handle;
 
+pub(crate) use self::dead_letters::DeadLetterSink;
 pub(crate) use self::delivery::{Delivery, Routed};
+pub(crate) use self::kafka::KafkaSink;
+use crate::TopicPartition;
 use crate::batch::Stream;
 use crate::config::SinkKind;
 
@@ -27,6 +33,11 @@ use crate::config::SinkKind;
 pub(crate) trait Sink: Send {
     /// How the core hands tuples to this sink.
     fn policy(&self) -> SinkPolicy;
+
+    /// How many more tuples it can take right now, within its policy.
+    fn room(&mut self) -> usize {
+        usize::MAX
+    }
 
     /// Starts sending. Each id of `delivery` is owed a verdict, unless the sink's policy lets it time out.
     fn send(&mut self, delivery: Delivery);
@@ -36,11 +47,14 @@ pub(crate) trait Sink: Send {
     /// A sink that still holds one unsent drops it and reports [`Verdict::Withdrawn`].
     fn cancel(&mut self, _ids: Range<u64>) {}
 
+    /// A partition is paused or revoked, or is read again. A sink with a long queue may withdraw its tuples.
+    fn set_wanted(&mut self, _partition: &TopicPartition, _wanted: bool) {}
+
     /// Called after every round of sends, and at least ten times a second: push out what is buffered.
     fn flush(&mut self) {}
 }
 
-/// Starts any sink but a Kafka one, which `kafka/` makes. For a bolt, this blocks until its process is ready.
+/// Starts any sink but a [`KafkaSink`], which needs a producer. For a bolt, this blocks until its process is ready.
 pub(crate) fn start(kind: &SinkKind, context: Context<'_>) -> anyhow::Result<Box<dyn Sink>> {
     Ok(match kind {
         SinkKind::Stdout => Box::new(stdout::StdoutSink::start(context.reporter)?),

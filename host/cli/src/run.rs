@@ -1,0 +1,58 @@
+//! `spout run`
+
+use clap::Args;
+use spouthost::config::Position;
+use spouthost::{Runner, Summary};
+
+use crate::pipeline_args::PipelineArgs;
+use crate::{progress, signals};
+
+/// Run one pipeline, until it reaches its end or is stopped
+#[derive(Args)]
+#[command(after_help = "Examples:
+  spout run orders.toml
+  spout run orders.toml --from -2h
+  spout run -b localhost:9092 -t orders --plugin redact.wasm --set fields=email")]
+pub(crate) struct RunCommand {
+    /// Replay from here, with no group and no commits: earliest, latest, a time, -2h, or offsets as JSON
+    #[arg(long, value_name = "POSITION", allow_hyphen_values = true, conflicts_with = "group")]
+    from: Option<Position>,
+
+    /// Where the replay ends, exclusively [default: the present end]
+    #[arg(long, value_name = "POSITION", allow_hyphen_values = true, requires = "from")]
+    to: Option<Position>,
+
+    #[command(flatten)]
+    pipeline: PipelineArgs,
+}
+
+impl RunCommand {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let pipeline = self.pipeline.load()?;
+        run_to_end(Runner::new(match self.from {
+            Some(from) => pipeline.replay(from, self.to)?,
+            None => pipeline,
+        }))
+    }
+}
+
+/// Runs a pipeline in the foreground: signals stop it, and a terminal shows how far it has come.
+pub(crate) fn run_to_end(runner: Runner) -> anyhow::Result<()> {
+    let signals = signals::listen()?;
+    let running = runner.start()?;
+    let control = running.control().clone();
+    signals.stop_with(move || control.stop());
+    let bar = progress::show(running.control().clone());
+    let outcome = running.wait();
+    drop(bar);
+    let Summary { counts, data_losses, .. } = outcome?;
+    let losses = if data_losses == 0 { String::new() } else { format!("; data was lost {data_losses} times") };
+    tracing::info!(
+        "done: {} records transformed, {} filtered, {} given up; {} tuples delivered{losses}",
+        counts.transformed,
+        counts.filtered,
+        counts.given_up,
+        counts.acked
+    );
+    Ok(())
+}

@@ -1,0 +1,257 @@
+//! The thread that joins the consumer, the core, the plugin's workers and the sinks.
+//!
+//! It never blocks, so it always polls. Whatever takes time runs elsewhere, and comes back as a [`Message`].
+
+mod committer;
+mod control;
+mod ending;
+mod hooks;
+mod journal;
+mod loss;
+mod membership;
+mod outlets;
+mod owned;
+mod runner;
+mod span;
+mod survey;
+mod workers;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use crossbeam_channel::Receiver;
+use spouthost_core::{Action, Notice, Transformed};
+
+use self::committer::Committer;
+pub use self::control::{Control, Status};
+use self::ending::Ending;
+pub use self::ending::Summary;
+use self::hooks::Hooks;
+pub use self::hooks::Rebalance;
+use self::journal::Journal;
+use self::membership::Membership;
+use self::outlets::Outlets;
+use self::owned::Owned;
+pub use self::runner::{Runner, Running};
+pub use self::span::Progress;
+use self::span::Span;
+use self::survey::Survey;
+pub(crate) use self::workers::Restore;
+use self::workers::Workers;
+use crate::batch::Records;
+use crate::config::Pipeline;
+use crate::kafka::{Consumer, Fetched, OffsetReader};
+use crate::sink::{Report, Routed};
+use crate::{Offsets, TopicPartition};
+
+/// The longest sleep, which is how often sinks and timers are looked at when nothing happens.
+const TICK: Duration = Duration::from_millis(100);
+
+/// What one turn takes on, at most, before it looks at everything else again.
+const MESSAGES_A_TURN: usize = 4096;
+const RECORDS_A_TURN: usize = 4096;
+
+type Core = spouthost_core::Core<Batch, Routed>;
+
+pub(crate) struct Driver {
+    pipeline: Arc<Pipeline>,
+    core: Core,
+    consumer: Consumer,
+    reader: Arc<OffsetReader>,
+    owned: Owned,
+    membership: Membership,
+    survey: Survey,
+    span: Span,
+    workers: Workers,
+    outlets: Outlets,
+    committer: Committer,
+    hooks: Hooks,
+    journal: Journal,
+    ending: Option<Ending>,
+    data_losses: u64,
+    control: Control,
+    inbox: Receiver<Message>,
+}
+
+/// What other threads tell the driver.
+enum Message {
+    /// One of librdkafka's queues has something.
+    Wake,
+    Transformed(anyhow::Result<Transformed<Routed>>, Duration),
+    Sink(usize, Report),
+    Call(Box<dyn FnOnce(&mut Driver) + Send>),
+}
+
+/// Fetched records, as the core holds them.
+#[derive(Clone)]
+struct Batch(Arc<Records>);
+
+impl spouthost_core::Records for Batch {
+    fn offsets(&self) -> &[i64] {
+        self.0.offsets()
+    }
+
+    fn bytes(&self, range: Range<usize>) -> usize {
+        self.0.bytes(range)
+    }
+}
+
+impl Driver {
+    fn run(mut self) -> anyhow::Result<Summary> {
+        loop {
+            let fetched = self.turn().unwrap_or_else(|error| {
+                self.fail(error);
+                false
+            });
+            if self.has_ended() {
+                return self.close();
+            }
+            if !fetched {
+                self.sleep();
+            }
+        }
+    }
+
+    /// Goes once round: `kafka -> core -> sandbox -> sink -> core -> kafka`. Returns whether there may be more to fetch.
+    fn turn(&mut self) -> anyhow::Result<bool> {
+        for _ in 0..self.inbox.len().min(MESSAGES_A_TURN) {
+            let message = self.inbox.recv()?;
+            self.receive(message);
+        }
+        let now = Instant::now();
+        let polled = self.outlets.poll(&mut self.core, now);
+        let served = self.serve_group(now).and_then(|()| self.poll_transaction());
+        // Even after an error the core must go on, as it is what ends the drain.
+        self.step(now).and(polled).and(served)?;
+        self.tend(now)?;
+        self.fetch()
+    }
+
+    fn sleep(&mut self) {
+        let tick = Instant::now() + TICK;
+        if let Ok(message) = self.inbox.recv_deadline(self.core.poll_timeout().map_or(tick, |time| time.min(tick))) {
+            self.receive(message);
+        }
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Wake => {}
+            Message::Transformed(Ok(transformed), took) => {
+                self.workers.note_work(took);
+                self.core.handle_transformed(transformed);
+            }
+            Message::Transformed(Err(error), _) => self.fail(error),
+            Message::Sink(sink, Report::Taken(id)) => self.core.handle_taken(sink, id, Instant::now()),
+            Message::Sink(sink, Report::Verdict(ids, verdict)) => {
+                self.core.handle_verdict(sink, ids, &verdict, Instant::now())
+            }
+            Message::Sink(_, Report::Closed) => self.abandon(),
+            Message::Sink(sink, Report::Broken(error)) => {
+                self.fail(error.context(self.outlets.name(sink).to_owned()));
+                self.abandon();
+            }
+            Message::Call(call) => call(self),
+        }
+    }
+
+    /// Lets the core decide, and does what it says.
+    fn step(&mut self, now: Instant) -> anyhow::Result<()> {
+        self.core.reconcile(now);
+        let (mut pauses, mut reads) = (Vec::new(), Offsets::new());
+        while let Some(action) = self.core.poll_action() {
+            match action {
+                Action::Read { partition, from } => {
+                    reads.extend(self.owned.name(partition).map(|name| (name.clone(), from)))
+                }
+                Action::Pause(partition) => pauses.extend(self.owned.name(partition).cloned()),
+                Action::Transform(job) => self.workers.submit(self.owned.slot(job.partition), job),
+                Action::Send(sending) => self.outlets.send(sending),
+                Action::DeadLetter(letter) => self.outlets.send_letter(&letter, &self.pipeline, &self.workers),
+                Action::Cancel { sink, ids } => self.outlets.cancel(sink, ids),
+                Action::Commit(offsets) => self.commit(&offsets),
+                Action::Abort => self.committer.abort(),
+                Action::Released { partition, uncommitted } => self.released(partition, uncommitted),
+                Action::Notice(notice) => self.notice(notice),
+            }
+        }
+        self.outlets.flush();
+        self.steer(&pauses, &reads)?;
+        self.finish_revoke()
+    }
+
+    fn steer(&mut self, pauses: &[TopicPartition], reads: &Offsets) -> anyhow::Result<()> {
+        // Nothing is fetched during a rebalance, and afterwards the core says it all again.
+        if !self.membership.is_steady() {
+            return Ok(());
+        }
+        if !pauses.is_empty() {
+            self.consumer.pause(pauses)?;
+        }
+        if reads.is_empty() { Ok(()) } else { self.consumer.read_from(reads) }
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        if let Notice::Stopped { partition, offset, cause } = &notice {
+            let place = self.owned.place(*partition, *offset);
+            let hint = "fix the cause and start again, or set `retry.give_up` or a `[dead_letter]` topic to go past it";
+            return self.fail(anyhow!("stopped at {place}: {}: {} ({hint})", cause.stage, cause.message));
+        }
+        self.journal.write(&notice, &self.owned);
+    }
+
+    /// What goes by the clock.
+    fn tend(&mut self, now: Instant) -> anyhow::Result<()> {
+        self.workers.grow(now, self.owned.len());
+        self.committer.answer_waiters(&self.span.commits, now);
+        self.journal.catch_up(now);
+        if self.ending.is_none() {
+            self.watch_ends(now);
+            self.survey_if_due(now)?;
+        }
+        Ok(())
+    }
+
+    /// Hands the core what has been fetched, as far as it has room.
+    fn fetch(&mut self) -> anyhow::Result<bool> {
+        if self.ending.is_some() || !self.membership.is_steady() {
+            return Ok(false);
+        }
+        let (mut room, mut fetched_any) = (self.core.room(), false);
+        room.records = room.records.min(RECORDS_A_TURN);
+        while room.records > 0 && room.bytes > 0 {
+            let records = room.records.min(self.pipeline.max_poll_records.unwrap_or(usize::MAX));
+            let Some(fetched) = self.consumer.fetch(crate::Bound { records, ..room }) else { break };
+            if let Fetched::Records(records) = &fetched {
+                room.records -= records.len();
+                room.bytes = room.bytes.saturating_sub(records.bytes(0..records.len()));
+            }
+            fetched_any = true;
+            self.take(fetched)?;
+        }
+        Ok(fetched_any)
+    }
+
+    fn take(&mut self, fetched: Fetched) -> anyhow::Result<()> {
+        let Some(id) = self.owned.id(fetched.partition()) else { return Ok(()) };
+        match fetched {
+            Fetched::Records(records) => {
+                if let Some(end) = self.pipeline.settings.rate.and_then(|_| self.consumer.log_end(records.partition()))
+                {
+                    self.core.handle_log_end(id, end);
+                }
+                self.core.handle_records(id, Batch(Arc::new(records)));
+            }
+            Fetched::End(_, offset) => self.core.handle_position(id, offset),
+            Fetched::OutOfRange(partition) => self.investigate_loss(id, partition),
+            Fetched::Trouble(partition, reason) => self.journal.warn(format_args!("{partition}: {reason}")),
+            Fetched::Unreadable(_, reason) => {
+                let position = self.core.status(id).map_or(0, |status| status.position);
+                return Err(anyhow!("cannot read the records at {}: {reason}", self.owned.place(id, position)));
+            }
+        }
+        Ok(())
+    }
+}

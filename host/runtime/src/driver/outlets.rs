@@ -1,0 +1,218 @@
+//! A pipeline's sinks, its dead letters, and the producers that they share.
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Instant;
+
+use anyhow::{Context as _, anyhow};
+use spouthost_core::{DeadLetter, Sending, SinkSpec};
+use tokio::runtime::{Handle, Runtime};
+
+use super::workers::Workers;
+use super::{Batch, Control, Core, Message};
+use crate::batch::Stream;
+use crate::config::{self, Pipeline, Properties, SinkKind};
+use crate::dead_letter::Letter;
+use crate::kafka::{KafkaProducer, OffsetReader};
+use crate::produce::lock;
+use crate::sink::{self, DeadLetterSink, Delivery, KafkaSink, Reporter, Routed, Sink};
+use crate::{Guarantee, TopicPartition, invalid};
+
+type SharedProducer = Arc<Mutex<KafkaProducer>>;
+
+/// Makes a sink that no pipeline file can name.
+pub(crate) type OwnSink = Box<dyn FnOnce(Reporter) -> Box<dyn Sink> + Send>;
+
+#[derive(Default)]
+pub(super) struct Outlets {
+    sinks: Vec<(Arc<str>, Box<dyn Sink>)>,
+    dead_letters: Option<DeadLetterSink>,
+    /// The one on the source's cluster, if anything writes there.
+    home: Option<SharedProducer>,
+    producers: Vec<SharedProducer>,
+}
+
+/// What the sinks are made from.
+pub(super) struct Plan<'a> {
+    pub(super) pipeline: &'a Pipeline,
+    pub(super) streams: &'a [Stream],
+    /// Sets the pipeline's idempotency keys apart from others'.
+    pub(super) identity: &'a str,
+    pub(super) reader: &'a Arc<OffsetReader>,
+    pub(super) control: &'a Control,
+}
+
+impl Outlets {
+    /// `own` stands in for the pipeline's one sink.
+    pub(super) fn start(plan: &Plan<'_>, mut own: Option<OwnSink>) -> anyhow::Result<Self> {
+        let mut outlets = Self::default();
+        let sinks = &plan.pipeline.sinks;
+        for (index, config) in sinks.iter().enumerate() {
+            let (name, sink) = match (own.take(), sinks.len()) {
+                (Some(make), _) => ("downstream".into(), make(plan.reporter(index))),
+                (None, count) => {
+                    let number = if count == 1 { String::new() } else { format!(" {}", index + 1) };
+                    let name = format!("{} sink{number}", config.kind.name());
+                    let sink = outlets.start_sink(plan, index, config, &name)?;
+                    (name, sink)
+                }
+            };
+            outlets.sinks.push((name.into(), sink));
+        }
+        if let Some(config) = &plan.pipeline.dead_letter {
+            let producer = outlets.home(plan)?;
+            outlets.dead_letters = Some(DeadLetterSink::new(config, sinks.len(), producer, plan.reporter(sinks.len())));
+        }
+        Ok(outlets)
+    }
+
+    fn start_sink(
+        &mut self,
+        plan: &Plan<'_>,
+        index: usize,
+        config: &config::Sink,
+        name: &str,
+    ) -> anyhow::Result<Box<dyn Sink>> {
+        let (pipeline, reporter) = (plan.pipeline, plan.reporter(index));
+        if let SinkKind::Kafka(kafka) = &config.kind {
+            let producer = match &kafka.kafka {
+                Some(properties) => self.add_producer(plan, properties, None)?,
+                None => self.home(plan)?,
+            };
+            return Ok(Box::new(KafkaSink::new(kafka, name, producer, reporter)));
+        }
+        let streams: Vec<_> = plan.streams.iter().filter(|stream| config.takes(stream.name())).cloned().collect();
+        let (identity, retry, runtime) = (plan.identity, &pipeline.settings.retry, runtime()?);
+        sink::start(
+            &config.kind,
+            sink::Context { pipeline: &pipeline.name, identity, streams: &streams, retry, runtime, reporter },
+        )
+    }
+
+    /// The producer on the source's cluster, which is the one that transactions run on.
+    pub(super) fn home(&mut self, plan: &Plan<'_>) -> anyhow::Result<SharedProducer> {
+        if let Some(home) = &self.home {
+            return Ok(home.clone());
+        }
+        let pipeline = plan.pipeline;
+        // The group fences a member that was replaced, so each process can have an id of its own.
+        let prefix = pipeline.kafka.get("transactional.id").unwrap_or(plan.identity);
+        let id =
+            (pipeline.settings.guarantee == Guarantee::ExactlyOnce).then(|| format!("{prefix}-{:032x}", random_id()));
+        let home = self.add_producer(plan, &pipeline.kafka, id.as_deref())?;
+        Ok(self.home.insert(home).clone())
+    }
+
+    fn add_producer(
+        &mut self,
+        plan: &Plan<'_>,
+        properties: &Properties,
+        id: Option<&str>,
+    ) -> anyhow::Result<SharedProducer> {
+        let reader = plan.reader.clone();
+        let source_partitions = Arc::new(move |topic: &str| Ok(reader.partitions(&[topic])?.len()));
+        let producer =
+            Arc::new(Mutex::new(KafkaProducer::new(properties, id, source_partitions, plan.control.waker())?));
+        self.producers.push(producer.clone());
+        Ok(producer)
+    }
+
+    pub(super) fn specs(&self) -> Vec<SinkSpec> {
+        self.sinks.iter().map(|(name, sink)| SinkSpec { name: name.clone(), policy: sink.policy() }).collect()
+    }
+
+    pub(super) fn name(&self, sink: usize) -> &str {
+        self.sinks.get(sink).map_or("the dead-letter topic", |(name, _)| name)
+    }
+
+    /// Tells the core of the producers' verdicts, and of each sink's room.
+    pub(super) fn poll(&mut self, core: &mut Core, now: Instant) -> anyhow::Result<()> {
+        for producer in &self.producers {
+            lock(producer).poll(|sink, ids, verdict| core.handle_verdict(sink, ids, verdict, now))?;
+        }
+        self.flush();
+        for (index, (_, sink)) in self.sinks.iter_mut().enumerate() {
+            core.set_sink_room(index, sink.room());
+        }
+        core.set_sink_room(core.dead_letter_sink(), self.dead_letters.as_mut().map_or(0, DeadLetterSink::room));
+        Ok(())
+    }
+
+    pub(super) fn send(&mut self, Sending { sink, tuples, range, first_id, alone }: Sending<Routed>) {
+        self.sinks[sink].1.send(Delivery { routed: tuples, sink, range, first_id, alone });
+    }
+
+    pub(super) fn send_letter(&mut self, letter: &DeadLetter<Batch>, pipeline: &Pipeline, workers: &Workers) {
+        let Some(sink) = &mut self.dead_letters else { return };
+        let fetched = letter.records.0.get(letter.index);
+        let restored = workers.restore().and_then(|restore| restore(fetched).ok().flatten());
+        let record = restored.as_ref().map_or(fetched, |source| source.get(0));
+        let (pipeline, plugin) = (&pipeline.name, workers.stage().sha256.as_deref());
+        let (stage, error) = (&letter.cause.stage, &letter.cause.message);
+        sink.send(
+            letter.id,
+            Letter { record, pipeline, stage, plugin, attempts: letter.attempts, error, payload: letter.payload },
+        );
+    }
+
+    pub(super) fn cancel(&mut self, sink: usize, ids: Range<u64>) {
+        if let Some((_, sink)) = self.sinks.get_mut(sink) {
+            sink.cancel(ids);
+        }
+    }
+
+    pub(super) fn set_wanted(&mut self, partition: &TopicPartition, wanted: bool) {
+        self.sinks.iter_mut().for_each(|(_, sink)| sink.set_wanted(partition, wanted));
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.sinks.iter_mut().for_each(|(_, sink)| sink.flush());
+    }
+
+    /// Ends the sinks, and leaves the producers, which can wait long for a broker, to another thread.
+    pub(super) fn close(self) {
+        let Self { sinks, dead_letters, home, producers } = self;
+        drop((sinks, dead_letters, home));
+        std::thread::spawn(move || drop(producers));
+    }
+}
+
+impl Plan<'_> {
+    fn reporter(&self, sink: usize) -> Reporter {
+        let control = self.control.clone();
+        Reporter::new(move |report| control.send(Message::Sink(sink, report)))
+    }
+}
+
+/// Refuses a stream that no sink takes, and a sink's stream that is not declared.
+pub(super) fn check_streams(sinks: &[config::Sink], streams: &[Stream]) -> anyhow::Result<()> {
+    let declared = || streams.iter().map(Stream::name);
+    let mut named = sinks.iter().flat_map(|sink| sink.streams.iter().flatten());
+    if let Some(unknown) = named.find(|name| !declared().any(|stream| stream == *name)) {
+        let declared = declared().collect::<Vec<_>>().join("`, `");
+        return Err(invalid!(
+            "a sink's `streams` names `{}`, but the streams are `{declared}`",
+            unknown.escape_debug()
+        ));
+    }
+    match declared().find(|stream| !sinks.iter().any(|sink| sink.takes(stream))) {
+        Some(stream) => {
+            Err(invalid!("stream `{stream}` reaches no sink: add it to a sink's `streams`, or to a `drop` sink's"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The threads for every pipeline's HTTP requests and child processes.
+fn runtime() -> anyhow::Result<&'static Handle> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+        LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().thread_name("spout-io").enable_all().build());
+    RUNTIME.as_ref().map(Runtime::handle).map_err(|error| anyhow!("{error}")).context("cannot start threads")
+}
+
+/// From the system's randomness, which seeds each `RandomState`.
+fn random_id() -> u128 {
+    use std::hash::{BuildHasher, RandomState};
+    let half = || u128::from(RandomState::new().hash_one(std::process::id()));
+    half() << 64 | half()
+}

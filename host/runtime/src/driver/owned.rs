@@ -1,0 +1,60 @@
+//! The partitions that the core has, by id and by name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use spouthost_core::PartitionId;
+
+use crate::TopicPartition;
+
+#[derive(Default)]
+pub(super) struct Owned {
+    ids: BTreeMap<TopicPartition, PartitionId>,
+    /// Each name with its slot, a small number that no other owned partition has. Slots spread them over workers.
+    names: BTreeMap<PartitionId, (TopicPartition, usize)>,
+    free_slots: BTreeSet<usize>,
+}
+
+impl Owned {
+    pub(super) fn insert(&mut self, id: PartitionId, name: TopicPartition) {
+        let slot = self.free_slots.pop_first().unwrap_or(self.names.len());
+        self.ids.insert(name.clone(), id);
+        self.names.insert(id, (name, slot));
+    }
+
+    pub(super) fn remove(&mut self, id: PartitionId) -> Option<TopicPartition> {
+        let (name, slot) = self.names.remove(&id)?;
+        self.ids.remove(&name);
+        self.free_slots.insert(slot);
+        Some(name)
+    }
+
+    pub(super) fn id(&self, name: &TopicPartition) -> Option<PartitionId> {
+        self.ids.get(name).copied()
+    }
+
+    pub(super) fn name(&self, id: PartitionId) -> Option<&TopicPartition> {
+        self.names.get(&id).map(|(name, _)| name)
+    }
+
+    pub(super) fn slot(&self, id: PartitionId) -> usize {
+        self.names.get(&id).map_or(0, |&(_, slot)| slot)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&TopicPartition, PartitionId)> {
+        self.ids.iter().map(|(name, &id)| (name, id))
+    }
+
+    pub(super) fn names(&self) -> Vec<TopicPartition> {
+        self.ids.keys().cloned().collect()
+    }
+
+    /// A record's coordinates, in words.
+    pub(super) fn place(&self, id: PartitionId, offset: i64) -> String {
+        self.name(id)
+            .map_or_else(|| format!("offset {offset} of a former partition"), |name| format!("{name} offset {offset}"))
+    }
+}

@@ -1,0 +1,222 @@
+//! From a pipeline's description to its running thread.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use anyhow::anyhow;
+
+use super::committer::{Committer, Method};
+use super::outlets::{OwnSink, Plan, check_streams};
+use super::{
+    Control, Core, Driver, Hooks, Journal, Membership, Outlets, Owned, Rebalance, Restore, Span, Summary, Survey,
+    Workers,
+};
+use crate::batch::Stream;
+use crate::config::{Pipeline, SinkKind, TopicFilter, Topics};
+use crate::kafka::{self, Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions};
+use crate::sandbox::{WasmProvider, WasmTransformer};
+use crate::transform::{DefaultTransformer, PatternProvider, Transformer};
+use crate::{Guarantee, Offsets, invalid};
+
+/// Starts a pipeline that delivers to its own sinks, as `spout run` does.
+///
+/// ```no_run
+/// use spouthost::Runner;
+/// use spouthost::config::{Overrides, Pipeline};
+///
+/// let pipeline = Pipeline::load("orders.toml".as_ref(), &Overrides::default())?;
+/// let summary = Runner::new(pipeline).start()?.wait()?;
+/// println!("{} records", summary.counts.transformed);
+/// # anyhow::Ok(())
+/// ```
+pub struct Runner {
+    pub(crate) pipeline: Pipeline,
+    transformer: Option<Box<dyn Transformer>>,
+    provider: Option<Box<dyn PatternProvider>>,
+    /// With the consumer that it has already made.
+    pub(crate) factory: Option<(Box<dyn ConsumerFactory>, Consumer)>,
+    /// Stands in for the pipeline's one sink.
+    pub(crate) own_sink: Option<OwnSink>,
+    /// For a redrive: what makes source records of the dead letters that are read.
+    pub(crate) restore: Option<Restore>,
+    /// For a redrive: the group whose idempotency keys are kept.
+    pub(crate) identity: Option<String>,
+    hooks: Hooks,
+}
+
+/// A pipeline that has started. Dropping this does not stop it.
+pub struct Running {
+    control: Control,
+    streams: Arc<[Stream]>,
+    thread: JoinHandle<anyhow::Result<Summary>>,
+}
+
+impl Runner {
+    /// Does nothing yet.
+    pub fn new(pipeline: Pipeline) -> Self {
+        let hooks = Hooks::default();
+        Self {
+            pipeline,
+            transformer: None,
+            provider: None,
+            factory: None,
+            own_sink: None,
+            restore: None,
+            identity: None,
+            hooks,
+        }
+    }
+
+    /// Uses this transformer in place of the pipeline's.
+    pub fn transformer(mut self, transformer: impl Transformer) -> Self {
+        self.transformer = Some(Box::new(transformer));
+        self
+    }
+
+    /// Reads the topics that this provider chooses, in place of the pipeline's.
+    pub fn provider(mut self, provider: impl PatternProvider) -> Self {
+        self.provider = Some(Box::new(provider));
+        self
+    }
+
+    /// Calls `listener`, on the pipeline's thread, whenever partitions come or go. It must not block.
+    pub fn on_rebalance(mut self, listener: impl FnMut(Rebalance<'_>) + Send + 'static) -> Self {
+        self.hooks.on_rebalance = Box::new(listener);
+        self
+    }
+
+    /// Calls `callback`, on the pipeline's thread, with the offsets and result of every commit. It must not block.
+    pub fn on_commit(mut self, callback: impl FnMut(&Offsets, Result<(), &anyhow::Error>) + Send + 'static) -> Self {
+        self.hooks.on_commit = Box::new(callback);
+        self
+    }
+
+    /// Loads the plugins and checks all that can be checked with no broker. Returns the declared streams.
+    pub fn check(mut self) -> anyhow::Result<Arc<[Stream]>> {
+        let streams = self.load_plugins()?.streams();
+        kafka::validate(&self.pipeline.kafka)?;
+        // A provider is first given its settings when it is asked.
+        if let Some(provider) = &mut self.provider {
+            let pattern = provider.pattern(&[]).map_err(|error| invalid!("the topic provider failed: {error:#}"))?;
+            TopicFilter::new(&pattern)?;
+        }
+        for sink in &self.pipeline.sinks {
+            if let SinkKind::Kafka(sink) = &sink.kind {
+                sink.kafka.iter().try_for_each(kafka::validate)?;
+            }
+        }
+        Ok(streams)
+    }
+
+    /// Loads the plugins, connects, resolves the start and the end, and starts the pipeline's thread.
+    ///
+    /// This blocks, for seconds if Kafka cannot be reached.
+    pub fn start(self) -> anyhow::Result<Running> {
+        let (started, outcome) = crossbeam_channel::bounded(1);
+        let span = tracing::Span::current();
+        // Set-up runs on the new thread too, as plugins must not be called from one of tokio's.
+        let thread = std::thread::Builder::new().name("spout-driver".into()).spawn(move || {
+            let _entered = span.enter();
+            let (driver, streams) = self.assemble()?;
+            let _ = started.send((driver.control.clone(), streams));
+            driver.run()
+        })?;
+        match outcome.recv() {
+            Ok((control, streams)) => Ok(Running { control, streams, thread }),
+            Err(_) => Err(join(thread).err().unwrap_or_else(|| anyhow!("the pipeline ended before it began"))),
+        }
+    }
+
+    fn load_plugins(&mut self) -> anyhow::Result<Box<dyn Transformer>> {
+        let pipeline = &self.pipeline;
+        pipeline.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if let (None, Topics::Provider(spec)) = (&self.provider, &pipeline.source.topics) {
+            self.provider = Some(Box::new(WasmProvider::load(spec)?));
+        }
+        let transformer: Box<dyn Transformer> = match (self.transformer.take(), pipeline.transforms.first()) {
+            (Some(own), _) => own,
+            (None, Some(spec)) => Box::new(WasmTransformer::load(spec)?),
+            (None, None) => Box::new(DefaultTransformer::new(pipeline.key_deserializer, pipeline.value_deserializer)),
+        };
+        check_streams(&pipeline.sinks, &transformer.streams())?;
+        Ok(transformer)
+    }
+
+    fn default_factory(&self) -> anyhow::Result<(Box<dyn ConsumerFactory>, Consumer)> {
+        let mut properties = self.pipeline.kafka.clone();
+        if let Some(group) = &self.pipeline.group {
+            properties.set("group.id", group)?;
+        }
+        let factory = DefaultConsumerFactory::new(properties);
+        factory.create().map(|consumer| (Box::new(factory) as _, consumer))
+    }
+
+    fn assemble(mut self) -> anyhow::Result<(Driver, Arc<[Stream]>)> {
+        let transformer = self.load_plugins()?;
+        let (factory, mut consumer) = self.factory.take().map_or_else(|| self.default_factory(), Ok)?;
+        let (pipeline, streams, (control, inbox)) = (Arc::new(self.pipeline), transformer.streams(), Control::new());
+        control.claim_thread();
+        consumer.wake_with(&control.waker());
+
+        let reader = Arc::new(OffsetReader::new(&pipeline.kafka)?);
+        let identity = self.identity.as_ref().or(pipeline.group.as_ref()).unwrap_or(&pipeline.name);
+        let plan = Plan { pipeline: &pipeline, streams: &streams, identity, reader: &reader, control: &control };
+        let mut outlets = Outlets::start(&plan, self.own_sink)?;
+        let survey = Survey::first(pipeline.clone(), reader.clone(), self.provider, &consumer.lookup())?;
+        let span = Span::resolve(&pipeline, &reader, &survey.partitions())?;
+        let committer = Committer::new(match (&pipeline.group, pipeline.settings.guarantee) {
+            (None, _) => Method::Memory,
+            (Some(_), Guarantee::ExactlyOnce) => {
+                Method::Transaction(Transactions::start(outlets.home(&plan)?, control.waker())?)
+            }
+            (Some(_), _) => Method::Group,
+        });
+        let workers = Workers::new(pipeline.clone(), transformer, self.restore, control.clone());
+
+        let mut driver = Driver {
+            core: Core::new(pipeline.settings.clone(), outlets.specs(), workers.capacity(), Instant::now()),
+            owned: Owned::default(),
+            membership: Membership::new(factory),
+            hooks: self.hooks,
+            journal: Journal::new(),
+            ending: None,
+            data_losses: 0,
+            pipeline,
+            consumer,
+            reader,
+            survey,
+            span,
+            workers,
+            outlets,
+            committer,
+            control,
+            inbox,
+        };
+        if !driver.span.is_complete() {
+            driver.read_topics(&Default::default())?;
+        }
+        Ok((driver, streams))
+    }
+}
+
+impl Running {
+    /// Steers the pipeline.
+    pub fn control(&self) -> &Control {
+        &self.control
+    }
+
+    /// The streams that its transformer declared.
+    pub fn streams(&self) -> &Arc<[Stream]> {
+        &self.streams
+    }
+
+    /// Waits until the run reaches its end, is stopped, or fails.
+    pub fn wait(self) -> anyhow::Result<Summary> {
+        join(self.thread)
+    }
+}
+
+fn join(thread: JoinHandle<anyhow::Result<Summary>>) -> anyhow::Result<Summary> {
+    thread.join().unwrap_or_else(|_| Err(anyhow!("the pipeline's thread panicked")))
+}

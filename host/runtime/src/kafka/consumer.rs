@@ -1,0 +1,307 @@
+//! The consumer: its group's events, its commits, and which partitions it fetches from where.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+use crossbeam_channel::{Receiver, Sender};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, RebalanceProtocol};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+
+use super::client::{Role, client_config, create};
+use super::fetch::{Fetched, Fetcher};
+use super::ffi::{self, GroupQueue, Waker};
+use super::watch::Watch;
+use crate::config::Properties;
+use crate::produce::lock;
+use crate::{Bound, Offsets, TopicPartition};
+
+/// librdkafka cannot assign partitions without a group's name. This one is never joined or committed to.
+const NO_GROUP: &str = "spout-no-group";
+
+/// Seeks are answered by the client's own thread, with no request.
+const SEEK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A Kafka consumer that never commits by itself, for a [`ConsumerFactory`](crate::ConsumerFactory) to return.
+pub struct Consumer {
+    // The queues come first, as the client cannot be destroyed while they exist.
+    fetcher: Fetcher,
+    group_queue: GroupQueue,
+    pub(super) client: Arc<BaseConsumer<Context>>,
+    properties: Properties,
+    /// Disconnects when the client is gone, which may be after a lookup that still holds it.
+    gone: Receiver<()>,
+}
+
+/// News of the group.
+#[derive(Debug)]
+pub(crate) enum GroupEvent {
+    /// To be answered with [`Consumer::assign`], in the driver's own time.
+    Assign(Vec<TopicPartition>),
+    /// To be answered with [`Consumer::unassign`], in the driver's own time.
+    Revoke(Vec<TopicPartition>),
+    Committed(Result<(), CommitError>),
+    /// The consumer has lost its partitions, and will never work again. If that is `permanent`, neither will a new one.
+    Dead {
+        reason: String,
+        permanent: bool,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub(crate) struct CommitError {
+    pub(crate) reason: String,
+    /// The group has moved on without this member, or a topic is gone: trying again is of no use until it rejoins.
+    pub(crate) fenced: bool,
+}
+
+/// Queues what librdkafka's callbacks bring, so that no work is done, and nothing is waited for, inside `poll`.
+pub(super) struct Context {
+    pub(super) watch: Watch,
+    events: Mutex<VecDeque<GroupEvent>>,
+    closing: AtomicBool,
+    _alive: Sender<()>,
+}
+
+impl Consumer {
+    /// Connects lazily. Whatever `properties` say, auto commit is off and an offset out of range is an error.
+    pub fn new(properties: &Properties) -> anyhow::Result<Self> {
+        let mut config = client_config(properties, Role::Consumer);
+        if properties.get("group.id").is_none() {
+            config.set("group.id", NO_GROUP).remove("group.instance.id");
+        }
+        let (_alive, gone) = crossbeam_channel::bounded(0);
+        let context = Context {
+            watch: Watch::new(properties),
+            events: Mutex::default(),
+            closing: AtomicBool::new(false),
+            _alive,
+        };
+        let client: Arc<BaseConsumer<Context>> = Arc::new(create(&config, context)?);
+        let (fetcher, group_queue) = (Fetcher::new(client.clone()), GroupQueue::new(client.clone()));
+        Ok(Self { fetcher, group_queue, client, properties: properties.clone(), gone })
+    }
+
+    pub(crate) fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    pub(crate) fn wake_with(&mut self, waker: &Waker) {
+        self.fetcher.wake_with(waker.clone());
+        self.group_queue.wake_with(waker.clone());
+    }
+
+    /// Joins the group for these topics, or leaves it if there are none.
+    pub(crate) fn subscribe(&self, topics: &[&str]) -> anyhow::Result<()> {
+        if topics.is_empty() {
+            self.client.unsubscribe();
+            return Ok(());
+        }
+        self.client.subscribe(topics).context("cannot subscribe")
+    }
+
+    /// Serves the group, which keeps this member in it, and returns the next event.
+    pub(crate) fn poll(&mut self) -> Option<GroupEvent> {
+        loop {
+            // Errors reach the context by themselves, and records never come this way.
+            let _ = self.client.poll(Duration::ZERO);
+            if self.group_queue.is_empty() {
+                break;
+            }
+        }
+        let dead = || {
+            use RDKafkaErrorCode::*;
+            let (code, reason) = self.client.client().fatal_error()?;
+            // Two processes with one `group.instance.id` would fence each other in turn.
+            let permanent = matches!(
+                code,
+                FencedInstanceId
+                    | UnsupportedVersion
+                    | UnsupportedFeature
+                    | UnsupportedAssignor
+                    | InvalidRequest
+                    | GroupAuthorizationFailed
+            );
+            Some(GroupEvent::Dead { reason, permanent })
+        };
+        dead().or_else(|| lock(&self.client.context().events).pop_front())
+    }
+
+    /// Whether the partitions that are being revoked may belong to another member already.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.client.assignment_lost()
+    }
+
+    /// The next records of one partition, within `room`, or the next news of one.
+    pub(crate) fn fetch(&mut self, room: Bound) -> Option<Fetched> {
+        self.fetcher.next(room)
+    }
+
+    /// Starts fetching each partition from its offset.
+    pub(crate) fn assign(&mut self, starts: &Offsets) -> anyhow::Result<()> {
+        // A pause outlives the assignment that it was meant for.
+        self.client.resume(&offset_list(starts))?;
+        self.start(starts)
+    }
+
+    pub(crate) fn unassign(&mut self, partitions: &[TopicPartition]) -> anyhow::Result<()> {
+        self.fetcher.stop(partitions);
+        Ok(unassign(&self.client, &partition_list(partitions))?)
+    }
+
+    pub(crate) fn pause(&mut self, partitions: &[TopicPartition]) -> anyhow::Result<()> {
+        self.fetcher.pause(partitions);
+        Ok(self.client.pause(&partition_list(partitions))?)
+    }
+
+    /// Resumes each partition at its offset. No rebalance may be awaiting its answer.
+    pub(crate) fn read_from(&mut self, offsets: &Offsets) -> anyhow::Result<()> {
+        self.fetcher.start(offsets);
+        // The seek also wakes the fetcher, which a resume alone leaves asleep for up to a second.
+        self.client.resume(&offset_list(offsets))?;
+        let sought = self.client.seek_partitions(offset_list(offsets), SEEK_TIMEOUT).context("cannot seek")?;
+        let halted = sought.elements().into_iter().filter(|element| element.error().is_err());
+        self.restart(
+            &halted.map(|element| TopicPartition::new(element.topic(), element.partition())).collect::<Vec<_>>(),
+        )
+    }
+
+    /// Restarts the partitions that have been silent for too long since they were started, sought or resumed.
+    pub(crate) fn restart_silent(&mut self) -> anyhow::Result<()> {
+        self.restart(&self.fetcher.silent())
+    }
+
+    /// A partition that met an offset out of range refuses to seek, and only a new assignment starts it again.
+    fn restart(&mut self, partitions: &[TopicPartition]) -> anyhow::Result<()> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        let is_eager = is_eager(&self.client);
+        let mut positions = self.fetcher.positions();
+        positions.retain(|partition, _| is_eager || partitions.contains(partition));
+        unassign(&self.client, &offset_list(&positions))?;
+        // A partition stops in the background, and then forgets its queue. This seek fails, but only after that.
+        let _ = self.client.seek_partitions(offset_list(&positions), SEEK_TIMEOUT);
+        self.start(&positions)
+    }
+
+    fn start(&mut self, starts: &Offsets) -> anyhow::Result<()> {
+        self.fetcher.start(starts);
+        Ok(assign(&self.client, &offset_list(starts))?)
+    }
+
+    /// Starts a commit. [`GroupEvent::Committed`] follows.
+    pub(crate) fn commit(&self, offsets: &Offsets) {
+        let code = self.group_queue.commit(&offset_list(offsets));
+        if code != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
+            self.client
+                .context()
+                .commit_callback(Err(KafkaError::ConsumerCommit(code.into())), &TopicPartitionList::new());
+        }
+    }
+
+    /// Where the last fetch saw the log end.
+    pub(crate) fn log_end(&self, partition: &TopicPartition) -> Option<i64> {
+        ffi::cached_log_end(&*self.client, partition)
+    }
+
+    /// Leaves the group, and waits for that until `deadline`. Any rebalance must be answered first.
+    pub(crate) fn close(self, deadline: Instant) {
+        let context = self.client.context();
+        context.closing.store(true, Ordering::Relaxed);
+        for event in std::mem::take(&mut *lock(&context.events)) {
+            match event {
+                GroupEvent::Assign(_) => answer_at_once(&self.client, true, &TopicPartitionList::new()),
+                GroupEvent::Revoke(partitions) => answer_at_once(&self.client, false, &partition_list(&partitions)),
+                GroupEvent::Committed(_) | GroupEvent::Dead { .. } => {}
+            }
+        }
+        let gone = self.gone.clone();
+        // Dropping the client closes it, which with the broker away can block for a whole session.
+        std::thread::spawn(move || drop(self));
+        let _ = gone.recv_deadline(deadline);
+    }
+}
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.watch.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.watch.error(error, reason);
+    }
+
+    fn stats_raw(&self, _: &[u8]) {}
+}
+
+impl ConsumerContext for Context {
+    fn rebalance(&self, client: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let assigns = kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        if self.closing.load(Ordering::Relaxed) {
+            return answer_at_once(client, assigns, list);
+        }
+        let partitions = list.elements().iter().map(|it| TopicPartition::new(it.topic(), it.partition())).collect();
+        lock(&self.events).push_back(if assigns {
+            GroupEvent::Assign(partitions)
+        } else {
+            GroupEvent::Revoke(partitions)
+        });
+    }
+
+    fn commit_callback(&self, result: KafkaResult<()>, offsets: &TopicPartitionList) {
+        use RDKafkaErrorCode::*;
+        // The broker may take some partitions and refuse others.
+        let result = result.and_then(|()| offsets.elements().iter().try_for_each(|element| element.error()));
+        let result = result.map_err(|error| {
+            let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown);
+            let fenced = matches!(
+                code,
+                IllegalGeneration | UnknownMemberId | FencedInstanceId | FencedMemberEpoch | UnknownTopicOrPartition
+            );
+            CommitError { reason: code.to_string(), fenced }
+        });
+        lock(&self.events).push_back(GroupEvent::Committed(result));
+    }
+}
+
+/// A consumer that is closing takes nothing and drains nothing.
+fn answer_at_once(client: &BaseConsumer<Context>, assigns: bool, partitions: &TopicPartitionList) {
+    let _ = if assigns { assign(client, &TopicPartitionList::new()) } else { unassign(client, partitions) };
+}
+
+/// An eager group hands over whole assignments. Any other, and a consumer with no group, takes increments.
+fn is_eager(client: &BaseConsumer<Context>) -> bool {
+    matches!(client.rebalance_protocol(), RebalanceProtocol::Eager)
+}
+
+fn assign(client: &BaseConsumer<Context>, list: &TopicPartitionList) -> KafkaResult<()> {
+    if is_eager(client) { client.assign(list) } else { client.incremental_assign(list) }
+}
+
+fn unassign(client: &BaseConsumer<Context>, list: &TopicPartitionList) -> KafkaResult<()> {
+    if is_eager(client) { client.unassign() } else { client.incremental_unassign(list) }
+}
+
+pub(super) fn partition_list(partitions: &[TopicPartition]) -> TopicPartitionList {
+    let mut list = TopicPartitionList::with_capacity(partitions.len());
+    for partition in partitions {
+        list.add_partition(&partition.topic, partition.partition);
+    }
+    list
+}
+
+pub(super) fn offset_list(offsets: &BTreeMap<TopicPartition, i64>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::with_capacity(offsets.len());
+    for (partition, &offset) in offsets {
+        let mut element = list.add_partition(&partition.topic, partition.partition);
+        element.set_offset(Offset::Offset(offset.max(0))).expect("the offset is not negative");
+    }
+    list
+}

@@ -1,0 +1,150 @@
+//! Producing through a kept topic handle, and delivery reports a batch at a time.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use rdkafka::ClientContext;
+use rdkafka::bindings::{self as sys, rd_kafka_vtype_t as Tag};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+
+use super::{Client, Code, Event, Queue, Waker, c_name, code_of, owned};
+use crate::batch::Header;
+use crate::produce::Outgoing;
+
+/// A producer's handle on one topic, which spares each record a lookup by name.
+pub(in crate::kafka) struct Topic {
+    ptr: NonNull<sys::rd_kafka_topic_t>,
+    client: Arc<dyn Client>,
+}
+
+// SAFETY: a topic handle is reference-counted, locks itself, and belongs to no thread.
+unsafe impl Send for Topic {}
+
+impl Topic {
+    pub(in crate::kafka) fn new(client: Arc<dyn Client>, name: &str) -> Option<Self> {
+        // SAFETY: the client is live, the name is copied, and no configuration means the default.
+        let ptr =
+            NonNull::new(unsafe { sys::rd_kafka_topic_new(client.ptr(), c_name(name).as_ptr(), ptr::null_mut()) })?;
+        Some(Self { ptr, client })
+    }
+
+    /// Copies a record into the producer's queue. Unless this fails, `ticket` comes back in a [`Delivered`].
+    pub(in crate::kafka) fn produce(
+        &self,
+        record: &Outgoing<'_>,
+        headers: &mut dyn Iterator<Item = Header<'_>>,
+        ticket: u64,
+    ) -> Code {
+        let (key, key_len) = raw(record.key);
+        let (value, value_len) = raw(record.value);
+        let mut list = ptr::null_mut::<sys::rd_kafka_headers_t>();
+        // SAFETY: the client and topic are live. Each tag is followed by arguments of the types that it documents, and
+        // librdkafka copies all bytes before it returns. It takes over `list` only when it succeeds.
+        unsafe {
+            for header in headers {
+                if list.is_null() {
+                    list = sys::rd_kafka_headers_new(4);
+                }
+                let (value, size) = raw(header.value);
+                sys::rd_kafka_header_add(
+                    list,
+                    header.name.as_ptr().cast(),
+                    header.name.len() as isize,
+                    value,
+                    size as isize,
+                );
+            }
+            #[rustfmt::skip]
+            let error = sys::rd_kafka_producev(
+                self.client.ptr(),
+                Tag::RD_KAFKA_VTYPE_RKT, self.ptr.as_ptr(),
+                Tag::RD_KAFKA_VTYPE_PARTITION, record.partition.unwrap_or(-1),
+                Tag::RD_KAFKA_VTYPE_MSGFLAGS, sys::RD_KAFKA_MSG_F_COPY,
+                Tag::RD_KAFKA_VTYPE_KEY, key, key_len,
+                Tag::RD_KAFKA_VTYPE_VALUE, value, value_len,
+                Tag::RD_KAFKA_VTYPE_TIMESTAMP, record.timestamp.unwrap_or(0),
+                Tag::RD_KAFKA_VTYPE_OPAQUE, ptr::without_provenance::<c_void>(ticket as usize),
+                Tag::RD_KAFKA_VTYPE_HEADERS, list,
+                Tag::RD_KAFKA_VTYPE_END,
+            ) as Code;
+            if error != 0 && !list.is_null() {
+                sys::rd_kafka_headers_destroy(list);
+            }
+            error
+        }
+    }
+}
+
+impl Drop for Topic {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours, and is destroyed once.
+        unsafe { sys::rd_kafka_topic_destroy(self.ptr.as_ptr()) }
+    }
+}
+
+fn raw(bytes: Option<&[u8]>) -> (*const c_void, usize) {
+    bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr().cast(), bytes.len()))
+}
+
+/// What became of one record.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::kafka) struct Delivered {
+    pub(in crate::kafka) ticket: u64,
+    pub(in crate::kafka) code: Code,
+    /// The size of its key and value.
+    pub(in crate::kafka) bytes: usize,
+}
+
+/// A producer's events. The wrapper's `poll` must not be used beside this, as it would take some of them.
+pub(in crate::kafka) struct ReportQueue(Queue);
+
+impl ReportQueue {
+    pub(in crate::kafka) fn new(client: Arc<dyn Client>, waker: Waker) -> Self {
+        let mut queue = Queue::open(client, sys::rd_kafka_queue_get_main);
+        queue.wake_with(waker);
+        Self(queue)
+    }
+
+    /// Fills `batch` with the records that next left together. Logs and errors on the way go to `context`.
+    pub(in crate::kafka) fn next_batch(&self, batch: &mut Vec<Delivered>, context: &impl ClientContext) -> bool {
+        batch.clear();
+        while let Some(event) = self.0.poll(0) {
+            let raw = event.0.as_ptr();
+            // SAFETY: the event is live, and owns its messages.
+            unsafe {
+                if sys::rd_kafka_event_type(raw) != sys::RD_KAFKA_EVENT_DR {
+                    pass_on(&event, context);
+                    continue;
+                }
+                while let Some(message) = NonNull::new(sys::rd_kafka_event_message_next(raw).cast_mut()) {
+                    let message = message.as_ptr();
+                    let (ticket, bytes) = ((*message)._private.addr() as u64, (*message).len + (*message).key_len);
+                    batch.push(Delivered { ticket, code: code_of(message), bytes });
+                }
+            }
+            return true;
+        }
+        false
+    }
+}
+
+fn pass_on(event: &Event, context: &impl ClientContext) {
+    let event = event.0.as_ptr();
+    let (mut facility, mut text, mut level) = (ptr::null(), ptr::null(), 0);
+    // SAFETY: the event is live, and its texts are copied before it is destroyed.
+    unsafe {
+        if sys::rd_kafka_event_type(event) == sys::RD_KAFKA_EVENT_ERROR {
+            let error = KafkaError::Global(sys::rd_kafka_event_error(event).into());
+            context.error(error, &owned(sys::rd_kafka_event_error_string(event)));
+        } else if sys::rd_kafka_event_log(event, &mut facility, &mut text, &mut level) == 0 {
+            let level = match level {
+                ..=4 => RDKafkaLogLevel::Warning,
+                5 | 6 => RDKafkaLogLevel::Info,
+                _ => RDKafkaLogLevel::Debug,
+            };
+            context.log(level, &owned(facility), &owned(text));
+        }
+    }
+}

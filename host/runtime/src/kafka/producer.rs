@@ -1,0 +1,236 @@
+//! The producer that a pipeline's Kafka sinks, dead letters and transactions share.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig};
+use rdkafka::types::RDKafkaRespErr;
+use spouthost_core::Verdict;
+
+use super::client::{Role, client_config, create};
+use super::destinations::{Destinations, Scout, SourcePartitions};
+use super::ffi::{Code, Delivered, ReportQueue, Waker};
+use super::watch::Watch;
+use crate::batch::Header;
+use crate::config::Properties;
+use crate::produce::{Destination, Found, Outgoing, Producer};
+
+pub(super) type Client = BaseProducer<Watch>;
+
+/// A record's ticket holds its tuple's id in these bits, and its sink's number above them.
+const ID_BITS: u32 = 54;
+
+/// librdkafka's default `batch.size`.
+const BATCH_BYTES: usize = 1_000_000;
+
+pub(crate) struct KafkaProducer {
+    recipe: Recipe,
+    live: Live,
+    /// Records whose report has not been read.
+    outstanding: usize,
+    /// It takes no more records, and is replaced once it has none.
+    retiring: bool,
+    /// Records that were turned down as they were sent.
+    refused: Vec<Delivered>,
+    batch: Vec<Delivered>,
+}
+
+/// What it takes to make the client again.
+struct Recipe {
+    config: ClientConfig,
+    watch: Watch,
+    source_partitions: SourcePartitions,
+    waker: Waker,
+}
+
+struct Live {
+    destinations: Destinations,
+    reports: ReportQueue,
+    client: Arc<Client>,
+}
+
+impl KafkaProducer {
+    /// With a `transactional_id`, nothing can be sent until [`Transactions`](super::Transactions) has begun one.
+    pub(crate) fn new(
+        properties: &Properties,
+        transactional_id: Option<&str>,
+        source_partitions: SourcePartitions,
+        waker: Waker,
+    ) -> anyhow::Result<Self> {
+        let mut config = client_config(properties, Role::Producer);
+        if let Some(id) = transactional_id {
+            config.set("transactional.id", id);
+        }
+        let recipe = Recipe { config, watch: Watch::new(properties), source_partitions, waker };
+        Ok(Self {
+            live: recipe.make()?,
+            recipe,
+            outstanding: 0,
+            retiring: false,
+            refused: Vec::new(),
+            batch: Vec::new(),
+        })
+    }
+
+    /// Hands `receive` the verdicts that have come, as a sink's number, tuple ids and their verdict.
+    pub(crate) fn poll(&mut self, mut receive: impl FnMut(usize, Range<u64>, &Verdict)) -> anyhow::Result<()> {
+        self.live.destinations.update();
+        for refused in std::mem::take(&mut self.refused) {
+            self.judge(&[refused], &mut receive);
+        }
+        let mut batch = std::mem::take(&mut self.batch);
+        while self.live.reports.next_batch(&mut batch, &self.recipe.watch) {
+            self.outstanding -= batch.len();
+            self.judge(&batch, &mut receive);
+        }
+        self.batch = batch;
+        // A transaction's producer is replaced only between transactions.
+        if self.recipe.config.get("transactional.id").is_none() {
+            if let Some((_, reason)) = self.live.client.client().fatal_error().filter(|_| !self.retiring) {
+                tracing::warn!("replacing the producer, which has failed: {reason}");
+                self.purge();
+            }
+            if self.retiring && self.is_idle() {
+                self.replace()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes no more records, and fails all that it holds.
+    pub(super) fn purge(&mut self) {
+        self.retiring = true;
+        self.live.client.purge(PurgeConfig::default().queue().inflight().non_blocking());
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.outstanding == 0
+    }
+
+    pub(super) fn client(&self) -> Arc<Client> {
+        self.live.client.clone()
+    }
+
+    /// Goes on with a new client. The old one must be idle.
+    pub(super) fn replace(&mut self) -> anyhow::Result<()> {
+        let old = std::mem::replace(&mut self.live, self.recipe.make()?);
+        self.retiring = false;
+        // Destroying a client waits for its threads.
+        std::thread::spawn(move || drop(old));
+        Ok(())
+    }
+
+    fn judge(&mut self, batch: &[Delivered], receive: &mut impl FnMut(usize, Range<u64>, &Verdict)) {
+        if batch.first().is_some_and(|first| first.code != 0) {
+            self.learn_from_failure(batch);
+        }
+        for together in batch.chunk_by(|a, b| a.ticket + 1 == b.ticket && a.code == b.code) {
+            let Delivered { ticket, code, .. } = together[0];
+            let (sink, first) = ((ticket >> ID_BITS) as usize, ticket & ((1 << ID_BITS) - 1));
+            receive(sink, first..first + together.len() as u64, &verdict(code, batch.len()));
+        }
+    }
+
+    fn learn_from_failure(&mut self, batch: &[Delivered]) {
+        use RDKafkaErrorCode::*;
+        match known(batch[0].code) {
+            UnknownTopic | UnknownPartition | UnknownTopicOrPartition | UnknownTopicId => {
+                self.live.destinations.forget()
+            }
+            // Good records can exceed a topic's limit together, and would do so again and again.
+            MessageSizeTooLarge | MessageBatchTooLarge if batch.len() > 1 => {
+                let limit =
+                    self.recipe.config.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(BATCH_BYTES);
+                let sizes = || batch.iter().map(|record| record.bytes);
+                let (total, largest) = (sizes().sum::<usize>(), sizes().max().unwrap_or(0));
+                if largest * 2 <= total && total / 2 < limit {
+                    tracing::debug!("a batch of {total} bytes was too large, so batches are now half of that");
+                    self.recipe.config.set("batch.size", (total / 2).max(1).to_string());
+                    self.retiring |= self.recipe.config.get("transactional.id").is_none();
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Producer for KafkaProducer {
+    fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found {
+        if self.retiring { Found::Pending } else { self.live.destinations.find(topic, partition, create_like) }
+    }
+
+    fn send(
+        &mut self,
+        to: Destination,
+        record: &Outgoing<'_>,
+        headers: &mut dyn Iterator<Item = Header<'_>>,
+        sink: usize,
+        id: u64,
+    ) {
+        let ticket = (sink as u64) << ID_BITS | id;
+        match self.live.destinations.handle(to).produce(record, headers, ticket) {
+            0 => self.outstanding += 1,
+            code => {
+                self.refused.push(Delivered { ticket, code, bytes: 0 });
+                if self.refused.len() == 1 {
+                    (self.recipe.waker)();
+                }
+            }
+        }
+    }
+}
+
+impl Drop for KafkaProducer {
+    fn drop(&mut self) {
+        // What it still holds was given up on, and must not be written later.
+        self.purge();
+        while self.live.reports.next_batch(&mut self.batch, &self.recipe.watch) {}
+    }
+}
+
+impl Recipe {
+    fn make(&self) -> anyhow::Result<Live> {
+        let client: Arc<Client> = Arc::new(create(&self.config, self.watch.clone())?);
+        let mut admin_config = self.config.clone();
+        admin_config.remove("transactional.id").remove("enable.idempotence");
+        let (source_partitions, waker) = (self.source_partitions.clone(), self.waker.clone());
+        let scout = Scout { client: client.clone(), admin_config, source_partitions, waker };
+        Ok(Live {
+            destinations: Destinations::new(scout),
+            reports: ReportQueue::new(client.clone(), self.waker.clone()),
+            client,
+        })
+    }
+}
+
+fn known(code: Code) -> RDKafkaErrorCode {
+    RDKafkaRespErr::try_from(code).map_or(RDKafkaErrorCode::Unknown, RDKafkaErrorCode::from)
+}
+
+/// Kafka refuses whole batches, so only a record that was alone in its batch is known to be at fault.
+fn verdict(code: Code, batch: usize) -> Verdict {
+    use RDKafkaErrorCode::*;
+    let code = if code == 0 { return Verdict::Ack } else { known(code) };
+    match code {
+        MessageSizeTooLarge | MessageBatchTooLarge | InvalidRecord | InvalidTimestamp | InvalidMessage
+        | InvalidMessageSize
+            if batch == 1 =>
+        {
+            Verdict::Reject(format!("Kafka refused it: {code}").into())
+        }
+        MessageSizeTooLarge
+        | MessageBatchTooLarge
+        | InvalidRecord
+        | InvalidTimestamp
+        | InvalidMessage
+        | InvalidMessageSize
+        | InvalidDifferentRecord => Verdict::Suspect { may_have_arrived: false },
+        _ => {
+            let never_left =
+                matches!(code, UnknownTopic | UnknownPartition | QueueFull | TopicAuthorizationFailed | State);
+            Verdict::Unavailable { reason: code.to_string().into(), may_have_arrived: !never_left, retry_after: None }
+        }
+    }
+}

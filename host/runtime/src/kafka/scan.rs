@@ -1,0 +1,76 @@
+//! Reads ranges of the log on the calling thread, with no group and no commits.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::bail;
+use crossbeam_channel::Receiver;
+
+use super::{Consumer, Fetched, Waker};
+use crate::batch::Record;
+use crate::config::Properties;
+use crate::{Bound, Offsets, TopicPartition};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Scanner {
+    consumer: Consumer,
+    woken: Receiver<()>,
+}
+
+impl Scanner {
+    pub(crate) fn new(properties: &Properties) -> anyhow::Result<Self> {
+        let (mut consumer, (wake, woken)) = (Consumer::new(properties)?, crossbeam_channel::bounded(1));
+        consumer.wake_with(&(Arc::new(move || _ = wake.try_send(())) as Waker));
+        Ok(Self { consumer, woken })
+    }
+
+    /// Visits the records in each partition's range, in order. A range that has left the log is an error.
+    pub(crate) fn scan(
+        &mut self,
+        mut ranges: BTreeMap<TopicPartition, Range<i64>>,
+        mut visit: impl FnMut(Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        ranges.retain(|_, range| !range.is_empty());
+        let starts: Offsets = ranges.iter().map(|(partition, range)| (partition.clone(), range.start)).collect();
+        self.consumer.assign(&starts)?;
+        let result = self.read(&mut ranges, &mut visit);
+        self.consumer.unassign(&starts.into_keys().collect::<Vec<_>>()).and(result)
+    }
+
+    fn read(
+        &mut self,
+        ranges: &mut BTreeMap<TopicPartition, Range<i64>>,
+        visit: &mut dyn FnMut(Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        while !ranges.is_empty() {
+            self.consumer.poll();
+            let Some(fetched) = self.consumer.fetch(Bound::default()) else {
+                if self.woken.recv_timeout(TIMEOUT).is_err() {
+                    bail!("Kafka sent nothing for {TIMEOUT:?}");
+                }
+                continue;
+            };
+            let partition = fetched.partition().clone();
+            let Some(range) = ranges.get_mut(&partition) else { continue };
+            match fetched {
+                Fetched::Records(records) => {
+                    records.iter().filter(|record| range.contains(&record.offset)).try_for_each(&mut *visit)?;
+                    range.start = records.offsets().last().map_or(range.start, |last| range.start.max(last + 1));
+                }
+                Fetched::End(..) => range.start = range.end,
+                Fetched::OutOfRange(_) => bail!("{partition} offset {} is not in the log", range.start),
+                Fetched::Unreadable(_, reason) | Fetched::Trouble(_, reason) => {
+                    bail!("cannot read {partition}: {reason}")
+                }
+            }
+            if range.is_empty() {
+                ranges.remove(&partition);
+                self.consumer.pause(&[partition])?;
+            }
+        }
+        Ok(())
+    }
+}

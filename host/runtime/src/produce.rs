@@ -1,0 +1,54 @@
+//! The seam between the sinks that write to Kafka and the producer that they share.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::batch::Header;
+
+/// Writes records to one cluster. Its verdicts go straight to the driver.
+pub(crate) trait Producer: Send {
+    /// Whether `topic` can take a record now, for `partition` if one is named. It never blocks.
+    ///
+    /// With `create_like`, a missing topic is made with as many partitions as that source topic.
+    fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found;
+
+    /// Sends a record to a topic that was found since the lock was taken. Tuple `id` of `sink` gets the verdict.
+    fn send(
+        &mut self,
+        to: Destination,
+        record: &Outgoing<'_>,
+        headers: &mut dyn Iterator<Item = Header<'_>>,
+        sink: usize,
+        id: u64,
+    );
+}
+
+/// A producer that several sinks hold. It is locked for a batch at a time, by the driver's thread alone.
+pub(crate) type Shared = Arc<Mutex<dyn Producer>>;
+
+pub(crate) fn lock<T: ?Sized>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What is known of a topic.
+pub(crate) enum Found {
+    Ready(Destination),
+    /// The cluster is being asked.
+    Pending,
+    /// The cluster says that it is not there.
+    Missing(Arc<str>),
+    /// The cluster cannot be asked, or refuses to say.
+    Unavailable(Arc<str>),
+}
+
+/// A topic that exists.
+#[derive(Clone, Copy)]
+pub(crate) struct Destination(pub(crate) usize);
+
+/// A record to write.
+pub(crate) struct Outgoing<'a> {
+    pub(crate) key: Option<&'a [u8]>,
+    pub(crate) value: Option<&'a [u8]>,
+    /// With none, the key decides.
+    pub(crate) partition: Option<i32>,
+    pub(crate) timestamp: Option<i64>,
+}

@@ -1,0 +1,205 @@
+//! Tuples as Kafka records.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use spouthost_core::{SinkPolicy, Verdict};
+
+use super::outage::Outage;
+use super::{Delivery, Report, Reporter, Sink, json};
+use crate::batch::{Tuple, Value};
+use crate::config::{self, Partitioning};
+use crate::is_legal_topic;
+use crate::produce::{self, Destination, Found, Outgoing, Producer, lock};
+
+pub(crate) struct KafkaSink {
+    producer: produce::Shared,
+    /// What waits for its topic, in order.
+    waiting: VecDeque<Delivery>,
+    writer: Writer,
+}
+
+struct Writer {
+    config: config::KafkaSink,
+    reporter: Reporter,
+    outage: Outage,
+    topic: String,
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
+
+/// What decides a tuple's topic and partition, besides the topic that it came from.
+#[derive(Clone, Copy, PartialEq)]
+struct Address<'a> {
+    stream: &'a str,
+    route: Option<&'a str>,
+    partition: Option<i64>,
+}
+
+/// Why a tuple is not sent now.
+enum Obstacle {
+    Wait(Option<Arc<str>>),
+    Verdict(Verdict),
+}
+
+impl KafkaSink {
+    pub(crate) fn new(config: &config::KafkaSink, name: &str, producer: produce::Shared, reporter: Reporter) -> Self {
+        let (config, outage) = (config.clone(), Outage::new(name));
+        let writer = Writer { config, reporter, outage, topic: String::new(), key: Vec::new(), value: Vec::new() };
+        Self { producer, waiting: VecDeque::new(), writer }
+    }
+}
+
+impl Sink for KafkaSink {
+    fn policy(&self) -> SinkPolicy {
+        SinkPolicy::Bulk
+    }
+
+    fn room(&mut self) -> usize {
+        let config = &self.writer.config;
+        // Asking before there is a tuple finds a mistake early, and keeps at-most-once from committing for nothing.
+        let fixed = config.topic.fixed().filter(|_| !config.create);
+        let found =
+            fixed.is_none_or(|topic| self.writer.outage.check(lock(&self.producer).find(topic, None, None)).is_some());
+        if found && self.waiting.is_empty() { usize::MAX } else { 0 }
+    }
+
+    fn send(&mut self, delivery: Delivery) {
+        self.waiting.push_back(delivery);
+    }
+
+    fn cancel(&mut self, ids: Range<u64>) {
+        self.waiting.retain(|delivery| {
+            let cancelled = ids.contains(&delivery.first_id);
+            if cancelled {
+                self.writer.reporter.report(Report::Verdict(delivery.ids(), Verdict::Withdrawn));
+            }
+            !cancelled
+        });
+    }
+
+    fn flush(&mut self) {
+        while let Some(delivery) = self.waiting.front_mut() {
+            let done = self.writer.write(&mut *lock(&self.producer), delivery);
+            delivery.range.start += done;
+            delivery.first_id += done as u64;
+            if !delivery.range.is_empty() {
+                return;
+            }
+            self.waiting.pop_front();
+        }
+    }
+}
+
+impl Writer {
+    /// Sends or fails tuples until one has to wait, and returns how many that was.
+    fn write(&mut self, producer: &mut dyn Producer, delivery: &Delivery) -> usize {
+        let verbatim = delivery.routed.all().is_verbatim();
+        let mut last = None;
+        for (done, (id, tuple)) in delivery.tuples().enumerate() {
+            let record = tuple.record();
+            let by_source = (self.config.partition == Partitioning::Source).then_some(record.partition.into());
+            let address = Address {
+                stream: tuple.stream().name(),
+                route: tuple.route(),
+                partition: tuple.partition().or(by_source),
+            };
+            let found = match last {
+                Some((known, destination)) if known == address => Ok(destination),
+                _ => self.find(producer, &tuple, address),
+            };
+            match found {
+                Ok(_) if tuple.timestamp().is_some_and(|time| time < 0) => {
+                    self.reporter.verdict(id, Verdict::Reject("its `timestamp` is negative".into()));
+                }
+                Ok(destination) => {
+                    last = Some((address, destination));
+                    let (key, value) = if verbatim {
+                        (record.key, record.value)
+                    } else {
+                        encode(&tuple, &mut self.key, &mut self.value)
+                    };
+                    let partition = address.partition.map(|partition| partition as i32);
+                    let outgoing =
+                        Outgoing { key, value, partition, timestamp: tuple.timestamp().or(record.timestamp) };
+                    producer.send(destination, &outgoing, &mut tuple.headers().iter(), delivery.sink, id);
+                }
+                Err(Obstacle::Verdict(verdict)) => self.reporter.verdict(id, verdict),
+                Err(Obstacle::Wait(reason)) => {
+                    reason.inspect(|reason| self.outage.note(reason));
+                    return done;
+                }
+            }
+        }
+        delivery.range.len()
+    }
+
+    fn find(
+        &mut self,
+        producer: &mut dyn Producer,
+        tuple: &Tuple<'_>,
+        address: Address<'_>,
+    ) -> Result<Destination, Obstacle> {
+        let reject = |reason: &str| Obstacle::Verdict(Verdict::Reject(reason.into()));
+        let (template, source) = (&self.config.topic, tuple.record().topic);
+        if template.uses_route() && address.route.is_none() {
+            return Err(reject("the topic needs a `route` attribute, and the tuple has none"));
+        }
+        template.render(&mut self.topic, source, address.stream, address.route.unwrap_or_default());
+        if !is_legal_topic(&self.topic) {
+            // The name may be made from the payload, so it is not shown.
+            return Err(reject(
+                "its topic's name is illegal: one has 1 to 249 letters, digits, dots, dashes and underscores",
+            ));
+        }
+        let partition = address.partition.map(|partition| i32::try_from(partition).ok().filter(|number| *number >= 0));
+        let partition =
+            partition.map(|number| number.ok_or_else(|| reject("its `partition` is not a partition's number")));
+        let (partition, like) = (partition.transpose()?, self.config.create.then_some(source));
+        match producer.find(&self.topic, partition, like) {
+            Found::Ready(destination) => {
+                self.outage.end();
+                Ok(destination)
+            }
+            Found::Pending => Err(Obstacle::Wait(None)),
+            Found::Unavailable(reason) => Err(Obstacle::Wait(Some(reason))),
+            Found::Missing(reason) => {
+                // What the record chose is its own failure. What the pipeline file chose is a wrong set-up.
+                let topic_exists = matches!(producer.find(&self.topic, None, like), Found::Ready(_));
+                let own = if topic_exists { tuple.partition().is_some() } else { template.uses_route() };
+                Err(if own { Obstacle::Verdict(Verdict::Fail(reason)) } else { Obstacle::Wait(Some(reason)) })
+            }
+        }
+    }
+}
+
+/// The record's key and value. The buffers hold what has to be written out as text.
+fn encode<'a>(tuple: &Tuple<'a>, key: &'a mut Vec<u8>, value: &'a mut Vec<u8>) -> (Option<&'a [u8]>, Option<&'a [u8]>) {
+    let (own_key, fields) = (tuple.key(), tuple.stream().fields());
+    let key = own_key.map_or_else(|| tuple.record().key, |own| bytes_of(own, key));
+    match tuple.value() {
+        Some(only) if fields.len() == 1 + usize::from(own_key.is_some()) => (key, bytes_of(only, value)),
+        _ => {
+            value.clear();
+            json::write_object(
+                fields.iter().map(|name| &**name).zip(tuple.values()).filter(|(name, _)| *name != "key"),
+                value,
+            );
+            (key, Some(value))
+        }
+    }
+}
+
+fn bytes_of<'a>(value: Value<'a>, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    match value {
+        Value::Null => None,
+        Value::Bytes(bytes) => Some(bytes),
+        Value::Text(text) | Value::Json(text) => Some(text.as_bytes()),
+        Value::Boolean(_) | Value::Integer(_) | Value::Float(_) => {
+            buffer.clear();
+            json::write_value(value, buffer);
+            Some(buffer)
+        }
+    }
+}

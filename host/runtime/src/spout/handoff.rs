@@ -1,0 +1,143 @@
+//! The sink behind [`Spout`](super::Spout): tuples wait here until the caller takes them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use spouthost_core::{Order, SinkPolicy, Verdict};
+
+use crate::TopicPartition;
+use crate::produce::lock;
+use crate::sink::{Delivery, Report, Reporter, Sink};
+
+/// Enough to keep the caller busy while the driver turns, and few enough that a retry does not wait long in line.
+const ROOM: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Handoff {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: BTreeMap<u64, Delivery>,
+    wakers: Vec<Waker>,
+    ended: bool,
+}
+
+pub(super) struct HandoffSink {
+    pub(super) handoff: Arc<Handoff>,
+    pub(super) reporter: Reporter,
+    pub(super) order: Order,
+    pub(super) times_out: bool,
+    /// Under at-most-once a tuple is committed before it gets here, so it is never withdrawn.
+    pub(super) withdraws: bool,
+    pub(super) unwanted: HashSet<TopicPartition>,
+    /// Sent since the last flush, to be handed over under one lock.
+    pub(super) fresh: Vec<Delivery>,
+}
+
+impl Handoff {
+    /// The next tuple. `Ready(None)` means that the pipeline has ended.
+    pub(super) fn take(&self, timeout: Duration) -> Poll<Option<Delivery>> {
+        let waited =
+            self.changed.wait_timeout_while(lock(&self.state), timeout, |it| it.waiting.is_empty() && !it.ended);
+        waited.unwrap_or_else(PoisonError::into_inner).0.take()
+    }
+
+    pub(super) fn poll_take(&self, waker: &Waker) -> Poll<Option<Delivery>> {
+        let mut state = lock(&self.state);
+        let taken = state.take();
+        if taken.is_pending() && !state.wakers.iter().any(|known| known.will_wake(waker)) {
+            state.wakers.push(waker.clone());
+        }
+        taken
+    }
+
+    /// The lowest offset of `partition` that waits to be taken.
+    pub(super) fn lowest_offset(&self, partition: &TopicPartition) -> Option<i64> {
+        let state = lock(&self.state);
+        let waiting = state.waiting.values().filter(|delivery| partition_of(delivery) == partition);
+        waiting.flat_map(Delivery::tuples).map(|(_, tuple)| tuple.record().offset).min()
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        let mut state = lock(&self.state);
+        change(&mut state);
+        let wakers = std::mem::take(&mut state.wakers);
+        drop(state);
+        self.changed.notify_all();
+        wakers.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl State {
+    fn take(&mut self) -> Poll<Option<Delivery>> {
+        match self.waiting.pop_first() {
+            Some((_, delivery)) => Poll::Ready(Some(delivery)),
+            None if self.ended => Poll::Ready(None),
+            None => Poll::Pending,
+        }
+    }
+}
+
+impl HandoffSink {
+    fn withdraw(&mut self, ids: Range<u64>, unwanted: impl Fn(&Delivery) -> bool) {
+        self.flush();
+        for (id, _) in lock(&self.handoff.state).waiting.extract_if(ids, |_, delivery| unwanted(delivery)) {
+            self.reporter.verdict(id, Verdict::Withdrawn);
+        }
+    }
+}
+
+impl Sink for HandoffSink {
+    fn policy(&self) -> SinkPolicy {
+        SinkPolicy::Single { concurrency: usize::MAX, order: self.order, times_out: self.times_out }
+    }
+
+    fn room(&mut self) -> usize {
+        ROOM.saturating_sub(lock(&self.handoff.state).waiting.len())
+    }
+
+    fn send(&mut self, delivery: Delivery) {
+        if !self.unwanted.is_empty() && self.unwanted.contains(partition_of(&delivery)) {
+            return self.reporter.report(Report::Verdict(delivery.ids(), Verdict::Withdrawn));
+        }
+        self.fresh.push(delivery);
+    }
+
+    fn cancel(&mut self, ids: Range<u64>) {
+        self.withdraw(ids, |_| true);
+    }
+
+    fn set_wanted(&mut self, partition: &TopicPartition, wanted: bool) {
+        if wanted {
+            self.unwanted.remove(partition);
+        } else if self.withdraws {
+            self.unwanted.insert(partition.clone());
+            self.withdraw(0..u64::MAX, |delivery| partition_of(delivery) == partition);
+        }
+    }
+
+    fn flush(&mut self) {
+        if !self.fresh.is_empty() {
+            self.handoff.update(|state| state.waiting.extend(self.fresh.drain(..).map(|it| (it.first_id, it))));
+        }
+    }
+}
+
+impl Drop for HandoffSink {
+    fn drop(&mut self) {
+        self.handoff.update(|state| {
+            state.waiting.clear();
+            state.ended = true;
+        });
+    }
+}
+
+fn partition_of(delivery: &Delivery) -> &TopicPartition {
+    delivery.routed.all().records().partition()
+}
