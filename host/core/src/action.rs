@@ -48,7 +48,7 @@ pub enum Action<R, T> {
     Notice(Notice),
 }
 
-/// Records for the plugin. A partition has one job at a time.
+/// Records for the plugin. A partition has one job at a time in each epoch.
 #[derive(Debug)]
 pub struct Job<R> {
     /// Where the records come from.
@@ -135,6 +135,6 @@ pub enum Notice {
     Stopped { partition: PartitionId, offset: i64, cause: Cause },
     /// A sink is being waited for. This repeats with each probe that fails.
     Unavailable { sink: Arc<str>, reason: Arc<str> },
-    /// That sink has acked a tuple.
+    /// That sink answers again.
     Available { sink: Arc<str> },
 }

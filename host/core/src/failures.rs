@@ -10,6 +10,9 @@ use crate::acks::RunId;
 /// Separate rows of give-ups that are remembered. Only those near the work in flight can still grow.
 const MAX_ROWS: usize = 4096;
 
+/// Histories are not swept while there are only this few.
+const FEW_HISTORIES: usize = 64;
+
 /// Why a record failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
@@ -32,6 +35,8 @@ pub(crate) struct Failure {
 /// How carefully the records after a rewind are sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Replay {
+    /// There is no rewind: the record is still at the front of the queue, and waits there.
+    InPlace,
     /// At full speed.
     AtOnce,
     /// In a window that starts with one record.
@@ -46,11 +51,31 @@ pub(crate) struct History {
     /// Attempts that failed.
     pub(crate) attempts: u32,
     pub(crate) cause: Cause,
-    /// The sink that first failed it, and how many acks that sink had given by then.
-    pub(crate) first_failure: Option<(usize, u64)>,
+    /// The last id that was in use when it was last charged. Sendings up to it belong to that attempt.
+    pub(crate) charged_at: u64,
+    /// Each sink that has failed it, and how many acks that sink had given the first time.
+    first_failures: Vec<(usize, u64)>,
     /// Set once it is given up.
     pub(crate) letter: Option<Letter>,
     pub(crate) payload_refused: bool,
+}
+
+impl History {
+    fn new(cause: Cause) -> Self {
+        Self { attempts: 0, cause, charged_at: 0, first_failures: Vec::new(), letter: None, payload_refused: false }
+    }
+
+    /// Notes a failure at a sink that has given `acks` acks so far.
+    pub(crate) fn fail_at(&mut self, sink: usize, acks: u64) {
+        if self.first_failures.iter().all(|&(other, _)| other != sink) {
+            self.first_failures.push((sink, acks));
+        }
+    }
+
+    /// Whether the sink has acked something else since it first failed this record.
+    pub(crate) fn is_singled_out(&self, sink: usize, acks: u64) -> bool {
+        self.first_failures.iter().any(|&(other, then)| other == sink && then < acks)
+    }
 }
 
 /// How far a given-up record's dead letter has come.
@@ -67,6 +92,8 @@ pub(crate) enum Letter {
 pub(crate) struct FailureRegistry {
     lowest: Option<Failure>,
     histories: BTreeMap<i64, History>,
+    /// How many histories the last sweep left.
+    swept_to: usize,
     /// The records whose letter is [`Letter::Sent`]. They hold the commit even if a rewind never finds them again.
     unconfirmed: BTreeSet<i64>,
     /// Consecutive records that were given up: from where, to where, and how many.
@@ -99,9 +126,7 @@ impl FailureRegistry {
 
     /// The record's history, with `cause` as its latest.
     pub(crate) fn note(&mut self, offset: i64, cause: &Cause) -> &mut History {
-        let new =
-            || History { attempts: 0, cause: cause.clone(), first_failure: None, letter: None, payload_refused: false };
-        let history = self.histories.entry(offset).or_insert_with(new);
+        let history = self.histories.entry(offset).or_insert_with(|| History::new(cause.clone()));
         history.cause = cause.clone();
         history
     }
@@ -170,8 +195,11 @@ impl FailureRegistry {
         }
     }
 
-    /// Forgets a settled record that no rewind can bring back.
-    pub(crate) fn forget(&mut self, offset: i64) {
-        self.histories.remove(&offset);
+    /// Once there are over `most` histories, forgets those that are `done`, or they would pile up behind a stuck record.
+    pub(crate) fn sweep(&mut self, most: usize, done: impl Fn(i64) -> bool) {
+        if self.histories.len() > most.max(2 * self.swept_to).max(FEW_HISTORIES) {
+            self.histories.retain(|offset, _| !done(*offset) || self.unconfirmed.contains(offset));
+            self.swept_to = self.histories.len();
+        }
     }
 }

@@ -2,10 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use crate::settings::later;
 use crate::{Backoff, PartitionId};
 
 /// A sink that fails this many different records, with no ack between, is taken to be down.
 pub(crate) const FAILURES_THAT_MEAN_DOWN: usize = 20;
+
+/// A sink that said it was unavailable, and has not said so again for this many probes, is believed when it fails
+/// a record. Otherwise a bad record with nothing behind it would be taken for the outage for ever.
+const PROBES_THAT_MEAN_BACK: u32 = 3;
 
 /// A record that failed since the sink's last ack.
 pub(crate) struct Casualty {
@@ -16,9 +21,17 @@ pub(crate) struct Casualty {
 }
 
 #[derive(Default)]
+struct Outage {
+    probes: u32,
+    /// How many probes had been sent when the sink last said that it was unavailable.
+    declared_at: u32,
+    /// Whether it was inferred from failures, in which case only an ack ends it.
+    inferred: bool,
+}
+
+#[derive(Default)]
 pub(crate) struct Health {
-    /// While the sink is down, how many probes it was sent.
-    probes: Option<u32>,
+    outage: Option<Outage>,
     /// An ack of something sent earlier ends an outage, but not the wait that the sink asked for.
     quiet_until: Option<Instant>,
     next_probe: Option<Instant>,
@@ -28,7 +41,12 @@ pub(crate) struct Health {
 
 impl Health {
     pub(crate) fn is_down(&self) -> bool {
-        self.probes.is_some()
+        self.outage.is_some()
+    }
+
+    /// While the sink is down, how many probes it was sent.
+    pub(crate) fn probes(&self) -> Option<u32> {
+        self.outage.as_ref().map(|outage| outage.probes)
     }
 
     pub(crate) fn acks(&self) -> u64 {
@@ -44,8 +62,7 @@ impl Health {
     pub(crate) fn ack(&mut self) -> bool {
         self.acks += 1;
         self.casualties.clear();
-        self.next_probe = None;
-        self.probes.take().is_some()
+        self.end_outage()
     }
 
     /// Notes a failure. If that shows the sink to be down, returns the records that paid for it.
@@ -62,22 +79,39 @@ impl Health {
         }
     }
 
-    /// Starts or prolongs an outage.
-    pub(crate) fn go_down(&mut self, now: Instant, wait: Duration) {
-        self.probes.get_or_insert(0);
-        self.quiet_until = self.quiet_until.max(Some(now + wait));
+    /// The sink says that it is unavailable.
+    pub(crate) fn declare_outage(&mut self, now: Instant, wait: Duration) {
+        let outage = self.wait_out(now, wait);
+        outage.declared_at = outage.probes;
     }
 
-    /// If the sink is down, notes a probe and returns how many came before it.
-    pub(crate) fn probe(&mut self, now: Instant, backoff: Backoff) -> Option<u32> {
-        let earlier = self.probes?;
-        self.probes = Some(earlier.saturating_add(1));
-        self.next_probe = Some(now + backoff.after(earlier.saturating_add(2)));
-        Some(earlier)
+    /// The sink has failed too many records for them to be the cause.
+    pub(crate) fn infer_outage(&mut self, now: Instant, wait: Duration) {
+        self.wait_out(now, wait).inferred = true;
     }
 
-    pub(crate) fn probes(&self) -> Option<u32> {
-        self.probes
+    /// Ends an outage that the sink no longer speaks of, and returns whether there was one.
+    pub(crate) fn end_lapsed_outage(&mut self) -> bool {
+        let has_lapsed = |it: &Outage| !it.inferred && it.probes - it.declared_at >= PROBES_THAT_MEAN_BACK;
+        self.outage.as_ref().is_some_and(has_lapsed) && self.end_outage()
+    }
+
+    /// Notes a sending, which is a probe if the sink is down.
+    pub(crate) fn note_sent(&mut self, now: Instant, backoff: Backoff) {
+        if let Some(outage) = &mut self.outage {
+            outage.probes = outage.probes.saturating_add(1);
+            self.next_probe = Some(later(now, backoff.after(outage.probes.saturating_add(1))));
+        }
+    }
+
+    fn wait_out(&mut self, now: Instant, wait: Duration) -> &mut Outage {
+        self.quiet_until = self.quiet_until.max(Some(later(now, wait)));
+        self.outage.get_or_insert_default()
+    }
+
+    fn end_outage(&mut self) -> bool {
+        self.next_probe = None;
+        self.outage.take().is_some()
     }
 
     fn casualty(&mut self, partition: PartitionId, offset: i64) -> Option<&mut Casualty> {

@@ -12,6 +12,9 @@ mod failures;
 mod health;
 mod outbox;
 mod partition;
+mod roster;
+#[cfg(feature = "sabotage")]
+mod sabotage;
 mod settings;
 mod status;
 mod verdict;

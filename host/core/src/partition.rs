@@ -8,7 +8,7 @@ use crate::acks::{AckRegistry, Load};
 use crate::batch::{Records, Slice, Tuples};
 use crate::failures::{Cause, FailureRegistry};
 use crate::window::Window;
-use crate::{Assignment, Status};
+use crate::{Assignment, Bound, Status};
 
 /// One ownership of a partition. A partition that comes back gets a new id, so nothing from before can touch it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,6 +66,8 @@ pub(crate) struct Partition<R, T> {
     pub(crate) epoch: u64,
     /// How many records, from the front of the queue, are with the plugin.
     pub(crate) transforming: usize,
+    /// Whether it is in line for a job.
+    pub(crate) in_line: bool,
     pub(crate) window: Option<Window>,
     pub(crate) backoff_until: Option<Instant>,
     /// Records that the rate limit lets it start.
@@ -94,6 +96,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             reading: Reading::InStep,
             epoch,
             transforming: 0,
+            in_line: false,
             window: None,
             backoff_until: None,
             credit: 0.0,
@@ -175,6 +178,27 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         Some(taken)
     }
 
+    /// Gives back the end of the queue, to be fetched again, until the rest is within `limit`. One record stays.
+    pub(crate) fn shed(&mut self, limit: Bound) {
+        while self.queued.records > 1 && (self.queued.records > limit.records || self.queued.input > limit.bytes) {
+            let Some(last) = self.queue.pop_back() else { return };
+            self.queued = self.queued.minus(load_of(&last));
+            let kept = last.len() / 2;
+            self.position = last.offsets()[kept];
+            self.fetched_to = last.span_of(self.position).map_or(self.position, |span| span.start);
+            self.lose_step();
+            if kept > 0 {
+                self.enqueue(last.prefix(kept));
+            }
+        }
+    }
+
+    /// Forgets what went wrong with settled records, once over `most` records have a history.
+    pub(crate) fn sweep_histories(&mut self, most: usize) {
+        let transformed_to = self.next_to_transform();
+        self.failures.sweep(most, |offset| offset < transformed_to && self.acks.is_settled(offset));
+    }
+
     /// The offsets that a record in flight stands for: its own, and the gap before it.
     pub(crate) fn span_of(&self, offset: i64) -> Range<i64> {
         let slice = self.acks.find(offset).map(|(run, _)| &run.slice).or(self.queue.front());
@@ -227,12 +251,12 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         let mut start = self.base;
         for unsettled in self.acks.unsettled().chain([self.next_to_transform()]) {
             ranges.extend(Some(start..unsettled).filter(|range| !range.is_empty()));
-            start = unsettled + 1;
+            start = start.max(unsettled.saturating_add(1));
         }
         ranges
     }
 }
 
 fn load_of<R: Records>(slice: &Slice<R>) -> Load {
-    Load { records: slice.len(), input: slice.bytes(), output: 0 }
+    Load { records: slice.len(), queued: slice.len(), input: slice.bytes(), output: 0 }
 }

@@ -1,6 +1,6 @@
 //! What a pipeline promises, and the numbers that bound it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Everything that the delivery rules can be told.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -102,6 +102,12 @@ impl Default for Backoff {
     fn default() -> Self {
         Self { first: Duration::from_millis(100), max: Duration::from_secs(10) }
     }
+}
+
+/// The time after a wait. A file or a peer can ask for a longer one than the clock can count.
+pub(crate) fn later(now: Instant, wait: Duration) -> Instant {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    now + wait.min(CENTURY)
 }
 
 /// When offsets are committed.

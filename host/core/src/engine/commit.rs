@@ -6,6 +6,7 @@ use super::Core;
 use super::retry::round_is_over;
 use crate::outbox::Outbox;
 use crate::partition::Partition;
+use crate::settings::later;
 use crate::{Action, CommitMode, Guarantee, PartitionId, Records, Settings, Tuples};
 
 pub(super) struct Committer {
@@ -25,7 +26,11 @@ enum Phase {
     Open,
     /// Nothing more is released, and the transaction's last verdicts are awaited.
     Closing,
-    Committing(Vec<Entry>),
+    Committing {
+        entries: Vec<Entry>,
+        /// Whether it must be tried again if it fails.
+        requested: bool,
+    },
     Aborting,
 }
 
@@ -44,16 +49,12 @@ impl Committer {
         matches!(self.phase, Phase::Open) && !self.doomed
     }
 
-    pub(super) fn is_doomed(&self) -> bool {
-        self.doomed
-    }
-
     pub(super) fn note_release(&mut self) {
         self.used = true;
     }
 
     fn awaits_answer(&self) -> bool {
-        matches!(self.phase, Phase::Committing(_) | Phase::Aborting)
+        matches!(self.phase, Phase::Committing { .. } | Phase::Aborting)
     }
 
     pub(super) fn holds_up_work(&self, settings: &Settings) -> bool {
@@ -72,24 +73,27 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// A plain commit that failed may still have landed. A transaction that failed must be known to be aborted.
     pub fn handle_commit(&mut self, succeeded: bool, now: Instant) {
         let commits = &self.settings.commit;
-        let phase = std::mem::replace(&mut self.committer.phase, Phase::Open);
-        self.committer.due = now + commits.interval;
-        match phase {
-            Phase::Committing(entries) if succeeded => entries.iter().for_each(|entry| self.confirm(entry)),
-            Phase::Committing(_) => {
-                self.committer.retry_at = Some(now + commits.retry_backoff);
-                self.committer.requested |= commits.mode == CommitMode::Sync;
+        match std::mem::replace(&mut self.committer.phase, Phase::Open) {
+            Phase::Committing { entries, .. } if succeeded => {
+                self.committer.due = later(now, commits.interval);
+                entries.iter().for_each(|entry| self.confirm(entry));
+            }
+            Phase::Committing { requested, .. } => {
+                self.committer.due = later(now, commits.interval);
+                self.committer.retry_at = Some(later(now, commits.retry_backoff));
+                self.committer.requested |= requested || commits.mode == CommitMode::Sync;
                 if self.is(Guarantee::ExactlyOnce) {
                     self.return_to_commits();
                 }
             }
+            // The next commit is not put off, or one partition's aborts could keep all others from committing.
             Phase::Aborting => {}
             Phase::Open | Phase::Closing => panic!("an answer came with no commit or abort in flight"),
         }
     }
 
     fn confirm(&mut self, entry: &Entry) {
-        if let Some(partition) = self.partitions.get_mut(&entry.partition).filter(|it| it.seeks == entry.seeks) {
+        if let Some(partition) = self.partitions.get_mut(entry.partition).filter(|it| it.seeks == entry.seeks) {
             partition.committed = Some(entry.offset);
             partition.base = entry.offset;
         }
@@ -111,59 +115,65 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// An abort rewinds every partition that had a part in the transaction to its committed offset.
     fn return_to_commits(&mut self) {
-        for id in self.ids_where(|partition| partition.released_to > partition.base) {
-            self.discard_from(id, self.partitions[&id].base);
-            if let Some(partition) = self.partitions.get_mut(&id) {
-                partition.released_to = partition.base;
-                partition.failures.unsend_letters();
-            }
+        self.partitions.wake_all();
+        for id in self.partitions.ids_where(|partition| partition.released_to > partition.base) {
+            let Some(partition) = self.partitions.get_mut(id) else { continue };
+            let base = partition.base;
+            partition.released_to = base;
+            partition.failures.unsend_letters();
+            self.discard_from(id, base);
         }
     }
 
     pub(super) fn commit(&mut self) {
         self.committer.retry_at.take_if(|time| *time <= self.now);
-        if self.committer.is_open() && self.next_commit().is_some_and(|time| time <= self.now) {
-            self.committer.phase = Phase::Closing;
+        if self.committer.is_open() && self.committer.retry_at.is_none() {
+            match self.next_commit() {
+                Some(time) if time <= self.now => self.committer.phase = Phase::Closing,
+                Some(_) => {}
+                None => self.committer.requested = false,
+            }
         }
-        let may_close = !self.is(Guarantee::ExactlyOnce) || self.outboxes.iter().all(Outbox::is_idle);
-        if !matches!(self.committer.phase, Phase::Closing) || self.committer.doomed || !may_close {
-            return;
+        let may_close = || !self.is(Guarantee::ExactlyOnce) || self.outboxes.iter().all(Outbox::is_idle);
+        if matches!(self.committer.phase, Phase::Closing) && may_close() {
+            self.start_commit();
         }
-        let entries = self.entries();
-        (self.committer.used, self.committer.requested) = (false, false);
+    }
+
+    fn start_commit(&mut self) {
+        self.partitions.wake_uncommitted();
+        let (entries, requested) = (self.entries(), std::mem::take(&mut self.committer.requested));
+        self.committer.used = false;
         if entries.is_empty() {
             self.committer.phase = Phase::Open;
             return;
         }
         for entry in &entries {
-            if let Some(partition) = self.partitions.get_mut(&entry.partition) {
+            if let Some(partition) = self.partitions.get_mut(entry.partition) {
                 partition.promised = entry.offset;
             }
         }
         self.actions.push_back(Action::Commit(entries.iter().map(|entry| (entry.partition, entry.offset)).collect()));
-        self.committer.phase = Phase::Committing(entries);
+        self.committer.phase = Phase::Committing { entries, requested };
     }
 
     /// When a commit should start, if there is anything to commit.
     pub(super) fn next_commit(&self) -> Option<Instant> {
         let committer = &self.committer;
-        if committer.doomed {
-            return Some(self.now);
-        }
         if !committer.is_open() || committer.retry_at.is_some() {
-            return committer.retry_at.filter(|_| committer.is_open());
+            return committer.retry_at;
         }
         let entries = self.entries();
         let has_transaction = self.is(Guarantee::ExactlyOnce) && committer.used;
-        if entries.is_empty() && !has_transaction {
+        if entries.is_empty() && !has_transaction && !self.partitions.has_uncommitted_sleeper() {
             return None;
         }
-        let is_awaited = |entry: &Entry| self.awaits_commit(&self.partitions[&entry.partition]);
+        let is_awaited = |entry: &Entry| self.partitions.get(entry.partition).is_some_and(|it| self.awaits_commit(it));
         Some(if committer.requested || entries.iter().any(is_awaited) { self.now } else { committer.due })
     }
 
     /// Whether nothing more happens on the partition until it is committed.
-    fn awaits_commit(&self, partition: &Partition<R, T>) -> bool {
+    pub(super) fn awaits_commit(&self, partition: &Partition<R, T>) -> bool {
         let by_guarantee = match self.settings.guarantee {
             Guarantee::AtMostOnce => !partition.acks.is_empty(),
             Guarantee::AtLeastOnce => false,
@@ -174,6 +184,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// The offset that can be committed without regard to the sinks' room.
     pub(super) fn safe_offset(&self, partition: &Partition<R, T>) -> i64 {
+        #[cfg(feature = "sabotage")]
+        if let Some(offset) = crate::sabotage::highest_ack(partition) {
+            return offset;
+        }
         match self.settings.guarantee {
             Guarantee::AtMostOnce => {
                 partition.acks.lowest_held().unwrap_or_else(|| partition.next_to_transform()).max(partition.promised)
@@ -182,18 +196,20 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    /// The offsets that would move the commits forward.
+    /// The offsets that would move forward the commits of the partitions that are awake.
     fn entries(&self) -> Vec<Entry> {
-        let at_most_once = self.is(Guarantee::AtMostOnce);
-        let mut room: Vec<usize> = self.outboxes.iter().map(Outbox::room_to_commit).collect();
-        let ids = self.ids_where(|it| at_most_once || it.committed < Some(it.commit_point()));
-        let entry = |id: PartitionId| {
-            let partition = &self.partitions[&id];
-            let fitting = if at_most_once { self.fit(partition, &mut room) } else { i64::MIN };
+        let entry = |id, partition: &Partition<R, T>, fitting: i64| {
             let offset = self.safe_offset(partition).max(fitting);
             (partition.committed < Some(offset)).then_some(Entry { partition: id, offset, seeks: partition.seeks })
         };
-        ids.into_iter().filter_map(entry).collect()
+        if !self.is(Guarantee::AtMostOnce) {
+            return self.partitions.awake().filter_map(|(id, partition)| entry(id, partition, i64::MIN)).collect();
+        }
+        // The sinks' room goes to the records that have waited longest.
+        let mut room: Vec<usize> = self.outboxes.iter().map(Outbox::room_to_commit).collect();
+        let mut partitions: Vec<_> = self.partitions.awake().collect();
+        partitions.sort_by_cached_key(|(_, partition)| partition.acks.held().next().map(|run| run.id));
+        partitions.into_iter().filter_map(|(id, it)| entry(id, it, self.fit(it, &mut room))).collect()
     }
 
     /// The offset up to which the partition's held records fit in `room`, from which they are then taken.

@@ -12,7 +12,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Gives up a record that is with the sinks, or at the front of the queue.
     pub(super) fn give_up(&mut self, id: PartitionId, offset: i64, cause: Cause) {
         let (retry, at_most_once) = (&self.settings.retry, self.is(Guarantee::AtMostOnce));
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         let was_sent = offset < partition.next_to_transform();
         // At-most-once has committed what it sent, so stopping for it would save nothing.
         if retry.give_up == GiveUp::Stop && !(at_most_once && was_sent) {
@@ -37,7 +37,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// The partition reads up to `offset` and no further.
     fn stop(&mut self, id: PartitionId, offset: i64, cause: Cause) {
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         if partition.stop.as_ref().is_none_or(|stop| offset < stop.offset) {
             partition.stop = Some(Stop { offset, cause, announced: false });
         }
@@ -48,7 +48,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     fn replay_from(&mut self, id: PartitionId, offset: i64, replay: Replay) {
-        if let Some(partition) = self.partitions.get_mut(&id) {
+        if let Some(partition) = self.partitions.get_mut(id) {
             partition.acks.close(offset);
             partition.failures.fail(Failure { offset, wait: Duration::ZERO, replay, cause: None });
         }
@@ -58,32 +58,36 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Settles a released record that was given up, or sends the dead letter that it must wait for.
     pub(super) fn lay_to_rest(&mut self, id: PartitionId, offset: i64) {
         let letters = self.dead_letter_sink();
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         partition.acks.close(offset);
-        match (partition.failures.letter(offset), partition.acks.find(offset)) {
-            (Some(Letter::Sent(_)), _) => {}
-            (Some(Letter::Unsent), Some((run, _))) if self.settings.retry.give_up == GiveUp::DeadLetter => {
-                let parcel = self.outboxes[letters].parcel(id, run.id, 0..1, offset);
+        let Some((run, record)) = partition.acks.find(offset) else { return };
+        for (sink, outbox) in self.outboxes[..letters].iter_mut().enumerate() {
+            outbox.discard(sink, id, run, record..record + 1);
+        }
+        match partition.failures.letter(offset) {
+            Some(Letter::Sent(_)) => {}
+            Some(Letter::Unsent) if self.settings.retry.give_up == GiveUp::DeadLetter => {
+                let parcel = Parcel::new(id, run.id, record..record + 1, offset);
                 self.outboxes[letters].queue(Parcel { alone: run.alone, ..parcel });
                 partition.failures.set_letter(offset, Letter::Sent(run.id));
+                #[cfg(feature = "sabotage")]
+                if crate::sabotage::settles_early() {
+                    self.settle_given_up(id, offset);
+                }
             }
             _ => self.settle_given_up(id, offset),
         }
     }
 
     fn settle_given_up(&mut self, id: PartitionId, offset: i64) {
-        let never_rewinds = !self.rewinds();
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
-        partition.failures.set_letter(offset, Letter::Done);
-        let is_in_flight = partition.acks.find(offset).is_some_and(|(run, record)| record < run.released);
-        partition.acks.settle_closed(offset);
-        if never_rewinds && is_in_flight {
-            partition.failures.forget(offset);
+        if let Some(partition) = self.partitions.get_mut(id) {
+            partition.failures.set_letter(offset, Letter::Done);
+            partition.acks.settle_closed(offset);
         }
     }
 
     pub(super) fn send_letter(&mut self, parcel: Parcel) {
-        let Some(partition) = self.partitions.get_mut(&parcel.partition) else { return };
+        let Some(partition) = self.partitions.get_mut(parcel.partition) else { return };
         let (Some((run, record)), Some(history)) =
             (partition.acks.find(parcel.offset), partition.failures.history(parcel.offset))
         else {
@@ -105,7 +109,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     pub(super) fn judge_letter(&mut self, parcel: Parcel, verdict: &Verdict) {
         let (id, offset, letters) = (parcel.partition, parcel.offset, self.dead_letter_sink());
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         if partition.failures.letter(offset) != Some(Letter::Sent(parcel.run)) {
             return;
         }

@@ -3,6 +3,7 @@
 use super::Core;
 use crate::acks::{Run, RunId};
 use crate::outbox::{Outbox, Parcel};
+use crate::partition::Partition;
 use crate::{Action, Guarantee, PartitionId, Records, Sending, Tuples};
 
 impl<R: Records, T: Tuples> Core<R, T> {
@@ -12,27 +13,31 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     pub(super) fn release(&mut self) {
-        if self.is(Guarantee::ExactlyOnce) && !self.committer.is_open() {
-            return;
-        }
-        for id in self.ids_where(|partition| partition.acks.lowest_held().is_some()) {
-            while let Some((run, end)) = self.next_release(id) {
+        for id in self.partitions.ids_where(|partition| self.may_release(partition)) {
+            while let Some((run, end)) = self.partitions.get(id).and_then(|partition| self.next_release(partition)) {
                 self.release_run(id, run, end);
             }
         }
     }
 
+    pub(super) fn may_release(&self, partition: &Partition<R, T>) -> bool {
+        partition.acks.has_held() && self.next_release(partition).is_some()
+    }
+
     /// The first run with records that may be released, and where those end.
-    fn next_release(&self, id: PartitionId) -> Option<(RunId, usize)> {
-        let partition = self.partitions.get(&id)?;
-        let below = if self.is(Guarantee::AtMostOnce) { partition.committed? } else { i64::MAX };
+    fn next_release(&self, partition: &Partition<R, T>) -> Option<(RunId, usize)> {
+        let below = match self.settings.guarantee {
+            Guarantee::AtMostOnce => partition.committed?,
+            Guarantee::ExactlyOnce if !self.committer.is_open() => return None,
+            Guarantee::AtLeastOnce | Guarantee::ExactlyOnce => i64::MAX,
+        };
         let run = partition.acks.held().next()?;
         Some((run.id, run.slice.count_below(below))).filter(|&(_, end)| end > run.released)
     }
 
     fn release_run(&mut self, id: PartitionId, run_id: RunId, end: usize) {
         let sinks = self.dead_letter_sink();
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         let Some(run) = partition.acks.run(run_id) else { return };
         let (offset, given_up) = (run.slice.offsets()[end - 1], run.tuples.is_none());
         for (sink, outbox) in self.outboxes[..sinks].iter_mut().enumerate() {
@@ -63,24 +68,21 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     fn send_tuples(&mut self, sink: usize, mut parcel: Parcel) {
         let outbox = &mut self.outboxes[sink];
-        let partition = self.partitions.get(&parcel.partition);
-        let run = partition.and_then(|partition| partition.acks.run(parcel.run));
-        let (Some(partition), Some(run), Some(tuples)) = (partition, run, run.and_then(|run| run.tuples.clone()))
-        else {
+        let run = self.partitions.get(parcel.partition).and_then(|partition| partition.acks.run(parcel.run));
+        let Some((run, tuples)) = run.and_then(|run| Some((run, run.tuples.clone()?))) else {
             return outbox.finish(&parcel);
         };
-        // A rewind may have cut the run short.
-        parcel.tuples.end = parcel.tuples.end.min(run.tuples_of(sink, 0..run.slice.len()).end);
+        if parcel.len() > 1 {
+            // A rewind may have cut the run short.
+            parcel.tuples.end = parcel.tuples.end.min(run.tuples_of(sink, 0..run.slice.len()).end);
+        }
         if parcel.len() <= 1 {
             let record = parcel.tuples.clone().next().and_then(|tuple| run.open_record_of(sink, tuple));
             let Some(record) = record else { return outbox.finish(&parcel) };
             parcel.offset = run.slice.offsets()[record];
-            parcel.attempts = partition.failures.attempts(parcel.offset);
         }
-        if outbox.is_bulk() && outbox.has_lanes() {
-            let lane = outbox.lane(parcel.partition, || tuples.key(sink, parcel.tuples.start));
-            let behind_failure = lane.filter(|&lane| outbox.is_held(lane));
-            let Some(free) = outbox.enter(parcel, behind_failure) else { return };
+        if outbox.is_bulk() {
+            let Some(free) = outbox.pass_lanes(parcel, |tuple| run.key(sink, tuple)) else { return };
             parcel = free;
         }
         let (range, alone) = (parcel.tuples.clone(), parcel.alone);
@@ -93,8 +95,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let first_id = self.serials(parcel.len());
         let outbox = &mut self.outboxes[sink];
         outbox.room -= parcel.len();
-        outbox.health.probe(self.now, self.settings.retry.backoff);
-        outbox.in_flight.insert(first_id, parcel);
+        outbox.health.note_sent(self.now, self.settings.retry.backoff);
+        outbox.in_flight.insert(Parcel { sent_as: first_id, ..parcel });
         first_id
     }
 }
@@ -105,11 +107,11 @@ fn queue_tuples<R: Records, T: Tuples>(outbox: &mut Outbox, sink: usize, id: Par
     let Some(tuples) = run.tuples.as_ref().filter(|_| !range.is_empty()) else { return };
     let offset_of = |tuple: usize| run.slice.records.offsets()[tuples.sources(sink)[tuple] as usize];
     if outbox.is_bulk() {
-        let parcel = outbox.parcel(id, run.id, range.clone(), offset_of(range.start));
+        let parcel = Parcel::new(id, run.id, range.clone(), offset_of(range.start));
         return outbox.queue(Parcel { alone: run.alone, ..parcel });
     }
     for tuple in range {
-        let parcel = outbox.parcel(id, run.id, tuple..tuple + 1, offset_of(tuple));
+        let parcel = Parcel::new(id, run.id, tuple..tuple + 1, offset_of(tuple));
         let lane = outbox.lane(id, || tuples.key(sink, tuple));
         if let Some(parcel) = outbox.enter(parcel, lane) {
             outbox.queue(parcel);

@@ -11,7 +11,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// How much may be fetched now. The last record may cross the limit on bytes, so that one of any size gets in.
     pub fn room(&self) -> Bound {
         let room = self.room_under_bound();
-        if room.records == 0 && self.partitions.values().any(|partition| self.awaits_retry(partition)) {
+        if room.records == 0 && self.retries_only && self.partitions.any(|partition| self.awaits_retry(partition)) {
             return Bound { records: 1, bytes: 1 };
         }
         room
@@ -19,28 +19,33 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Takes in fetched records, which are pending from this moment.
     pub fn handle_records(&mut self, id: PartitionId, records: R) {
-        let Some(partition) = self.partitions.get(&id).filter(|it| it.reading == Reading::InStep) else { return };
-        let most = self.queue_limit(partition).map_or(usize::MAX, |limit| {
+        let Some(partition) = self.partitions.get(id).filter(|it| it.reading == Reading::InStep) else { return };
+        let most = if self.retries_only {
+            usize::from(self.awaits_retry(partition))
+        } else if let Some(limit) = self.queue_limit(partition) {
             let bytes = limit.bytes.saturating_sub(partition.queued().input);
-            let fitting =
-                (1..=records.offsets().len()).take_while(|&count| records.bytes(0..count - 1) < bytes).count();
-            limit.records.saturating_sub(partition.queued().records).min(fitting)
-        });
-        if let Some(partition) = self.partitions.get_mut(&id) {
+            let most = limit.records.saturating_sub(partition.queued().records).min(records.offsets().len());
+            (0..most).take_while(|&before| records.bytes(0..before) < bytes).count()
+        } else {
+            usize::MAX
+        };
+        if let Some(partition) = self.partitions.get_mut(id) {
             partition.fetch(records, most);
         }
     }
 
     /// The consumer has reached `offset` with no further record, as it does past transaction markers.
     pub fn handle_position(&mut self, id: PartitionId, offset: i64) {
-        if let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.reading == Reading::InStep) {
+        if self.partitions.get(id).is_some_and(|it| it.reading == Reading::InStep && it.position < offset)
+            && let Some(partition) = self.partitions.get_mut(id)
+        {
             partition.advance_to(offset);
         }
     }
 
     /// The log no longer holds the records below `offset`, and the pipeline goes on without them.
     pub fn handle_log_start(&mut self, id: PartitionId, offset: i64) {
-        if let Some(partition) = self.partitions.get_mut(&id) {
+        if let Some(partition) = self.partitions.get_mut(id) {
             partition.advance_to(offset);
             partition.lose_step();
         }
@@ -48,21 +53,24 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// The log ends at `offset`. This only weighs the partition's share of the rate.
     pub fn handle_log_end(&mut self, id: PartitionId, offset: i64) {
-        if let Some(partition) = self.partitions.get_mut(&id) {
+        if self.settings.rate.is_some()
+            && let Some(partition) = self.partitions.get_mut(id)
+        {
             partition.log_end = offset;
         }
     }
 
     /// The consumer may have lost its place, so it is told again where each partition stands.
     pub fn handle_consumer_reset(&mut self) {
-        for partition in self.partitions.values_mut() {
+        self.partitions.wake_all();
+        for (_, partition) in self.partitions.awake_mut() {
             partition.reading = Reading::Astray;
         }
     }
 
     /// Records take half of the bytes at most, so that there is always room for what the plugin makes of them.
     fn room_under_bound(&self) -> Bound {
-        let (bound, load) = (self.settings.max_in_flight, self.load());
+        let (bound, load) = (self.settings.max_in_flight, self.partitions.load());
         let records = bound.records.saturating_sub(load.records);
         let bytes = bound.bytes.div_ceil(2).saturating_sub(load.input);
         let bytes = bytes.min(bound.bytes.saturating_sub(load.input + load.output));
@@ -79,9 +87,22 @@ impl<R: Records, T: Tuples> Core<R, T> {
         held_back.then(|| Bound { records: share(bound.records).min(most), bytes: share(bound.bytes / 2) })
     }
 
+    /// Cuts the queue of a partition that has just been held back down to its share.
+    pub(super) fn shed_queue(&mut self, id: PartitionId) {
+        let limit = self.partitions.get(id).and_then(|partition| self.queue_limit(partition));
+        // A partition on its own takes nobody's room.
+        if let Some(limit) = limit.filter(|_| self.partitions.len() > 1)
+            && let Some(partition) = self.partitions.get_mut(id)
+        {
+            partition.shed(limit);
+        }
+    }
+
     /// Whether the partition was rewound and lacks its failed record. That is fetched even at the bound.
-    fn awaits_retry(&self, partition: &Partition<R, T>) -> bool {
-        let rewound = partition.window.is_some_and(|window| partition.position <= window.from);
+    pub(super) fn awaits_retry(&self, partition: &Partition<R, T>) -> bool {
+        // A replay that starts lower comes in one record at a time, or all of it would pass the bound.
+        let is_next = |from| partition.position == from || partition.position < from && partition.acks.is_empty();
+        let rewound = partition.window.is_some_and(|window| is_next(window.from));
         rewound && partition.queued().records == 0 && self.wants_records(partition)
     }
 
@@ -98,13 +119,15 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// At the bound the caller just stops taking records. Partitions are paused only to let others get past them.
     pub(super) fn steer_consumer(&mut self) {
-        let retries_only =
-            self.room_under_bound().records == 0 && self.partitions.values().any(|it| self.awaits_retry(it));
+        let retries_only = self.partitions.any(|it| self.awaits_retry(it)) && self.room_under_bound().records == 0;
+        if std::mem::replace(&mut self.retries_only, retries_only) != retries_only {
+            self.partitions.wake_all();
+        }
         let wanted = |it: &Partition<R, T>| if retries_only { self.awaits_retry(it) } else { self.wants_records(it) };
         let desired = |it: &Partition<R, T>| if wanted(it) { Reading::InStep } else { Reading::Paused };
-        let changes = self.partitions.iter().map(|(&id, it)| (id, it.reading, desired(it)));
+        let changes = self.partitions.awake().map(|(id, it)| (id, it.reading, desired(it)));
         for (id, _, reading) in changes.filter(|(_, is, desired)| is != desired).collect::<Vec<_>>() {
-            let Some(partition) = self.partitions.get_mut(&id) else { continue };
+            let Some(partition) = self.partitions.get_mut(id) else { continue };
             partition.reading = reading;
             self.actions.push_back(match reading {
                 Reading::Paused => Action::Pause(id),

@@ -10,15 +10,16 @@ mod retry;
 mod transform;
 mod verdicts;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use self::commit::Committer;
-use crate::acks::Load;
 use crate::outbox::Outbox;
 use crate::partition::Partition;
+use crate::roster::{Needs, Roster};
+use crate::settings::later;
 use crate::{Action, Bound, Counts, Guarantee, Notice, PartitionId, Records, Settings, SinkPolicy, Status, Tuples};
 
 /// The delivery rules for one pipeline.
@@ -32,7 +33,7 @@ use crate::{Action, Bound, Counts, Guarantee, Notice, PartitionId, Records, Sett
 /// 5. With nothing to do, it waits until [`poll_timeout`](Self::poll_timeout) at the latest.
 pub struct Core<R, T> {
     settings: Settings,
-    partitions: BTreeMap<PartitionId, Partition<R, T>>,
+    partitions: Roster<R, T>,
     /// One for each sink, and last the dead letters'.
     outboxes: Vec<Outbox>,
     committer: Committer,
@@ -42,10 +43,12 @@ pub struct Core<R, T> {
     serial: u64,
     /// How many more jobs the plugin's workers can be given.
     free_jobs: usize,
-    /// The partition that was served last, so that each gets its turn.
-    last_served: PartitionId,
+    /// The partitions that have asked for a job, in their turn.
+    line: VecDeque<PartitionId>,
+    /// Whether the bound is reached, and all partitions are paused but those that must fetch a retry.
+    retries_only: bool,
     rate_shared_at: Instant,
-    /// The time of the last reconcile.
+    /// The latest time that the caller gave.
     now: Instant,
 }
 
@@ -74,15 +77,16 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub fn new(settings: Settings, sinks: Vec<SinkSpec>, jobs: usize, now: Instant) -> Self {
         let dead_letters = SinkSpec { name: "the dead-letter topic".into(), policy: SinkPolicy::Bulk };
         Self {
-            committer: Committer::new(now + settings.commit.interval),
+            committer: Committer::new(later(now, settings.commit.interval)),
             settings,
-            partitions: BTreeMap::new(),
+            partitions: Roster::new(),
             outboxes: sinks.into_iter().chain([dead_letters]).map(Outbox::new).collect(),
             actions: VecDeque::new(),
             counts: Counts::default(),
             serial: 0,
             free_jobs: jobs,
-            last_served: PartitionId(0),
+            line: VecDeque::new(),
+            retries_only: false,
             rate_shared_at: now,
             now,
         }
@@ -91,17 +95,25 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Acts on all that was reported since the last call.
     pub fn reconcile(&mut self, now: Instant) {
         self.now = now;
-        // Rewinds come first, so that nothing is sent or committed from above a failure.
         self.expire_tuples();
-        self.abandon_slow_drains();
-        self.abort_or_rewind();
-        self.tend_partitions();
+        self.share_rate();
+        loop {
+            // Rewinds come first, so that nothing is sent or committed from above a failure.
+            self.abandon_slow_drains();
+            self.abort_or_rewind();
+            self.tend_partitions();
+            self.pass_given_up();
+            self.release();
+            self.dispatch();
+            self.commit();
+            // Each step can make work for an earlier one, and none may be left for a call that might not come.
+            if !self.finish_drains() && !self.partitions.any(|it| self.needs_tending(it) || self.may_release(it)) {
+                break;
+            }
+        }
         self.start_jobs();
-        self.release();
-        self.dispatch();
-        self.commit();
-        self.finish_drains();
         self.steer_consumer();
+        self.rest_partitions();
     }
 
     /// The next thing to do.
@@ -109,13 +121,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.actions.pop_front()
     }
 
-    /// When [`reconcile`](Self::reconcile) is next needed, if nothing happens before.
+    /// When [`reconcile`](Self::reconcile) is next needed, if nothing was or is reported after the last one.
     pub fn poll_timeout(&self) -> Option<Instant> {
         let sinks = self.outboxes.iter().filter_map(|outbox| outbox.next_deadline(self.now));
-        let partitions = self.partitions.values().flat_map(|partition| {
+        let partitions = self.partitions.awake().flat_map(|(_, partition)| {
             let drain = partition.leaving.map(|leaving| leaving.abandon_at.unwrap_or(leaving.deadline));
-            let overdue = self.needs_tending(partition).then_some(self.now);
-            [partition.backoff_until, drain, overdue].into_iter().flatten()
+            partition.backoff_until.into_iter().chain(drain)
         });
         sinks.chain(partitions).chain(self.next_commit()).chain(self.next_rate_tick()).min()
     }
@@ -127,17 +138,17 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Where a partition stands.
     pub fn status(&self, id: PartitionId) -> Option<Status> {
-        self.partitions.get(&id).map(Partition::status)
+        self.partitions.get(id).map(Partition::status)
     }
 
     /// A partition's continuous ranges of settled offsets that are not committed yet.
     pub fn settled(&self, id: PartitionId) -> Vec<Range<i64>> {
-        self.partitions.get(&id).map(Partition::settled).unwrap_or_default()
+        self.partitions.get(id).map(Partition::settled).unwrap_or_default()
     }
 
     /// What is in flight, in the terms of [`Settings::max_in_flight`].
     pub fn in_flight(&self) -> Bound {
-        let load = self.load();
+        let load = self.partitions.load();
         Bound { records: load.records, bytes: load.input + load.output }
     }
 
@@ -146,8 +157,23 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.counts
     }
 
-    fn load(&self) -> Load {
-        self.partitions.values().map(Partition::load).fold(Load::default(), Load::plus)
+    fn rest_partitions(&mut self) {
+        let needs: Vec<_> = self.partitions.awake().map(|(id, partition)| (id, self.needs(partition))).collect();
+        needs.into_iter().for_each(|(id, needs)| self.partitions.rest(id, needs));
+    }
+
+    /// A partition needs attention while it waits for a time, or for something that is not reported about it.
+    fn needs(&self, partition: &Partition<R, T>) -> Needs {
+        let is_waiting = partition.leaving.is_some() || partition.backoff_until.is_some() || partition.acks.has_held();
+        let passes_bound = self.awaits_retry(partition) || transform::is_retrying(partition);
+        let is_uncommitted = partition.committed < Some(self.safe_offset(partition));
+        if is_waiting || passes_bound || is_uncommitted && self.awaits_commit(partition) {
+            Needs::Attention
+        } else if is_uncommitted {
+            Needs::Commit
+        } else {
+            Needs::Nothing
+        }
     }
 
     fn is(&self, guarantee: Guarantee) -> bool {
@@ -158,14 +184,6 @@ impl<R: Records, T: Tuples> Core<R, T> {
     fn serials(&mut self, count: usize) -> u64 {
         self.serial += count as u64;
         self.serial + 1 - count as u64
-    }
-
-    /// The partitions that `wanted` picks, starting after the one that was served last.
-    fn ids_where(&self, wanted: impl Fn(&Partition<R, T>) -> bool) -> Vec<PartitionId> {
-        let mut ids: Vec<_> = self.partitions.iter().filter(|(_, it)| wanted(it)).map(|(&id, _)| id).collect();
-        let first = ids.partition_point(|&id| id <= self.last_served);
-        ids.rotate_left(first);
-        ids
     }
 
     fn notify(&mut self, notice: Notice) {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Assignment, Core};
 use crate::failures::FailureRegistry;
 use crate::partition::{Leaving, Partition};
+use crate::settings::later;
 use crate::{Action, Guarantee, PartitionId, Records, Tuples};
 
 /// The end of a drain that is kept for the commit, unless that is over a quarter of it.
@@ -21,9 +22,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Stops fetching a partition, drains it and commits it. [`Action::Released`] follows within the drain time.
     pub fn revoke(&mut self, id: PartitionId, now: Instant) {
         let drain = self.settings.commit.drain;
-        let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.leaving.is_none()) else { return };
-        let abandon_at = Some(now + (drain - TIME_TO_COMMIT.min(drain / 4)));
-        partition.leaving = Some(Leaving { abandon_at, deadline: now + drain });
+        let Some(partition) = self.partitions.get_mut(id).filter(|it| it.leaving.is_none()) else { return };
+        let abandon_at = Some(later(now, drain - TIME_TO_COMMIT.min(drain / 4)));
+        partition.leaving = Some(Leaving { abandon_at, deadline: later(now, drain) });
         self.discard_unreleased(id);
     }
 
@@ -37,7 +38,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Forgets a partition that someone else may own already. Nothing more is committed for it.
     pub fn lose(&mut self, id: PartitionId) {
         self.discard_from(id, i64::MIN);
-        if self.partitions.remove(&id).is_some_and(|partition| partition.released_to > partition.base) {
+        if self.partitions.remove(id).is_some_and(|partition| partition.released_to > partition.base) {
             self.doom_transaction();
         }
     }
@@ -45,7 +46,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Forgets all about a partition's records, and goes on from `offset`. This alone can make a commit fall.
     pub fn seek(&mut self, id: PartitionId, offset: i64) {
         self.discard_from(id, i64::MIN);
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         let in_transaction = partition.released_to > partition.base;
         partition.restart_at(partition.end.map_or(offset, |end| offset.min(end)));
         partition.seeks += 1;
@@ -60,7 +61,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// While a partition is paused none of its records is started, and those that wait leave their room to others.
     pub fn set_paused(&mut self, id: PartitionId, paused: bool) {
-        let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.paused != paused) else { return };
+        let Some(partition) = self.partitions.get_mut(id).filter(|it| it.paused != paused) else { return };
         partition.paused = paused;
         if paused {
             self.discard_unreleased(id);
@@ -68,7 +69,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     fn discard_unreleased(&mut self, id: PartitionId) {
-        let Some(partition) = self.partitions.get(&id) else { return };
+        let Some(partition) = self.partitions.get(id) else { return };
         let unreleased = partition.acks.lowest_held().unwrap_or_else(|| partition.next_to_transform());
         // Under at-most-once, what a commit may cover is read by nobody else, so it must still be sent.
         let promised = if self.is(Guarantee::AtMostOnce) { partition.promised } else { unreleased };
@@ -79,12 +80,15 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub(super) fn abandon_slow_drains(&mut self) {
         let now = self.now;
         let is_due = |leaving: Leaving| leaving.abandon_at.is_some_and(|time| time <= now);
-        for id in self.ids_where(|partition| partition.leaving.is_some_and(is_due)) {
-            let Some(partition) = self.partitions.get_mut(&id) else { continue };
+        for id in self.partitions.ids_where(|partition| partition.leaving.is_some_and(is_due)) {
+            let Some(partition) = self.partitions.get_mut(id) else { continue };
             partition.leaving = partition.leaving.map(|leaving| Leaving { abandon_at: None, ..leaving });
             let lowest = partition.commit_point();
+            // Its unfinished work spoils the transaction, and so does a slow sink that keeps that from closing.
+            if partition.released_to > partition.base {
+                self.doom_transaction();
+            }
             self.discard_from(id, lowest);
-            self.doom_transaction();
         }
     }
 
@@ -95,17 +99,19 @@ impl<R: Records, T: Tuples> Core<R, T> {
         })
     }
 
-    pub(super) fn finish_drains(&mut self) {
-        let ids = self.ids_where(|partition| {
-            let committed = partition.committed >= Some(self.safe_offset(partition));
-            let done = Self::is_drained(partition) && committed && !self.committer.is_doomed();
-            done || partition.leaving.is_some_and(|leaving| leaving.deadline <= self.now)
+    /// Lets go of the partitions that are drained and committed, or out of time. Returns whether there were any.
+    pub(super) fn finish_drains(&mut self) -> bool {
+        let ids = self.partitions.ids_where(|partition| {
+            let Some(leaving) = partition.leaving else { return false };
+            let is_committed = partition.committed >= Some(self.safe_offset(partition));
+            Self::is_drained(partition) && is_committed || leaving.deadline <= self.now
         });
-        for id in ids {
-            let partition = &self.partitions[&id];
+        for &id in &ids {
+            let Some(partition) = self.partitions.get(id) else { continue };
             let uncommitted = partition.base..partition.released_to.max(partition.base);
             self.lose(id);
             self.actions.push_back(Action::Released { partition: id, uncommitted });
         }
+        !ids.is_empty()
     }
 }

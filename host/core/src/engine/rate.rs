@@ -16,12 +16,16 @@ const EQUAL_PART: f64 = 0.1;
 
 impl<R: Records, T: Tuples> Core<R, T> {
     pub(super) fn share_rate(&mut self) {
-        let Some(rate) = self.settings.rate else { return };
         let elapsed = self.now.saturating_duration_since(self.rate_shared_at).min(BURST);
+        // Credit comes in ticks, so that jobs are not cut to a record or two by a caller that reconciles often.
+        let Some(rate) = self.settings.rate.filter(|_| elapsed >= TICK && self.partitions.load().queued > 0) else {
+            return;
+        };
         self.rate_shared_at = self.now;
-        let waiting = || self.partitions.values().filter(|it| waits_for_credit(it));
+        self.partitions.wake_all();
+        let waiting = || self.partitions.awake().map(|(_, it)| it).filter(|it| waits_for_credit(it));
         let (count, total) = (waiting().count() as f64, waiting().map(backlog).sum::<f64>());
-        for partition in self.partitions.values_mut().filter(|it| waits_for_credit(it)) {
+        for (_, partition) in self.partitions.awake_mut().filter(|(_, it)| waits_for_credit(it)) {
             let share = rate * (EQUAL_PART / count + (1.0 - EQUAL_PART) * backlog(partition) / total);
             let most = 1.0 + share * BURST.as_secs_f64();
             partition.credit = most.min(partition.credit + share * elapsed.as_secs_f64());
@@ -30,7 +34,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     pub(super) fn next_rate_tick(&self) -> Option<Instant> {
         self.settings.rate?;
-        self.partitions.values().any(|it| waits_for_credit(it) && it.credit < 1.0).then(|| self.now + TICK)
+        (self.partitions.load().queued > 0).then(|| self.rate_shared_at + TICK)
     }
 }
 

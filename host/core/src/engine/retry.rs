@@ -3,13 +3,14 @@
 use super::Core;
 use crate::failures::{Failure, Letter, Replay};
 use crate::partition::Partition;
+use crate::settings::later;
 use crate::window::Window;
 use crate::{Action, Guarantee, Notice, PartitionId, Records, Tuples};
 
 impl<R: Records, T: Tuples> Core<R, T> {
     /// Seeks each partition back to its lowest failure, discards the acks above that, and clears the failure.
     pub(super) fn abort_or_rewind(&mut self) {
-        let failures = self.partitions.iter_mut().filter_map(|(&id, it)| Some((id, it.failures.take_lowest()?)));
+        let failures = self.partitions.awake_mut().filter_map(|(id, it)| Some((id, it.failures.take_lowest()?)));
         for (id, failure) in failures.collect::<Vec<_>>() {
             self.rewind(id, failure);
         }
@@ -17,27 +18,42 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     fn rewind(&mut self, id: PartitionId, Failure { offset, wait, replay, cause }: Failure) {
-        self.discard_from(id, offset);
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
-        if replay != Replay::AtOnce {
+        let rewinding = replay != Replay::InPlace;
+        if rewinding {
+            self.discard_from(id, offset);
+        }
+        let Some(partition) = self.partitions.get_mut(id) else { return };
+        if matches!(replay, Replay::Windowed | Replay::Isolated) {
             partition.window = Some(Window::new(offset, replay == Replay::Isolated));
-            partition.backoff_until = Some(self.now + wait);
+        }
+        if replay != Replay::AtOnce {
+            partition.backoff_until = Some(later(self.now, wait));
         }
         if let Some(cause) = cause {
             let attempts = partition.failures.attempts(offset);
-            self.notify(Notice::Retrying { partition: id, offset, attempts, wait, rewinding: true, cause });
+            self.notify(Notice::Retrying { partition: id, offset, attempts, wait, rewinding, cause });
+        }
+        if !rewinding {
+            self.shed_queue(id);
         }
     }
 
     /// Forgets a partition's records at and above `offset`, and cancels their tuples.
     pub(super) fn discard_from(&mut self, id: PartitionId, offset: i64) {
         let (epoch, letters) = (self.serials(1), self.dead_letter_sink());
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         for (sink, outbox) in self.outboxes.iter_mut().enumerate() {
-            for unsent in outbox.discard_from(id, offset) {
-                if sink == letters && partition.failures.letter(unsent.offset) == Some(Letter::Sent(unsent.run)) {
-                    partition.failures.set_letter(unsent.offset, Letter::Unsent);
+            if sink == letters {
+                for unsent in outbox.discard_letters(id, offset) {
+                    if partition.failures.letter(unsent.offset) == Some(Letter::Sent(unsent.run)) {
+                        partition.failures.set_letter(unsent.offset, Letter::Unsent);
+                    }
                 }
+            } else {
+                for run in partition.acks.reaching(offset) {
+                    outbox.discard(sink, id, run, run.slice.count_below(offset)..run.slice.len());
+                }
+                outbox.discard_retries(id, offset);
             }
             let cancels = outbox.in_flight.cancel_from(id, offset);
             self.actions.extend(cancels.into_iter().map(|ids| Action::Cancel { sink, ids }));
@@ -49,7 +65,13 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Ends back-offs, opens windows, announces stops, and forgets what cannot come back.
     pub(super) fn tend_partitions(&mut self) {
         let (guarantee, widest) = (self.settings.guarantee, self.settings.max_in_flight.records);
-        for (&id, partition) in &mut self.partitions {
+        // A settled record's history matters only if a rewind brings it back, which in a transaction is likely.
+        let most_histories = match guarantee {
+            Guarantee::ExactlyOnce => usize::MAX,
+            _ if self.rewinds() => widest,
+            _ => 0,
+        };
+        for (id, partition) in self.partitions.awake_mut() {
             partition.backoff_until.take_if(|until| *until <= self.now);
             if round_succeeded(partition, guarantee) {
                 partition.window.iter_mut().for_each(Window::double);
@@ -57,6 +79,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             partition.window.take_if(|window| window.size() > widest);
             let final_below = final_below(partition, guarantee);
             partition.failures.forget_below(final_below);
+            partition.sweep_histories(most_histories);
             if let Some(stop) = partition.stop.as_mut().filter(|stop| !stop.announced && stop.offset <= final_below) {
                 stop.announced = true;
                 let notice = Notice::Stopped { partition: id, offset: stop.offset, cause: stop.cause.clone() };
@@ -65,7 +88,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    /// Records can settle late in a reconcile, which leaves work for the next.
+    /// Whether records have settled since the partition was tended, and call for that again.
     pub(super) fn needs_tending(&self, partition: &Partition<R, T>) -> bool {
         let guarantee = self.settings.guarantee;
         let stop = partition.stop.as_ref().filter(|stop| !stop.announced);

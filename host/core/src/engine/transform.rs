@@ -4,14 +4,14 @@ use super::Core;
 use crate::acks::Run;
 use crate::failures::{Cause, Failure, Replay};
 use crate::partition::Partition;
-use crate::{Action, Job, Notice, PartitionId, Records, Refusal, RetryMode, Transformed, Tuples};
+use crate::{Action, Job, PartitionId, Records, Refusal, RetryMode, Transformed, Tuples};
 
 impl<R: Records, T: Tuples> Core<R, T> {
     /// Takes the answer to an [`Action::Transform`]. Every job must be answered, once.
     pub fn handle_transformed(&mut self, transformed: Transformed<T>) {
         let Transformed { partition: id, epoch, done, tuples, refusal } = transformed;
         self.free_jobs += 1;
-        let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.epoch == epoch) else { return };
+        let Some(partition) = self.partitions.get_mut(id).filter(|it| it.epoch == epoch) else { return };
         let (given, seen) = (std::mem::take(&mut partition.transforming), done + usize::from(refusal.is_some()));
         assert!(seen <= given, "the plugin answered for {seen} of {given} records");
         partition.credit += (given - seen) as f64;
@@ -26,7 +26,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Moves records from the queue to the ack registry.
     fn register(&mut self, id: PartitionId, count: usize, tuples: Option<T>) {
         let (run_id, sinks) = (self.serials(1), self.dead_letter_sink());
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         let alone = partition.window.is_some_and(|window| window.is_isolated());
         let Some(slice) = partition.dequeue(count) else { return };
         let run = Run::new(run_id, slice, tuples, sinks, alone);
@@ -40,7 +40,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// The plugin declined the record at the front of the queue.
     fn refuse(&mut self, id: PartitionId, refusal: Refusal, cause: Cause) {
         let (retry, epoch) = (self.settings.retry.clone(), self.serials(1));
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         let offset = partition.next_to_transform();
         let history = partition.failures.note(offset, &cause);
         if refusal != Refusal::Hold {
@@ -55,60 +55,64 @@ impl<R: Records, T: Tuples> Core<R, T> {
         };
         // The instance has seen this record, and must not see it again.
         partition.epoch = epoch;
-        partition.backoff_until = Some(self.now + wait);
-        match retry.mode {
-            RetryMode::Rewind => {
-                partition.failures.fail(Failure { offset, wait, replay: Replay::Windowed, cause: Some(cause) });
-            }
-            RetryMode::Record => {
-                self.notify(Notice::Retrying { partition: id, offset, attempts, wait, rewinding: false, cause });
+        let replay = if retry.mode == RetryMode::Rewind { Replay::Windowed } else { Replay::InPlace };
+        partition.failures.fail(Failure { offset, wait, replay, cause: Some(cause) });
+    }
+
+    /// A record that was given up is not shown to the plugin again.
+    pub(super) fn pass_given_up(&mut self) {
+        let has_given_up = |it: &Partition<R, T>| {
+            it.failures.letter(it.next_to_transform()).is_some() && may_start(it) && allowed_by_window(it) > 0
+        };
+        for id in self.partitions.ids_where(has_given_up) {
+            while self.partitions.get(id).is_some_and(has_given_up) {
+                self.register(id, 1, None);
             }
         }
     }
 
     pub(super) fn start_jobs(&mut self) {
-        self.share_rate();
+        for (id, partition) in self.partitions.awake_mut().filter(|(_, it)| !it.in_line && may_start(it)) {
+            partition.in_line = true;
+            self.line.push_back(id);
+        }
         if self.committer.holds_up_work(&self.settings) {
             return;
         }
-        let output_is_full = self.load().output >= self.settings.max_in_flight.bytes.div_ceil(2);
-        for id in self.ids_where(|it| it.front().is_some() && it.transforming == 0 && it.backoff_until.is_none()) {
-            self.pass_given_up(id);
-            let partition = &self.partitions[&id];
-            let count = self.job_size(partition);
-            if count > 0 && self.free_jobs > 0 && (!output_is_full || is_retrying(partition)) {
-                self.start_job(id, count);
-            }
+        if self.partitions.load().output >= self.settings.max_in_flight.bytes.div_ceil(2) {
+            return self.partitions.ids_where(is_retrying).into_iter().for_each(|id| self.start_job(id));
         }
-    }
-
-    /// A record that was given up is not shown to the plugin again.
-    fn pass_given_up(&mut self, id: PartitionId) {
-        let is_given_up = |it: &Partition<R, T>| it.failures.letter(it.next_to_transform()).is_some();
-        while self.partitions.get(&id).is_some_and(|it| is_given_up(it) && allowed_by_window(it) > 0) {
-            self.register(id, 1, None);
+        while self.free_jobs > 0
+            && let Some(id) = self.line.pop_front()
+        {
+            self.partitions.get_mut(id).into_iter().for_each(|partition| partition.in_line = false);
+            self.start_job(id);
         }
     }
 
     fn job_size(&self, partition: &Partition<R, T>) -> usize {
-        let Some(front) = partition.front() else { return 0 };
+        let Some(front) = partition.front().filter(|_| may_start(partition)) else { return 0 };
         // A record with a history starts a job, which is how it is told its attempt, or is passed over.
         let next_with_history = partition.failures.next_with_history(front.first_offset());
         let count = allowed_by_window(partition).min(front.count_below(next_with_history.unwrap_or(i64::MAX)));
         if self.settings.rate.is_some() { count.min(partition.credit as usize) } else { count }
     }
 
-    fn start_job(&mut self, id: PartitionId, count: usize) {
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+    fn start_job(&mut self, id: PartitionId) {
+        let count = self.partitions.get(id).map_or(0, |partition| self.job_size(partition));
+        let Some(partition) = self.partitions.get_mut(id).filter(|_| count > 0 && self.free_jobs > 0) else { return };
         let Some(slice) = partition.front().map(|front| front.prefix(count)) else { return };
         let attempt = partition.failures.attempts(slice.first_offset()).saturating_add(1);
         partition.transforming = count;
         partition.credit -= count as f64;
         self.free_jobs -= 1;
-        self.last_served = id;
         let job = Job { partition: id, epoch: partition.epoch, records: slice.records, range: slice.range, attempt };
         self.actions.push_back(Action::Transform(job));
     }
+}
+
+fn may_start<R: Records, T: Tuples>(partition: &Partition<R, T>) -> bool {
+    partition.front().is_some() && partition.transforming == 0 && partition.backoff_until.is_none()
 }
 
 /// How many records of the queue's first slice the window lets through.
@@ -122,7 +126,8 @@ fn allowed_by_window<R: Records, T: Tuples>(partition: &Partition<R, T>) -> usiz
 }
 
 /// Whether the partition's next record is its only work, and a retry. That runs even at the bound.
-fn is_retrying<R: Records, T: Tuples>(partition: &Partition<R, T>) -> bool {
-    let failed_before = partition.failures.history(partition.next_to_transform()).is_some();
-    partition.acks.is_empty() && (failed_before || partition.window.is_some())
+pub(super) fn is_retrying<R: Records, T: Tuples>(partition: &Partition<R, T>) -> bool {
+    let offset = partition.next_to_transform();
+    let is_retry = || partition.failures.history(offset).is_some() || partition.window.is_some();
+    may_start(partition) && partition.acks.is_empty() && is_retry()
 }

@@ -8,6 +8,7 @@ use super::Core;
 use crate::failures::{Cause, Failure, Replay};
 use crate::health::FAILURES_THAT_MEAN_DOWN;
 use crate::outbox::Parcel;
+use crate::settings::later;
 use crate::{Action, Guarantee, Notice, Records, RetryMode, SinkPolicy, Tuples, Verdict};
 
 impl<R: Records, T: Tuples> Core<R, T> {
@@ -15,7 +16,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub fn handle_taken(&mut self, sink: usize, id: u64, now: Instant) {
         let outbox = &mut self.outboxes[sink];
         if matches!(outbox.policy, SinkPolicy::Single { times_out: true, .. }) {
-            outbox.in_flight.set_timeout(id, now + self.settings.retry.timeout);
+            outbox.in_flight.set_timeout(id, later(now, self.settings.retry.timeout));
         }
     }
 
@@ -47,64 +48,69 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Even a verdict on a record that was rewound since tells how the sink is.
     fn judge_sink(&mut self, sink: usize, parcel: &Parcel, verdict: &Verdict) {
-        let outbox = &mut self.outboxes[sink];
+        let (outbox, backoff) = (&mut self.outboxes[sink], self.settings.retry.backoff.first);
+        let is_back = match verdict {
+            Verdict::Ack => outbox.health.ack(),
+            Verdict::Fail(_) | Verdict::Reject(_) => outbox.health.end_lapsed_outage(),
+            _ => false,
+        };
+        if is_back {
+            let sink = outbox.name.clone();
+            self.notify(Notice::Available { sink });
+        }
         match verdict {
-            Verdict::Ack if outbox.health.ack() => {
-                let sink = outbox.name.clone();
-                self.notify(Notice::Available { sink });
+            Verdict::Unavailable { reason, retry_after, .. } => {
+                self.report_outage(sink, reason.clone());
+                self.outboxes[sink].health.declare_outage(self.now, retry_after.unwrap_or_default().max(backoff));
             }
-            Verdict::Unavailable { reason, retry_after, .. } => self.go_down(sink, reason.clone(), *retry_after),
             // A bulk sink knows an outage from a bad record, so only the others need guessing.
-            Verdict::Fail(reason) if !outbox.is_bulk() => self.count_failure(sink, parcel, reason),
+            Verdict::Fail(reason) if !self.outboxes[sink].is_bulk() => self.count_failure(sink, parcel, reason),
             _ => {}
         }
     }
 
     fn count_failure(&mut self, sink: usize, parcel: &Parcel, reason: &Arc<str>) {
         let health = &mut self.outboxes[sink].health;
-        if health.is_down() {
-            return self.go_down(sink, reason.clone(), None);
-        }
         // A record that fails again after the sink has acked another says nothing about the sink.
-        let history = self.partitions.get(&parcel.partition).and_then(|it| it.failures.history(parcel.offset));
-        if history.and_then(|it| it.first_failure).is_some_and(|(by, acks)| by == sink && acks < health.acks()) {
+        let history = self.partitions.get(parcel.partition).and_then(|it| it.failures.history(parcel.offset));
+        let says_nothing = history.is_some_and(|history| history.is_singled_out(sink, health.acks()));
+        let casualties = if says_nothing { None } else { health.fail(parcel.partition, parcel.offset) };
+        let Some(casualties) = casualties else {
+            if health.is_down() {
+                self.report_outage(sink, reason.clone());
+            }
             return;
-        }
-        let Some(casualties) = health.fail(parcel.partition, parcel.offset) else { return };
+        };
         for casualty in casualties {
-            if let Some(partition) = self.partitions.get_mut(&casualty.partition) {
+            if let Some(partition) = self.partitions.get_mut(casualty.partition) {
                 partition.failures.refund(casualty.offset, casualty.charged);
             }
         }
         let reason = format!("it failed {FAILURES_THAT_MEAN_DOWN} different records in a row, the last with: {reason}");
-        self.go_down(sink, reason.into(), None);
+        self.report_outage(sink, reason.into());
+        self.outboxes[sink].health.infer_outage(self.now, self.settings.retry.backoff.first);
     }
 
-    fn go_down(&mut self, sink: usize, reason: Arc<str>, retry_after: Option<Duration>) {
-        let outbox = &mut self.outboxes[sink];
-        let is_news = outbox.health.probes() != Some(0);
-        outbox.health.go_down(self.now, retry_after.unwrap_or_default().max(self.settings.retry.backoff.first));
-        if is_news {
-            let sink = outbox.name.clone();
-            self.notify(Notice::Unavailable { sink, reason });
+    /// What was in flight when the outage began is no news.
+    fn report_outage(&mut self, sink: usize, reason: Arc<str>) {
+        let outbox = &self.outboxes[sink];
+        if outbox.health.probes() != Some(0) {
+            self.notify(Notice::Unavailable { sink: outbox.name.clone(), reason });
         }
     }
 
     fn ack(&mut self, sink: usize, parcel: &Parcel) {
         self.outboxes[sink].finish(parcel);
         self.counts.acked += parcel.len() as u64;
-        let never_rewinds = !self.rewinds();
-        let Some(partition) = self.partitions.get_mut(&parcel.partition) else { return };
+        let Some(partition) = self.partitions.get_mut(parcel.partition) else { return };
+        #[cfg(feature = "sabotage")]
+        crate::sabotage::ignore_epoch(partition, parcel);
         partition.acks.ack(parcel.run, sink, parcel.tuples.clone());
-        let is_settled = || parcel.offset < partition.next_to_transform() && partition.acks.is_settled(parcel.offset);
-        if never_rewinds && partition.failures.history(parcel.offset).is_some() && is_settled() {
-            partition.failures.forget(parcel.offset);
-        }
     }
 
     /// Applies anything but an ack to one tuple.
     fn judge_tuple(&mut self, sink: usize, mut parcel: Parcel, verdict: &Verdict) {
-        let run = self.partitions.get(&parcel.partition).and_then(|it| it.acks.run(parcel.run));
+        let run = self.partitions.get(parcel.partition).and_then(|it| it.acks.run(parcel.run));
         let offset = run.and_then(|run| Some(run.slice.offsets()[run.open_record_of(sink, parcel.tuples.start)?]));
         let Some(offset) = offset else { return self.outboxes[sink].finish(&parcel) };
         parcel.offset = offset;
@@ -155,8 +161,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     fn fail(&mut self, sink: usize, parcel: Parcel, reason: &Arc<str>) {
         let (cause, outbox) = (self.cause(sink, reason), &self.outboxes[sink]);
-        let Some(partition) = self.partitions.get_mut(&parcel.partition) else { return };
-        partition.failures.note(parcel.offset, &cause).first_failure.get_or_insert((sink, outbox.health.acks()));
+        let Some(partition) = self.partitions.get_mut(parcel.partition) else { return };
+        partition.failures.note(parcel.offset, &cause).fail_at(sink, outbox.health.acks());
         if outbox.health.is_down() && !outbox.is_bulk() {
             // Later records must get through to serve as probes.
             partition.window.iter_mut().for_each(|window| window.double());
@@ -178,10 +184,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Costs the record an attempt, unless another of its tuples already failed this one. Returns its total.
     fn charge(&mut self, sink: usize, parcel: &Parcel, cause: &Cause) -> u32 {
-        let rewinds = self.rewinds();
-        let Some(partition) = self.partitions.get_mut(&parcel.partition) else { return 0 };
+        let Some(partition) = self.partitions.get_mut(parcel.partition) else { return 0 };
         let history = partition.failures.note(parcel.offset, cause);
-        if rewinds || parcel.attempts >= history.attempts {
+        if parcel.sent_as > history.charged_at {
+            history.charged_at = self.serial;
             history.attempts = history.attempts.saturating_add(1);
             self.outboxes[sink].health.charge(parcel.partition, parcel.offset);
             self.counts.failed += 1;
@@ -191,17 +197,17 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// The tuple alone is sent again, and its key waits behind it.
     fn retry_tuple(&mut self, sink: usize, parcel: Parcel, wait: Duration) {
-        let run = self.partitions.get(&parcel.partition).and_then(|it| it.acks.run(parcel.run));
+        let run = self.partitions.get(parcel.partition).and_then(|it| it.acks.run(parcel.run));
         let outbox = &mut self.outboxes[sink];
-        let lane = outbox.lane(parcel.partition, || run?.tuples.as_ref()?.key(sink, parcel.tuples.start));
+        let lane = outbox.lane(parcel.partition, || run?.key(sink, parcel.tuples.start));
         if let Some(parcel) = outbox.enter(parcel, lane) {
-            outbox.queue_at(parcel, self.now + wait);
+            outbox.queue_at(parcel, later(self.now, wait));
         }
     }
 
     fn rewind_to(&mut self, sink: usize, parcel: &Parcel, wait: Duration, replay: Replay, cause: Option<Cause>) {
         self.outboxes[sink].finish(parcel);
-        if let Some(partition) = self.partitions.get_mut(&parcel.partition) {
+        if let Some(partition) = self.partitions.get_mut(parcel.partition) {
             partition.acks.close(parcel.offset);
             partition.failures.fail(Failure { offset: parcel.offset, wait, replay, cause });
         }

@@ -38,8 +38,8 @@ impl InFlight {
         self.by_first_id.values().next().is_some_and(|sent| sent.parcel.alone)
     }
 
-    pub(crate) fn insert(&mut self, first_id: u64, parcel: Parcel) {
-        let undecided = parcel.len();
+    pub(crate) fn insert(&mut self, parcel: Parcel) {
+        let (first_id, undecided) = (parcel.sent_as, parcel.len());
         self.tuples += undecided;
         self.by_first_id
             .insert(first_id, Sent { parcel, decided: Vec::new(), undecided, timeout: None, cancelled: false });

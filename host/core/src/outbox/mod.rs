@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use self::in_flight::InFlight;
-use crate::acks::RunId;
+use crate::acks::{Run, RunId};
 use crate::health::Health;
-use crate::{Order, PartitionId, SinkPolicy, SinkSpec};
+use crate::{Order, PartitionId, Records, SinkPolicy, SinkSpec, Tuples};
 
 /// Under at-most-once, the most tuples that a bulk sink holds. They are committed, so a crash loses them.
 const BULK_ROOM: usize = 16_384;
@@ -19,24 +19,30 @@ const BULK_ROOM: usize = 16_384;
 /// Tuples that keep their order: those of one key, or of one partition.
 pub(crate) type Lane = (PartitionId, u64);
 
+/// A parcel's place in line, which it keeps through retries: its run, and its first tuple.
+type Place = (RunId, usize);
+
 /// Consecutive tuples of one run, or one dead letter.
 #[derive(Clone, Debug)]
 pub(crate) struct Parcel {
-    /// Its place in line, which it keeps through retries. Each tuple takes one number.
-    pub(crate) place: u64,
     pub(crate) partition: PartitionId,
     pub(crate) run: RunId,
+    /// For a dead letter, its record's place in the run.
     pub(crate) tuples: Range<usize>,
     /// No tuple comes from a lower offset. For a parcel that was made as a single tuple, this is its offset.
     pub(crate) offset: i64,
     /// The lane that it holds.
     pub(crate) lane: Option<Lane>,
-    /// Its record's failed attempts when it was sent.
-    pub(crate) attempts: u32,
+    /// The first id of its last sending.
+    pub(crate) sent_as: u64,
     pub(crate) alone: bool,
 }
 
 impl Parcel {
+    pub(crate) fn new(partition: PartitionId, run: RunId, tuples: Range<usize>, offset: i64) -> Self {
+        Self { partition, run, tuples, offset, lane: None, sent_as: 0, alone: false }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.tuples.len()
     }
@@ -44,7 +50,11 @@ impl Parcel {
     /// The tuples at these places within the parcel.
     pub(crate) fn part(&self, range: Range<usize>) -> Self {
         let tuples = self.tuples.start + range.start..self.tuples.start + range.end;
-        Self { place: self.place + range.start as u64, tuples, ..self.clone() }
+        Self { tuples, ..self.clone() }
+    }
+
+    fn place(&self) -> Place {
+        (self.run, self.tuples.start)
     }
 }
 
@@ -56,13 +66,12 @@ pub(crate) struct Outbox {
     /// How many more tuples the sink itself can take.
     pub(crate) room: usize,
     /// Oldest first, which keeps the commit point moving.
-    ready: BTreeMap<u64, Parcel>,
-    backing_off: BTreeMap<(Instant, u64), Parcel>,
+    ready: BTreeMap<Place, Parcel>,
+    backing_off: BTreeMap<(Instant, Place), Parcel>,
     /// Each lane that is held, with the parcels that wait for it.
-    lanes: HashMap<Lane, BTreeMap<u64, Parcel>>,
+    lanes: HashMap<Lane, BTreeMap<Place, Parcel>>,
     /// Tuples in the three collections above.
     waiting: usize,
-    next_place: u64,
 }
 
 impl Outbox {
@@ -77,7 +86,6 @@ impl Outbox {
             backing_off: BTreeMap::new(),
             lanes: HashMap::new(),
             waiting: 0,
-            next_place: 0,
         }
     }
 
@@ -98,21 +106,14 @@ impl Outbox {
         }
     }
 
-    /// A parcel with the last place in line, which is not queued yet.
-    pub(crate) fn parcel(&mut self, partition: PartitionId, run: RunId, tuples: Range<usize>, offset: i64) -> Parcel {
-        let place = self.next_place;
-        self.next_place += tuples.len() as u64;
-        Parcel { place, partition, run, tuples, offset, lane: None, attempts: 0, alone: false }
-    }
-
     pub(crate) fn queue(&mut self, parcel: Parcel) {
         self.waiting += parcel.len();
-        self.ready.insert(parcel.place, parcel);
+        self.ready.insert(parcel.place(), parcel);
     }
 
     pub(crate) fn queue_at(&mut self, parcel: Parcel, time: Instant) {
         self.waiting += parcel.len();
-        self.backing_off.insert((time, parcel.place), parcel);
+        self.backing_off.insert((time, parcel.place()), parcel);
     }
 
     /// Gives the parcel back holding `lane`, or keeps it until the lane is its turn.
@@ -126,18 +127,27 @@ impl Outbox {
             }
             Entry::Occupied(mut held) => {
                 self.waiting += parcel.len();
-                held.get_mut().insert(parcel.place, parcel);
+                held.get_mut().insert(parcel.place(), parcel);
                 None
             }
         }
     }
 
-    pub(crate) fn has_lanes(&self) -> bool {
-        !self.lanes.is_empty()
-    }
-
-    pub(crate) fn is_held(&self, lane: Lane) -> bool {
-        self.lanes.contains_key(&lane)
+    /// Gives back a bulk parcel's tuples up to the first whose key waits behind a failure, and keeps the rest.
+    pub(crate) fn pass_lanes(&mut self, parcel: Parcel, key: impl Fn(usize) -> Option<u64>) -> Option<Parcel> {
+        if self.lanes.is_empty() || parcel.lane.is_some() {
+            return Some(parcel);
+        }
+        let held = |tuple| self.lane(parcel.partition, || key(tuple)).filter(|lane| self.lanes.contains_key(lane));
+        let Some((free, lane)) = parcel.tuples.clone().enumerate().find_map(|(free, it)| Some((free, held(it)?)))
+        else {
+            return Some(parcel);
+        };
+        self.enter(parcel.part(free..free + 1), Some(lane));
+        if free + 1 < parcel.len() {
+            self.queue(parcel.part(free + 1..parcel.len()));
+        }
+        (free > 0).then(|| parcel.part(0..free))
     }
 
     /// The parcel will not be sent again, so whatever waits behind it may go.
@@ -157,7 +167,7 @@ impl Outbox {
     pub(crate) fn next(&mut self, now: Instant) -> Option<Parcel> {
         while let Some(due) = self.backing_off.first_entry().filter(|first| first.key().0 <= now) {
             let parcel = due.remove();
-            self.ready.insert(parcel.place, parcel);
+            self.ready.insert(parcel.place(), parcel);
         }
         let room = self.room_to_send();
         if room == 0 || self.health.not_before().is_some_and(|time| now < time) {
@@ -167,13 +177,13 @@ impl Outbox {
         if first.alone && self.in_flight.tuples() > 0 {
             return None;
         }
-        let most = if first.alone || self.has_lanes() { 1 } else { room };
-        let place = first.place;
+        let most = if first.alone { 1 } else { room };
+        let place = first.place();
         let parcel = self.ready.remove(&place)?;
         let taken = parcel.len().min(most);
         if taken < parcel.len() {
             let rest = parcel.part(taken..parcel.len());
-            self.ready.insert(rest.place, rest);
+            self.ready.insert(rest.place(), rest);
         }
         self.waiting -= taken;
         Some(parcel.part(0..taken))
@@ -207,19 +217,49 @@ impl Outbox {
         capacity.saturating_sub(self.in_flight.tuples()).min(self.room).saturating_sub(self.waiting)
     }
 
-    /// Drops the unsent parcels of `partition` at and above `offset`, and returns them.
-    pub(crate) fn discard_from(&mut self, partition: PartitionId, offset: i64) -> Vec<Parcel> {
-        let unwanted = |parcel: &Parcel| parcel.partition == partition && parcel.offset >= offset;
-        let mut dropped = Vec::new();
-        for waiting in self.lanes.values_mut().chain([&mut self.ready]) {
-            dropped.extend(waiting.extract_if(.., |_, parcel| unwanted(parcel)).map(|(_, parcel)| parcel));
+    /// Drops the parcels that wait their turn with nothing but tuples of these records of the run.
+    pub(crate) fn discard<R: Records, T: Tuples>(
+        &mut self,
+        sink: usize,
+        partition: PartitionId,
+        run: &Run<R, T>,
+        records: Range<usize>,
+    ) {
+        // Tuples that an earlier rewind cut off the run go with its last record.
+        let (tuples, is_tail) = (run.tuples_of(sink, records.clone()), records.end == run.slice.len());
+        if self.waiting > 0 && !self.lanes.is_empty() {
+            for tuple in tuples.clone() {
+                let lane = self.lane(partition, || run.key(sink, tuple));
+                let waiter = lane.and_then(|lane| self.lanes.get_mut(&lane)?.remove(&(run.id, tuple)));
+                self.waiting -= usize::from(waiter.is_some());
+            }
         }
-        dropped.extend(self.backing_off.extract_if(.., |_, parcel| unwanted(parcel)).map(|(_, parcel)| parcel));
-        for parcel in &dropped {
+        let end = if is_tail { usize::MAX } else { tuples.end };
+        let dropped = self.ready.extract_if((run.id, tuples.start)..(run.id, end), |_, it| it.tuples.end <= end);
+        let dropped: Vec<_> = dropped.map(|(_, parcel)| parcel).collect();
+        self.forget(&dropped);
+    }
+
+    /// Drops the parcels of `partition` at and above `offset` that are backing off.
+    pub(crate) fn discard_retries(&mut self, partition: PartitionId, offset: i64) {
+        let dropped = self.backing_off.extract_if(.., |_, it| it.partition == partition && it.offset >= offset);
+        let dropped: Vec<_> = dropped.map(|(_, parcel)| parcel).collect();
+        self.forget(&dropped);
+    }
+
+    /// Drops the unsent dead letters of `partition` at and above `offset`, and returns them.
+    pub(crate) fn discard_letters(&mut self, partition: PartitionId, offset: i64) -> Vec<Parcel> {
+        let dropped = self.ready.extract_if(.., |_, it| it.partition == partition && it.offset >= offset);
+        let dropped: Vec<_> = dropped.map(|(_, parcel)| parcel).collect();
+        self.forget(&dropped);
+        dropped
+    }
+
+    fn forget(&mut self, dropped: &[Parcel]) {
+        for parcel in dropped {
             self.waiting -= parcel.len();
             self.finish(parcel);
         }
-        dropped
     }
 
     /// When something changes by time alone.

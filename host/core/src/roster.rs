@@ -1,0 +1,119 @@
+//! The owned partitions, of which a reconcile visits only those that something has happened to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::acks::Load;
+use crate::partition::Partition;
+use crate::{PartitionId, Records, Tuples};
+
+/// What a reconcile still has to do for a partition.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Needs {
+    Attention,
+    /// Only its place in the next commit.
+    Commit,
+    Nothing,
+}
+
+/// A partition wakes whenever it is borrowed for a change, so one that sleeps is just as it was left.
+pub(crate) struct Roster<R, T> {
+    awake: BTreeMap<PartitionId, Box<Partition<R, T>>>,
+    asleep: BTreeMap<PartitionId, Box<Partition<R, T>>>,
+    /// The load of those that are asleep.
+    sleeping_load: Load,
+    /// Those that are asleep, and need a commit.
+    uncommitted: BTreeSet<PartitionId>,
+}
+
+impl<R: Records, T: Tuples> Roster<R, T> {
+    pub(crate) fn new() -> Self {
+        let sleeping_load = Load::default();
+        Self { awake: BTreeMap::new(), asleep: BTreeMap::new(), sleeping_load, uncommitted: BTreeSet::new() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.awake.len() + self.asleep.len()
+    }
+
+    pub(crate) fn load(&self) -> Load {
+        self.awake.values().map(|partition| partition.load()).fold(self.sleeping_load, Load::plus)
+    }
+
+    pub(crate) fn has_uncommitted_sleeper(&self) -> bool {
+        !self.uncommitted.is_empty()
+    }
+
+    /// Wakes the others too, as their shares of the bound change.
+    pub(crate) fn insert(&mut self, id: PartitionId, partition: Partition<R, T>) {
+        self.wake_all();
+        self.awake.insert(id, Box::new(partition));
+    }
+
+    /// Wakes the others too, as their shares of the bound change.
+    pub(crate) fn remove(&mut self, id: PartitionId) -> Option<Box<Partition<R, T>>> {
+        self.wake_all();
+        self.awake.remove(&id)
+    }
+
+    pub(crate) fn get(&self, id: PartitionId) -> Option<&Partition<R, T>> {
+        self.awake.get(&id).or_else(|| self.asleep.get(&id)).map(Box::as_ref)
+    }
+
+    pub(crate) fn get_mut(&mut self, id: PartitionId) -> Option<&mut Partition<R, T>> {
+        if !self.awake.contains_key(&id) {
+            self.wake(id);
+        }
+        self.awake.get_mut(&id).map(Box::as_mut)
+    }
+
+    pub(crate) fn awake(&self) -> impl Iterator<Item = (PartitionId, &Partition<R, T>)> {
+        self.awake.iter().map(|(&id, partition)| (id, partition.as_ref()))
+    }
+
+    pub(crate) fn awake_mut(&mut self) -> impl Iterator<Item = (PartitionId, &mut Partition<R, T>)> {
+        self.awake.iter_mut().map(|(&id, partition)| (id, partition.as_mut()))
+    }
+
+    /// Those that are awake, and that `wanted` picks.
+    pub(crate) fn ids_where(&self, wanted: impl Fn(&Partition<R, T>) -> bool) -> Vec<PartitionId> {
+        self.awake().filter(|(_, partition)| wanted(partition)).map(|(id, _)| id).collect()
+    }
+
+    /// Whether `wanted` picks one that is awake.
+    pub(crate) fn any(&self, wanted: impl Fn(&Partition<R, T>) -> bool) -> bool {
+        self.awake.values().any(|partition| wanted(partition))
+    }
+
+    pub(crate) fn wake_all(&mut self) {
+        if !self.asleep.is_empty() {
+            self.awake.append(&mut self.asleep);
+            self.sleeping_load = Load::default();
+            self.uncommitted.clear();
+        }
+    }
+
+    pub(crate) fn wake_uncommitted(&mut self) {
+        while let Some(id) = self.uncommitted.pop_first() {
+            self.wake(id);
+        }
+    }
+
+    /// Puts a partition to sleep, unless it needs attention.
+    pub(crate) fn rest(&mut self, id: PartitionId, needs: Needs) {
+        if needs != Needs::Attention
+            && let Some(partition) = self.awake.remove(&id)
+        {
+            self.sleeping_load = self.sleeping_load.plus(partition.load());
+            self.uncommitted.extend((needs == Needs::Commit).then_some(id));
+            self.asleep.insert(id, partition);
+        }
+    }
+
+    fn wake(&mut self, id: PartitionId) {
+        if let Some(partition) = self.asleep.remove(&id) {
+            self.sleeping_load = self.sleeping_load.minus(partition.load());
+            self.uncommitted.remove(&id);
+            self.awake.insert(id, partition);
+        }
+    }
+}

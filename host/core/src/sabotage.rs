@@ -1,0 +1,39 @@
+//! Deliberate bugs, which show that the checkers can fail. Only the feature `sabotage` compiles them in.
+
+use std::sync::LazyLock;
+
+use crate::outbox::Parcel;
+use crate::partition::Partition;
+use crate::{Records, Tuples};
+
+#[derive(PartialEq)]
+enum Sabotage {
+    HighestAck,
+    IgnoreEpoch,
+    EarlySettle,
+}
+
+static CHOSEN: LazyLock<Option<Sabotage>> = LazyLock::new(|| match std::env::var("SPOUT_SABOTAGE").ok()?.as_str() {
+    "highest-ack" => Some(Sabotage::HighestAck),
+    "ignore-epoch" => Some(Sabotage::IgnoreEpoch),
+    "early-settle" => Some(Sabotage::EarlySettle),
+    other => panic!("SPOUT_SABOTAGE is {other:?}, and must be highest-ack, ignore-epoch or early-settle"),
+});
+
+/// `highest-ack`: the offset after the highest settled record is committed, whatever is unsettled below it.
+pub(crate) fn highest_ack<R: Records, T: Tuples>(partition: &Partition<R, T>) -> Option<i64> {
+    (*CHOSEN == Some(Sabotage::HighestAck)).then(|| partition.settled().last().map(|range| range.end))?
+}
+
+/// `ignore-epoch`: an ack from before a rewind is taken for today's progress, so the partition goes on after it.
+pub(crate) fn ignore_epoch<R: Records, T: Tuples>(partition: &mut Partition<R, T>, acked: &Parcel) {
+    if *CHOSEN == Some(Sabotage::IgnoreEpoch) && partition.acks.run(acked.run).is_none() {
+        partition.advance_to(acked.offset + 1);
+        partition.lose_step();
+    }
+}
+
+/// `early-settle`: a record is settled as soon as its dead letter is queued.
+pub(crate) fn settles_early() -> bool {
+    *CHOSEN == Some(Sabotage::EarlySettle)
+}
