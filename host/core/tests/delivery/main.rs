@@ -1,0 +1,12 @@
+//! The delivery rules, on virtual time: by scenario, against a naive model, and in a seeded simulation.
+
+mod bounds;
+mod commits;
+mod fakes;
+mod giving_up;
+mod model;
+mod order;
+mod outages;
+mod ownership;
+mod registries;
+mod rig;
