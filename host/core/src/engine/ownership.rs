@@ -31,7 +31,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Like [`revoke`](Self::revoke), when no more verdicts will come: what is settled is committed at once.
     pub fn abandon(&mut self, id: PartitionId, now: Instant) {
         self.revoke(id, now);
-        let leaving = self.partitions.get_mut(&id).and_then(|partition| partition.leaving.as_mut());
+        let leaving = self.partitions.get_mut(id).and_then(|partition| partition.leaving.as_mut());
         leaving.and_then(|leaving| leaving.abandon_at.as_mut()).into_iter().for_each(|time| *time = now);
     }
 
