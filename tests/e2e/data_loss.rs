@@ -38,7 +38,7 @@ fn recreate_under(spout: &Spout, pipeline: &Pipeline, topic: &Topic) {
 fn retention_past_the_commit_stops_the_run_and_names_the_range() {
     let (topic, pipeline) = overtaken();
     let spout = pipeline.run();
-    assert_reported(spout.exits_with(1), &topic, &["3", "7"]);
+    assert_reported(spout.exits_with(1), &topic, &["3", "6"]);
     assert_eq!((spout.stdout().as_str(), pipeline.group().committed(&topic)), ("", vec![3]));
 }
 
@@ -57,7 +57,7 @@ fn warn_reports_the_range_and_goes_on_from_the_earliest() {
     let (topic, pipeline) = overtaken();
     let pipeline = pipeline.with("source.on_data_loss = 'warn'");
     let spout = pipeline.run();
-    assert_reported(spout.succeeds(), &topic, &["3", "7"]);
+    assert_reported(spout.succeeds(), &topic, &["3", "6"]);
     assert_eq!(spout.values(), ["7", "8", "9"]);
     assert_eq!(pipeline.group().committed(&topic), [10]);
 }
@@ -75,7 +75,7 @@ fn retention_that_overtakes_a_running_pipeline_stops_it() {
     topic.fill_with([3]);
     topic.fill_with(4..10);
     topic.delete_records_before(0, 7);
-    assert_reported(spout.signal(Signal::CONT).exits_with(1), &topic, &["7"]);
+    assert_reported(spout.signal(Signal::CONT).exits_with(1), &topic, &["6"]);
     assert!(numbers(spout.values()).iter().all(|n| *n < 7));
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use tempfile::TempDir;
 use toml::{Table, Value};
@@ -14,7 +14,7 @@ use crate::{Group, Kafka, Spout, Topic, unique};
 pub struct Pipeline {
     kafka: Kafka,
     name: String,
-    folder: TempDir,
+    folder: Arc<TempDir>,
     settings: Table,
     group: OnceLock<Group>,
 }
@@ -22,7 +22,7 @@ pub struct Pipeline {
 impl Pipeline {
     /// A pipeline with brokers and nothing else.
     pub fn new(kafka: &Kafka) -> Pipeline {
-        let folder = TempDir::with_prefix("spout-").expect("a temporary folder");
+        let folder = Arc::new(TempDir::with_prefix("spout-").expect("a temporary folder"));
         let name = unique("pipeline");
         Pipeline { kafka: kafka.clone(), name, folder, settings: Table::new(), group: OnceLock::new() }
             .property("bootstrap.servers", kafka.servers())
@@ -101,12 +101,12 @@ impl Pipeline {
 
     /// Starts `spout run FILE`.
     pub fn start(&self) -> Spout {
-        Spout::spawn(&mut self.command())
+        Spout::spawn(&mut self.command()).keeping(&self.folder)
     }
 
     /// Starts `spout run FILE` with nobody reading its stdout: see [`Spout::spawn_blocked`].
     pub fn start_blocked(&self) -> Spout {
-        Spout::spawn_blocked(&mut self.command())
+        Spout::spawn_blocked(&mut self.command()).keeping(&self.folder)
     }
 
     /// Runs `spout run FILE` until it exits.

@@ -10,6 +10,7 @@ use std::thread::{self, JoinHandle};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::{root, wait_for, wait_until};
 
@@ -19,6 +20,7 @@ pub struct Spout {
     child: Mutex<Child>,
     stdout: Capture,
     stderr: Capture,
+    folder: Option<Arc<TempDir>>,
 }
 
 /// One line of the stdout sink.
@@ -84,7 +86,13 @@ impl Spout {
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let stdout = Capture::start(child.stdout.take().expect("a pipe"), 0);
         let stderr = Capture::start(child.stderr.take().expect("a pipe"), usize::MAX);
-        Spout { title, child: Mutex::new(child), stdout, stderr }
+        Spout { title, child: Mutex::new(child), stdout, stderr, folder: None }
+    }
+
+    /// Keeps a pipeline's files for as long as the process may need them.
+    pub(crate) fn keeping(mut self, folder: &Arc<TempDir>) -> Spout {
+        self.folder = Some(Arc::clone(folder));
+        self
     }
 
     /// Reads stdout freely from now on.
