@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings as sys;
-use rdkafka::types::RDKafkaRespErr;
+use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
 
 use super::{Client, Queue, Waker, c_name, owned};
 use crate::TopicPartition;
@@ -67,15 +67,19 @@ pub(in crate::kafka) fn cached_log_end(client: &dyn Client, partition: &TopicPar
 pub(in crate::kafka) fn topic_ids(
     client: Arc<dyn Client>,
     topics: &[&str],
+    broker: i32,
     timeout: Duration,
 ) -> BTreeMap<String, u128> {
     let queue = Queue::open(client, sys::rd_kafka_queue_new);
     let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-    // SAFETY: the client, queue and names are live, and the request copies the collection.
+    // SAFETY: the client, queue and names are live, and the request copies the collection and the options.
     unsafe {
         let collection = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
-        sys::rd_kafka_DescribeTopics(queue.client.ptr(), collection, ptr::null(), queue.ptr.as_ptr());
+        let options = sys::rd_kafka_AdminOptions_new(queue.client.ptr(), RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        sys::rd_kafka_AdminOptions_set_broker(options, broker, ptr::null_mut(), 0);
+        sys::rd_kafka_DescribeTopics(queue.client.ptr(), collection, options, queue.ptr.as_ptr());
+        sys::rd_kafka_AdminOptions_destroy(options);
         sys::rd_kafka_TopicCollection_destroy(collection);
     }
     let Some(event) = queue.poll(timeout.as_millis() as i32) else { return BTreeMap::new() };
