@@ -1,8 +1,11 @@
 //! Pipeline and properties files, as the binary reads them.
 
 use std::fs;
+use std::io::ErrorKind;
+use std::net::TcpListener;
 
-use spouthost_tests::{Kafka, Spout};
+use serde_json::json;
+use spouthost_tests::{Kafka, Pipeline, Record, Spout};
 use tempfile::NamedTempFile;
 
 #[test]
@@ -40,4 +43,70 @@ fn a_bad_property_exits_2_and_shows_no_secret() {
             .logged(cause)
             .never_logged("sesame");
     }
+}
+
+fn check(pipeline: &Pipeline) -> Spout {
+    Spout::spawn(Spout::command().arg("check").arg(pipeline.path()))
+}
+
+#[test]
+fn a_bad_pipeline_file_exits_2_with_its_line_and_key() {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, "[source]\r\ntopics = ['a']\r\n\r\n[retry]\r\natempts = 3\r\n").unwrap();
+    let path = file.path().to_str().unwrap();
+    for command in ["check", "run"] {
+        let message = format!("{path}, line 5: `retry.atempts`: unknown key; did you mean `attempts`?");
+        Spout::run([command, path]).exits_with(2).logged(message);
+    }
+}
+
+#[test]
+fn check_opens_certificates_and_no_connection() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let pipeline = Pipeline::new(&Kafka::at(address.to_string())).with(format!(
+        "source.topics = ['a']
+        [kafka]
+        security.protocol = 'SASL_SSL'
+        sasl.mechanism = 'OAUTHBEARER'
+        sasl.oauthbearer = {{ client.id = 'me', client.secret = 'open-sesame', token.endpoint.url = 'http://{address}/' }}"
+    ));
+    check(&pipeline).succeeds();
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+
+    let authority = pipeline.folder().join("ca.pem");
+    check(&pipeline.property("ssl.ca.location", "ca.pem"))
+        .exits_with(2)
+        .logged(format!("cannot read {}", authority.display()));
+}
+
+#[test]
+fn the_environment_and_flags_reach_the_pipeline() {
+    let topic = Kafka::shared().topic(1);
+    topic.produce([Record::new(1.5f64.to_be_bytes()).key(7i64.to_be_bytes())]);
+    let pipeline = Pipeline::new(topic.kafka())
+        .with("source.topics = ['${SPOUT_TEST_TOPIC}']")
+        .property("key.deserializer", "org.apache.kafka.common.serialization.LongDeserializer")
+        .property("value.deserializer", "String")
+        .bounded();
+    pipeline.run().exits_with(2).logged("SPOUT_TEST_TOPIC is not set");
+
+    let spout = Spout::spawn(
+        pipeline.command().env("SPOUT_TEST_TOPIC", topic.name()).args(["-X", "value.deserializer=Double"]),
+    );
+    assert_eq!(spout.succeeds().tuples()[0].fields, json!({ "key": 7, "value": 1.5 }));
+}
+
+#[test]
+fn auto_offset_reset_is_the_default_start() {
+    let topic = Kafka::shared().topic(1);
+    topic.fill(3);
+    let pipeline = |reset| Pipeline::reading(&topic).bounded().property("auto.offset.reset", reset);
+    assert_eq!(pipeline("latest").run().succeeds().values(), [""; 0]);
+
+    let none = pipeline("none");
+    none.run().exits_with(1).logged("auto.offset.reset");
+    none.group().commit(&topic, &[2]);
+    assert_eq!(none.run().succeeds().values(), ["2"]);
 }

@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::process::Command;
 use std::thread::{self, JoinHandle};
 
-use spouthost_tests::{Kafka, PASSWORD, Security, Spout, Topic, USER, key_file};
+use spouthost_tests::{Kafka, PASSWORD, Pipeline, Security, Spout, Topic, USER, key_file, numbers};
 use tempfile::TempDir;
 
 /// A `.properties` file for one secured listener, and a topic of three records.
@@ -42,6 +42,12 @@ impl Client {
 
     fn offsets(&self) -> Command {
         self.command(&["offsets", "latest", "--json", "-t", self.topic.name()])
+    }
+
+    /// A bounded pipeline from the topic, whose properties are those of the file.
+    fn pipeline(&self, listener: Security) -> Pipeline {
+        let pipeline = Pipeline::reading(&self.topic).bounded().property("bootstrap.servers", listener.servers());
+        pipeline.with(format!("kafka_config = '{}'", self.folder.path().join("client.properties").display()))
     }
 
     #[track_caller]
@@ -150,6 +156,51 @@ fn sasl_logs_in_or_reports_a_wrong_password() {
 #[test]
 fn the_wrong_protocol_for_a_port_is_reported() {
     Client::new(Security::Tls, "security.protocol=PLAINTEXT").is_refused("is `security.protocol=plaintext` right");
+}
+
+#[test]
+fn a_pipeline_reads_writes_and_commits_over_every_listener() {
+    for (listener, properties, guarantee) in [
+        (Security::Tls, trusting("ca.crt"), "at-most-once"),
+        (Security::MutualTls, presenting("client.pem"), "at-least-once"),
+        (Security::Sasl, login("PLAIN", PASSWORD), "at-least-once"),
+        (Security::SaslTls, login("SCRAM-SHA-256", PASSWORD), "exactly-once"),
+    ] {
+        let (client, output) = (Client::new(listener, &properties), Kafka::shared().topic(1));
+        let pipeline = client.pipeline(listener).writing(&output).with(format!("guarantee = '{guarantee}'"));
+        pipeline.run().succeeds().never_logged("WARN");
+        assert_eq!(output.wait_for_records(3).len(), 3, "{listener:?}");
+        assert_eq!(numbers(output.values()), [0, 1, 2], "{listener:?}");
+        assert_eq!(pipeline.group().committed(&client.topic), [3], "{listener:?}");
+    }
+}
+
+#[test]
+fn a_pipeline_reports_a_refusal_at_start() {
+    for (listener, properties, cause) in [
+        (Security::SaslTls, login("SCRAM-SHA-512", "wrong-sesame"), "authentication failed"),
+        (Security::Tls, trusting("stranger.crt"), "the broker's certificate is not trusted"),
+        (Security::MutualTls, trusting("ca.crt"), "the broker wants a client certificate"),
+    ] {
+        let client = Client::new(listener, &properties);
+        client.pipeline(listener).run().exits_with(1).logged(cause).never_logged("sesame");
+    }
+}
+
+#[test]
+fn a_sink_on_another_cluster_has_its_own_login() {
+    let output = Kafka::shared().topic(1);
+    let client = Client::new(Security::SaslTls, &login("PLAIN", "wrong-sesame"));
+    let file = client.folder.path().join("client.properties");
+    let sink = format!("[[sink]]\ntype = 'kafka'\ntopic = '{output}'\nkafka_config = '{}'", file.display());
+    let pipeline = Pipeline::reading(&client.topic).bounded().with(sink);
+    let refused = pipeline.start();
+    refused.wait_for_log("authentication failed");
+    refused.kill().never_logged("sesame");
+
+    client.configure(Security::SaslTls, &login("PLAIN", PASSWORD));
+    pipeline.property("group.id", output.name()).run().succeeds();
+    assert_eq!(numbers(output.values()), [0, 1, 2]);
 }
 
 /// An OAuth server that gives one answer. Returns the properties that use it, and then the request that it got.

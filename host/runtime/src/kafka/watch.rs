@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
 use crate::config::{Properties, printable};
@@ -50,8 +50,7 @@ pub(crate) struct Trouble {
 /// From the least telling to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
-    Unreachable,
-    Disconnected,
+    Outage,
     Token,
     Certificate,
     Login,
@@ -102,40 +101,28 @@ impl Watch {
         }
     }
 
-    fn diagnose(&self, code: RDKafkaErrorCode, reason: &str) -> Option<Trouble> {
-        let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
-        let (servers, protocol) = (&self.0.servers, &self.0.protocol);
-        let (kind, summary) = match code {
-            _ if says(&["Failed to acquire SASL OAUTHBEARER token", "Failed to retrieve OIDC"]) => {
-                (Kind::Token, "cannot get an OAuth token; check the token endpoint, client id and secret".into())
-            }
-            // A broker that goes down in the middle of a login has refused nothing.
-            RDKafkaErrorCode::Authentication if !says(&["Local: Broker transport failure", "Local: Timed out", "Disconnected"]) => {
-                (Kind::Login, "authentication failed; check the user name, password and `sasl.mechanism`".into())
-            }
-            _ if says(&["certificate verify failed"]) => (
-                Kind::Certificate,
-                "the broker's certificate is not trusted; check `ssl.ca.location` and the broker's host name".into(),
-            ),
-            _ if says(&["certificate required", "bad certificate", "unknown ca", "certificate unknown", "certificate expired"]) => (
-                Kind::Certificate,
-                "the broker wants a client certificate that it trusts; check `ssl.certificate.location` and `ssl.key.location`".into(),
-            ),
-            RDKafkaErrorCode::SSL | RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::Authentication
-                if code != RDKafkaErrorCode::BrokerTransportFailure || says(&["Disconnected", "SSL handshake", "Invalid response size"]) =>
-            {
-                let hint = format!("is `security.protocol={protocol}` right for that port?");
-                (Kind::Disconnected, format!("Kafka at {servers} closed the connection; {hint}"))
-            }
-            RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::Resolve if !says(&["/bootstrap"]) => {
-                (Kind::Unreachable, format!("cannot reach Kafka at {servers}, or at an address that it advertises"))
-            }
-            RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::Resolve => {
-                (Kind::Unreachable, format!("cannot reach Kafka at {servers}"))
-            }
-            _ => return None,
-        };
+    fn diagnose(&self, code: Code, reason: &str) -> Option<Trouble> {
+        let (kind, summary) = refusal(code, reason).or_else(|| self.outage(code, reason))?;
         Some(Trouble { kind, message: format!("{summary} ({reason})") })
+    }
+
+    fn outage(&self, code: Code, reason: &str) -> Option<(Kind, String)> {
+        let Shared { servers, protocol, .. } = &*self.0;
+        let is_bootstrap = reason.contains("/bootstrap");
+        let was_dropped =
+            code == Code::SSL || says(reason, &["Disconnected", "SSL handshake", "Invalid response size"]);
+        let summary = match (was_dropped, is_bootstrap) {
+            _ if !matches!(code, Code::BrokerTransportFailure | Code::Resolve | Code::SSL | Code::Authentication) => {
+                return None;
+            }
+            (true, true) => format!(
+                "Kafka at {servers} closed the connection; is `security.protocol={protocol}` right for that port?"
+            ),
+            (true, false) => format!("lost a connection to Kafka at {servers}"),
+            (false, true) => format!("cannot reach Kafka at {servers}"),
+            (false, false) => format!("cannot reach Kafka at {servers}, or at an address that it advertises"),
+        };
+        Some((Kind::Outage, summary))
     }
 
     fn remember(&self, trouble: Trouble) {
@@ -171,7 +158,7 @@ impl ClientContext for Watch {
         let message = hide(message, &self.0.secrets);
         if facility == "FAIL" {
             // Some failures to connect come only this way.
-            if let Some(trouble) = self.diagnose(RDKafkaErrorCode::BrokerTransportFailure, &message) {
+            if let Some(trouble) = self.diagnose(Code::BrokerTransportFailure, &message) {
                 self.remember(trouble);
             }
         }
@@ -188,8 +175,8 @@ impl ClientContext for Watch {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown);
-        if code == RDKafkaErrorCode::PartitionEOF || matches!(error, KafkaError::PartitionEOF(_)) {
+        let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
+        if code == Code::PartitionEOF || matches!(error, KafkaError::PartitionEOF(_)) {
             return;
         }
         let reason = hide(reason, &self.0.secrets);
@@ -199,7 +186,7 @@ impl ClientContext for Watch {
                 self.remember(trouble);
             }
             // The first follows the errors that say why, and whoever polls reports the second.
-            None if matches!(code, RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::AutoOffsetReset) => {
+            None if matches!(code, Code::AllBrokersDown | Code::AutoOffsetReset) => {
                 tracing::debug!(target: "librdkafka", "{reason}");
             }
             None => self.report(&format!("{code:?}"), &reason),
@@ -215,6 +202,35 @@ impl ProducerContext for Watch {
     type DeliveryOpaque = ();
 
     fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
+}
+
+/// librdkafka gives most of these the code of any broken connection, so only its words tell them apart.
+fn refusal(code: Code, reason: &str) -> Option<(Kind, String)> {
+    const ALERTS: [&str; 5] =
+        ["certificate required", "bad certificate", "unknown ca", "certificate unknown", "certificate expired"];
+    // A broker that goes down in the middle of a login has refused nothing.
+    let was_cut = says(reason, &["Local: Broker transport failure", "Local: Timed out", "Disconnected"]);
+    let (kind, summary, check) =
+        if says(reason, &["Failed to acquire SASL OAUTHBEARER token", "Failed to retrieve OIDC"]) {
+            (Kind::Token, "cannot get an OAuth token", "the token endpoint, client id and secret")
+        } else if code == Code::Authentication && !was_cut {
+            (Kind::Login, "authentication failed", "the user name, password and `sasl.mechanism`")
+        } else if reason.contains("certificate verify failed") {
+            (
+                Kind::Certificate,
+                "the broker's certificate is not trusted",
+                "`ssl.ca.location` and the broker's host name",
+            )
+        } else if says(reason, &ALERTS) {
+            (Kind::Certificate, "the broker wants a client certificate that it trusts", "`ssl.certificate.location`")
+        } else {
+            return None;
+        };
+    Some((kind, format!("{summary}; check {check}")))
+}
+
+fn says(reason: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| reason.contains(phrase))
 }
 
 /// librdkafka's text, on one line and without `secrets`.
@@ -234,14 +250,18 @@ mod tests {
         let watch = Watch::new(&properties.unwrap());
         let hear = |code, reason| watch.error(KafkaError::Global(code), reason);
 
-        hear(RDKafkaErrorCode::PartitionEOF, "reached the end");
+        hear(Code::PartitionEOF, "reached the end");
         assert!(watch.trouble().is_none());
-        hear(RDKafkaErrorCode::Authentication, "SASL handshake failed: Local: Broker transport failure");
+        hear(Code::Authentication, "SASL handshake failed: Local: Broker transport failure");
         assert!(!watch.trouble().unwrap().is_refusal());
+        hear(Code::BrokerTransportFailure, "a:1/0: Disconnected (after 9ms in state UP)");
+        assert!(watch.explain("").to_string().starts_with("lost a connection"));
+        hear(Code::BrokerTransportFailure, "a:1/0: Connection refused");
+        assert!(watch.explain("").to_string().starts_with("cannot reach"));
 
-        hear(RDKafkaErrorCode::Authentication, "open-sesame is wrong\n\x1b[2J");
-        hear(RDKafkaErrorCode::BrokerTransportFailure, "Connection refused");
-        hear(RDKafkaErrorCode::AllBrokersDown, "1/1 brokers are down");
+        hear(Code::Authentication, "open-sesame is wrong\n\x1b[2J");
+        hear(Code::BrokerTransportFailure, "Connection refused");
+        hear(Code::AllBrokersDown, "1/1 brokers are down");
         assert!(watch.trouble().unwrap().is_refusal());
         assert!(watch.explain("timed out").to_string().ends_with(r"([hidden] is wrong\n\u{1b}[2J)"));
 
