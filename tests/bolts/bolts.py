@@ -49,6 +49,24 @@ class Batches(BatchingBolt):
         self.emit(values, stream="batches")
 
 
+class Echo(Bolt):
+    """On each tick, emits a setting, the tick's period and the values of each tuple that it holds."""
+
+    auto_ack = False
+
+    def initialize(self, conf, context):
+        self.held = []
+
+    def process(self, tup):
+        self.held.append(tup)
+
+    def process_tick(self, tick):
+        for tup in self.held:
+            self.emit([self.storm_conf["greeting"], tick.values[0], list(tup.values)], anchors=[tup])
+            self.ack(tup)
+        self.held = []
+
+
 class Forgetful(Bolt):
     auto_ack = False
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, kill_process_group};
 use serde_json::{Value, json};
-use spouthost_tests::{Kafka, Pipeline, Signal, Spout, Topic, holds_for, root, wait_until};
+use spouthost_tests::{Kafka, Pipeline, Signal, Spout, Topic, holds_for, plugin, root, wait_until};
 
 /// Some values in a topic, a bolt of tests/bolts/bolts.py, and a topic for dead letters.
 struct Rig {
@@ -17,10 +17,11 @@ struct Rig {
 
 impl Rig {
     fn new(class: &str, values: &[&str], settings: &str) -> Rig {
-        Rig::endless(class, values, &format!("source.end = 'latest'\n{settings}"))
+        Rig::endless(class, "", values, &format!("source.end = 'latest'\n{settings}"))
     }
 
-    fn endless(class: &str, values: &[&str], settings: &str) -> Rig {
+    /// `keys` is the rest of the sink's table.
+    fn endless(class: &str, keys: &str, values: &[&str], settings: &str) -> Rig {
         let bolts = root().join("tests/bolts");
         assert!(bolts.join("libs/pystorm").exists(), "pystorm is missing: `tests/run e2e` fetches it");
         let (topic, dead) = (Kafka::shared().topic(1), Kafka::shared().topic(1));
@@ -28,7 +29,7 @@ impl Rig {
         let bolts = bolts.display();
         let command = format!("['env', 'PYTHONPATH={bolts}/libs', 'python3', '{bolts}/bolts.py', '{class}']");
         let pipeline = Pipeline::reading(&topic)
-            .with(format!("[[sink]]\ntype = 'bolt'\ncommand = {command}"))
+            .with(format!("[[sink]]\ntype = 'bolt'\ncommand = {command}\n{keys}"))
             .with("retry = { attempts = 1, backoff = { first = '10ms', max = '100ms' } }\ncommit.interval = '50ms'")
             .with(settings)
             .dead_letters(&dead);
@@ -86,6 +87,16 @@ fn a_bolt_acks_emits_and_prints() {
     assert_eq!(emits(&spout)[0], json!({ "stream": "default", "anchors": [anchor], "tuple": ["A"] }));
     spout.logged("bolt: a line").logged("bolt: half a line").logged("bolt: on stderr").never_logged("again");
     assert_eq!(rig.dead.read(), []);
+}
+
+#[test]
+fn a_bolt_gets_its_conf_its_ticks_and_every_type_of_value() {
+    let transform = format!("[[transform]]\nplugin = '{}'\nsettings.every_type = true", plugin("scripted").display());
+    let rig = Rig::endless("Echo", "tick = '2s'\nconf.greeting = 'hello'", &["a"], &transform);
+    let spout = rig.pipeline.start();
+    rig.pipeline.group().wait_for_commits(&rig.topic, &[1]);
+    let values = json!([null, null, true, 0, 1.5, "é", { "base64": "/wA=" }, { "a": [1] }]);
+    assert_eq!(emits(spout.stop())[0]["tuple"], json!(["hello", 2, values]));
 }
 
 #[test]
@@ -159,7 +170,7 @@ fn a_bolt_that_cannot_start_is_an_error() {
 
 #[test]
 fn a_bolt_that_cannot_restart_is_waited_for() {
-    let rig = Rig::endless("Fragile", &["a"], "");
+    let rig = Rig::endless("Fragile", "", &["a"], "");
     let spout = rig.pipeline.start();
     rig.pipeline.group().wait_for_commits(&rig.topic, &[1]);
     let broken = rig.pipeline.folder().join("broken");

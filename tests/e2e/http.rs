@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use spouthost_tests::{Answer, Endpoint, Kafka, Pipeline, Record, Request, Spout, Topic, holds_for, key_file};
+use spouthost_tests::{Answer, Endpoint, Kafka, Pipeline, Record, Request, Spout, Topic, holds_for, key_file, plugin};
 
 pub(crate) const OK: Answer = Answer::Status(200);
 
@@ -158,6 +158,20 @@ fn https_needs_a_certificate_that_is_trusted() {
 
     Spout::spawn(pipeline.command().env("SSL_CERT_FILE", key_file("ca.crt"))).succeeds();
     assert_eq!(offsets(endpoint.accepted()), [0, 1, 2]);
+
+    let trusting = |file| posting(1, &endpoint, &format!("ca = '{}'", key_file(file).display()));
+    let (_topic, pipeline) = trusting("ca.crt");
+    pipeline.bounded().run().succeeds();
+    assert_eq!(endpoint.accepted().len(), 4);
+    trusting("ca.key").1.run().exits_with(2).logged("does not hold certificates");
+}
+
+#[test]
+fn each_tuple_of_a_record_has_its_own_key() {
+    let endpoint = Endpoint::start(|_| OK);
+    let (_topic, pipeline) = posting(2, &endpoint, "");
+    pipeline.transform(plugin("scripted"), "settings = { streams = 'a,b', copies = 2 }").bounded().run().succeeds();
+    assert_eq!(endpoint.requests().iter().map(|request| request.attempt).collect::<Vec<_>>(), [1; 8]);
 }
 
 #[test]

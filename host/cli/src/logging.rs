@@ -6,14 +6,17 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
 pub(crate) fn init() {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
     tracing_subscriber::fmt()
-        .with_env_filter(filter)
+        .with_env_filter(filter())
         .with_writer(|| AboveBar)
         .with_ansi(stderr().is_terminal())
         .with_target(false)
         .log_internal_errors(false)
         .init();
+}
+
+pub(crate) fn filter() -> EnvFilter {
+    EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy()
 }
 
 /// Stderr, with the progress bar out of the way.

@@ -2,6 +2,7 @@
 
 mod check;
 mod connection;
+mod dead_letters;
 mod demo;
 mod logging;
 mod offsets;
@@ -9,6 +10,7 @@ mod pipeline_args;
 mod progress;
 mod run;
 mod signals;
+mod storm;
 
 use std::process::ExitCode;
 
@@ -29,11 +31,16 @@ enum Command {
     Run(run::RunCommand),
     Check(check::CheckCommand),
     Offsets(offsets::OffsetsCommand),
+    DeadLetters(dead_letters::DeadLettersCommand),
+    Storm(storm::StormCommand),
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::init();
+    // Under Storm the log goes to the worker.
+    if !matches!(cli.command, Command::Storm(_)) {
+        logging::init();
+    }
     match execute(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -49,5 +56,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Run(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Offsets(command) => command.run(),
+        Command::DeadLetters(command) => command.run(),
+        Command::Storm(command) => command.run(),
     }
 }

@@ -8,12 +8,11 @@
 
 pub mod batch;
 pub mod config;
-#[allow(dead_code)]
 pub mod dead_letter;
 mod driver;
 mod error;
 pub mod kafka;
-mod multilang;
+pub mod multilang;
 mod partition;
 mod produce;
 pub mod sandbox;

@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
 
-use crate::batch::{Header, Record, Records};
+use crate::batch::{Header, Record, Records, Value};
+use crate::sink::json;
+use crate::transform::printable;
 use crate::{TopicPartition, is_legal_topic};
 
 const VERSION: &str = "1";
@@ -82,7 +84,7 @@ impl<'a> Letter<'a> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DeadLetter {
-    source: Records,
+    pub(super) source: Records,
     /// The name of the pipeline that gave the record up.
     pub pipeline: String,
     /// The plugin or sink that failed it.
@@ -95,12 +97,52 @@ pub struct DeadLetter {
     pub error: String,
     /// Whether the letter holds the record's key, value and headers.
     pub payload: bool,
+    /// Whether a redrive has taken this letter.
+    pub redriven: bool,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has format {0:?}, and this Spout reads format {VERSION}: use a newer one")]
+pub(super) struct NewerFormat(String);
 
 impl DeadLetter {
     /// The source record, with its own coordinates and headers.
     pub fn record(&self) -> Record<'_> {
         self.source.get(0)
+    }
+
+    /// Its stage and error, as one line that is safe for a terminal.
+    pub fn summary(&self) -> String {
+        printable(&format!("at {}: {}", self.stage, self.error))
+    }
+
+    /// All of it as one line of JSON, with its key, value and headers encoded as a tuple's are.
+    pub fn to_json(&self) -> String {
+        let (record, mut out) = (self.record(), b"{".to_vec());
+        let write_member = |(name, value), out: &mut Vec<u8>| {
+            out.extend_from_slice(format!(",\"{name}\":").as_bytes());
+            json::write_value(value, out);
+        };
+        json::write_coordinates(&record, &mut out);
+        let timestamp = record.timestamp.map_or(Value::Null, Value::Integer);
+        for member in [("timestamp", timestamp), ("key", record.key.into()), ("value", record.value.into())] {
+            write_member(member, &mut out);
+        }
+        out.extend_from_slice(br#","headers":"#);
+        json::write_headers(record.headers, &mut out);
+        for member in [
+            ("pipeline", Value::Text(&self.pipeline)),
+            ("stage", Value::Text(&self.stage)),
+            ("plugin", self.plugin.as_deref().map_or(Value::Null, Value::Text)),
+            ("attempts", Value::Integer(self.attempts.into())),
+            ("error", Value::Text(&self.error)),
+            ("payload", Value::Boolean(self.payload)),
+            ("redriven", Value::Boolean(self.redriven)),
+        ] {
+            write_member(member, &mut out);
+        }
+        out.push(b'}');
+        String::from_utf8(out).expect("JSON is UTF-8")
     }
 
     /// Reads a record of a dead-letter topic. The last set of headers counts: an earlier one is the source's own.
@@ -114,8 +156,7 @@ impl DeadLetter {
     fn read(stored: Record<'_>) -> anyhow::Result<Self> {
         let format = Set(stored.headers.iter()).text(FORMAT)?;
         if format != VERSION {
-            let format = &format[..format.floor_char_boundary(20)];
-            bail!("it has format {format:?}, and this Spout reads format {VERSION}: use a newer one");
+            bail!(NewerFormat(format.chars().take(20).collect()));
         }
         let openings = stored.headers.iter().enumerate().filter(|(_, header)| header.name == TOPIC.as_bytes());
         let own = openings.last().map_or(0, |(index, _)| index);
@@ -135,6 +176,7 @@ impl DeadLetter {
             attempts: set.number(ATTEMPTS)?,
             error: set.text(ERROR)?.into(),
             payload: set.text(PAYLOAD).is_err(),
+            redriven: false,
         })
     }
 }

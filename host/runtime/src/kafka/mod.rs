@@ -12,7 +12,6 @@ mod lookup;
 mod mock;
 mod offsets;
 mod producer;
-#[allow(dead_code)]
 mod scan;
 mod topics;
 mod transactions;
@@ -31,5 +30,6 @@ pub(crate) use lookup::Lookup;
 pub use mock::InProcessBroker;
 pub use offsets::OffsetReader;
 pub(crate) use producer::KafkaProducer;
+pub(crate) use scan::Scanner;
 pub use topics::{NoSuchTopic, TopicList};
 pub(crate) use transactions::Transactions;

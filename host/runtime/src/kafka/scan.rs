@@ -18,16 +18,19 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) struct Scanner {
     consumer: Consumer,
     woken: Receiver<()>,
+    assigned: bool,
 }
 
 impl Scanner {
     pub(crate) fn new(properties: &Properties) -> anyhow::Result<Self> {
         let (mut consumer, (wake, woken)) = (Consumer::new(properties)?, crossbeam_channel::bounded(1));
         consumer.wake_with(&(Arc::new(move || _ = wake.try_send(())) as Waker));
-        Ok(Self { consumer, woken })
+        Ok(Self { consumer, woken, assigned: false })
     }
 
     /// Visits the records in each partition's range, in order. A range that has left the log is an error.
+    ///
+    /// A later scan may name only partitions that the first one read.
     pub(crate) fn scan(
         &mut self,
         mut ranges: BTreeMap<TopicPartition, Range<i64>>,
@@ -35,9 +38,12 @@ impl Scanner {
     ) -> anyhow::Result<()> {
         ranges.retain(|_, range| !range.is_empty());
         let starts: Offsets = ranges.iter().map(|(partition, range)| (partition.clone(), range.start)).collect();
-        self.consumer.assign(&starts)?;
-        let result = self.read(&mut ranges, &mut visit);
-        self.consumer.unassign(&starts.into_keys().collect::<Vec<_>>()).and(result)
+        if std::mem::replace(&mut self.assigned, true) {
+            self.consumer.read_from(&starts)?;
+        } else {
+            self.consumer.assign(&starts)?;
+        }
+        self.read(&mut ranges, &mut visit)
     }
 
     fn read(

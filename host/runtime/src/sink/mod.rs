@@ -25,6 +25,7 @@ use tokio::runtime::Handle;
 pub(crate) use self::dead_letters::DeadLetterSink;
 pub(crate) use self::delivery::{Delivery, Routed};
 pub(crate) use self::kafka::KafkaSink;
+pub(crate) use self::stdout::write_lines;
 use crate::TopicPartition;
 use crate::batch::Stream;
 use crate::config::SinkKind;

@@ -93,7 +93,7 @@ impl Shared {
 }
 
 /// Writes whole lines under the process's lock on stdout, so that no other writer comes between them.
-pub(super) fn write_lines(lines: &[u8]) -> io::Result<()> {
+pub(crate) fn write_lines(lines: &[u8]) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     stdout.write_all(lines)?;
     stdout.flush()

@@ -174,3 +174,21 @@ pub(super) fn log(level: Option<i64>, text: &str) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_handshake_leaves_out_fields_that_would_kill_pystorm() {
+        let names = ["user_id2", "user-id", "from", "_v", "2nd"];
+        let streams = names.map(|name| Stream::new(name, ["key", name]).unwrap());
+        let mut frame = Vec::new();
+        write_handshake(&Map::new(), &streams, Path::new("pids"), &mut frame);
+        let handshake: Value = serde_json::from_slice(frame.strip_suffix(END).unwrap()).unwrap();
+        assert_eq!(
+            handshake["context"]["source->stream->fields"],
+            json!({ "spout": { "user_id2": ["key", "user_id2"] } })
+        );
+    }
+}

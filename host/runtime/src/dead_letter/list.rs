@@ -1,0 +1,38 @@
+//! Reading a pipeline's dead letters.
+
+use super::{DeadLetter, PassedOver};
+use crate::TopicPartition;
+use crate::config::Pipeline;
+use crate::kafka::{GroupOffsets, OffsetReader, Scanner};
+
+/// Visits each dead letter that `pipeline` has now, with no group and no commits.
+pub fn list(
+    pipeline: &Pipeline,
+    mut visit: impl FnMut(DeadLetter) -> anyhow::Result<()>,
+) -> anyhow::Result<PassedOver> {
+    let topic = super::topic(pipeline)?;
+    let reader = OffsetReader::new(&pipeline.kafka)?;
+    let partitions = reader.partitions(&[topic])?;
+    let redriven = GroupOffsets::new(&pipeline.kafka, &super::redrive_group(pipeline))?.committed(&partitions)?;
+    let (ends, starts) = (reader.latest(&partitions)?, reader.earliest(&partitions)?);
+    let ranges =
+        starts.into_iter().filter_map(|(partition, start)| Some((partition.clone(), start..*ends.get(&partition)?)));
+
+    let mut passed = PassedOver::default();
+    Scanner::new(&pipeline.kafka)?.scan(ranges.collect(), |stored| {
+        match DeadLetter::parse(stored) {
+            Ok(mut letter) if letter.pipeline == pipeline.name => {
+                let next = redriven.get(&TopicPartition::new(stored.topic, stored.partition));
+                letter.redriven = next.is_some_and(|&next| stored.offset < next);
+                visit(letter)?;
+            }
+            Ok(_) => passed.others += 1,
+            Err(error) => {
+                tracing::warn!("{error:#}");
+                passed.unreadable += 1;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(passed)
+}

@@ -1,0 +1,121 @@
+//! Running dead letters again: the same pipeline, with its dead-letter topic as its source.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::letter::NewerFormat;
+use super::sources::Sources;
+use super::{DeadLetter, PassedOver};
+use crate::batch::{Record, Records};
+use crate::config::{OnDataLoss, OnNoMatch, Pipeline, Position, Topics};
+use crate::produce::lock;
+use crate::{Runner, TopicPartition};
+
+/// How many records are remembered, to know a second letter for the same one.
+const MAX_REMEMBERED: usize = 500_000;
+
+/// Turns a pipeline's dead letters back into their source records.
+///
+/// ```no_run
+/// use spouthost::config::{Overrides, Pipeline};
+/// use spouthost::dead_letter::Redrive;
+///
+/// let (runner, redrive) = Redrive::prepare(Pipeline::load("orders.toml".as_ref(), &Overrides::default())?)?;
+/// runner.start()?.wait()?;
+/// println!("{} records had left the source", redrive.passed_over().gone);
+/// # anyhow::Ok(())
+/// ```
+pub struct Redrive(Arc<Restorer>);
+
+struct Restorer {
+    pipeline: String,
+    sources: Mutex<Sources>,
+    history: Mutex<History>,
+}
+
+/// A letter's partition and offset in the dead-letter topic.
+type Place = (i32, i64);
+
+/// The same letter is asked for again after a rewind, and must get the same answer and be counted once.
+#[derive(Default)]
+struct History {
+    /// The first letter of each source record, by its partition, offset and timestamp.
+    firsts: HashMap<(TopicPartition, i64, Option<i64>), Place>,
+    /// For each partition of the dead-letter topic, the last offset that was counted.
+    counted: HashMap<i32, i64>,
+    passed: PassedOver,
+}
+
+impl Redrive {
+    /// A runner that takes the letters which `pipeline` has when it starts, and commits to the group `GROUP.redrive`.
+    pub fn prepare(mut pipeline: Pipeline) -> anyhow::Result<(Runner, Self)> {
+        let identity = super::identity(&pipeline).to_owned();
+        pipeline.source.topics = Topics::Names(vec![super::topic(&pipeline)?.to_owned()]);
+        pipeline.source.start = Some(Position::Earliest);
+        pipeline.source.end = Some(Position::Latest);
+        pipeline.source.on_no_match = OnNoMatch::Latest;
+        // Letters that have expired must not keep the later ones from being run.
+        pipeline.source.on_data_loss = OnDataLoss::Warn;
+        pipeline.group = Some(super::redrive_group(&pipeline));
+        pipeline.kafka.remove("group.instance.id");
+
+        let sources = Mutex::new(Sources::new(pipeline.kafka.clone()));
+        let restorer = Arc::new(Restorer { pipeline: pipeline.name.clone(), sources, history: Mutex::default() });
+        let (mut runner, redrive) = (Runner::new(pipeline), Self(restorer.clone()));
+        runner.identity = Some(identity);
+        runner.restore = Some(Arc::new(move |stored| restorer.restore(stored)));
+        Ok((runner, redrive))
+    }
+
+    /// What has not been run again, so far.
+    pub fn passed_over(&self) -> PassedOver {
+        lock(&self.0.history).passed
+    }
+}
+
+impl Restorer {
+    fn restore(&self, stored: Record<'_>) -> anyhow::Result<Option<Records>> {
+        let place = (stored.partition, stored.offset);
+        let letter = match DeadLetter::parse(stored) {
+            Ok(letter) if letter.pipeline == self.pipeline => letter,
+            Ok(_) => return Ok(self.pass_over(place, |passed| passed.others += 1)),
+            // To commit past it would hide it from the Spout that can read it.
+            Err(error) if error.is::<NewerFormat>() => return Err(error),
+            Err(error) => {
+                return Ok(self.pass_over(place, |passed| {
+                    tracing::warn!("{error:#}");
+                    passed.unreadable += 1;
+                }));
+            }
+        };
+        let Record { offset, timestamp, .. } = letter.record();
+        let partition = letter.source.partition().clone();
+        let source = if letter.payload { Some(letter.source) } else { lock(&self.sources).read(&partition, offset)? };
+        if source.is_none() {
+            return Ok(self.pass_over(place, |passed| {
+                tracing::warn!("{partition} offset {offset} is no longer in the log, and its letter has no payload");
+                passed.gone += 1;
+            }));
+        }
+        Ok(source.filter(|_| lock(&self.history).is_first((partition, offset, timestamp), place)))
+    }
+
+    fn pass_over(&self, (partition, offset): Place, count: impl FnOnce(&mut PassedOver)) -> Option<Records> {
+        let mut history = lock(&self.history);
+        if history.counted.get(&partition).is_none_or(|&last| last < offset) {
+            history.counted.insert(partition, offset);
+            count(&mut history.passed);
+        }
+        None
+    }
+}
+
+impl History {
+    /// A crash between a letter and its commit leaves two letters for one record.
+    fn is_first(&mut self, record: (TopicPartition, i64, Option<i64>), place: Place) -> bool {
+        if self.firsts.len() < MAX_REMEMBERED {
+            return *self.firsts.entry(record).or_insert(place) == place;
+        }
+        self.firsts.get(&record).is_none_or(|&first| first == place)
+    }
+}
