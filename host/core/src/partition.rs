@@ -52,6 +52,8 @@ pub(crate) struct Partition<R, T> {
     fetched_to: i64,
     /// One past the highest record that was handed to the sinks.
     pub(crate) released_to: i64,
+    /// One past the highest record in flight of which a sink was sent something.
+    pub(crate) sent_to: i64,
     pub(crate) log_end: i64,
     pub(crate) end: Option<i64>,
     pub(crate) committed: Option<i64>,
@@ -87,6 +89,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             position: start,
             fetched_to: start,
             released_to: start,
+            sent_to: start,
             log_end: start,
             end,
             committed,
@@ -217,6 +220,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         self.transforming = 0;
         self.epoch = epoch;
         self.position = offset;
+        self.sent_to = self.sent_to.min(offset);
         self.lose_step();
     }
 
@@ -225,6 +229,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         self.position = offset;
         self.fetched_to = offset;
         self.released_to = offset;
+        self.sent_to = offset;
         self.promised = offset;
         self.base = offset;
     }
@@ -239,6 +244,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         Status {
             position: self.position,
             commit_point: self.commit_point(),
+            sent_to: self.sent_to,
             committed: self.committed,
             in_flight: self.load().records,
             leaving: self.leaving.is_some(),

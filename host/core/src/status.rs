@@ -8,6 +8,8 @@ pub struct Status {
     pub position: i64,
     /// The lowest fetched offset that is not settled, or the position.
     pub commit_point: i64,
+    /// Nothing at or above this offset has been sent since it was fetched.
+    pub sent_to: i64,
     /// The last commit that was confirmed.
     pub committed: Option<i64>,
     /// Records that are fetched and not settled.

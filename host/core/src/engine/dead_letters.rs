@@ -103,7 +103,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
             payload: !history.payload_refused,
             alone: parcel.alone,
         };
-        let id = self.note_sent(self.dead_letter_sink(), parcel);
+        let offset = parcel.offset;
+        let id = self.note_sent(self.dead_letter_sink(), parcel, offset);
         self.actions.push_back(Action::DeadLetter(DeadLetter { id, ..letter }));
     }
 

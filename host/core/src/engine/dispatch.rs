@@ -86,12 +86,16 @@ impl<R: Records, T: Tuples> Core<R, T> {
             parcel = free;
         }
         let (range, alone) = (parcel.tuples.clone(), parcel.alone);
-        let first_id = self.note_sent(sink, parcel);
+        let last_offset = run.slice.records.offsets()[tuples.sources(sink)[range.end - 1] as usize];
+        let first_id = self.note_sent(sink, parcel, last_offset);
         self.actions.push_back(Action::Send(Sending { sink, tuples, range, first_id, alone }));
     }
 
     /// Gives the parcel's tuples their ids, and returns the first.
-    pub(super) fn note_sent(&mut self, sink: usize, parcel: Parcel) -> u64 {
+    pub(super) fn note_sent(&mut self, sink: usize, parcel: Parcel, last_offset: i64) -> u64 {
+        if let Some(partition) = self.partitions.get_mut(parcel.partition) {
+            partition.sent_to = partition.sent_to.max(last_offset + 1);
+        }
         let first_id = self.serials(parcel.len());
         let outbox = &mut self.outboxes[sink];
         outbox.room -= parcel.len();

@@ -26,6 +26,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let abandon_at = Some(later(now, drain - TIME_TO_COMMIT.min(drain / 4)));
         partition.leaving = Some(Leaving { abandon_at, deadline: later(now, drain) });
         self.discard_unreleased(id);
+        self.discard_unsent(id);
     }
 
     /// Like [`revoke`](Self::revoke), when no more verdicts will come: what is settled is committed at once.
@@ -74,6 +75,15 @@ impl<R: Records, T: Tuples> Core<R, T> {
         // Under at-most-once, what a commit may cover is read by nobody else, so it must still be sent.
         let promised = if self.is(Guarantee::AtMostOnce) { partition.promised } else { unreleased };
         self.discard_from(id, unreleased.max(promised));
+    }
+
+    /// A slow sink may have a long line, which the next owner can start just as well, and with no duplicate.
+    fn discard_unsent(&mut self, id: PartitionId) {
+        let at_least_once = self.is(Guarantee::AtLeastOnce);
+        let Some(partition) = self.partitions.get_mut(id).filter(|_| at_least_once) else { return };
+        let Some(unsent) = partition.acks.unsettled().find(|&offset| offset >= partition.sent_to) else { return };
+        partition.released_to = unsent;
+        self.discard_from(id, unsent);
     }
 
     /// A sink that is too slow must not also cost the commit of what it did finish.

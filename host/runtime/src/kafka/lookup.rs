@@ -41,7 +41,9 @@ impl Lookup {
     pub(crate) fn topic_ids(&self, topics: &[&str]) -> BTreeMap<String, u128> {
         // By default the question waits for the controller. Any broker that answers knows as much.
         let metadata = topics.first().and_then(|topic| self.0.fetch_metadata(Some(topic), TIMEOUT).ok());
-        let broker = metadata.and_then(|it| Some(it.orig_broker_id()).filter(|id| *id >= 0).or(it.brokers().first().map(|first| first.id())));
+        let broker = metadata.and_then(|it| {
+            Some(it.orig_broker_id()).filter(|id| *id >= 0).or(it.brokers().first().map(|first| first.id()))
+        });
         broker.map_or_else(BTreeMap::new, |broker| ffi::topic_ids(self.0.clone(), topics, broker, TIMEOUT))
     }
 

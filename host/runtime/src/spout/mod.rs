@@ -153,7 +153,7 @@ impl Spout {
     pub fn position(&self, partition: &TopicPartition) -> anyhow::Result<i64> {
         let status = self.control.status()?.partitions.remove(partition);
         let status = status.ok_or_else(|| anyhow!("{partition} is not assigned to this member"))?;
-        Ok(self.handoff.lowest_offset(partition).unwrap_or(status.commit_point))
+        Ok(self.handoff.lowest_offset(partition).unwrap_or(status.sent_to.max(status.commit_point)))
     }
 
     /// The group's committed offset for any partition, as the broker has it.

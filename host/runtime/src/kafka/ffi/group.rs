@@ -76,7 +76,8 @@ pub(in crate::kafka) fn topic_ids(
     // SAFETY: the client, queue and names are live, and the request copies the collection and the options.
     unsafe {
         let collection = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
-        let options = sys::rd_kafka_AdminOptions_new(queue.client.ptr(), RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        let options =
+            sys::rd_kafka_AdminOptions_new(queue.client.ptr(), RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
         sys::rd_kafka_AdminOptions_set_broker(options, broker, ptr::null_mut(), 0);
         sys::rd_kafka_DescribeTopics(queue.client.ptr(), collection, options, queue.ptr.as_ptr());
         sys::rd_kafka_AdminOptions_destroy(options);
