@@ -128,7 +128,7 @@ impl Driver {
         self.control.errand(look_up, move |driver, starts: anyhow::Result<Starts>| {
             let State::Assigning(partitions, due) = &mut driver.membership.state else { return Ok(()) };
             match starts {
-                _ if ticket != driver.membership.lookups => Ok(()),
+                _ if ticket != driver.membership.lookups || driver.ending.is_some() => Ok(()),
                 Ok(starts) => {
                     let partitions = std::mem::take(partitions);
                     driver.finish_assign(&partitions, &starts)

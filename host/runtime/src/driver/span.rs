@@ -38,12 +38,13 @@ impl Span {
         reader: &OffsetReader,
         partitions: &[TopicPartition],
     ) -> anyhow::Result<Self> {
+        // The end comes first, so that a run that it refuses has committed nothing.
         let end = pipeline.source.end.as_ref();
+        let ends = end.map(|end| reader.end(end, partitions).context("cannot resolve the end")).transpose()?;
         let commits = match &pipeline.group {
             Some(group) if !partitions.is_empty() => first_commits(pipeline, group, reader, partitions)?,
             _ => resolve_start(pipeline, reader, partitions)?,
         };
-        let ends = end.map(|end| reader.end(end, partitions).context("cannot resolve the end")).transpose()?;
         let uncommitted: Vec<_> =
             partitions.iter().filter(|partition| !commits.contains_key(partition)).cloned().collect();
         if let Some(partition) = uncommitted.first().filter(|_| pipeline.source.start.is_none()) {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode;
@@ -22,8 +23,9 @@ pub(super) type Client = BaseProducer<Watch>;
 /// A record's ticket holds its tuple's id in these bits, and its sink's number above them.
 const ID_BITS: u32 = 54;
 
-/// librdkafka's default `batch.size`.
+/// librdkafka's defaults for `batch.size` and `transaction.timeout.ms`.
 const BATCH_BYTES: usize = 1_000_000;
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct KafkaProducer {
     recipe: Recipe,
@@ -62,6 +64,8 @@ impl KafkaProducer {
         let mut config = client_config(properties, Role::Producer);
         if let Some(id) = transactional_id {
             config.set("transactional.id", id);
+            // Bootstrapping again strands a transaction's offsets. This producer is replaced when it fails instead.
+            config.set("metadata.recovery.strategy", "none");
         }
         let recipe = Recipe { config, watch: Watch::new(properties), source_partitions, waker };
         Ok(Self {
@@ -103,6 +107,11 @@ impl KafkaProducer {
     pub(super) fn purge(&mut self) {
         self.retiring = true;
         self.live.client.purge(PurgeConfig::default().queue().inflight().non_blocking());
+    }
+
+    pub(super) fn transaction_timeout(&self) -> Duration {
+        let millis = self.recipe.config.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
+        millis.map_or(TRANSACTION_TIMEOUT, Duration::from_millis)
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -30,6 +30,8 @@ const START: Duration = Duration::from_secs(30);
 pub(crate) struct Transactions {
     producer: Arc<Mutex<KafkaProducer>>,
     state: State,
+    /// `transaction.timeout.ms`, after which the broker aborts a transaction anyway.
+    timeout: Duration,
     waker: Waker,
     /// Tells the threads below to stop trying.
     dropped: Arc<AtomicBool>,
@@ -37,7 +39,12 @@ pub(crate) struct Transactions {
 
 enum State {
     Open,
-    Committing(Receiver<Result<(), Failed>>),
+    /// librdkafka can wait for ever for a coordinator that it has forgotten, so this has a deadline of its own.
+    Committing {
+        answer: Receiver<Result<(), Failed>>,
+        offsets: Offsets,
+        deadline: Instant,
+    },
     /// The old producer's last reports are awaited.
     Purging(Failed),
     Replacing(Receiver<anyhow::Result<Result<(), CommitError>>>),
@@ -53,8 +60,9 @@ impl Transactions {
     /// Begins the first transaction, which blocks.
     pub(crate) fn start(producer: Arc<Mutex<KafkaProducer>>, waker: Waker) -> anyhow::Result<Self> {
         let (client, deadline) = (lock(&producer).client(), Instant::now() + START);
+        let timeout = lock(&producer).transaction_timeout();
         begin(&client, || Instant::now() < deadline).context("cannot begin a Kafka transaction")?;
-        Ok(Self { producer, state: State::Open, waker, dropped: Arc::default() })
+        Ok(Self { producer, state: State::Open, timeout, waker, dropped: Arc::default() })
     }
 
     /// Commits all that was sent, with `offsets`. Every record must have its verdict.
@@ -66,7 +74,10 @@ impl Transactions {
             return self.fail("this member is no longer in the group".into(), None);
         };
         let client = lock(&self.producer).client();
-        self.state = State::Committing(self.spawn(move |wanted| commit(&client, &membership, offsets, wanted)));
+        let (deadline, own) = (Instant::now() + self.timeout, offsets.clone());
+        let answer =
+            self.spawn(move |wanted| commit(&client, &membership, own, &|| wanted() && Instant::now() < deadline));
+        self.state = State::Committing { answer, offsets, deadline };
     }
 
     pub(crate) fn abort(&mut self) {
@@ -76,13 +87,17 @@ impl Transactions {
     /// The outcome of the last commit or abort, once it is certain and the next transaction has begun.
     pub(crate) fn poll(&mut self, consumer: &Consumer) -> anyhow::Result<Option<Result<(), CommitError>>> {
         let outcome = match std::mem::replace(&mut self.state, State::Open) {
-            State::Committing(answer) if !answer.is_empty() => match answer.recv()? {
+            State::Committing { answer, .. } if !answer.is_empty() => match answer.recv()? {
                 Ok(()) => Some(Ok(())),
                 Err(Failed { reason, in_doubt }) => {
                     self.fail(reason, in_doubt);
                     None
                 }
             },
+            State::Committing { offsets, deadline, .. } if deadline <= Instant::now() => {
+                self.fail("the transaction timed out".into(), Some(offsets));
+                None
+            }
             State::Purging(failed) if lock(&self.producer).is_idle() => {
                 lock(&self.producer).replace()?;
                 let (client, lookup) = (lock(&self.producer).client(), consumer.lookup());

@@ -153,6 +153,9 @@ impl Writer {
                 "its topic's name is illegal: one has 1 to 249 letters, digits, dots, dashes and underscores",
             ));
         }
+        if self.topic == source && self.config.kafka.is_none() {
+            return Err(reject("its topic is the one that it came from, so it would go round for ever"));
+        }
         let partition = address.partition.map(|partition| i32::try_from(partition).ok().filter(|number| *number >= 0));
         let partition =
             partition.map(|number| number.ok_or_else(|| reject("its `partition` is not a partition's number")));
