@@ -40,16 +40,12 @@ impl Emitter<'_> {
     /// Emits a copy of another transformer's tuple.
     pub(crate) fn forward(&mut self, tuple: &Tuple<'_>) {
         let mut emitted = self.emit(tuple.stream().name(), tuple.values());
-        emitted.headers(tuple.headers());
-        if let Some(route) = tuple.route() {
-            emitted.route(route);
-        }
-        if let Some(partition) = tuple.partition() {
-            emitted.partition(partition);
-        }
-        if let Some(timestamp) = tuple.timestamp() {
-            emitted.timestamp(timestamp);
-        }
+        emitted.headers(tuple.headers()).attributes(tuple.route(), tuple.partition(), tuple.timestamp());
+    }
+
+    /// How many bytes its batch has taken so far.
+    pub(crate) fn bytes(&self) -> usize {
+        self.buffer.len()
     }
 }
 
@@ -76,6 +72,18 @@ impl Emitted<'_> {
     /// Gives the tuple a timestamp in place of its record's, in milliseconds since the Unix epoch.
     pub fn timestamp(&mut self, timestamp: i64) -> &mut Self {
         self.integer(item::TIMESTAMP, timestamp)
+    }
+
+    pub(crate) fn attributes(&mut self, route: Option<&str>, partition: Option<i64>, timestamp: Option<i64>) {
+        if let Some(route) = route {
+            self.route(route);
+        }
+        if let Some(partition) = partition {
+            self.partition(partition);
+        }
+        if let Some(timestamp) = timestamp {
+            self.timestamp(timestamp);
+        }
     }
 
     fn integer(&mut self, item: u8, integer: i64) -> &mut Self {

@@ -14,6 +14,8 @@ pub struct Records {
     offsets: Vec<i64>,
     /// Where each record starts in `buffer`, and then where the last one ends.
     bounds: Vec<usize>,
+    /// In a chain, where records can share an offset: the number of the first.
+    first_number: Option<u64>,
 }
 
 /// One record, borrowed from its [`Records`].
@@ -64,7 +66,7 @@ impl Records {
         let mut bounds = Vec::with_capacity(records + 1);
         bounds.push(0);
         let buffer = Vec::with_capacity(bytes + records * Self::OVERHEAD);
-        Self { partition, buffer, offsets: Vec::with_capacity(records), bounds }
+        Self { partition, buffer, offsets: Vec::with_capacity(records), bounds, first_number: None }
     }
 
     /// Copies a record to the end of the batch. As in Kafka, each part is shorter than 2 GiB.
@@ -121,6 +123,16 @@ impl Records {
     /// Every record, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
         (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Numbers the records, so that those which share an offset differ in their [`place`](Self::place).
+    pub(crate) fn number_from(&mut self, first: u64) {
+        self.first_number = Some(first);
+    }
+
+    /// What rises from each record to the next, and so tells a new record from one that has come before.
+    pub(crate) fn place(&self, index: usize) -> (i64, u64) {
+        (self.offsets[index], self.first_number.map_or(0, |first| first + index as u64))
     }
 
     /// How many records, from the one at `start`, take no more than `bytes` together.

@@ -16,7 +16,7 @@ use crate::batch::Stream;
 use crate::config::{Pipeline, SinkKind, TopicFilter, Topics};
 use crate::kafka::{self, Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions};
 use crate::sandbox::{WasmProvider, WasmTransformer};
-use crate::transform::{DefaultTransformer, PatternProvider, Transformer};
+use crate::transform::{Chain, DefaultTransformer, PatternProvider, Transformer};
 use crate::{Guarantee, Offsets, invalid};
 
 /// Starts a pipeline that delivers to its own sinks, as `spout run` does.
@@ -134,10 +134,14 @@ impl Runner {
         if let (None, Topics::Provider(spec)) = (&self.provider, &pipeline.source.topics) {
             self.provider = Some(Box::new(WasmProvider::load(spec)?));
         }
-        let transformer: Box<dyn Transformer> = match (self.transformer.take(), pipeline.transforms.first()) {
+        let transformer: Box<dyn Transformer> = match (self.transformer.take(), &pipeline.transforms[..]) {
             (Some(own), _) => own,
-            (None, Some(spec)) => Box::new(WasmTransformer::load(spec)?),
-            (None, None) => Box::new(DefaultTransformer::new(pipeline.key_deserializer, pipeline.value_deserializer)),
+            (None, []) => Box::new(DefaultTransformer::new(pipeline.key_deserializer, pipeline.value_deserializer)),
+            (None, specs) => {
+                let stages = specs.iter().map(|spec| Ok(Box::new(WasmTransformer::load(spec)?) as _));
+                let limit = specs.iter().map(|spec| spec.limits.output).max().unwrap_or_default();
+                Box::new(Chain::new(stages.collect::<anyhow::Result<_>>()?)?.output_limit(limit))
+            }
         };
         check_streams(&pipeline.sinks, &transformer.streams())?;
         Ok(transformer)

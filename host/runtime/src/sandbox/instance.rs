@@ -20,8 +20,8 @@ pub(super) struct Instance {
     typed: record_transformer::Guest,
     packed: Option<packed_transformer::Guest>,
     pub(super) streams: Arc<[Stream]>,
-    /// The last offset of each partition that it has been given.
-    seen: HashMap<TopicPartition, i64>,
+    /// The place of the last record of each partition that it has been given.
+    seen: HashMap<TopicPartition, (i64, u64)>,
     /// What ended the last batch early, and the instance with it.
     pub(super) fault: Option<Fault>,
     /// Kept between calls for its capacity.
@@ -59,7 +59,7 @@ impl Instance {
 
     /// Whether it has seen neither the record at `index` nor a later one.
     pub(super) fn can_take(&self, records: &Records, index: usize) -> bool {
-        self.seen.get(records.partition()).is_none_or(|&last| last < records.offsets()[index])
+        self.seen.get(records.partition()).is_none_or(|&last| last < records.place(index))
     }
 
     /// Transforms a prefix of `range`. After a fault the instance is spent.
@@ -78,7 +78,7 @@ impl Instance {
             }
             None => self.transform_each(records, range.clone(), attempt)?,
         };
-        self.seen.insert(records.partition().clone(), records.offsets()[range.start + answer.seen() - 1]);
+        self.seen.insert(records.partition().clone(), records.place(range.start + answer.seen() - 1));
         Ok(answer)
     }
 

@@ -12,9 +12,8 @@ use super::pace::Pace;
 use super::recipe::Recipe;
 use super::spare::Spares;
 use super::{Plugin, PluginSpec};
-use crate::TopicPartition;
 use crate::batch::{Answer, Builder, Emitter, Record, Records, Stream};
-use crate::transform::{Stage, TransformError, Transformed, Transformer};
+use crate::transform::{Stage, TransformError, Transformed, Transformer, transform_alone};
 
 /// A [`Transformer`] that runs a plugin of the world `transformer` or `fast-transformer`.
 ///
@@ -90,13 +89,7 @@ impl WasmTransformer {
 impl Transformer for WasmTransformer {
     /// A batch of one, for a caller that wraps the plugin. It holds the record if the plugin can no longer start.
     fn transform(&mut self, record: Record<'_>, out: &mut Emitter<'_>) -> Result<(), TransformError> {
-        let mut records = Records::with_capacity(TopicPartition::new(record.topic, record.partition), 1, 0);
-        records.push(record.offset, record.timestamp, record.key, record.value, record.headers);
-        let transformed = self.transform_batch(&Arc::new(records), 0..1, record.attempt);
-        let Transformed { tuples, refusal, .. } =
-            transformed.map_err(|error| TransformError::Hold(format!("{error:#}")))?;
-        tuples.iter().for_each(|tuple| out.forward(&tuple));
-        refusal.map_or(Ok(()), |refusal| Err(refusal.error))
+        transform_alone(self, record, out)
     }
 
     fn fresh(&self) -> anyhow::Result<Box<dyn Transformer>> {

@@ -71,6 +71,20 @@ pub(crate) fn write_value(value: Value<'_>, out: &mut Vec<u8>) {
     }
 }
 
+/// A field as a record's key or value. `buffer` holds a number or a boolean, as JSON text.
+pub(crate) fn bytes_of<'a>(value: Value<'a>, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    match value {
+        Value::Null => None,
+        Value::Bytes(bytes) => Some(bytes),
+        Value::Text(text) | Value::Json(text) => Some(text.as_bytes()),
+        Value::Boolean(_) | Value::Integer(_) | Value::Float(_) => {
+            buffer.clear();
+            write_value(value, buffer);
+            Some(buffer)
+        }
+    }
+}
+
 pub(crate) fn write_text(text: &str, out: &mut Vec<u8>) {
     serialize(text, out);
 }

@@ -180,9 +180,9 @@ impl Writer {
 /// The record's key and value. The buffers hold what has to be written out as text.
 fn encode<'a>(tuple: &Tuple<'a>, key: &'a mut Vec<u8>, value: &'a mut Vec<u8>) -> (Option<&'a [u8]>, Option<&'a [u8]>) {
     let (own_key, fields) = (tuple.key(), tuple.stream().fields());
-    let key = own_key.map_or_else(|| tuple.record().key, |own| bytes_of(own, key));
+    let key = own_key.map_or_else(|| tuple.record().key, |own| json::bytes_of(own, key));
     match tuple.value() {
-        Some(only) if fields.len() == 1 + usize::from(own_key.is_some()) => (key, bytes_of(only, value)),
+        Some(only) if fields.len() == 1 + usize::from(own_key.is_some()) => (key, json::bytes_of(only, value)),
         _ => {
             value.clear();
             json::write_object(
@@ -190,19 +190,6 @@ fn encode<'a>(tuple: &Tuple<'a>, key: &'a mut Vec<u8>, value: &'a mut Vec<u8>) -
                 value,
             );
             (key, Some(value))
-        }
-    }
-}
-
-fn bytes_of<'a>(value: Value<'a>, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
-    match value {
-        Value::Null => None,
-        Value::Bytes(bytes) => Some(bytes),
-        Value::Text(text) | Value::Json(text) => Some(text.as_bytes()),
-        Value::Boolean(_) | Value::Integer(_) | Value::Float(_) => {
-            buffer.clear();
-            json::write_value(value, buffer);
-            Some(buffer)
         }
     }
 }

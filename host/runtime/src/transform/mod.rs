@@ -1,5 +1,6 @@
 //! What turns records into tuples, and what chooses topics.
 
+mod chain;
 mod default;
 mod error;
 mod pattern;
@@ -11,12 +12,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use chain::Chain;
 pub use default::{DefaultTransformer, Deserializer};
 pub use error::TransformError;
 pub(crate) use error::printable;
 pub use pattern::{PatternProvider, TopicPattern};
 pub use setting::Setting;
 
+use crate::TopicPartition;
 use crate::batch::{Answer, Builder, Emitter, Record, Records, Stream, Tuples};
 
 /// How long one batch should take, so that a worker soon turns to its other partitions.
@@ -85,7 +88,7 @@ pub struct Transformed {
     pub tuples: Tuples,
     /// How many records, from the start of the range, are done.
     pub done: usize,
-    /// Why the record right after those has no tuples. The transformer has seen no later record.
+    /// Why the record right after those has no tuples. Later records may be given to the same transformer.
     pub refusal: Option<Refusal>,
 }
 
@@ -122,6 +125,29 @@ impl Transformed {
     }
 }
 
+/// [`Transformer::transform`] for one that works in batches. It holds the record if it can do no more work.
+pub(crate) fn transform_alone(
+    transformer: &mut impl Transformer,
+    record: Record<'_>,
+    out: &mut Emitter<'_>,
+) -> Result<(), TransformError> {
+    let mut records = Records::with_capacity(TopicPartition::new(record.topic, record.partition), 1, 0);
+    records.push(record.offset, record.timestamp, record.key, record.value, record.headers);
+    let transformed = transformer.transform_batch(&Arc::new(records), 0..1, record.attempt);
+    let Transformed { tuples, refusal, .. } =
+        transformed.map_err(|error| TransformError::Hold(format!("{error:#}")))?;
+    tuples.iter().for_each(|tuple| out.forward(&tuple));
+    refusal.map_or(Ok(()), |refusal| Err(refusal.error))
+}
+
+/// Whether a batch may take another record.
+fn has_room(builder: &Builder, started: Instant) -> bool {
+    // Reading the clock costs as much as a simple transformer does, so it is read less often as a batch goes on.
+    let done = builder.done();
+    let is_late = (done.is_power_of_two() || done % 32 == 31) && started.elapsed() >= BATCH_TIME;
+    builder.bytes() < BATCH_BYTES && !is_late
+}
+
 fn transform_each(
     transformer: &mut (impl Transformer + ?Sized),
     records: &Arc<Records>,
@@ -131,12 +157,7 @@ fn transform_each(
     let started = Instant::now();
     let mut builder = Builder::new(records, range.start, transformer.streams());
     let mut error = None;
-    while error.is_none() && builder.done() < range.len() && builder.bytes() < BATCH_BYTES {
-        // Reading the clock costs as much as a simple transformer does, so it is read less often as a batch goes on.
-        let done = builder.done();
-        if (done.is_power_of_two() || done % 32 == 31) && started.elapsed() >= BATCH_TIME {
-            break;
-        }
+    while error.is_none() && builder.done() < range.len() && has_room(&builder, started) {
         error = match builder.add(usize::MAX, |record, out| transformer.transform(Record { attempt, ..record }, out)) {
             Ok(result) => result.err().map(TransformError::printable),
             Err(malformed) => Some(TransformError::Invalid(malformed.to_string())),

@@ -118,7 +118,12 @@ impl Loader<'_> {
         let mut pipeline = Pipeline {
             settings: self.settings(&file, &kafka, &sinks)?,
             transforms: self.transforms(&file.transform)?,
-            workers: file.transform.first().and_then(|transform| transform.workers).map(|count| count.0.0 as usize),
+            workers: file
+                .transform
+                .iter()
+                .filter_map(|transform| transform.workers)
+                .map(|count| count.0.0 as usize)
+                .max(),
             key_deserializer: kafka.key_deserializer(),
             value_deserializer: kafka.value_deserializer(),
             max_poll_records: kafka.max_poll_records(),

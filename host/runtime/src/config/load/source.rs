@@ -16,6 +16,8 @@ const DEFAULT_REFRESH: Duration = Duration::from_secs(10);
 /// All that a 32-bit guest can address.
 const MAX_GUEST_BYTES: u64 = 4 << 30;
 
+const MAX_STAGES: usize = 32;
+
 impl Loader<'_> {
     pub(super) fn source(&self, source: &file::Source, kafka: &Properties) -> anyhow::Result<Source> {
         let start = source.start.clone().map_or_else(|| kafka.start(), |start| Some(start.0));
@@ -92,14 +94,21 @@ impl Loader<'_> {
     }
 
     pub(super) fn transforms(&self, transforms: &[file::Transform]) -> anyhow::Result<Vec<PluginSpec>> {
-        if transforms.len() > 1 {
-            return Err(self.document.error("transform[1]", "a pipeline has at most one [[transform]]"));
+        if transforms.len() > MAX_STAGES {
+            let message = format!("a pipeline has at most {MAX_STAGES} [[transform]] tables");
+            return Err(self.document.error(&format!("transform[{MAX_STAGES}]"), message));
         }
-        transforms
-            .iter()
-            .enumerate()
-            .map(|(index, transform)| self.plugin(&format!("transform[{index}]"), transform))
-            .collect()
+        let mut stages: Vec<PluginSpec> = Vec::new();
+        for (index, transform) in transforms.iter().enumerate() {
+            let key = format!("transform[{index}]");
+            let stage = self.plugin(&key, transform)?;
+            if stages.iter().any(|earlier| earlier.name == stage.name) {
+                let message = format!("two stages are called `{}`: give one another `name`", stage.name);
+                return Err(self.document.error(&key, message));
+            }
+            stages.push(stage);
+        }
+        Ok(stages)
     }
 
     fn plugin(&self, key: &str, plugin: &file::Transform) -> anyhow::Result<PluginSpec> {

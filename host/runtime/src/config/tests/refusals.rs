@@ -117,7 +117,7 @@ fn keys_fit_together() {
             ("retry.give_up = 'dead-letter'", "3: `retry.give_up`: add a [dead_letter] table"),
             ("source.end = 'earliest'", "3: `source.end`: an end of \"earliest\" leaves nothing"),
             ("source.start.offsets.other.0 = 1", "3: `source.start`: the position names topic other"),
-            ("[[transform]]\nplugin = 'a'\n[[transform]]\nplugin = 'b'", "5: `transform`: a pipeline has at most one"),
+            ("[[transform]]\nplugin = 'a'\n[[transform]]\nplugin = 'b/a'", "5: `transform`: two stages are called `a`"),
             (
                 "[[transform]]\nplugin = 'a'\nsettings.'spout.a' = 1",
                 "5: `transform.settings.spout.a`: names that start",
