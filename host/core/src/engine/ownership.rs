@@ -93,6 +93,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
         for id in self.partitions.ids_where(|partition| partition.leaving.is_some_and(is_due)) {
             let Some(partition) = self.partitions.get_mut(id) else { continue };
             partition.leaving = partition.leaving.map(|leaving| Leaving { abandon_at: None, ..leaving });
+            // At-most-once must not try again to commit records that it will no longer send.
+            if self.settings.guarantee == Guarantee::AtMostOnce && partition.promised > partition.base {
+                self.let_go(id);
+                continue;
+            }
             let lowest = partition.commit_point();
             // Its unfinished work spoils the transaction, and so does a slow sink that keeps that from closing.
             if partition.released_to > partition.base {
@@ -116,12 +121,14 @@ impl<R: Records, T: Tuples> Core<R, T> {
             let is_committed = partition.committed >= Some(self.safe_offset(partition));
             Self::is_drained(partition) && is_committed || leaving.deadline <= self.now
         });
-        for &id in &ids {
-            let Some(partition) = self.partitions.get(id) else { continue };
-            let uncommitted = partition.base..partition.released_to.max(partition.base);
-            self.lose(id);
-            self.actions.push_back(Action::Released { partition: id, uncommitted });
-        }
+        ids.iter().for_each(|&id| self.let_go(id));
         !ids.is_empty()
+    }
+
+    fn let_go(&mut self, id: PartitionId) {
+        let Some(partition) = self.partitions.get(id) else { return };
+        let uncommitted = partition.base..partition.released_to.max(partition.base);
+        self.lose(id);
+        self.actions.push_back(Action::Released { partition: id, uncommitted });
     }
 }

@@ -3,7 +3,7 @@
 mod in_flight;
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
@@ -68,8 +68,8 @@ pub(crate) struct Outbox {
     /// Oldest first, which keeps the commit point moving.
     ready: BTreeMap<Place, Parcel>,
     backing_off: BTreeMap<(Instant, Place), Parcel>,
-    /// Each lane that is held, with the parcels that wait for it.
-    lanes: HashMap<Lane, BTreeMap<Place, Parcel>>,
+    /// Each lane that is held, with the parcels that wait for it, in their order.
+    lanes: HashMap<Lane, VecDeque<Parcel>>,
     /// Tuples in the three collections above.
     waiting: usize,
 }
@@ -121,13 +121,18 @@ impl Outbox {
         let Some(lane) = lane.filter(|_| parcel.lane.is_none()) else { return Some(parcel) };
         match self.lanes.entry(lane) {
             Entry::Vacant(free) => {
-                free.insert(BTreeMap::new());
+                free.insert(VecDeque::new());
                 parcel.lane = Some(lane);
                 Some(parcel)
             }
-            Entry::Occupied(mut held) => {
+            Entry::Occupied(held) => {
                 self.waiting += parcel.len();
-                held.get_mut().insert(parcel.place(), parcel);
+                let waiters = held.into_mut();
+                if waiters.back().is_none_or(|last| last.place() < parcel.place()) {
+                    waiters.push_back(parcel);
+                } else {
+                    waiters.insert(waiters.partition_point(|other| other.place() < parcel.place()), parcel);
+                }
                 None
             }
         }
@@ -155,9 +160,9 @@ impl Outbox {
         let Some(Entry::Occupied(mut held)) = parcel.lane.map(|lane| self.lanes.entry(lane)) else { return };
         if self.policy == SinkPolicy::Bulk {
             // A bulk sink keeps the order of what it is given, so it needs a lane only behind a failure.
-            self.ready.extend(held.remove());
-        } else if let Some((place, next)) = held.get_mut().pop_first() {
-            self.ready.insert(place, Parcel { lane: parcel.lane, ..next });
+            self.ready.extend(held.remove().into_iter().map(|waiter| (waiter.place(), waiter)));
+        } else if let Some(next) = held.get_mut().pop_front() {
+            self.ready.insert(next.place(), Parcel { lane: parcel.lane, ..next });
         } else {
             held.remove();
         }
@@ -228,10 +233,14 @@ impl Outbox {
         // Tuples that an earlier rewind cut off the run go with its last record.
         let (tuples, is_tail) = (run.tuples_of(sink, records.clone()), records.end == run.slice.len());
         if self.waiting > 0 && !self.lanes.is_empty() {
-            for tuple in tuples.clone() {
-                let lane = self.lane(partition, || run.key(sink, tuple));
-                let waiter = lane.and_then(|lane| self.lanes.get_mut(&lane)?.remove(&(run.id, tuple)));
-                self.waiting -= usize::from(waiter.is_some());
+            for tuple in tuples.clone().rev() {
+                let waiters = self.lane(partition, || run.key(sink, tuple)).and_then(|lane| self.lanes.get_mut(&lane));
+                if let Some(waiters) = waiters
+                    && let Ok(index) = waiters.binary_search_by_key(&(run.id, tuple), Parcel::place)
+                {
+                    waiters.remove(index);
+                    self.waiting -= 1;
+                }
             }
         }
         let end = if is_tail { usize::MAX } else { tuples.end };

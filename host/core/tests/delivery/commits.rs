@@ -71,6 +71,15 @@ fn at_most_once_sends_again_only_what_surely_did_not_leave() {
 }
 
 #[test]
+fn at_most_once_does_not_commit_records_that_a_drain_has_abandoned() {
+    let mut rig = holding_commits(&[BULK], |it| it.guarantee = Guarantee::AtMostOnce);
+    rig.assign(0..5).run().answer_commit(false);
+    rig.core.abandon(rig.partitions[0].id, rig.now);
+    assert_eq!(rig.wait(60 * SECOND).partitions[0].commits, [5]);
+    assert!(rig.partitions[0].released.is_some());
+}
+
+#[test]
 fn a_transaction_commits_once_all_in_it_is_acked_and_takes_no_more() {
     let mut rig = Rig::new(&[BULK], |it| (it.guarantee, it.commit.interval) = (Guarantee::ExactlyOnce, SECOND));
     rig.assign(0..2).run().ack([0]).wait(2 * SECOND).partitions[0].log.push(2);
