@@ -10,3 +10,4 @@ mod outages;
 mod ownership;
 mod registries;
 mod rig;
+mod simulation;

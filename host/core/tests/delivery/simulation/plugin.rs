@@ -1,0 +1,37 @@
+//! The plugin, which may answer for only a part of its job.
+
+use spouthost_core::{Cause, Job, Refusal, Transformed};
+
+use super::event::{Event, Lease};
+use super::plan::Flaw;
+use super::world::World;
+use crate::fakes::{Batch, Output};
+
+impl World {
+    pub(super) fn transform(&mut self, lease: Lease, Job { partition, epoch, records, range, attempt }: Job<Batch>) {
+        let most = if self.random.u8(..4) == 0 { self.random.usize(1..=range.len()) } else { range.len() };
+        let offsets = &records.offsets[range.start..range.start + most];
+        let refusal = offsets.iter().enumerate().find_map(|(done, &offset)| {
+            Some((done, self.plugin_refusal(lease.partition, offset, if done == 0 { attempt } else { 1 })?))
+        });
+        let (done, plan) = (refusal.map_or(most, |(done, _)| done), &self.plan);
+        let count = |sink, offset| plan.tuples(lease.partition, offset, sink);
+        let key = |offset| plan.key(lease.partition, offset);
+        let tuples = Output::new(&records, range.start..range.start + done, plan.sinks.len(), count, key);
+        let refused = refusal.map(|(_, refusal)| (offsets[done], refusal));
+        let refusal = refusal.map(|(_, it)| (it, Cause { stage: "plugin".into(), message: "refused".into() }));
+        if let Some(member) = self.tell(lease.member) {
+            member.core.handle_transformed(Transformed { partition, epoch, done, tuples, refusal });
+            self.emit(Event::Transformed { lease, epoch, done: offsets[..done].into(), refused });
+        }
+    }
+
+    fn plugin_refusal(&self, partition: usize, offset: i64, attempt: u32) -> Option<Refusal> {
+        match self.plan.flaw(partition, offset)? {
+            Flaw::Invalid => Some(Refusal::Invalid),
+            Flaw::RetriedUntil(good) => (attempt < good).then_some(Refusal::Retry),
+            Flaw::Held => (!self.is_calm()).then_some(Refusal::Hold),
+            Flaw::FailedBy(_) | Flaw::RejectedBy(_) => None,
+        }
+    }
+}

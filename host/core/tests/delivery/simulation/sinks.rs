@@ -1,0 +1,197 @@
+//! The sinks and the dead-letter topic. Verdicts come late, out of order, twice or never.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use spouthost_core::{DeadLetter, Guarantee, Sending, SinkPolicy, Verdict};
+
+use super::event::{Event, Item, Kind, MemberId};
+use super::plan::{Flaw, pick};
+use super::world::{Task, World};
+use crate::fakes::{Batch, Output};
+
+#[derive(Clone, Copy)]
+pub(super) struct Outage {
+    pub(super) until: Instant,
+    /// Whether the sink says that it is unavailable. If not, it fails all it is sent.
+    pub(super) is_declared: bool,
+}
+
+/// One sending, on its way.
+pub(super) struct Request {
+    member: MemberId,
+    sink: usize,
+    first_id: u64,
+    items: Vec<Item>,
+    alone: bool,
+    transaction: u64,
+}
+
+/// What a member remembers of an id until its verdict.
+pub(super) struct Pending {
+    item: Item,
+    is_cancelled: bool,
+    times_out_at: Option<Instant>,
+}
+
+impl World {
+    pub(super) fn send_tuples(&mut self, member: MemberId, sending: &Sending<Output>) {
+        let (sink, tuples) = (sending.sink, sending.tuples.of(sending.sink));
+        let item = |index: usize| {
+            let tuple = tuples[index];
+            let kind = Kind::Tuple(tuples[..index].iter().rev().take_while(|it| it.offset == tuple.offset).count());
+            Item { lease: self.members[&member].lease(tuple.partition), offset: tuple.offset, sink, kind }
+        };
+        self.send(member, sink, sending.first_id, sending.range.clone().map(item).collect(), sending.alone);
+    }
+
+    pub(super) fn send_letter(&mut self, member: MemberId, letter: &DeadLetter<Batch>) {
+        let (lease, sink) = (self.members[&member].lease(letter.records.partition), self.plan.sinks.len());
+        let (offset, kind) = (letter.records.offsets[letter.index], Kind::Letter { payload: letter.payload });
+        self.send(member, sink, letter.id, vec![Item { lease, offset, sink, kind }], letter.alone);
+    }
+
+    pub(super) fn cancel(&mut self, member: MemberId, id: u64) {
+        let now = self.now;
+        let Some(pending) = self.member(member).pending.get_mut(&id) else { return };
+        pending.is_cancelled = true;
+        if pending.times_out_at.is_some_and(|time| time <= now) {
+            let item = self.member(member).pending.remove(&id).map(|pending| pending.item);
+            self.emit(Event::Judged { member, id, item, verdict: Verdict::Fail("silence".into()), moved: false });
+            // The sink reports its room when it has dropped the request.
+            let (sink, verdict) = (item.unwrap().sink, Verdict::Withdrawn);
+            self.soon(Task::Judge { member, sink, ids: id..id + 1, verdict });
+        }
+    }
+
+    pub(super) fn arrive(&mut self, request: Request) {
+        let Request { member, sink, first_id, .. } = request;
+        let (shared, mut verdicts) = (self.fate_of_all(&request), Vec::new());
+        for (id, &item) in (first_id..).zip(&request.items) {
+            let verdict = self.withdrawal(&request, id).or_else(|| shared.clone()).unwrap_or_else(|| self.fate(item));
+            if verdict == Verdict::Ack || may_have_arrived(&verdict) && self.random.bool() {
+                self.take_effect(&request, item);
+            }
+            verdicts.push(verdict);
+        }
+        if verdicts[0] != Verdict::Withdrawn && self.start_timeout(&request) && self.strikes(self.plan.rates.silence) {
+            return;
+        }
+        let mut ids = first_id..first_id;
+        for alike in verdicts.chunk_by(|one, other| one == other) {
+            ids = ids.end..ids.end + alike.len() as u64;
+            let time = self.after_latency();
+            self.schedule(time, Task::Judge { member, sink, ids: ids.clone(), verdict: alike[0].clone() });
+            if self.strikes(self.plan.rates.stray_verdict) {
+                let time = time.max(self.after_latency());
+                let verdict = if self.random.bool() { Verdict::Ack } else { Verdict::Fail("again".into()) };
+                let ids = if self.random.u8(..4) == 0 { u64::MAX - 3..u64::MAX } else { ids.clone() };
+                self.schedule(time, Task::Judge { member, sink, ids, verdict });
+            }
+        }
+    }
+
+    pub(super) fn judge(&mut self, id: MemberId, sink: usize, ids: Range<u64>, verdict: &Verdict) {
+        let (now, room) = (self.now, self.plan.sink_room);
+        let Some(member) = self.tell(id) else { return };
+        let before = member.statuses();
+        member.core.handle_verdict(sink, ids.clone(), verdict, now);
+        // A range of ids cannot tell which of them moved something.
+        let moved = ids.end - ids.start == 1 && before != member.statuses();
+        let items = Vec::from_iter(ids.clone().map(|id| member.pending.remove(&id).map(|pending| pending.item)));
+        if let Some(room) = room {
+            let taken = member.pending.values().filter(|pending| pending.item.sink == sink).count();
+            member.core.set_sink_room(sink, room.saturating_sub(taken));
+        }
+        for (sending, item) in ids.zip(items) {
+            self.emit(Event::Judged { member: id, id: sending, item, verdict: verdict.clone(), moved });
+        }
+    }
+
+    fn send(&mut self, member: MemberId, sink: usize, first_id: u64, items: Vec<Item>, alone: bool) {
+        for (id, &item) in (first_id..).zip(&items) {
+            self.member(member).pending.insert(id, Pending { item, is_cancelled: false, times_out_at: None });
+            self.emit(Event::Sent { id, item, alone });
+        }
+        let mut time = self.after_latency();
+        if self.plan.is_bulk(sink) {
+            time = time.max(self.member(member).busy_until[sink]);
+            self.member(member).busy_until[sink] = time;
+        }
+        let transaction = self.member(member).transaction.0;
+        self.schedule(time, Task::Arrive(Request { member, sink, first_id, items, alone, transaction }));
+    }
+
+    fn withdrawal(&mut self, request: &Request, id: u64) -> Option<Verdict> {
+        let pending = self.members.get(&request.member)?.pending.get(&id)?;
+        let withdraws = if pending.is_cancelled {
+            self.random.bool()
+        } else {
+            !self.plan.is_bulk(request.sink) && self.strikes(self.plan.rates.withdrawal)
+        };
+        withdraws.then_some(Verdict::Withdrawn)
+    }
+
+    /// An outage, or a broker's refusal of a whole batch for the sake of one record.
+    fn fate_of_all(&mut self, request: &Request) -> Option<Verdict> {
+        let is_bulk = self.plan.is_bulk(request.sink);
+        if let Some(outage) = self.outages[request.sink].filter(|outage| self.now < outage.until) {
+            let retry_after = pick(&mut self.random, [None, None, Some(Duration::from_millis(150))]);
+            let may_have_arrived = self.random.u8(..4) == 0;
+            let declared = Verdict::Unavailable { reason: "down".into(), may_have_arrived, retry_after };
+            return Some(if outage.is_declared || is_bulk { declared } else { Verdict::Fail("broken".into()) });
+        }
+        // Every other bulk sink is like Kafka. The rest name the tuples that they refuse.
+        let refuses_batches = is_bulk && (request.sink as u64 + self.plan.seed).is_multiple_of(2) && !request.alone;
+        let is_spoilt = refuses_batches && request.items.iter().any(|&item| self.refusal(item).is_some());
+        is_spoilt.then(|| Verdict::Suspect { may_have_arrived: self.random.u8(..4) == 0 })
+    }
+
+    fn fate(&mut self, item: Item) -> Verdict {
+        let is_unlucky = matches!(item.kind, Kind::Tuple(_)) && self.strikes(self.plan.rates.failure);
+        self.refusal(item).unwrap_or_else(|| if is_unlucky { Verdict::Fail("unlucky".into()) } else { Verdict::Ack })
+    }
+
+    fn refusal(&self, Item { lease, offset, sink, kind }: Item) -> Option<Verdict> {
+        // Bad records outlast the storm, unless the rules then ask for waiting for ever.
+        let presumed_down = self.members.get(&lease.member).is_some_and(|member| member.presumed_down[sink]);
+        let is_mended = self.is_calm() && (self.plan.settings.retry.attempts.is_none() || presumed_down);
+        match (kind, self.plan.flaw(lease.partition, offset)) {
+            (Kind::Letter { payload }, _) => {
+                self.plan.refuses_letter(lease.partition, offset, payload).then(|| Verdict::Reject("large".into()))
+            }
+            (_, Some(Flaw::FailedBy(by))) if by == sink && !is_mended => Some(Verdict::Fail("bad".into())),
+            (_, Some(Flaw::RejectedBy(by))) if by == sink => Some(Verdict::Reject("bad".into())),
+            _ => None,
+        }
+    }
+
+    fn take_effect(&mut self, request: &Request, item: Item) {
+        if !self.plan.is(Guarantee::ExactlyOnce) {
+            self.emit(Event::Arrived(item));
+        } else if let Some(member) = self.members.get_mut(&request.member)
+            && member.transaction.0 == request.transaction
+        {
+            member.transaction.1.push(item);
+        }
+    }
+
+    /// Returns whether the core will time the request out.
+    fn start_timeout(&mut self, request: &Request) -> bool {
+        let times_out = matches!(self.plan.sinks.get(request.sink), Some(SinkPolicy::Single { times_out: true, .. }));
+        let (now, timeout) = (self.now, self.plan.settings.retry.timeout);
+        if times_out && let Some(member) = self.tell(request.member) {
+            member.core.handle_taken(request.sink, request.first_id, now);
+            member.pending.get_mut(&request.first_id).unwrap().times_out_at = Some(now + timeout);
+        }
+        times_out
+    }
+}
+
+fn may_have_arrived(verdict: &Verdict) -> bool {
+    match *verdict {
+        Verdict::Suspect { may_have_arrived } | Verdict::Unavailable { may_have_arrived, .. } => may_have_arrived,
+        Verdict::Ack | Verdict::Fail(_) => true,
+        Verdict::Reject(_) | Verdict::Withdrawn => false,
+    }
+}
