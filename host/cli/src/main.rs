@@ -23,6 +23,9 @@ use spouthost::Invalid;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    #[command(flatten)]
+    log: logging::LogArgs,
 }
 
 #[derive(Subcommand)]
@@ -39,12 +42,12 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     // Under Storm the log goes to the worker.
     if !matches!(cli.command, Command::Storm(_)) {
-        logging::init();
+        cli.log.init();
     }
     match execute(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            cli.log.last_words(&error);
             ExitCode::from(if Invalid::is_cause_of(&error) { 2 } else { 1 })
         }
     }

@@ -58,11 +58,24 @@ pub(crate) struct History {
     /// Set once it is given up.
     pub(crate) letter: Option<Letter>,
     pub(crate) payload_refused: bool,
+    /// Whether its last trouble was that the plugin held it.
+    pub(crate) held: bool,
+    /// An operator's choice, which beats the pipeline's.
+    pub(crate) wants_letter: Option<bool>,
 }
 
 impl History {
     fn new(cause: Cause) -> Self {
-        Self { attempts: 0, cause, charged_at: 0, first_failures: Vec::new(), letter: None, payload_refused: false }
+        Self {
+            attempts: 0,
+            cause,
+            charged_at: 0,
+            first_failures: Vec::new(),
+            letter: None,
+            payload_refused: false,
+            held: false,
+            wants_letter: None,
+        }
     }
 
     /// Notes a failure at a sink that has given `acks` acks so far.
@@ -127,7 +140,7 @@ impl FailureRegistry {
     /// The record's history, with `cause` as its latest.
     pub(crate) fn note(&mut self, offset: i64, cause: &Cause) -> &mut History {
         let history = self.histories.entry(offset).or_insert_with(|| History::new(cause.clone()));
-        history.cause = cause.clone();
+        (history.cause, history.held) = (cause.clone(), false);
         history
     }
 
@@ -154,6 +167,11 @@ impl FailureRegistry {
     /// Notes that the broker refused the letter. Returns whether leaving the payload out is still to be tried.
     pub(crate) fn refuse_payload(&mut self, offset: i64) -> bool {
         self.histories.get_mut(&offset).is_some_and(|history| !std::mem::replace(&mut history.payload_refused, true))
+    }
+
+    /// Lets the record's next letter have its payload again.
+    pub(crate) fn offer_payload(&mut self, offset: i64) {
+        self.histories.get_mut(&offset).into_iter().for_each(|history| history.payload_refused = false);
     }
 
     pub(crate) fn lowest_unconfirmed(&self) -> Option<i64> {

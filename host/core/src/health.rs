@@ -1,5 +1,6 @@
 //! Telling a sink's outage, which costs nobody an attempt, from a record's own failure.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::settings::later;
@@ -32,6 +33,8 @@ struct Outage {
 #[derive(Default)]
 pub(crate) struct Health {
     outage: Option<Outage>,
+    /// What was last given as the reason for an outage.
+    pub(crate) reason: Option<Arc<str>>,
     /// An ack of something sent earlier ends an outage, but not the wait that the sink asked for.
     quiet_until: Option<Instant>,
     next_probe: Option<Instant>,
@@ -56,6 +59,11 @@ impl Health {
     /// The time before which nothing may be sent.
     pub(crate) fn not_before(&self) -> Option<Instant> {
         self.quiet_until.max(self.next_probe)
+    }
+
+    /// Lets the next probe go at once.
+    pub(crate) fn hurry(&mut self) {
+        (self.quiet_until, self.next_probe) = (None, None);
     }
 
     /// Returns whether this ends an outage.

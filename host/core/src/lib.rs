@@ -7,6 +7,7 @@
 mod acks;
 mod action;
 mod batch;
+mod blocker;
 mod engine;
 mod failures;
 mod health;
@@ -22,11 +23,12 @@ mod window;
 
 pub use action::{Action, DeadLetter, Job, Notice, Refusal, Sending, Transformed};
 pub use batch::{Records, Tuples};
+pub use blocker::{Blocker, NoRemedy, Remedy, Wait};
 pub use engine::{Assignment, Core, SinkSpec};
 pub use failures::Cause;
 pub use partition::PartitionId;
 pub use settings::{
     Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy,
 };
-pub use status::{Counts, Status};
+pub use status::{Counts, SinkStatus, Status};
 pub use verdict::Verdict;

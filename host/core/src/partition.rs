@@ -248,6 +248,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             committed: self.committed,
             in_flight: self.load().records,
             leaving: self.leaving.is_some(),
+            paused: self.paused,
         }
     }
 

@@ -1,5 +1,7 @@
 //! A view of the core, for people and for metrics.
 
+use std::sync::Arc;
+
 /// Where one partition stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -16,6 +18,22 @@ pub struct Status {
     pub in_flight: usize,
     /// Whether it is being drained.
     pub leaving: bool,
+    /// Whether it was told to start no more records.
+    pub paused: bool,
+}
+
+/// How one sink is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SinkStatus {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Why it is unavailable, while it is.
+    pub outage: Option<Arc<str>>,
+    /// Tuples that await its verdict.
+    pub in_flight: usize,
+    /// Tuples that wait to be sent to it.
+    pub waiting: usize,
 }
 
 /// Totals since the start. A record that is read again counts again.

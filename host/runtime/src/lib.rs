@@ -11,6 +11,7 @@ pub mod config;
 pub mod dead_letter;
 mod driver;
 mod error;
+pub mod inspection;
 pub mod kafka;
 pub mod multilang;
 mod partition;
@@ -26,6 +27,6 @@ pub use kafka::{ConsumerFactory, DefaultConsumerFactory};
 pub use partition::{Offsets, TopicPartition, is_legal_topic};
 pub use spout::{EmittedTuple, Next, Spout, SpoutBuilder, TupleId, TupleStream};
 pub use spouthost_core::{
-    Backoff, Bound, CommitMode, Commits, Counts, GiveUp, Guarantee, Order, Retry, RetryMode, Settings,
-    Status as PartitionStatus,
+    Backoff, Bound, CommitMode, Commits, Counts, GiveUp, Guarantee, NoRemedy, Order, Remedy, Retry, RetryMode,
+    Settings, Status as PartitionStatus,
 };

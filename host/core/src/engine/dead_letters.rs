@@ -27,10 +27,17 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let attempts = partition.failures.attempts(offset);
         self.counts.given_up += 1;
         self.notify(Notice::GaveUp { partition: id, offset, attempts, cause });
-        if was_sent && self.is(Guarantee::ExactlyOnce) {
+        if was_sent {
+            self.take_back(id, offset);
+        }
+    }
+
+    /// Takes a record that was given up away from the sinks.
+    pub(super) fn take_back(&mut self, id: PartitionId, offset: i64) {
+        if self.is(Guarantee::ExactlyOnce) {
             // Its other tuples must leave the transaction. The replay passes it over.
             self.replay_from(id, offset, Replay::Windowed);
-        } else if was_sent {
+        } else {
             self.lay_to_rest(id, offset);
         }
     }
@@ -64,9 +71,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         for (sink, outbox) in self.outboxes[..letters].iter_mut().enumerate() {
             outbox.discard(sink, id, run, record..record + 1);
         }
+        let chosen = partition.failures.history(offset).and_then(|history| history.wants_letter);
         match partition.failures.letter(offset) {
             Some(Letter::Sent(_)) => {}
-            Some(Letter::Unsent) if self.settings.retry.give_up == GiveUp::DeadLetter => {
+            Some(Letter::Unsent) if chosen.unwrap_or(self.settings.retry.give_up == GiveUp::DeadLetter) => {
                 let parcel = Parcel::new(id, run.id, record..record + 1, offset);
                 self.outboxes[letters].queue(Parcel { alone: run.alone, ..parcel });
                 partition.failures.set_letter(offset, Letter::Sent(run.id));

@@ -1,5 +1,6 @@
 //! The state machine that joins the partitions, the sinks and the commits.
 
+mod blockers;
 mod commit;
 mod dead_letters;
 mod dispatch;

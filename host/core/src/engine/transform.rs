@@ -43,7 +43,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some(partition) = self.partitions.get_mut(id) else { return };
         let offset = partition.next_to_transform();
         let history = partition.failures.note(offset, &cause);
-        if refusal != Refusal::Hold {
+        history.held = refusal == Refusal::Hold;
+        if !history.held {
             history.attempts = history.attempts.saturating_add(1);
             self.counts.failed += 1;
         }

@@ -93,9 +93,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// What was in flight when the outage began is no news.
     fn report_outage(&mut self, sink: usize, reason: Arc<str>) {
-        let outbox = &self.outboxes[sink];
+        let outbox = &mut self.outboxes[sink];
+        outbox.health.reason = Some(reason.clone());
         if outbox.health.probes() != Some(0) {
-            self.notify(Notice::Unavailable { sink: outbox.name.clone(), reason });
+            let sink = outbox.name.clone();
+            self.notify(Notice::Unavailable { sink, reason });
         }
     }
 

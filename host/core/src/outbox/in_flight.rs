@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::Parcel;
 use crate::PartitionId;
+use crate::acks::RunId;
 
 struct Sent {
     parcel: Parcel,
@@ -36,6 +37,14 @@ impl InFlight {
     /// A parcel that must be alone is the only one, so it is the first.
     pub(crate) fn has_alone(&self) -> bool {
         self.by_first_id.values().next().is_some_and(|sent| sent.parcel.alone)
+    }
+
+    /// Whether one of these tuples of the run awaits its verdict.
+    pub(super) fn has(&self, run: RunId, tuples: &Range<usize>) -> bool {
+        self.by_first_id.values().filter(|sent| sent.parcel.run == run).any(|Sent { parcel, decided, .. }| {
+            let mut shared = tuples.start.max(parcel.tuples.start)..tuples.end.min(parcel.tuples.end);
+            shared.any(|tuple| decided.get(tuple - parcel.tuples.start) != Some(&true))
+        })
     }
 
     pub(crate) fn insert(&mut self, parcel: Parcel) {

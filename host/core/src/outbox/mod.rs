@@ -1,6 +1,7 @@
 //! One sink's tuples, from their release to their verdict: who waits for whom, and who may go next.
 
 mod in_flight;
+mod search;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use self::in_flight::InFlight;
+pub(crate) use self::search::Whereabouts;
 use crate::acks::{Run, RunId};
 use crate::health::Health;
 use crate::{Order, PartitionId, Records, SinkPolicy, SinkSpec, Tuples};

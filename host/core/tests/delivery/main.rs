@@ -11,3 +11,4 @@ mod ownership;
 mod registries;
 mod rig;
 mod simulation;
+mod unsticking;

@@ -106,6 +106,7 @@ impl Driver {
         if offsets.is_empty() {
             return;
         }
+        self.vitals.note_commit(&offsets, outcome.is_ok(), &self.owned);
         self.membership.note_commit(outcome.as_ref().is_err_and(|error| error.fenced));
         let failure = outcome.as_ref().err().map(|error| error.reason.clone());
         match &failure {

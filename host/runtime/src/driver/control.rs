@@ -82,6 +82,7 @@ impl Control {
         self.change(partitions, move |driver, partition, id| {
             driver.span.commits.remove(partition);
             driver.core.seek(id, targets[partition]);
+            driver.vitals.note_seek(id);
             tracing::info!("sought to {partition} offset {}", targets[partition]);
         })?;
         Ok(offsets)
@@ -195,7 +196,7 @@ impl Control {
         });
     }
 
-    fn call<T: Send + 'static>(
+    pub(super) fn call<T: Send + 'static>(
         &self,
         call: impl FnOnce(&mut Driver) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {

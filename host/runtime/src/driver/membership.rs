@@ -158,6 +158,7 @@ impl Driver {
             self.outlets.set_wanted(&partition, true);
             self.owned.insert(self.core.assign(Assignment { start, committed, end }), partition);
         }
+        self.vitals.totals.assignments += 1;
         tracing::info!("assigned {}", list(partitions));
         (self.hooks.on_rebalance)(Rebalance::Assigned(partitions));
         Ok(())
@@ -166,6 +167,7 @@ impl Driver {
     fn begin_revoke(&mut self, partitions: Vec<TopicPartition>, now: Instant) {
         self.membership.fenced_commits = 0;
         if !self.consumer.is_lost() && !partitions.is_empty() && self.ending.is_none() {
+            self.vitals.totals.revocations += 1;
             tracing::info!("revoked {}", list(&partitions));
             self.drain(&partitions, now);
         }
@@ -219,6 +221,7 @@ impl Driver {
             }
         }
         if !lost.is_empty() {
+            self.vitals.totals.lost_assignments += 1;
             tracing::warn!("lost {}; what is uncommitted will be read again", list(&lost));
             (self.hooks.on_rebalance)(Rebalance::Lost(&lost));
         }

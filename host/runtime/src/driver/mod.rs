@@ -6,6 +6,7 @@ mod committer;
 mod control;
 mod ending;
 mod hooks;
+mod inspect;
 mod journal;
 mod loss;
 mod membership;
@@ -14,6 +15,7 @@ mod owned;
 mod runner;
 mod span;
 mod survey;
+mod vitals;
 mod workers;
 
 use std::ops::Range;
@@ -38,6 +40,7 @@ pub use self::runner::{Runner, Running};
 pub use self::span::Progress;
 use self::span::Span;
 use self::survey::Survey;
+use self::vitals::Vitals;
 pub(crate) use self::workers::Restore;
 use self::workers::Workers;
 use crate::batch::Records;
@@ -69,6 +72,9 @@ pub(crate) struct Driver {
     committer: Committer,
     hooks: Hooks,
     journal: Journal,
+    vitals: Vitals,
+    /// Whether a partition that stops is held for an operator, and does not end the run.
+    holds_stopped: bool,
     ending: Option<Ending>,
     data_losses: u64,
     control: Control,
@@ -196,6 +202,10 @@ impl Driver {
     fn notice(&mut self, notice: Notice) {
         if let Notice::Stopped { partition, offset, cause } = &notice {
             let place = self.owned.place(*partition, *offset);
+            if self.holds_stopped {
+                let (stage, message) = (&cause.stage, &cause.message);
+                return tracing::error!("stopped at {place}: {stage}: {message} (`spout unstick` gets past it)");
+            }
             let hint = "fix the cause and start again, or set `retry.give_up` or a `[dead_letter]` topic to go past it";
             return self.fail(anyhow!("stopped at {place}: {}: {} ({hint})", cause.stage, cause.message));
         }
@@ -207,6 +217,7 @@ impl Driver {
         self.workers.grow(now, self.owned.len());
         self.committer.answer_waiters(&self.span.commits, now);
         self.journal.catch_up(now);
+        self.take_pulse(now);
         if self.ending.is_none() {
             self.watch_ends(now);
             self.survey_if_due(now)?;

@@ -13,7 +13,7 @@ use super::{Batch, Control, Core, Message};
 use crate::batch::Stream;
 use crate::config::{self, Pipeline, Properties, SinkKind};
 use crate::dead_letter::Letter;
-use crate::kafka::{KafkaProducer, OffsetReader};
+use crate::kafka::{KafkaProducer, OffsetReader, Statistics};
 use crate::produce::lock;
 use crate::sink::{self, DeadLetterSink, Delivery, KafkaSink, Reporter, Routed, Sink};
 use crate::{Guarantee, TopicPartition, invalid};
@@ -123,6 +123,10 @@ impl Outlets {
 
     pub(super) fn name(&self, sink: usize) -> &str {
         self.sinks.get(sink).map_or("the dead-letter topic", |(name, _)| name)
+    }
+
+    pub(super) fn statistics(&self) -> impl Iterator<Item = Option<Statistics>> {
+        self.producers.iter().map(|producer| lock(producer).statistics())
     }
 
     /// Tells the core of the producers' verdicts, and of each sink's room.

@@ -43,6 +43,7 @@ pub struct Runner {
     /// For a redrive: the group whose idempotency keys are kept.
     pub(crate) identity: Option<String>,
     hooks: Hooks,
+    holds_stopped: bool,
 }
 
 /// A pipeline that has started. Dropping this does not stop it.
@@ -65,6 +66,7 @@ impl Runner {
             restore: None,
             identity: None,
             hooks,
+            holds_stopped: false,
         }
     }
 
@@ -89,6 +91,26 @@ impl Runner {
     /// Calls `callback`, on the pipeline's thread, with the offsets and result of every commit. It must not block.
     pub fn on_commit(mut self, callback: impl FnMut(&Offsets, Result<(), &anyhow::Error>) + Send + 'static) -> Self {
         self.hooks.on_commit = Box::new(callback);
+        self
+    }
+
+    /// Makes a record that stops its partition hold only that, for [`Control::unstick`], and not end the run.
+    pub fn hold_stopped(mut self) -> Self {
+        self.holds_stopped = true;
+        self
+    }
+
+    /// Turns on librdkafka's statistics, for [`Control::inspect`]: every 5 s, or at `statistics.interval.ms`.
+    pub fn statistics(mut self) -> Self {
+        let others = self.pipeline.sinks.iter_mut().filter_map(|sink| match &mut sink.kind {
+            SinkKind::Kafka(sink) => sink.kafka.as_mut(),
+            _ => None,
+        });
+        for properties in others.chain([&mut self.pipeline.kafka]) {
+            if properties.get("statistics.interval.ms").is_none() {
+                properties.set("statistics.interval.ms", "5000").expect("the property exists");
+            }
+        }
         self
     }
 
@@ -184,6 +206,8 @@ impl Runner {
             membership: Membership::new(factory),
             hooks: self.hooks,
             journal: Journal::new(),
+            vitals: Default::default(),
+            holds_stopped: self.holds_stopped,
             ending: None,
             data_losses: 0,
             pipeline,

@@ -16,6 +16,7 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use super::client::{Role, client_config, create};
 use super::fetch::{Fetched, Fetcher};
 use super::ffi::{self, GroupQueue, Waker};
+use super::statistics::Statistics;
 use super::watch::Watch;
 use crate::config::Properties;
 use crate::produce::lock;
@@ -206,6 +207,10 @@ impl Consumer {
         }
     }
 
+    pub(crate) fn statistics(&self) -> Option<Statistics> {
+        self.client.context().watch.statistics()
+    }
+
     /// Where the last fetch saw the log end.
     pub(crate) fn log_end(&self, partition: &TopicPartition) -> Option<i64> {
         ffi::cached_log_end(&*self.client, partition)
@@ -238,7 +243,9 @@ impl ClientContext for Context {
         self.watch.error(error, reason);
     }
 
-    fn stats_raw(&self, _: &[u8]) {}
+    fn stats_raw(&self, json: &[u8]) {
+        self.watch.stats_raw(json);
+    }
 }
 
 impl ConsumerContext for Context {

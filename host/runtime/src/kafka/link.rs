@@ -61,6 +61,8 @@ impl Link {
         for name in MEMBERSHIP {
             config.remove(name);
         }
+        // It is polled only while it is asked something, so they would pile up.
+        config.remove("statistics.interval.ms");
         if let Some(group) = group {
             // A commit has no timeout of its own: it waits this long for the coordinator.
             config.set("group.id", group).set("session.timeout.ms", "10000");

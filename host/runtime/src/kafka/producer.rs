@@ -13,6 +13,7 @@ use spouthost_core::Verdict;
 use super::client::{Role, client_config, create};
 use super::destinations::{Destinations, Scout, SourcePartitions};
 use super::ffi::{Code, Delivered, ReportQueue, Waker};
+use super::statistics::Statistics;
 use super::watch::Watch;
 use crate::batch::Header;
 use crate::config::Properties;
@@ -101,6 +102,10 @@ impl KafkaProducer {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn statistics(&self) -> Option<Statistics> {
+        self.recipe.watch.statistics()
     }
 
     /// Takes no more records, and fails all that it holds.

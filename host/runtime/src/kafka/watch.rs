@@ -10,6 +10,7 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
+use super::Statistics;
 use crate::config::{Properties, printable};
 
 /// Each kind of message is logged once in this time.
@@ -20,7 +21,7 @@ const RELEVANT: Duration = Duration::from_secs(60);
 /// A client context that logs without flooding or secrets, and remembers the most telling error.
 ///
 /// It hears only while its client is polled. Clones share what they know. Another context can hold one and pass on
-/// `log` and `error`.
+/// `log`, `error` and `stats_raw`.
 #[derive(Clone)]
 pub(crate) struct Watch(Arc<Shared>);
 
@@ -37,6 +38,7 @@ struct Shared {
 struct State {
     trouble: Option<(Instant, Trouble)>,
     logged: HashMap<String, Instant>,
+    statistics: Option<Statistics>,
 }
 
 /// Why the cluster cannot be used.
@@ -86,6 +88,10 @@ impl Watch {
     /// The most telling recent error.
     pub(crate) fn trouble(&self) -> Option<Trouble> {
         self.state().trouble.clone().filter(|(at, _)| at.elapsed() < RELEVANT).map(|(_, trouble)| trouble)
+    }
+
+    pub(super) fn statistics(&self) -> Option<Statistics> {
+        self.state().statistics.clone()
     }
 
     /// Forgets the trouble, once a request has got through.
@@ -193,7 +199,9 @@ impl ClientContext for Watch {
         }
     }
 
-    fn stats_raw(&self, _: &[u8]) {}
+    fn stats_raw(&self, json: &[u8]) {
+        self.state().statistics = Some(Statistics(json.into()));
+    }
 }
 
 impl ConsumerContext for Watch {}

@@ -8,7 +8,7 @@ use spouthost_core::{SinkPolicy, Verdict};
 
 use super::outage::Outage;
 use super::{Delivery, Report, Reporter, Sink, json};
-use crate::batch::{Tuple, Value};
+use crate::batch::Tuple;
 use crate::config::{self, Partitioning};
 use crate::is_legal_topic;
 use crate::produce::{self, Destination, Found, Outgoing, Producer, lock};

@@ -138,6 +138,8 @@ fn pass_on(event: &Event, context: &impl ClientContext) {
         if sys::rd_kafka_event_type(event) == sys::RD_KAFKA_EVENT_ERROR {
             let error = KafkaError::Global(sys::rd_kafka_event_error(event).into());
             context.error(error, &owned(sys::rd_kafka_event_error_string(event)));
+        } else if sys::rd_kafka_event_type(event) == sys::RD_KAFKA_EVENT_STATS {
+            context.stats_raw(owned(sys::rd_kafka_event_stats(event)).as_bytes());
         } else if sys::rd_kafka_event_log(event, &mut facility, &mut text, &mut level) == 0 {
             let level = match level {
                 ..=4 => RDKafkaLogLevel::Warning,

@@ -1,0 +1,49 @@
+//! An outbox as an operator sees it: what it holds, and where one record's tuples are.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use super::{Outbox, Parcel};
+use crate::acks::RunId;
+use crate::{Cause, PartitionId};
+
+/// Where a tuple is, from the least telling to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Whereabouts {
+    Ready,
+    Sent,
+    BackingOff(Instant),
+}
+
+impl Outbox {
+    pub(crate) fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    /// Why the sink is unavailable, while it is.
+    pub(crate) fn outage(&self) -> Option<Cause> {
+        let message = self.health.reason.clone().filter(|_| self.health.is_down())?;
+        Some(Cause { stage: self.name.clone(), message })
+    }
+
+    /// Where these tuples of a partition's lowest record are, unless all have their verdict.
+    pub(crate) fn locate(&self, run: RunId, tuples: Range<usize>) -> Option<Whereabouts> {
+        let has_one = |it: &Parcel| it.run == run && it.tuples.start < tuples.end && tuples.start < it.tuples.end;
+        if let Some((&(until, _), _)) = self.backing_off.iter().find(|(_, parcel)| has_one(parcel)) {
+            return Some(Whereabouts::BackingOff(until));
+        }
+        if self.in_flight.has(run, &tuples) {
+            return Some(Whereabouts::Sent);
+        }
+        // The lowest record's tuple is first in its lane, as all before it are settled.
+        let next_in_lanes = self.lanes.values().filter_map(|waiters| waiters.front());
+        let mut ready = self.ready.range((run, 0)..(run, tuples.end)).map(|(_, parcel)| parcel).chain(next_in_lanes);
+        ready.any(has_one).then_some(Whereabouts::Ready)
+    }
+
+    /// Ends the back-off of one record's tuples.
+    pub(crate) fn hurry(&mut self, partition: PartitionId, offset: i64) {
+        let due = self.backing_off.extract_if(.., |_, it| it.partition == partition && it.offset == offset);
+        self.ready.extend(due.map(|((_, place), parcel)| (place, parcel)));
+    }
+}

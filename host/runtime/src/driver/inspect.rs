@@ -1,0 +1,169 @@
+//! An operator's questions about a running pipeline, and the remedies for one that is stuck.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use spouthost_core::{self as core, PartitionId, Remedy};
+
+use super::{Control, Driver};
+use crate::inspection::{Blocker, Inspection, Load, Partition, Sink, Totals, Wait};
+use crate::kafka::Statistics;
+use crate::{Bound, TopicPartition, invalid};
+
+/// The longest wait for the ends of the logs. After that, the last ones that are known will do.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+const MAX_RANGES: usize = 64;
+
+impl Control {
+    /// All that an operator can ask. Unlike [`status`](Self::status) it asks Kafka too, for up to a second.
+    pub fn inspect(&self) -> anyhow::Result<Inspection> {
+        if let Some(lookup) = self.call(|driver| Ok(driver.look_up_ends(Instant::now())))? {
+            let _ = lookup.recv_timeout(PATIENCE);
+        }
+        let (inspection, statistics) = self.call(|driver| Ok((driver.inspect(Instant::now()), driver.statistics())))?;
+        let clients = statistics.into_iter().filter_map(|(name, statistics)| statistics.parse(name)).collect();
+        Ok(Inspection { clients, ..inspection })
+    }
+
+    /// Applies `remedy` to the record that blocks a partition, and returns that record as it was.
+    ///
+    /// Only a record that has failed, is held, or waits for an unavailable sink is touched, and with an `offset` only
+    /// the record there. Otherwise the error's cause is a [`NoRemedy`](crate::NoRemedy).
+    pub fn unstick(&self, partition: &TopicPartition, remedy: Remedy, offset: Option<i64>) -> anyhow::Result<Blocker> {
+        let partition = partition.clone();
+        self.call(move |driver| {
+            if remedy == Remedy::DeadLetter && driver.pipeline.dead_letter.is_none() {
+                return Err(invalid!("the pipeline has no `[dead_letter]` topic; add one, or skip the record"));
+            }
+            let (id, now) = (driver.owned.id(&partition), Instant::now());
+            let id = id.ok_or_else(|| invalid!("{partition} is not assigned to this member"))?;
+            let outcome = driver.core.unstick(id, remedy, offset, now).map(|it| driver.describe(id, it, now));
+            if let Ok(Blocker { offset, .. }) = &outcome {
+                tracing::warn!("an operator has {} {partition} offset {offset}", past_tense(remedy));
+            }
+            driver.step(now).inspect_err(|error| driver.fail(anyhow!("{error:#}")))?;
+            outcome.with_context(|| format!("cannot unstick {partition}"))
+        })
+    }
+}
+
+impl Driver {
+    fn inspect(&self, now: Instant) -> Inspection {
+        let partitions: Vec<_> = self.owned.iter().filter_map(|(name, id)| self.partition(name, id, now)).collect();
+        let (counts, has_letters) = (self.core.counts(), self.pipeline.dead_letter.is_some());
+        let sinks = self.core.sinks().take(self.core.dead_letter_sink() + usize::from(has_letters)).map(|sink| Sink {
+            name: sink.name.to_string(),
+            outage: sink.outage.as_deref().map(Into::into),
+            in_flight: sink.in_flight as u64,
+            waiting: sink.waiting as u64,
+        });
+        Inspection {
+            stalled: self.stall(&partitions, now),
+            lag: partitions.iter().map(|partition| partition.lag).sum(),
+            in_flight: load(self.core.in_flight()),
+            max_in_flight: load(self.pipeline.settings.max_in_flight),
+            totals: Totals {
+                records_in: counts.transformed,
+                tuples_out: counts.acked,
+                filtered: counts.filtered,
+                failed: counts.failed,
+                given_up: counts.given_up,
+                data_losses: self.data_losses,
+                ..self.vitals.totals
+            },
+            partitions,
+            sinks: sinks.collect(),
+            clients: Vec::new(),
+        }
+    }
+
+    fn partition(&self, name: &TopicPartition, id: PartitionId, now: Instant) -> Option<Partition> {
+        let (status, vital, settings) = (self.core.status(id)?, self.vitals.of(id), &self.pipeline.settings);
+        let blocker = self.core.blocker(id).map(|blocker| self.describe(id, blocker, now));
+        let stalled = blocker.as_ref().is_some_and(|blocker| match blocker.waits_for {
+            _ if status.paused => false,
+            Wait::Operator => true,
+            Wait::Plugin if settings.rate.is_some() => false,
+            _ => vital.waited(status.commit_point, now) >= settings.retry.timeout,
+        });
+        let end = vital.end.map(|end| end.max(status.position));
+        Some(Partition {
+            topic: name.topic.to_string(),
+            partition: name.partition,
+            committed: status.committed,
+            commit_point: status.commit_point,
+            position: status.position,
+            end,
+            lag: end.map(|end| (end - status.committed.unwrap_or(status.commit_point)).max(0).unsigned_abs()),
+            in_flight: status.in_flight as u64,
+            settled: self.core.settled(id).into_iter().take(MAX_RANGES).collect(),
+            commits: vital.commits,
+            paused: status.paused,
+            leaving: status.leaving,
+            stalled,
+            blocker,
+        })
+    }
+
+    fn describe(&self, id: PartitionId, blocker: core::Blocker, now: Instant) -> Blocker {
+        let (waits_for, sink) = match blocker.wait {
+            core::Wait::Plugin => (Wait::Plugin, None),
+            core::Wait::BackOff => (Wait::BackOff, None),
+            core::Wait::Hold => (Wait::Hold, None),
+            core::Wait::Stopped => (Wait::Operator, None),
+            core::Wait::Commit => (Wait::Commit, None),
+            core::Wait::Room(sink) => (Wait::Room, Some(sink)),
+            core::Wait::Verdict(sink) => (Wait::Verdict, Some(sink)),
+            core::Wait::Unavailable(sink) => (Wait::Outage, Some(sink)),
+            core::Wait::DeadLetter => (Wait::DeadLetter, None),
+        };
+        let commit_point = self.core.status(id).map_or(blocker.offset, |status| status.commit_point);
+        let behind = self.core.settled(id).into_iter().filter(|range| range.start > blocker.offset);
+        Blocker {
+            offset: blocker.offset,
+            waits_for,
+            sink: sink.as_deref().map(Into::into),
+            waited_seconds: self.vitals.of(id).waited(commit_point, now).as_secs(),
+            attempts: blocker.attempts,
+            stage: blocker.cause.as_ref().map(|cause| cause.stage.to_string()),
+            error: blocker.cause.map(|cause| cause.message.to_string()),
+            retry_in_seconds: blocker.retry_at.map(|at| at.saturating_duration_since(now).as_millis() as f64 / 1e3),
+            settled_behind: behind.map(|range| range.start.abs_diff(range.end)).sum(),
+        }
+    }
+
+    /// The deepest reason comes first: with Kafka away, commits and records are stuck too.
+    fn stall(&self, partitions: &[Partition], now: Instant) -> Option<String> {
+        let is_long = |since: &Instant| now.saturating_duration_since(*since) >= self.pipeline.settings.retry.timeout;
+        if let Some((_, reason)) = self.vitals.unanswered.as_ref().filter(|(since, _)| is_long(since)) {
+            return Some(reason.clone().unwrap_or_else(|| "Kafka does not answer".into()));
+        }
+        if let Some(obstacle) = self.vitals.uncommitted_since.filter(is_long).and(self.committer.obstacle()) {
+            return Some(format!("commits do not succeed: {obstacle}"));
+        }
+        let stalled = partitions.iter().filter(|it| it.stalled).filter_map(|it| Some((it, it.blocker.as_ref()?)));
+        let (partition, blocker) = stalled.min_by_key(|(_, blocker)| blocker.error.is_none())?;
+        let name = TopicPartition::new(partition.topic.as_str(), partition.partition);
+        Some(format!("{name} offset {} {}", blocker.offset, blocker.explain()))
+    }
+
+    fn statistics(&self) -> Vec<(String, Statistics)> {
+        let name = |index| if index == 0 { "producer".into() } else { format!("producer-{}", index + 1) };
+        let producers = self.outlets.statistics().enumerate().map(|(index, it)| (name(index), it));
+        let clients = [("consumer".into(), self.consumer.statistics())].into_iter().chain(producers);
+        clients.filter_map(|(name, statistics)| Some((name, statistics?))).collect()
+    }
+}
+
+fn load(bound: Bound) -> Load {
+    Load { records: bound.records as u64, bytes: bound.bytes as u64 }
+}
+
+fn past_tense(remedy: Remedy) -> &'static str {
+    match remedy {
+        Remedy::Skip => "skipped",
+        Remedy::DeadLetter => "dead-lettered",
+        _ => "retried",
+    }
+}

@@ -1,0 +1,213 @@
+//! All that an operator can ask of a running pipeline, as [`Control::inspect`](crate::Control::inspect) answers it.
+//!
+//! These types are also the JSON of the HTTP API, so fields are added and never changed.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// A pipeline at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// Why it has work and has not got on with it for `retry.timeout`, if that is so.
+    pub stalled: Option<String>,
+    /// The sum of the partitions' lags, once the end of every log is known.
+    pub lag: Option<u64>,
+    /// What counts against `max_in_flight`.
+    pub in_flight: Load,
+    /// That bound.
+    pub max_in_flight: Load,
+    /// Totals since the start.
+    pub totals: Totals,
+    /// The partitions that this member reads.
+    pub partitions: Vec<Partition>,
+    /// The sinks, and last the dead-letter topic if there is one.
+    pub sinks: Vec<Sink>,
+    /// librdkafka's last statistics, if [`Runner::statistics`](crate::Runner::statistics) turned them on.
+    pub clients: Vec<Client>,
+}
+
+/// An amount of records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Load {
+    /// How many.
+    pub records: u64,
+    /// Their size.
+    pub bytes: u64,
+}
+
+/// Totals since the start. A record that is read again counts again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Records that the plugins transformed, those that they filtered included.
+    pub records_in: u64,
+    /// Tuples that sinks acked.
+    pub tuples_out: u64,
+    /// Records that made no tuple.
+    pub filtered: u64,
+    /// Failed attempts.
+    pub failed: u64,
+    /// Records that were skipped or dead-lettered.
+    pub given_up: u64,
+    /// Commits and transactions that failed.
+    pub failed_commits: u64,
+    /// How often the log did not hold what was to be read next.
+    pub data_losses: u64,
+    /// How often partitions were assigned.
+    pub assignments: u64,
+    /// How often partitions were revoked.
+    pub revocations: u64,
+    /// How often partitions were lost without a drain.
+    pub lost_assignments: u64,
+}
+
+/// One partition.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Partition {
+    /// Its topic.
+    pub topic: String,
+    /// Its number.
+    pub partition: i32,
+    /// The last commit that was confirmed.
+    pub committed: Option<i64>,
+    /// The lowest fetched offset that is not settled, or the position.
+    pub commit_point: i64,
+    /// The next offset to fetch.
+    pub position: i64,
+    /// Where the log ends, once Kafka has said.
+    pub end: Option<i64>,
+    /// The offsets from the commit to the end. With no commit, from the commit point.
+    pub lag: Option<u64>,
+    /// Records that are fetched and not settled.
+    pub in_flight: u64,
+    /// The lowest 64 ranges of offsets that are settled and not committed.
+    pub settled: Vec<Range<i64>>,
+    /// Commits that were confirmed since it was assigned.
+    pub commits: u64,
+    /// Whether it is paused.
+    pub paused: bool,
+    /// Whether it is being drained.
+    pub leaving: bool,
+    /// Whether it is stopped, or has had work and has not got on for `retry.timeout`.
+    pub stalled: bool,
+    /// The record that its commit waits for.
+    pub blocker: Option<Blocker>,
+}
+
+/// The record that a partition's commit waits for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Blocker {
+    /// Its offset.
+    pub offset: i64,
+    /// What it waits for.
+    pub waits_for: Wait,
+    /// The sink that it waits for.
+    pub sink: Option<String>,
+    /// For how long the partition has not got on, to the second.
+    pub waited_seconds: u64,
+    /// Its attempts that failed.
+    pub attempts: u32,
+    /// The plugin or sink that gave `error`.
+    pub stage: Option<String>,
+    /// What last went wrong. With nothing, the record is simply on its way.
+    pub error: Option<String>,
+    /// How long it is until the record is next tried, or its sink probed.
+    pub retry_in_seconds: Option<f64>,
+    /// Offsets above it that are settled, and cannot be committed before it.
+    pub settled_behind: u64,
+}
+
+/// What a record waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Wait {
+    /// To be fetched again, or to go through the plugin.
+    Plugin,
+    /// Its next attempt.
+    BackOff,
+    /// A plugin that does not hold it.
+    Hold,
+    /// An operator, as it has stopped its partition.
+    Operator,
+    /// The commit that must come before it is sent.
+    Commit,
+    /// Its turn at a sink.
+    Room,
+    /// A sink's verdict.
+    Verdict,
+    /// The end of a sink's outage.
+    Outage,
+    /// The confirmation of its dead letter.
+    DeadLetter,
+    /// Something that a later version knows.
+    #[serde(other)]
+    Unknown,
+}
+
+/// One sink.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sink {
+    /// Its name.
+    pub name: String,
+    /// Why it is unavailable, while it is.
+    pub outage: Option<String>,
+    /// Tuples that await its verdict.
+    pub in_flight: u64,
+    /// Tuples that wait to be sent to it.
+    pub waiting: u64,
+}
+
+/// One of librdkafka's clients.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Client {
+    /// `consumer`, `producer`, `producer-2` and so on.
+    pub name: String,
+    /// What a consumer has fetched ahead, or a producer has not had confirmed.
+    pub queued: Load,
+    /// Each broker that it has sent a request, by host and port.
+    pub brokers: BTreeMap<String, Broker>,
+}
+
+/// A client's connection to one broker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Broker {
+    /// The mean round trip of the latest requests. A fetch's includes its wait for records.
+    pub round_trip_seconds: Option<f64>,
+    /// Requests that are not sent, or not answered.
+    pub requests: u64,
+}
+
+impl Blocker {
+    /// What it waits for, as the end of a sentence that starts with the record.
+    pub fn explain(&self) -> String {
+        let sink = self.sink.as_deref().unwrap_or("a sink");
+        match self.waits_for {
+            Wait::Plugin => "is waiting for the plugin".into(),
+            Wait::BackOff => "has failed, and is waiting for its next attempt".into(),
+            Wait::Hold => "is held by the plugin".into(),
+            Wait::Operator => "has stopped its partition".into(),
+            Wait::Commit => "is waiting for a commit".into(),
+            Wait::Room => format!("is waiting for its turn at {sink}"),
+            Wait::Verdict => format!("is waiting for an answer from {sink}"),
+            Wait::Outage => format!("is waiting for {sink}, which is unavailable"),
+            Wait::DeadLetter => "was given up, and is waiting for its dead letter".into(),
+            Wait::Unknown => "is waiting".into(),
+        }
+    }
+}
