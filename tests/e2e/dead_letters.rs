@@ -168,3 +168,20 @@ fn a_pipeline_without_dead_letters_is_refused() {
         start(verb, &pipeline, &[]).exits_with(2).logged("[dead_letter]");
     }
 }
+
+#[test]
+fn a_redrive_writes_to_the_topic_and_partition_of_the_source() {
+    for guarantee in ["at-least-once", "exactly-once"] {
+        let (name, topics) = (unique("orders"), marked_topics());
+        let out = Kafka::shared().missing_topic(format!("{}.out", topics.0));
+        out.create_with(2, &[("retention.ms", "-1")]);
+        let sink = format!(
+            "guarantee = '{guarantee}'\n[[sink]]\ntype = 'kafka'\ntopic = '{{topic}}.out'\npartition = 'source'"
+        );
+        with_plugin(&name, &topics, "").with(&sink).run().succeeds();
+        start("redrive", &with_plugin(&name, &topics, "markers = false").with(&sink), &[]).succeeds();
+        let written = out.read();
+        let written: Vec<_> = written.iter().map(|record| (record.partition, record.text())).collect();
+        assert_eq!(written, [(0, "good"), (0, "a !invalid"), (0, "b !retry"), (1, "c !invalid")], "{guarantee}");
+    }
+}
