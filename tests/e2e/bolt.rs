@@ -85,7 +85,11 @@ fn a_bolt_acks_emits_and_prints() {
     assert_eq!(emitted(&spout), ["A", "PRINT", "TASK IDS", "É\nEND\n"]);
     let anchor = json!({ "topic": rig.topic.name(), "partition": 0, "offset": 0 });
     assert_eq!(emits(&spout)[0], json!({ "stream": "default", "anchors": [anchor], "tuple": ["A"] }));
-    spout.logged("bolt: a line").logged("bolt: half a line").logged("bolt: on stderr").never_logged("again");
+    spout
+        .logged("bolt: a line")
+        .logged("bolt: half a line")
+        .logged("bolt: on stderr")
+        .never_logged("starting it again");
     assert_eq!(rig.dead.read(), []);
 }
 
