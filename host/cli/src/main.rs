@@ -1,6 +1,7 @@
 //! The `spout` command.
 
 mod check;
+mod compile;
 mod connection;
 mod dead_letters;
 mod demo;
@@ -8,6 +9,7 @@ mod logging;
 mod offsets;
 mod pipeline_args;
 mod progress;
+mod reload;
 mod run;
 mod signals;
 mod storm;
@@ -36,6 +38,8 @@ enum Command {
     Offsets(offsets::OffsetsCommand),
     DeadLetters(dead_letters::DeadLettersCommand),
     Storm(storm::StormCommand),
+    #[command(name = compile::COMMAND, hide = true)]
+    CompilePlugin,
 }
 
 fn main() -> ExitCode {
@@ -61,5 +65,6 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Offsets(command) => command.run(),
         Command::DeadLetters(command) => command.run(),
         Command::Storm(command) => command.run(),
+        Command::CompilePlugin => spouthost::sandbox::Compiler::serve(),
     }
 }

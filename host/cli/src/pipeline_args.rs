@@ -44,8 +44,8 @@ pub(crate) struct PipelineArgs {
 }
 
 impl PipelineArgs {
-    pub(crate) fn load(self) -> anyhow::Result<Pipeline> {
-        let overrides = Overrides { kafka: self.connection.properties()?, group: self.group };
+    pub(crate) fn load(&self) -> anyhow::Result<Pipeline> {
+        let overrides = Overrides { kafka: self.connection.properties()?, group: self.group.clone() };
         if let Some(file) = &self.file {
             return Pipeline::load(file, &overrides);
         }
@@ -54,7 +54,10 @@ impl PipelineArgs {
             Ok((name.trim().to_owned(), value.to_owned()))
         };
         let settings = self.settings.iter().map(setting).collect::<anyhow::Result<_>>()?;
-        let pattern = self.pattern.map(|include| TopicPattern { include, exclude: self.exclude });
-        Pipeline::from_flags(&Flags { topics: self.topics, pattern, plugin: self.plugin, settings }, &overrides)
+        let pattern = self.pattern.clone().map(|include| TopicPattern { include, exclude: self.exclude.clone() });
+        Pipeline::from_flags(
+            &Flags { topics: self.topics.clone(), pattern, plugin: self.plugin.clone(), settings },
+            &overrides,
+        )
     }
 }

@@ -2,9 +2,10 @@
 
 use clap::Args;
 use spouthost::config::Position;
-use spouthost::{Runner, Summary};
+use spouthost::{Control, Runner, Summary};
 
 use crate::pipeline_args::PipelineArgs;
+use crate::reload::Reloader;
 use crate::{progress, signals};
 
 /// Run one pipeline, until it reaches its end or is stopped
@@ -28,20 +29,28 @@ pub(crate) struct RunCommand {
 
 impl RunCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let pipeline = self.pipeline.load()?;
-        run_to_end(Runner::new(match self.from {
-            Some(from) => pipeline.replay(from, self.to)?,
-            None => pipeline,
-        }))
+        let (reloader, runner) = Reloader::load(move || {
+            let pipeline = self.pipeline.load()?;
+            match &self.from {
+                Some(from) => pipeline.replay(from.clone(), self.to.clone()),
+                None => Ok(pipeline),
+            }
+        })?;
+        run_with(runner, |control| reloader.watch(control.clone()))
     }
 }
 
 /// Runs a pipeline in the foreground: signals stop it, and a terminal shows how far it has come.
 pub(crate) fn run_to_end(runner: Runner) -> anyhow::Result<()> {
+    run_with(runner, |_| {})
+}
+
+fn run_with(runner: Runner, started: impl FnOnce(&Control)) -> anyhow::Result<()> {
     let signals = signals::listen()?;
     let running = runner.start()?;
     let control = running.control().clone();
     signals.stop_with(move || control.stop());
+    started(running.control());
     let bar = progress::show(running.control().clone());
     let outcome = running.wait();
     drop(bar);

@@ -18,6 +18,8 @@ const FEW_HISTORIES: usize = 64;
 pub struct Cause {
     /// The name of the plugin or sink.
     pub stage: Arc<str>,
+    /// Which version of the plugin it was.
+    pub version: Option<Arc<str>>,
     /// What it said.
     pub message: Arc<str>,
 }

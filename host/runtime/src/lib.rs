@@ -4,6 +4,7 @@
 //! - [`Runner`] runs a [`Pipeline`](config::Pipeline) into its own sinks, as `spout run` does.
 //! - [`transform`] has the traits for what turns records into tuples and what chooses topics, and [`sandbox`] their
 //!   implementations by `.wasm` files.
+//! - [`swap`] replaces a plugin while records flow, and [`tenant`] keeps pipelines that share a process apart.
 //! - [`kafka::OffsetReader`] looks up offsets without joining a group.
 
 pub mod batch;
@@ -19,6 +20,8 @@ mod produce;
 pub mod sandbox;
 mod sink;
 mod spout;
+pub mod swap;
+pub mod tenant;
 pub mod transform;
 
 pub use driver::{Control, Progress, Rebalance, Runner, Running, Status, Summary};

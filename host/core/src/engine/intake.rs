@@ -17,6 +17,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
         room
     }
 
+    /// Changes the bytes of [`Settings::max_in_flight`](crate::Settings::max_in_flight). What is over them drains.
+    pub fn set_max_bytes(&mut self, bytes: usize) {
+        self.settings.max_in_flight.bytes = bytes.max(1);
+    }
+
     /// Takes in fetched records, which are pending from this moment.
     pub fn handle_records(&mut self, id: PartitionId, records: R) {
         let Some(partition) = self.partitions.get(id).filter(|it| it.reading == Reading::InStep) else { return };

@@ -217,6 +217,6 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     pub(super) fn cause(&self, sink: usize, message: &Arc<str>) -> Cause {
-        Cause { stage: self.outboxes[sink].name.clone(), message: message.clone() }
+        Cause { stage: self.outboxes[sink].name.clone(), version: None, message: message.clone() }
     }
 }

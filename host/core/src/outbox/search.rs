@@ -23,7 +23,7 @@ impl Outbox {
     /// Why the sink is unavailable, while it is.
     pub(crate) fn outage(&self) -> Option<Cause> {
         let message = self.health.reason.clone().filter(|_| self.health.is_down())?;
-        Some(Cause { stage: self.name.clone(), message })
+        Some(Cause { stage: self.name.clone(), version: None, message })
     }
 
     /// Where these tuples of a partition's lowest record are, unless all have their verdict.

@@ -312,7 +312,8 @@ impl Rig {
             Some((done, (self.refuses)(number, offset, if done == 0 { attempt } else { 1 })?))
         });
         let done = refusal.map_or(range.len(), |(done, _)| done);
-        let refusal = refusal.map(|(_, it)| (it, Cause { stage: "plugin".into(), message: "refused".into() }));
+        let refusal =
+            refusal.map(|(_, it)| (it, Cause { stage: "plugin".into(), version: None, message: "refused".into() }));
         let tuples =
             Output::new(&records, range.start..range.start + done, self.core.dead_letter_sink(), self.tuples, self.key);
         self.core.handle_transformed(Transformed { partition, epoch, done, tuples, refusal });

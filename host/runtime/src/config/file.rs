@@ -18,6 +18,7 @@ const BILLION: u32 = 1_000_000_000;
 pub(super) struct File {
     pub(super) name: Option<String>,
     pub(super) guarantee: Option<Typed<Guarantee>>,
+    pub(super) samples: Option<bool>,
     pub(super) kafka_config: Option<PathBuf>,
     pub(super) kafka: Table,
     pub(super) source: Source,

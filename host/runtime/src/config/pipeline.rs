@@ -1,6 +1,7 @@
 //! A pipeline as plain data: every default applied, every path resolved and every key checked against the others.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use spouthost_core::{Guarantee, Settings};
@@ -8,6 +9,7 @@ use spouthost_core::{Guarantee, Settings};
 use super::{OnNoMatch, Position, Properties, Sink, SinkKind, TopicFilter};
 use crate::TopicPartition;
 use crate::sandbox::PluginSpec;
+use crate::tenant::Tenant;
 use crate::transform::Deserializer;
 
 /// Everything that one pipeline is told.
@@ -40,6 +42,10 @@ pub struct Pipeline {
     pub dead_letter: Option<DeadLetter>,
     /// The most records in one batch.
     pub max_poll_records: Option<usize>,
+    /// Whether taps and rehearsals may show its records.
+    pub samples: bool,
+    /// Whose topics and budget it keeps to.
+    pub(crate) tenant: Option<Arc<Tenant>>,
     /// What was accepted but will not do what its author may expect.
     pub warnings: Vec<String>,
 }
@@ -118,6 +124,10 @@ impl Pipeline {
     pub fn writes_to(&self, topic: &str) -> bool {
         self.dead_letter.as_ref().is_some_and(|dead| dead.topic == topic)
             || self.sinks.iter().any(|sink| self.sink_writes_to(sink, topic))
+    }
+
+    pub(crate) fn may_read(&self, topic: &str) -> bool {
+        self.tenant.as_ref().is_none_or(|tenant| tenant.may_read(topic))
     }
 
     pub(super) fn sink_writes_to(&self, sink: &Sink, topic: &str) -> bool {

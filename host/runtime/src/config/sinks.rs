@@ -12,7 +12,7 @@ use spouthost_core::Order;
 use super::{Properties, TopicTemplate};
 
 /// One destination for tuples.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Sink {
     /// The streams that it takes. With none, it takes all.
@@ -29,7 +29,7 @@ impl Sink {
 }
 
 /// The kinds of sink.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum SinkKind {
     /// JSON lines on standard output.
@@ -58,7 +58,7 @@ impl SinkKind {
 }
 
 /// Records in a Kafka topic.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct KafkaSink {
     /// The topic of each tuple.
@@ -89,7 +89,7 @@ pub enum Partitioning {
 }
 
 /// A POST for each tuple.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct HttpSink {
     /// An http or https URL. Anything but its origin may be a secret.
@@ -138,7 +138,7 @@ pub enum StatusAction {
 }
 
 /// Child processes that speak Storm's multi-lang protocol.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct BoltSink {
     /// The program and its arguments. Never empty. A program given as a path is absolute.

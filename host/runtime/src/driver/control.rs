@@ -98,6 +98,21 @@ impl Control {
         self.set_paused(partitions, false)
     }
 
+    /// Pauses every partition, and those that are assigned later.
+    pub fn pause_all(&self) -> anyhow::Result<()> {
+        self.set_all_paused(true)
+    }
+
+    /// Undoes [`pause_all`](Self::pause_all), and every [`pause`](Self::pause).
+    pub fn resume_all(&self) -> anyhow::Result<()> {
+        self.set_all_paused(false)
+    }
+
+    /// Whether the pipeline is paused as a whole.
+    pub fn is_paused(&self) -> anyhow::Result<bool> {
+        self.call(|driver| Ok(driver.is_paused))
+    }
+
     /// Commits what is settled now, without waiting for the interval or for the result.
     pub fn commit_async(&self) {
         self.send(Message::Call(Box::new(|driver| driver.core.request_commit())));
@@ -117,6 +132,19 @@ impl Control {
             Ok(offsets)
         })?;
         outcome.recv().context("the pipeline has ended")?.map(|()| offsets)
+    }
+
+    fn set_all_paused(&self, paused: bool) -> anyhow::Result<()> {
+        self.call(move |driver| {
+            driver.is_paused = paused;
+            for (partition, id) in driver.owned.iter() {
+                if driver.core.status(id).is_some_and(|status| !status.leaving) {
+                    driver.core.set_paused(id, paused);
+                    driver.outlets.set_wanted(partition, !paused);
+                }
+            }
+            driver.step(Instant::now()).inspect_err(|error| driver.fail(anyhow!("{error:#}")))
+        })
     }
 
     fn set_paused(&self, partitions: &[TopicPartition], paused: bool) -> anyhow::Result<()> {

@@ -1,5 +1,6 @@
 //! What a library user asks to be told.
 
+use crate::swap::Swapped;
 use crate::{Offsets, TopicPartition};
 
 /// A change in the partitions that this member reads.
@@ -20,10 +21,11 @@ type OnCommit = Box<dyn FnMut(&Offsets, Result<(), &anyhow::Error>) + Send>;
 pub(super) struct Hooks {
     pub(super) on_rebalance: OnRebalance,
     pub(super) on_commit: OnCommit,
+    pub(super) on_swap: Box<dyn FnMut(&Swapped) + Send>,
 }
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { on_rebalance: Box::new(|_| {}), on_commit: Box::new(|_, _| {}) }
+        Self { on_rebalance: Box::new(|_| {}), on_commit: Box::new(|_, _| {}), on_swap: Box::new(|_| {}) }
     }
 }

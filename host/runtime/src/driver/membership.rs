@@ -155,8 +155,10 @@ impl Driver {
         self.span.commits.extend(found.committed.clone());
         for (partition, start) in starts {
             let (committed, end) = (found.committed.get(&partition).copied(), self.span.end_of(&partition, start));
-            self.outlets.set_wanted(&partition, true);
-            self.owned.insert(self.core.assign(Assignment { start, committed, end }), partition);
+            let id = self.core.assign(Assignment { start, committed, end });
+            self.core.set_paused(id, self.is_paused);
+            self.outlets.set_wanted(&partition, !self.is_paused);
+            self.owned.insert(id, partition);
         }
         self.vitals.totals.assignments += 1;
         tracing::info!("assigned {}", list(partitions));

@@ -15,6 +15,7 @@ mod owned;
 mod runner;
 mod span;
 mod survey;
+mod swapping;
 mod vitals;
 mod workers;
 
@@ -40,6 +41,7 @@ pub use self::runner::{Runner, Running};
 pub use self::span::Progress;
 use self::span::Span;
 use self::survey::Survey;
+use self::swapping::Stages;
 use self::vitals::Vitals;
 pub(crate) use self::workers::Restore;
 use self::workers::Workers;
@@ -47,6 +49,7 @@ use crate::batch::Records;
 use crate::config::Pipeline;
 use crate::kafka::{Consumer, Fetched, OffsetReader};
 use crate::sink::{Report, Routed};
+use crate::tenant::Buffers;
 use crate::{Offsets, TopicPartition};
 
 /// The longest sleep, which is how often sinks and timers are looked at when nothing happens.
@@ -67,7 +70,12 @@ pub(crate) struct Driver {
     membership: Membership,
     survey: Survey,
     span: Span,
+    stages: Stages,
     workers: Workers,
+    /// Its part in its tenant's budget.
+    buffers: Option<Buffers>,
+    /// Whether every partition is paused, those that are assigned later included.
+    is_paused: bool,
     outlets: Outlets,
     committer: Committer,
     hooks: Hooks,
@@ -173,7 +181,10 @@ impl Driver {
                     reads.extend(self.owned.name(partition).map(|name| (name.clone(), from)))
                 }
                 Action::Pause(partition) => pauses.extend(self.owned.name(partition).cloned()),
-                Action::Transform(job) => self.workers.submit(self.owned.slot(job.partition), job),
+                Action::Transform(job) => {
+                    self.stages.note_job(&job);
+                    self.workers.submit(self.owned.slot(job.partition), job);
+                }
                 Action::Send(sending) => self.outlets.send(sending),
                 Action::DeadLetter(letter) => self.outlets.send_letter(&letter, &self.pipeline, &self.workers),
                 Action::Cancel { sink, ids } => self.outlets.cancel(sink, ids),
@@ -215,6 +226,11 @@ impl Driver {
     /// What goes by the clock.
     fn tend(&mut self, now: Instant) -> anyhow::Result<()> {
         self.workers.grow(now, self.owned.len());
+        self.stages.tend();
+        if let Some(buffers) = &mut self.buffers {
+            let affordable = buffers.update(self.core.in_flight().bytes);
+            self.core.set_max_bytes(affordable.min(self.pipeline.settings.max_in_flight.bytes));
+        }
         self.committer.answer_waiters(&self.span.commits, now);
         self.journal.catch_up(now);
         self.take_pulse(now);

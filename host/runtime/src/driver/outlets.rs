@@ -61,7 +61,13 @@ impl Outlets {
         }
         if let Some(config) = &plan.pipeline.dead_letter {
             let producer = outlets.home(plan)?;
-            outlets.dead_letters = Some(DeadLetterSink::new(config, sinks.len(), producer, plan.reporter(sinks.len())));
+            outlets.dead_letters = Some(DeadLetterSink::new(
+                config,
+                sinks.len(),
+                plan.pipeline.tenant.clone(),
+                producer,
+                plan.reporter(sinks.len()),
+            ));
         }
         Ok(outlets)
     }
@@ -79,7 +85,7 @@ impl Outlets {
                 Some(properties) => self.add_producer(plan, properties, None)?,
                 None => self.home(plan)?,
             };
-            return Ok(Box::new(KafkaSink::new(kafka, name, producer, reporter)));
+            return Ok(Box::new(KafkaSink::new(kafka, name, pipeline.tenant.clone(), producer, reporter)));
         }
         let streams: Vec<_> = plan.streams.iter().filter(|stream| config.takes(stream.name())).cloned().collect();
         let (identity, retry, runtime) = (plan.identity, &pipeline.settings.retry, runtime()?);
@@ -151,7 +157,7 @@ impl Outlets {
         let fetched = letter.records.0.get(letter.index);
         let restored = workers.restore().and_then(|restore| restore(fetched).ok().flatten());
         let record = restored.as_ref().map_or(fetched, |source| source.get(0));
-        let (pipeline, plugin) = (&pipeline.name, workers.stage().sha256.as_deref());
+        let (pipeline, plugin) = (&pipeline.name, letter.cause.version.as_deref().or(workers.lineup().last_version()));
         let (stage, error) = (&letter.cause.stage, &letter.cause.message);
         sink.send(
             letter.id,

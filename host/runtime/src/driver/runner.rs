@@ -1,6 +1,6 @@
 //! From a pipeline's description to its running thread.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
@@ -8,15 +8,19 @@ use anyhow::anyhow;
 
 use super::committer::{Committer, Method};
 use super::outlets::{OwnSink, Plan, check_streams};
+use super::survey::SharedProvider;
 use super::{
-    Control, Core, Driver, Hooks, Journal, Membership, Outlets, Owned, Rebalance, Restore, Span, Summary, Survey,
-    Workers,
+    Control, Core, Driver, Hooks, Journal, Membership, Outlets, Owned, Rebalance, Restore, Span, Stages, Summary,
+    Survey, Workers,
 };
 use crate::batch::Stream;
 use crate::config::{Pipeline, SinkKind, TopicFilter, Topics};
 use crate::kafka::{self, Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions};
-use crate::sandbox::{WasmProvider, WasmTransformer};
-use crate::transform::{Chain, DefaultTransformer, PatternProvider, Transformer};
+use crate::produce::lock;
+use crate::sandbox::Plugin;
+use crate::swap::{Kind, Lineup, Swapped};
+use crate::tenant::{Buffers, Tenant};
+use crate::transform::{DefaultTransformer, PatternProvider, Transformer};
 use crate::{Guarantee, Offsets, invalid};
 
 /// Starts a pipeline that delivers to its own sinks, as `spout run` does.
@@ -33,7 +37,10 @@ use crate::{Guarantee, Offsets, invalid};
 pub struct Runner {
     pub(crate) pipeline: Pipeline,
     transformer: Option<Box<dyn Transformer>>,
-    provider: Option<Box<dyn PatternProvider>>,
+    provider: Option<SharedProvider>,
+    /// Plugins whose files need not be read, by the names of their stages.
+    compiled: Vec<(String, Plugin)>,
+    is_paused: bool,
     /// With the consumer that it has already made.
     pub(crate) factory: Option<(Box<dyn ConsumerFactory>, Consumer)>,
     /// Stands in for the pipeline's one sink.
@@ -61,6 +68,8 @@ impl Runner {
             pipeline,
             transformer: None,
             provider: None,
+            compiled: Vec::new(),
+            is_paused: false,
             factory: None,
             own_sink: None,
             restore: None,
@@ -78,7 +87,31 @@ impl Runner {
 
     /// Reads the topics that this provider chooses, in place of the pipeline's.
     pub fn provider(mut self, provider: impl PatternProvider) -> Self {
-        self.provider = Some(Box::new(provider));
+        self.provider = Some(Arc::new(Mutex::new(provider)));
+        self
+    }
+
+    /// Uses this code for the transformer or provider called `name`, and does not read that one's `.wasm` file.
+    pub fn plugin(mut self, name: &str, plugin: Plugin) -> Self {
+        self.compiled.push((name.to_owned(), plugin));
+        self
+    }
+
+    /// Keeps the pipeline to this tenant's topics, and to the budget that it shares with the tenant's other pipelines.
+    pub fn tenant(mut self, tenant: Arc<Tenant>) -> Self {
+        self.pipeline.tenant = Some(tenant);
+        self
+    }
+
+    /// Starts no record until [`Control::resume_all`].
+    pub fn paused(mut self) -> Self {
+        self.is_paused = true;
+        self
+    }
+
+    /// Calls `callback`, on the pipeline's thread, whenever a plugin is swapped or rolled back. It must not block.
+    pub fn on_swap(mut self, callback: impl FnMut(&Swapped) + Send + 'static) -> Self {
+        self.hooks.on_swap = Box::new(callback);
         self
     }
 
@@ -116,11 +149,12 @@ impl Runner {
 
     /// Loads the plugins and checks all that can be checked with no broker. Returns the declared streams.
     pub fn check(mut self) -> anyhow::Result<Arc<[Stream]>> {
-        let streams = self.load_plugins()?.streams();
+        let streams = self.load_plugins()?.1.streams()?;
         kafka::validate(&self.pipeline.kafka)?;
         // A provider is first given its settings when it is asked.
-        if let Some(provider) = &mut self.provider {
-            let pattern = provider.pattern(&[]).map_err(|error| invalid!("the topic provider failed: {error:#}"))?;
+        if let Some(provider) = &self.provider {
+            let pattern =
+                lock(provider).pattern(&[]).map_err(|error| invalid!("the topic provider failed: {error:#}"))?;
             TopicFilter::new(&pattern)?;
         }
         for sink in &self.pipeline.sinks {
@@ -150,23 +184,28 @@ impl Runner {
         }
     }
 
-    fn load_plugins(&mut self) -> anyhow::Result<Box<dyn Transformer>> {
-        let pipeline = &self.pipeline;
+    fn load_plugins(&mut self) -> anyhow::Result<(Stages, Lineup)> {
+        let (pipeline, mut stages) = (&self.pipeline, Stages::default());
         pipeline.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        if let (None, Topics::Provider(spec)) = (&self.provider, &pipeline.source.topics) {
-            self.provider = Some(Box::new(WasmProvider::load(spec)?));
-        }
-        let transformer: Box<dyn Transformer> = match (self.transformer.take(), &pipeline.transforms[..]) {
-            (Some(own), _) => own,
-            (None, []) => Box::new(DefaultTransformer::new(pipeline.key_deserializer, pipeline.value_deserializer)),
+        pipeline.tenant.iter().try_for_each(|tenant| tenant.admit(pipeline))?;
+        let lineup = match (self.transformer.take(), &pipeline.transforms[..]) {
+            (Some(own), _) => Lineup::native(own),
+            (None, []) => Lineup::native(Box::new(DefaultTransformer::new(
+                pipeline.key_deserializer,
+                pipeline.value_deserializer,
+            ))),
             (None, specs) => {
-                let stages = specs.iter().map(|spec| Ok(Box::new(WasmTransformer::load(spec)?) as _));
-                let limit = specs.iter().map(|spec| spec.limits.output).max().unwrap_or_default();
-                Box::new(Chain::new(stages.collect::<anyhow::Result<_>>()?)?.output_limit(limit))
+                specs.iter().try_for_each(|spec| stages.load(Kind::Transformer, spec, &self.compiled, pipeline))?;
+                stages.lineup()
             }
         };
-        check_streams(&pipeline.sinks, &transformer.streams())?;
-        Ok(transformer)
+        if let (None, Topics::Provider(spec)) = (&self.provider, &pipeline.source.topics) {
+            stages.load(Kind::Provider, spec, &self.compiled, pipeline)?;
+            self.provider = stages.provider();
+        }
+        stages.has_fixed_streams = self.own_sink.is_some();
+        check_streams(&pipeline.sinks, &lineup.streams()?)?;
+        Ok((stages, lineup))
     }
 
     fn default_factory(&self) -> anyhow::Result<(Box<dyn ConsumerFactory>, Consumer)> {
@@ -179,9 +218,9 @@ impl Runner {
     }
 
     fn assemble(mut self) -> anyhow::Result<(Driver, Arc<[Stream]>)> {
-        let transformer = self.load_plugins()?;
+        let (stages, lineup) = self.load_plugins()?;
         let (factory, mut consumer) = self.factory.take().map_or_else(|| self.default_factory(), Ok)?;
-        let (pipeline, streams, (control, inbox)) = (Arc::new(self.pipeline), transformer.streams(), Control::new());
+        let (pipeline, streams, (control, inbox)) = (Arc::new(self.pipeline), lineup.streams()?, Control::new());
         control.claim_thread();
         consumer.wake_with(&control.waker());
 
@@ -198,7 +237,7 @@ impl Runner {
             }
             (Some(_), _) => Method::Group,
         });
-        let workers = Workers::new(pipeline.clone(), transformer, self.restore, control.clone());
+        let workers = Workers::new(pipeline.clone(), lineup, self.restore, control.clone());
 
         let mut driver = Driver {
             core: Core::new(pipeline.settings.clone(), outlets.specs(), workers.capacity(), Instant::now()),
@@ -208,6 +247,8 @@ impl Runner {
             journal: Journal::new(),
             vitals: Default::default(),
             holds_stopped: self.holds_stopped,
+            buffers: pipeline.tenant.clone().map(Buffers::new),
+            is_paused: self.is_paused,
             ending: None,
             data_losses: 0,
             pipeline,
@@ -215,6 +256,7 @@ impl Runner {
             reader,
             survey,
             span,
+            stages,
             workers,
             outlets,
             committer,

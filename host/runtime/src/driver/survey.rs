@@ -17,19 +17,23 @@ use crate::transform::PatternProvider;
 /// The ids of topics that are gone are kept, to know them if they come back, until there are this many.
 const MAX_TOPIC_IDS: usize = 100_000;
 
+pub(super) type SharedProvider = Arc<Mutex<dyn PatternProvider>>;
+
 pub(super) struct Survey {
     surveyor: Surveyor,
     pub(super) topics: TopicList,
     ids: BTreeMap<String, u128>,
     /// `None` while one is under way.
     due: Option<Instant>,
+    /// Whether the provider was replaced after the last one began.
+    is_outdated: bool,
 }
 
 #[derive(Clone)]
-struct Surveyor {
+pub(super) struct Surveyor {
     pipeline: Arc<Pipeline>,
     reader: Arc<OffsetReader>,
-    provider: Option<Arc<Mutex<Box<dyn PatternProvider>>>>,
+    provider: Option<SharedProvider>,
 }
 
 impl Survey {
@@ -37,10 +41,10 @@ impl Survey {
     pub(super) fn first(
         pipeline: Arc<Pipeline>,
         reader: Arc<OffsetReader>,
-        provider: Option<Box<dyn PatternProvider>>,
+        provider: Option<SharedProvider>,
         lookup: &Lookup,
     ) -> anyhow::Result<Self> {
-        let surveyor = Surveyor { pipeline, reader, provider: provider.map(|provider| Arc::new(Mutex::new(provider))) };
+        let surveyor = Surveyor { pipeline, reader, provider };
         let (topics, source) = (surveyor.topics()?, &surveyor.pipeline.source);
         if let Some(missing) = source.topics.named().into_iter().find(|name| !topics.contains_key(*name)) {
             return Err(NoSuchTopic(missing.into()).into());
@@ -54,7 +58,16 @@ impl Survey {
             tracing::warn!("no topic matches the pattern yet");
         }
         let (ids, due) = (lookup.topic_ids(&names_of(&topics)), Some(Instant::now() + source.refresh));
-        Ok(Self { surveyor, topics, ids, due })
+        Ok(Self { surveyor, topics, ids, due, is_outdated: false })
+    }
+
+    pub(super) fn surveyor(&self) -> Surveyor {
+        self.surveyor.clone()
+    }
+
+    /// The new one is asked as soon as no survey is under way.
+    pub(super) fn replace_provider(&mut self, provider: SharedProvider) {
+        (self.surveyor.provider, self.is_outdated) = (Some(provider), true);
     }
 
     pub(super) fn partitions(&self) -> Vec<TopicPartition> {
@@ -68,10 +81,17 @@ impl Survey {
 }
 
 impl Surveyor {
+    /// Checks that another provider gives a pattern for the topics that there are.
+    pub(super) fn try_provider(&self, provider: &SharedProvider) -> anyhow::Result<()> {
+        Self { provider: Some(provider.clone()), ..self.clone() }.topics().map(drop)
+    }
+
     fn topics(&self) -> anyhow::Result<TopicList> {
         let readable = || {
             let mut topics = self.reader.topics()?;
-            topics.retain(|name, partitions| !partitions.is_empty() && !self.pipeline.writes_to(name));
+            topics.retain(|name, partitions| {
+                !partitions.is_empty() && !self.pipeline.writes_to(name) && self.pipeline.may_read(name)
+            });
             anyhow::Ok(topics)
         };
         let matching = |mut topics: TopicList, filter: &TopicFilter| {
@@ -87,7 +107,9 @@ impl Surveyor {
             }
             (None, Topics::Pattern(filter)) => matching(readable()?, filter),
             (None, chosen) => {
-                let mut topics = self.reader.topics_named(&chosen.named())?;
+                let mut names = chosen.named();
+                names.retain(|name| self.pipeline.may_read(name));
+                let mut topics = if names.is_empty() { TopicList::new() } else { self.reader.topics_named(&names)? };
                 if let Topics::Assign(assigned) = chosen {
                     topics
                         .values_mut()
@@ -101,9 +123,10 @@ impl Surveyor {
 
 impl Driver {
     pub(super) fn survey_if_due(&mut self, now: Instant) -> anyhow::Result<()> {
-        if self.survey.due.take_if(|due| *due <= now).is_none() {
+        if self.survey.due.take_if(|due| *due <= now || self.survey.is_outdated).is_none() {
             return Ok(());
         }
+        self.survey.is_outdated = false;
         let (surveyor, known, lookup) =
             (self.survey.surveyor.clone(), self.survey.topics.clone(), self.consumer.lookup());
         let survey = move || {
@@ -130,7 +153,8 @@ impl Driver {
         let before = std::mem::replace(&mut self.survey.topics, topics);
         for name in self.pipeline.source.topics.named() {
             if before.contains_key(name) && !self.survey.topics.contains_key(name) {
-                tracing::warn!("topic {name} does not exist any more, and is waited for");
+                let why = if self.pipeline.may_read(name) { "does not exist" } else { "may not be read" };
+                tracing::warn!("topic {name} {why} any more, and is waited for");
             }
         }
         for (topic, &id) in ids {

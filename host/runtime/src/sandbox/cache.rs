@@ -10,9 +10,13 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use anyhow::Context;
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
+
+use super::Compiler;
+use super::plugin::damaged;
 
 const MAGIC: &[u8] = b"spout-compiled 1\n";
 const EXTENSION: &str = "compiled";
@@ -21,17 +25,30 @@ const EXTENSION: &str = "compiled";
 const MAX_BYTES: u64 = 1 << 30;
 
 /// The component in `wasm`, whose SHA-256 is `sha256`, from the cache if it is there.
-pub(super) fn compile(engine: &Engine, wasm: &[u8], sha256: &str) -> wasmtime::Result<Component> {
+pub(super) fn compile(
+    engine: &Engine,
+    wasm: &[u8],
+    sha256: &str,
+    child: Option<&Compiler>,
+) -> anyhow::Result<Component> {
     match Cache::find() {
-        Some(cache) => cache.compile(engine, wasm, sha256),
-        None => Component::from_binary(engine, wasm),
+        Some(cache) => cache.compile(engine, wasm, sha256, child),
+        None => compile_anew(engine, wasm, child),
+    }
+}
+
+fn compile_anew(engine: &Engine, wasm: &[u8], child: Option<&Compiler>) -> anyhow::Result<Component> {
+    match child {
+        Some(child) => load(engine, &child.run(wasm)?).context("the compiler is of another version of Spout"),
+        None => Component::from_binary(engine, wasm).map_err(|error| damaged(&error.root_cause().to_string())),
     }
 }
 
 #[expect(unsafe_code, reason = "wasmtime cannot check native code")]
 fn load(engine: &Engine, code: &[u8]) -> Option<Component> {
-    // SAFETY: `code` is what `Component::serialize` gave: it comes from a file that only this user can write, and its
-    // checksum holds. wasmtime itself refuses the code of another version or configuration.
+    // SAFETY: `code` is what `Component::serialize` gave: it comes from our own child process, or from a file that only
+    // this user can write and whose checksum holds.
+    // wasmtime itself refuses the code of another version or configuration.
     unsafe { Component::deserialize(engine, code) }.ok()
 }
 
@@ -55,14 +72,20 @@ impl Cache {
         Ok(Self(folder.to_owned()))
     }
 
-    fn compile(&self, engine: &Engine, wasm: &[u8], sha256: &str) -> wasmtime::Result<Component> {
+    fn compile(
+        &self,
+        engine: &Engine,
+        wasm: &[u8],
+        sha256: &str,
+        child: Option<&Compiler>,
+    ) -> anyhow::Result<Component> {
         let mut compiler = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut compiler);
         let name = format!("{sha256}-{:016x}.{EXTENSION}", compiler.finish());
         if let Some(component) = self.read(&name).and_then(|code| load(engine, &code)) {
             return Ok(component);
         }
-        let component = Component::from_binary(engine, wasm)?;
+        let component = compile_anew(engine, wasm, child)?;
         if let Err(error) = self.write(&name, &component.serialize()?).and_then(|()| self.prune(MAX_BYTES)) {
             tracing::warn!("cannot keep compiled plugins in {:?}: {error}", self.0);
         }
@@ -138,8 +161,8 @@ mod tests {
     #[test]
     fn a_plugin_is_compiled_only_when_its_entry_is_missing_or_damaged() {
         let ((_parent, cache), engine) = (cache_with(&[]), Engine::default());
-        let is_cached = || cache.compile(&engine, b"would not compile", "hash").is_ok();
-        let compile = || cache.compile(&engine, b"\0asm\x0d\0\x01\0", "hash").unwrap();
+        let is_cached = || cache.compile(&engine, b"would not compile", "hash", None).is_ok();
+        let compile = || cache.compile(&engine, b"\0asm\x0d\0\x01\0", "hash", None).unwrap();
         for _ in 0..2 {
             assert!(!is_cached());
             compile();

@@ -12,6 +12,7 @@ use super::clock::cpu_time;
 use super::console::{Console, Log};
 use super::engine::Engine;
 use super::fault::Fault;
+use super::meter::{Lease, Meter};
 use crate::invalid;
 use crate::transform::printable;
 
@@ -57,19 +58,19 @@ struct Allowance {
 
 /// Counts all of an instance's memories and tables together, where wasmtime's own limiter would count each alone.
 struct Memory {
-    used: usize,
+    lease: Lease,
     limit: usize,
 }
 
 impl Cell {
-    pub(super) fn new(engine: &'static Engine, limits: Limits, log: &Arc<Log>) -> Self {
+    pub(super) fn new(engine: &'static Engine, limits: Limits, log: &Arc<Log>, meter: &Arc<Meter>) -> Self {
         let (stdout, stderr) = (Console::new(log), Console::new(log));
         let mut wasi = WasiCtx::builder();
         wasi.stdout(stdout.clone()).stderr(stderr.clone()).max_random_size(MAX_RANDOM_BYTES);
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
-        let memory = Memory { used: 0, limit: limits.memory };
+        let memory = Memory { lease: Lease::new(meter), limit: limits.memory };
         let state = State { wasi: wasi.build(), handles, memory, time: Allowance::default() };
 
         let mut store = Store::new(&engine.wasmtime, state);
@@ -77,7 +78,9 @@ impl Cell {
         store.limiter(|state| &mut state.memory);
         store.epoch_deadline_callback(|store| {
             let Allowance { started, limit, key } = store.data().time;
-            if cpu_time().saturating_sub(started) > limit {
+            let now = cpu_time();
+            store.data().memory.lease.meter.catch_up(now);
+            if now.saturating_sub(started) > limit {
                 return Err(Error::new(Fault::Time { limit, key }));
             }
             Ok(UpdateDeadline::Continue(1))
@@ -140,8 +143,10 @@ impl WasiView for State {
 impl Memory {
     /// Traps, since a plugin that is merely refused memory dies with a message that hides the cause.
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.used = self.used.saturating_add(bytes);
-        if self.used > self.limit { Err(Error::new(Fault::Memory(self.limit))) } else { Ok(true) }
+        if self.lease.bytes().saturating_add(bytes) > self.limit {
+            return Err(Error::new(Fault::Memory(self.limit)));
+        }
+        self.lease.extend(bytes).map(|()| true).map_err(Error::new)
     }
 }
 

@@ -15,6 +15,13 @@ pub(super) fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
+/// Lets other threads go before this one, and before those that it starts. Only Linux has a priority for each thread.
+pub(crate) fn lower_priority(steps: i32) {
+    if cfg!(target_os = "linux") {
+        rustix::process::nice(steps).ok();
+    }
+}
+
 /// A thread that ticks while any plugin runs, and otherwise sleeps.
 pub(super) struct Ticker {
     running: Arc<AtomicUsize>,

@@ -16,6 +16,8 @@ pub(super) enum Fault {
     Time { limit: Duration, key: &'static str },
     #[error("needed more memory than its limit of {} (`limits.memory`)", ByteSize(*.0 as u64))]
     Memory(usize),
+    #[error("needed more memory than is left of its tenant's {} (`memory` in the host file)", ByteSize(*.0 as u64))]
+    Budget(usize),
     #[error("tried to sleep, and a plugin has no way to wait")]
     Slept,
     #[error("called `{0}`, which a plugin cannot use")]
@@ -26,7 +28,18 @@ pub(super) enum Fault {
     Crashed(String),
 }
 
+/// Marks the error of an instance that its tenant has no memory for now.
+#[derive(Debug, thiserror::Error)]
+#[error("it does not fit")]
+pub(super) struct NoRoom;
+
 impl Fault {
+    /// The error of an instance that faulted `when` it was being made.
+    pub(super) fn at_start(self, when: &str) -> anyhow::Error {
+        let error = crate::invalid!("{when}, it {self}");
+        if matches!(self, Self::Budget(_)) { error.context(NoRoom) } else { error }
+    }
+
     /// Explains `error`, given the limit on the call's result and the last lines that the plugin printed to stderr.
     pub(super) fn explain(error: wasmtime::Error, output: usize, last_words: &[String]) -> Self {
         let error = match error.downcast() {

@@ -30,8 +30,12 @@ pub(super) struct Instance {
 
 impl Instance {
     pub(super) fn new(recipe: &Recipe) -> anyhow::Result<Self> {
+        recipe.meter.time(|| Self::configure(recipe))
+    }
+
+    fn configure(recipe: &Recipe) -> anyhow::Result<Self> {
         let (mut cell, linked) = (recipe.cell(), &recipe.plugin.linked);
-        let failed = |fault| invalid!("as it was configured, it {fault}");
+        let failed = |fault: Fault| fault.at_start("as it was configured");
         let instance = cell.start(|store| linked.instantiate(store)).map_err(failed)?;
         let typed = cell.bind(|store| record_transformer::GuestIndices::new(linked)?.load(store, &instance))?;
         let packed = packed_transformer::GuestIndices::new(linked).ok();

@@ -6,10 +6,13 @@ mod bindings;
 mod cache;
 mod cell;
 mod clock;
+mod compiler;
 mod console;
 mod engine;
 mod fault;
 mod instance;
+mod meter;
+mod mould;
 mod pace;
 mod plugin;
 mod provider;
@@ -19,7 +22,15 @@ mod spec;
 mod transformer;
 mod typed;
 
+pub(crate) use clock::lower_priority;
+pub use compiler::Compiler;
+pub(crate) use meter::Meter;
+pub use meter::StageUsage;
+pub(crate) use mould::Mould;
 pub use plugin::Plugin;
 pub use provider::WasmProvider;
 pub use spec::{Limits, PluginSpec};
 pub use transformer::WasmTransformer;
+
+/// The stack of a thread that runs plugins, as a guest's comes out of its thread's.
+pub(crate) const STACK_BYTES: usize = 8 << 20;

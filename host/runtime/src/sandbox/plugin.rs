@@ -1,18 +1,21 @@
 //! A compiled plugin.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::{Arc, Mutex, Weak};
 
 use bytesize::ByteSize;
 use sha2::{Digest, Sha256};
 use wasmtime::component::InstancePre;
 
-use super::cache;
 use super::cell::State;
 use super::engine::Engine;
+use super::{Compiler, cache};
 use crate::invalid;
+use crate::produce::lock;
 use crate::transform::printable;
 
 const MAX_BYTES: usize = 256 << 20;
@@ -20,17 +23,29 @@ const MAX_BYTES: usize = 256 << 20;
 const HOW_TO_BUILD: &str = "A plugin is a WebAssembly component of the package spout:plugin@1.0.0. In Rust, use \
     spouthost-sdk in a `cdylib`, and build it with `cargo build --release --target wasm32-wasip2`";
 
+/// The code of the plugins that are in use, by SHA-256, so that all who run one share it.
+static IN_USE: Mutex<BTreeMap<String, Weak<InstancePre<State>>>> = Mutex::new(BTreeMap::new());
+
 /// A compiled component whose imports are resolved. It is cheap to clone, and runs nothing until it is instantiated.
 #[derive(Clone)]
 pub struct Plugin {
     pub(super) engine: &'static Engine,
-    pub(super) linked: InstancePre<State>,
+    pub(super) linked: Arc<InstancePre<State>>,
     sha256: String,
 }
 
 impl Plugin {
     /// Compiles the bytes of a `.wasm` file of at most 256 MiB, or finds them in the cache of compiled code.
     pub fn compile(wasm: &[u8]) -> anyhow::Result<Self> {
+        Self::find_or_compile(wasm, None)
+    }
+
+    /// Like [`compile`](Self::compile), for a file that is not trusted: a child process does the work, within limits.
+    pub fn compile_with(wasm: &[u8], compiler: &Compiler) -> anyhow::Result<Self> {
+        Self::find_or_compile(wasm, Some(compiler))
+    }
+
+    fn find_or_compile(wasm: &[u8], child: Option<&Compiler>) -> anyhow::Result<Self> {
         match wasm {
             _ if wasm.len() > MAX_BYTES => return Err(invalid!("it is over {}", ByteSize(MAX_BYTES as u64))),
             [0, b'a', b's', b'm', _, _, 1, 0, ..] => {}
@@ -41,11 +56,14 @@ impl Plugin {
         }
         let engine = Engine::shared()?;
         let sha256 = format!("{:x}", Sha256::digest(wasm));
-        let component = cache::compile(&engine.wasmtime, wasm, &sha256).map_err(|error| {
-            let cause = printable(&error.root_cause().to_string());
-            invalid!("it is damaged, or uses a feature that Spout lacks ({cause}). {HOW_TO_BUILD}")
-        })?;
-        Ok(Self { engine, linked: engine.link(&component)?, sha256 })
+        if let Some(linked) = lock(&IN_USE).get(&sha256).and_then(Weak::upgrade) {
+            return Ok(Self { engine, linked, sha256 });
+        }
+        let linked = Arc::new(engine.link(&cache::compile(&engine.wasmtime, wasm, &sha256, child)?)?);
+        let mut in_use = lock(&IN_USE);
+        in_use.retain(|_, code| code.strong_count() > 0);
+        in_use.insert(sha256.clone(), Arc::downgrade(&linked));
+        Ok(Self { engine, linked, sha256 })
     }
 
     /// Reads a `.wasm` file and compiles it.
@@ -53,9 +71,19 @@ impl Plugin {
         Self::compile(&read_file(path, MAX_BYTES)?)
     }
 
+    /// Reads a `.wasm` file and has a child process compile it.
+    pub fn read_with(path: &Path, compiler: &Compiler) -> anyhow::Result<Self> {
+        Self::compile_with(&read_file(path, MAX_BYTES)?, compiler)
+    }
+
     /// The SHA-256 of its file, in hexadecimal.
     pub fn sha256(&self) -> &str {
         &self.sha256
+    }
+
+    /// Whether it chooses topics, and does not transform records.
+    pub(crate) fn is_only_provider(&self) -> bool {
+        self.require("pattern-provider", "").is_ok() && self.require("record-transformer", "").is_err()
     }
 
     /// Checks that it exports `interface` of Spout's package, as a plugin of `world` does.
@@ -77,6 +105,11 @@ impl fmt::Debug for Plugin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Plugin").field(&self.sha256).finish()
     }
+}
+
+/// The error of a file that the compiler refuses.
+pub(super) fn damaged(cause: &str) -> anyhow::Error {
+    invalid!("it is damaged, or uses a feature that Spout lacks ({}). {HOW_TO_BUILD}", printable(cause))
 }
 
 /// Reads a file, and stops early at one that is too large or has no end.

@@ -8,6 +8,7 @@ use anyhow::Context;
 use super::bindings::types::FieldValueParam;
 use super::cell::Cell;
 use super::console::Log;
+use super::meter::Meter;
 use super::plugin::read_file;
 use super::{Limits, Plugin, PluginSpec};
 use crate::invalid;
@@ -16,13 +17,14 @@ use crate::transform::Setting;
 /// A plugin with its settings and limits. Files are read once, so that every instance is configured alike.
 pub(super) struct Recipe {
     pub(super) plugin: Plugin,
-    settings: Vec<(String, Setting)>,
+    settings: Arc<[(String, Setting)]>,
     pub(super) limits: Limits,
     pub(super) log: Arc<Log>,
+    pub(super) meter: Arc<Meter>,
 }
 
 impl Recipe {
-    pub(super) fn new(plugin: &Plugin, spec: &PluginSpec) -> anyhow::Result<Self> {
+    pub(super) fn new(plugin: &Plugin, spec: &PluginSpec, meter: &Arc<Meter>) -> anyhow::Result<Self> {
         let mut settings = spec.settings.clone();
         for (name, path) in &spec.files {
             let bytes = read_file(path, spec.limits.memory).with_context(|| format!("file {name:?}"))?;
@@ -39,7 +41,14 @@ impl Recipe {
                 return Err(invalid!("{name:?} is given twice among its settings and files"));
             }
         }
-        Ok(Self { plugin: plugin.clone(), settings, limits: spec.limits, log: Arc::new(Log::new(&spec.name)) })
+        let (log, meter) = (Arc::new(Log::new(&spec.name)), Arc::clone(meter));
+        Ok(Self { plugin: plugin.clone(), settings: settings.into(), limits: spec.limits, log, meter })
+    }
+
+    /// The same, with another log and meter.
+    pub(super) fn apart(&self, name: &str, meter: &Arc<Meter>) -> Self {
+        let (log, meter) = (Arc::new(Log::new(name)), Arc::clone(meter));
+        Self { plugin: self.plugin.clone(), settings: Arc::clone(&self.settings), limits: self.limits, log, meter }
     }
 
     pub(super) fn settings(&self) -> Vec<(&str, FieldValueParam<'_>)> {
@@ -59,6 +68,6 @@ impl Recipe {
     }
 
     pub(super) fn cell(&self) -> Cell {
-        Cell::new(self.plugin.engine, self.limits, &self.log)
+        Cell::new(self.plugin.engine, self.limits, &self.log, &self.meter)
     }
 }

@@ -42,7 +42,7 @@ impl PluginSpec {
     }
 
     /// How errors name the plugin.
-    pub(super) fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         format!("plugin {:?}", self.path)
     }
 }

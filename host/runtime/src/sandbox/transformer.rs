@@ -6,13 +6,14 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::clock::cpu_time;
-use super::fault::Fault;
+use super::fault::{Fault, NoRoom};
 use super::instance::Instance;
+use super::meter::Meter;
+use super::mould::Mould;
 use super::pace::Pace;
-use super::recipe::Recipe;
-use super::spare::Spares;
 use super::{Plugin, PluginSpec};
 use crate::batch::{Answer, Builder, Emitter, Record, Records, Stream};
+use crate::tenant::Priority;
 use crate::transform::{Stage, TransformError, Transformed, Transformer, transform_alone};
 
 /// A [`Transformer`] that runs a plugin of the world `transformer` or `fast-transformer`.
@@ -20,8 +21,7 @@ use crate::transform::{Stage, TransformError, Transformed, Transformer, transfor
 /// A trap, a limit or a malformed result discards the instance and is charged to no record, until one record fails
 /// alone on a fresh instance: that one is invalid. A record that comes again also gets a fresh instance.
 pub struct WasmTransformer {
-    stage: Arc<Stage>,
-    spares: Arc<Spares>,
+    mould: Mould,
     instance: Option<Instance>,
     pace: Pace,
 }
@@ -34,27 +34,28 @@ impl WasmTransformer {
 
     /// Configures a plugin that is already compiled, in place of the file that `spec` names.
     pub fn new(plugin: &Plugin, spec: &PluginSpec) -> anyhow::Result<Self> {
-        let spares = plugin
-            .require("record-transformer", "transformer")
-            .and_then(|()| Spares::new(Recipe::new(plugin, spec)?))
-            .with_context(|| spec.describe())?;
-        let stage = Arc::new(Stage::new(&spec.name, Some(plugin.sha256().to_owned())));
-        Ok(Self { stage, spares: Arc::new(spares), instance: None, pace: Pace::new(spec.limits) })
+        Ok(Mould::new(plugin, spec, &Meter::new(None, Priority::Live))?.lazy())
     }
 
     /// Whether records reach the plugin a batch at a time, through `transform-batch`.
     pub fn is_packed(&self) -> bool {
-        self.spares.is_packed
+        self.mould.spares.is_packed
     }
 
-    fn fresh_instance(&self) -> anyhow::Result<Instance> {
-        self.spares.take().with_context(|| format!("plugin {:?}", self.stage.name))
+    pub(super) fn from_mould(mould: Mould, instance: Option<Instance>) -> Self {
+        Self { pace: Pace::new(mould.spares.recipe.limits), mould, instance }
     }
 
     /// Makes one call. `None` means that it faulted, and that another call will find out more.
     fn call(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<Option<Answer>> {
         let usable = self.instance.take().filter(|instance| instance.can_take(records, range.start));
-        let mut instance = usable.map_or_else(|| self.fresh_instance(), Ok)?;
+        let refuse = |this: &Self, index, error| Some(Builder::new(records, index, this.streams()).finish(Some(error)));
+        let mut instance = match usable.map_or_else(|| self.mould.instance(), Ok) {
+            Err(error) if error.is::<NoRoom>() => {
+                return Ok(refuse(self, range.start, TransformError::Hold(error.root_cause().to_string())));
+            }
+            instance => instance?,
+        };
         let (was_fresh, is_packed) = (instance.is_fresh(), instance.is_packed());
         let sent = if is_packed { self.pace.next(records, range) } else { range };
         let started = cpu_time();
@@ -62,17 +63,22 @@ impl WasmTransformer {
             Ok(answer) => {
                 self.pace.succeeded(sent.len(), &answer, cpu_time().saturating_sub(started));
                 match &instance.fault {
-                    Some(fault) => self.report(records, sent.start + answer.done, fault),
+                    Some(fault) => {
+                        self.mould.spares.recipe.meter.note_trap();
+                        self.report(records, sent.start + answer.done, fault);
+                    }
                     None => self.instance = Some(instance),
                 }
                 return Ok(Some(answer));
             }
             Err(fault) => fault,
         };
+        self.mould.spares.recipe.meter.note_trap();
         let suspects = if is_packed { sent } else { sent.start..sent.start + 1 };
         if was_fresh && suspects.len() == 1 {
-            let error = TransformError::Invalid(format!("the plugin {fault}"));
-            return Ok(Some(Builder::new(records, suspects.start, self.streams()).finish(Some(error))));
+            // What the tenant's other instances have taken is not this record's fault.
+            let error = if matches!(fault, Fault::Budget(_)) { TransformError::Hold } else { TransformError::Invalid };
+            return Ok(refuse(self, suspects.start, error(format!("the plugin {fault}"))));
         }
         if self.pace.faulted(records, suspects.clone()) {
             self.report(records, suspects.start, &fault);
@@ -81,7 +87,7 @@ impl WasmTransformer {
     }
 
     fn report(&self, records: &Records, index: usize, fault: &Fault) {
-        let (log, partition, offset) = (&self.spares.recipe.log, records.partition(), records.offsets()[index]);
+        let (log, partition, offset) = (&self.mould.spares.recipe.log, records.partition(), records.offsets()[index]);
         log.warn(format_args!("a fresh instance takes over {partition} at offset {offset}: the plugin {fault}"));
     }
 }
@@ -93,16 +99,20 @@ impl Transformer for WasmTransformer {
     }
 
     fn fresh(&self) -> anyhow::Result<Box<dyn Transformer>> {
-        let (stage, spares) = (Arc::clone(&self.stage), Arc::clone(&self.spares));
-        Ok(Box::new(Self { stage, spares, instance: Some(self.fresh_instance()?), pace: self.pace.clone() }))
+        let copy = match self.mould.ready() {
+            // It holds its records until there is room.
+            Err(error) if error.is::<NoRoom>() => self.mould.lazy(),
+            ready => ready?,
+        };
+        Ok(Box::new(Self { pace: self.pace.clone(), ..copy }))
     }
 
     fn streams(&self) -> Arc<[Stream]> {
-        Arc::clone(&self.spares.streams)
+        Arc::clone(&self.mould.spares.streams)
     }
 
     fn stage(&self) -> Arc<Stage> {
-        Arc::clone(&self.stage)
+        Arc::clone(&self.mould.stage)
     }
 
     fn transform_batch(
@@ -112,10 +122,11 @@ impl Transformer for WasmTransformer {
         attempt: u32,
     ) -> anyhow::Result<Transformed> {
         let mut answer = range.is_empty().then(|| Builder::new(records, range.start, self.streams()).finish(None));
+        let meter = Arc::clone(&self.mould.spares.recipe.meter);
         loop {
             match answer {
                 Some(answer) => return Ok(Transformed::new(answer, self)),
-                None => answer = self.call(records, range.clone(), attempt)?,
+                None => answer = meter.time(|| self.call(records, range.clone(), attempt))?,
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Writes given-up records to the dead-letter topic.
 
+use std::sync::Arc;
+
 use spouthost_core::Verdict;
 
 use super::Reporter;
@@ -8,9 +10,11 @@ use crate::batch::Header;
 use crate::config;
 use crate::dead_letter::Letter;
 use crate::produce::{self, Found, Outgoing, lock};
+use crate::tenant::Tenant;
 
 pub(crate) struct DeadLetterSink {
     config: config::DeadLetter,
+    tenant: Option<Arc<Tenant>>,
     /// Its number among the sinks.
     sink: usize,
     producer: produce::Shared,
@@ -19,12 +23,22 @@ pub(crate) struct DeadLetterSink {
 }
 
 impl DeadLetterSink {
-    pub(crate) fn new(config: &config::DeadLetter, sink: usize, producer: produce::Shared, reporter: Reporter) -> Self {
-        Self { config: config.clone(), sink, producer, reporter, outage: Outage::new("the dead-letter topic") }
+    pub(crate) fn new(
+        config: &config::DeadLetter,
+        sink: usize,
+        tenant: Option<Arc<Tenant>>,
+        producer: produce::Shared,
+        reporter: Reporter,
+    ) -> Self {
+        Self { config: config.clone(), tenant, sink, producer, reporter, outage: Outage::new("the dead-letter topic") }
     }
 
     /// How many letters it can take: any number, or none while the topic is not known to exist.
     pub(crate) fn room(&mut self) -> usize {
+        if let Some(reason) = self.tenant.as_ref().and_then(|tenant| tenant.forbids_writing(&self.config.topic)) {
+            self.outage.note(&reason);
+            return 0;
+        }
         if self.outage.check(lock(&self.producer).find(&self.config.topic, None, None)).is_none() {
             return 0;
         }

@@ -12,6 +12,7 @@ use crate::batch::Tuple;
 use crate::config::{self, Partitioning};
 use crate::is_legal_topic;
 use crate::produce::{self, Destination, Found, Outgoing, Producer, lock};
+use crate::tenant::Tenant;
 
 pub(crate) struct KafkaSink {
     producer: produce::Shared,
@@ -22,6 +23,7 @@ pub(crate) struct KafkaSink {
 
 struct Writer {
     config: config::KafkaSink,
+    tenant: Option<Arc<Tenant>>,
     reporter: Reporter,
     outage: Outage,
     topic: String,
@@ -44,9 +46,16 @@ enum Obstacle {
 }
 
 impl KafkaSink {
-    pub(crate) fn new(config: &config::KafkaSink, name: &str, producer: produce::Shared, reporter: Reporter) -> Self {
+    pub(crate) fn new(
+        config: &config::KafkaSink,
+        name: &str,
+        tenant: Option<Arc<Tenant>>,
+        producer: produce::Shared,
+        reporter: Reporter,
+    ) -> Self {
         let (config, outage) = (config.clone(), Outage::new(name));
-        let writer = Writer { config, reporter, outage, topic: String::new(), key: Vec::new(), value: Vec::new() };
+        let writer =
+            Writer { config, tenant, reporter, outage, topic: String::new(), key: Vec::new(), value: Vec::new() };
         Self { producer, waiting: VecDeque::new(), writer }
     }
 }
@@ -58,6 +67,11 @@ impl Sink for KafkaSink {
 
     fn room(&mut self) -> usize {
         let config = &self.writer.config;
+        if let Some(reason) = config.topic.fixed().and_then(|topic| self.writer.tenant.as_ref()?.forbids_writing(topic))
+        {
+            self.writer.outage.note(&reason);
+            return 0;
+        }
         // Asking before there is a tuple finds a mistake early, and keeps at-most-once from committing for nothing.
         let fixed = config.topic.fixed().filter(|_| !config.create);
         let found =
@@ -155,6 +169,13 @@ impl Writer {
         }
         if self.topic == source && self.config.kafka.is_none() {
             return Err(reject("its topic is the one that it came from, so it would go round for ever"));
+        }
+        if self.tenant.as_ref().is_some_and(|tenant| !tenant.may_write(&self.topic)) {
+            // A fixed topic was allowed at the start, so the rules have changed, which is no record's fault.
+            return Err(match template.fixed() {
+                Some(_) => Obstacle::Wait(None),
+                None => reject("the tenant may not write its topic: see `write` in the host file"),
+            });
         }
         let partition = address.partition.map(|partition| i32::try_from(partition).ok().filter(|number| *number >= 0));
         let partition =

@@ -19,7 +19,8 @@ impl World {
         let key = |offset| plan.key(lease.partition, offset);
         let tuples = Output::new(&records, range.start..range.start + done, plan.sinks.len(), count, key);
         let refused = refusal.map(|(_, refusal)| (offsets[done], refusal));
-        let refusal = refusal.map(|(_, it)| (it, Cause { stage: "plugin".into(), message: "refused".into() }));
+        let refusal =
+            refusal.map(|(_, it)| (it, Cause { stage: "plugin".into(), version: None, message: "refused".into() }));
         if let Some(member) = self.tell(lease.member) {
             member.core.handle_transformed(Transformed { partition, epoch, done, tuples, refusal });
             self.emit(Event::Transformed { lease, epoch, done: offsets[..done].into(), refused });

@@ -117,6 +117,8 @@ impl Loader<'_> {
         let sinks = self.sinks(&file.sink)?;
         let mut pipeline = Pipeline {
             settings: self.settings(&file, &kafka, &sinks)?,
+            samples: file.samples.unwrap_or(true),
+            tenant: None,
             transforms: self.transforms(&file.transform)?,
             workers: file
                 .transform

@@ -1,0 +1,81 @@
+//! The transformers that records pass through, each in one version.
+
+use std::sync::{Arc, Mutex};
+
+use crate::batch::Stream;
+use crate::produce::lock;
+use crate::sandbox::{Mould, WasmTransformer};
+use crate::transform::{Chain, Stage, Transformer};
+
+#[derive(Clone)]
+pub(crate) enum Lineup {
+    /// One that is no plugin, and so cannot be swapped.
+    Native(Arc<Mutex<Box<dyn Transformer>>>, Arc<Stage>),
+    /// At least one.
+    Plugins(Vec<Mould>),
+}
+
+impl Lineup {
+    pub(crate) fn native(transformer: Box<dyn Transformer>) -> Self {
+        let stage = transformer.stage();
+        Self::Native(Arc::new(Mutex::new(transformer)), stage)
+    }
+
+    /// The same, with another version of one stage.
+    pub(crate) fn with(&self, stage: usize, mould: &Mould) -> Self {
+        let mut lineup = self.clone();
+        if let Self::Plugins(moulds) = &mut lineup {
+            moulds[stage] = mould.clone();
+        }
+        lineup
+    }
+
+    /// A transformer that has seen no record, and takes its instances when it needs them.
+    pub(crate) fn lazy(&self) -> anyhow::Result<Box<dyn Transformer>> {
+        self.build(|mould| Ok(mould.lazy()))
+    }
+
+    /// One that has its instances.
+    pub(crate) fn ready(&self) -> anyhow::Result<Box<dyn Transformer>> {
+        self.build(Mould::ready)
+    }
+
+    /// Fails if the stages do not fit together.
+    pub(crate) fn streams(&self) -> anyhow::Result<Arc<[Stream]>> {
+        match self {
+            Self::Native(transformer, _) => Ok(lock(transformer).streams()),
+            Self::Plugins(_) => Ok(self.lazy()?.streams()),
+        }
+    }
+
+    /// The stages' names.
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::Native(_, stage) => stage.name.clone(),
+            Self::Plugins(moulds) => moulds.iter().map(|mould| &*mould.stage.name).collect::<Vec<_>>().join(", "),
+        }
+    }
+
+    /// The SHA-256 of the stage whose tuples go to the sinks.
+    pub(crate) fn last_version(&self) -> Option<&str> {
+        match self {
+            Self::Native(_, stage) => stage.sha256.as_deref(),
+            Self::Plugins(moulds) => moulds.last()?.stage.sha256.as_deref(),
+        }
+    }
+
+    fn build(&self, make: impl Fn(&Mould) -> anyhow::Result<WasmTransformer>) -> anyhow::Result<Box<dyn Transformer>> {
+        let moulds = match self {
+            Self::Native(transformer, _) => return lock(transformer).fresh(),
+            Self::Plugins(moulds) => moulds,
+        };
+        let stages = moulds.iter().map(|mould| Ok(Box::new(make(mould)?) as Box<dyn Transformer>));
+        match <[_; 1]>::try_from(stages.collect::<anyhow::Result<Vec<_>>>()?) {
+            Ok([only]) => Ok(only),
+            Err(stages) => {
+                let output = moulds.iter().map(|mould| mould.limits().output).max().unwrap_or_default();
+                Ok(Box::new(Chain::new(stages)?.output_limit(output)))
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Samples of live records, with the tuples made from them.
+
+use std::time::{Duration, Instant};
+
+use super::feed::{Feed, Seat, Sighting};
+use super::outcome::{self, write_member};
+use crate::batch::Value;
+use crate::invalid;
+use crate::sink::json;
+
+const MAX_PER_SECOND: u32 = 1000;
+const SECOND: Duration = Duration::from_secs(1);
+
+/// A subscription to a pipeline's records, which ends when it is dropped. What it is too slow for, it misses.
+pub struct Tap {
+    seat: Seat,
+    /// With the index of its next record.
+    batch: Option<(Sighting, usize)>,
+    interval: Duration,
+    /// When the samples given so far will have been earned. It may be up to a second ahead.
+    paid_until: Instant,
+}
+
+impl Tap {
+    pub(crate) fn new(feed: &Feed, per_second: u32) -> anyhow::Result<Self> {
+        if !(1..=MAX_PER_SECOND).contains(&per_second) {
+            return Err(invalid!("a tap takes 1 to {MAX_PER_SECOND} records a second"));
+        }
+        Ok(Self { seat: feed.seat_for_tap()?, batch: None, interval: SECOND / per_second, paid_until: Instant::now() })
+    }
+
+    /// The next sample, as a line of JSON with no line break, or `None` if none comes in time.
+    ///
+    /// It has the record's `topic`, `partition`, `offset`, `timestamp`, `key`, `value` and `headers`, its `tuples`, and
+    /// `error` if it was refused. This fails once the pipeline has ended.
+    pub fn next(&mut self, timeout: Duration) -> anyhow::Result<Option<String>> {
+        let deadline = Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()));
+        loop {
+            let now = Instant::now();
+            let paid_until = self.paid_until.max(now) + self.interval;
+            if let Some((sighting, index)) = self.batch.take().filter(|_| paid_until <= now + SECOND) {
+                let line = describe(&sighting, index);
+                self.batch = (index + 1 < sighting.range.end).then_some((sighting, index + 1));
+                self.paid_until = paid_until;
+                return Ok(Some(line));
+            }
+            let Some(sighting) = self.seat.next(deadline)? else { return Ok(None) };
+            let first = sighting.range.start;
+            self.batch = Some((sighting, first));
+            if now >= deadline && paid_until > now + SECOND {
+                return Ok(None);
+            }
+        }
+    }
+}
+
+fn describe(sighting: &Sighting, index: usize) -> String {
+    let (tuples, mut line) = (sighting.tuples.all(), vec![b'{']);
+    let record = tuples.records().get(index);
+    json::write_coordinates(&record, &mut line);
+    write_member("timestamp", record.timestamp.map_or(Value::Null, Value::Integer), &mut line);
+    write_member("key", record.key.into(), &mut line);
+    write_member("value", record.value.into(), &mut line);
+    line.extend_from_slice(br#","headers":"#);
+    json::write_headers(record.headers, &mut line);
+    line.push(b',');
+    outcome::write(tuples, index, sighting.refusal.as_ref().filter(|_| index + 1 == sighting.range.end), &mut line);
+    line.push(b'}');
+    String::from_utf8_lossy(&line).into_owned()
+}

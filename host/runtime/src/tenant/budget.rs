@@ -1,0 +1,162 @@
+//! A tenant's CPU time and memory, counted as they are used.
+//!
+//! Plugins come first in memory, and buffers get what they leave: buffers drain by themselves, and plugins do not.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::{Tenant, Usage};
+use crate::produce::lock;
+
+/// A tenant that was idle may use this long's CPU budget at once.
+const BURST: Duration = Duration::from_millis(500);
+
+/// A pipeline may always buffer this much, so that a stuck one cannot stop its tenant's others.
+const LEAST_BUFFER: usize = 256 << 10;
+
+pub(crate) struct Budget(Mutex<Ledger>);
+
+/// Whether records wait for a piece of work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Priority {
+    Live,
+    /// It must leave room for what is live.
+    Background,
+}
+
+/// One pipeline's records and tuples in flight, which count until this is dropped.
+pub(crate) struct Buffers {
+    tenant: Arc<Tenant>,
+    bytes: usize,
+}
+
+struct Ledger {
+    usage: Usage,
+    /// When the CPU time used so far will have been earned, plus [`BURST`].
+    paid_until: Instant,
+    /// How often a live instance was refused memory.
+    shortages: u64,
+}
+
+impl Budget {
+    pub(super) fn new() -> Self {
+        Self(Mutex::new(Ledger { usage: Usage::default(), paid_until: Instant::now(), shortages: 0 }))
+    }
+
+    pub(super) fn set_limits(&self, cpu: Option<f64>, memory: Option<usize>) {
+        let mut ledger = lock(&self.0);
+        if ledger.usage.cpu_limit != cpu {
+            ledger.paid_until = Instant::now();
+        }
+        (ledger.usage.cpu_limit, ledger.usage.memory_limit) = (cpu, memory);
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        lock(&self.0).usage
+    }
+
+    /// Counts CPU time that was used, and returns how long the thread must sleep to pay for it.
+    pub(crate) fn spend(&self, cpu: Duration, now: Instant) -> Duration {
+        let mut ledger = lock(&self.0);
+        ledger.usage.cpu_seconds += cpu.as_secs_f64();
+        let Some(cores) = ledger.usage.cpu_limit else { return Duration::ZERO };
+        ledger.paid_until = ledger.paid_until.max(now) + cpu.div_f64(cores);
+        let wait = ledger.paid_until.saturating_duration_since(now + BURST);
+        ledger.usage.throttled_seconds += wait.as_secs_f64();
+        wait
+    }
+
+    /// Whether more work would keep none waiting for the CPU budget.
+    pub(crate) fn has_spare_cpu(&self, now: Instant) -> bool {
+        lock(&self.0).paid_until <= now + BURST / 2
+    }
+
+    /// Counts memory for a plugin, or returns the limit that it would pass.
+    pub(crate) fn reserve(&self, bytes: usize, priority: Priority) -> Result<(), usize> {
+        let mut ledger = lock(&self.0);
+        let wanted = ledger.usage.plugin_memory.saturating_add(bytes);
+        match (ledger.usage.memory_limit, priority) {
+            (Some(limit), Priority::Background) if wanted > limit / 4 * 3 => Err(limit),
+            (Some(limit), Priority::Live) if wanted > limit => {
+                ledger.shortages += 1;
+                Err(limit)
+            }
+            _ => {
+                ledger.usage.plugin_memory = wanted;
+                Ok(())
+            }
+        }
+    }
+
+    pub(crate) fn release(&self, bytes: usize) {
+        lock(&self.0).usage.plugin_memory -= bytes;
+    }
+
+    /// Whether there is room for instances that only make things faster.
+    pub(crate) fn has_spare_memory(&self) -> bool {
+        let usage = self.usage();
+        usage.memory_limit.is_none_or(|limit| usage.plugin_memory <= limit / 4)
+    }
+
+    pub(crate) fn shortages(&self) -> u64 {
+        lock(&self.0).shortages
+    }
+}
+
+impl Buffers {
+    pub(crate) fn new(tenant: Arc<Tenant>) -> Self {
+        Self { tenant, bytes: 0 }
+    }
+
+    /// Notes how much the pipeline has in flight, and returns how much it may have.
+    pub(crate) fn update(&mut self, bytes: usize) -> usize {
+        let usage = &mut lock(&self.tenant.budget.0).usage;
+        let others = usage.buffered - std::mem::replace(&mut self.bytes, bytes);
+        usage.buffered = others + bytes;
+        usage.memory_limit.unwrap_or(usize::MAX).saturating_sub(usage.plugin_memory + others).max(LEAST_BUFFER)
+    }
+}
+
+impl Drop for Buffers {
+    fn drop(&mut self) {
+        self.update(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tenant::Rules;
+
+    const MIB: usize = 1 << 20;
+
+    fn tenant() -> Arc<Tenant> {
+        Tenant::new("acme", &Rules { cpu: Some(0.25), memory: Some(8 * MIB), ..Rules::default() }).unwrap()
+    }
+
+    #[test]
+    fn cpu_time_past_the_burst_is_slept_off_and_idle_time_is_not_saved_up() {
+        let (tenant, now) = (tenant(), Instant::now());
+        for now in [now, now + Duration::from_secs(3600)] {
+            assert!(tenant.budget.has_spare_cpu(now));
+            assert_eq!(tenant.budget.spend(BURST / 4, now), Duration::ZERO);
+            assert_eq!(tenant.budget.spend(Duration::from_secs(1), now), Duration::from_secs(4));
+            assert!(!tenant.budget.has_spare_cpu(now));
+        }
+    }
+
+    #[test]
+    fn buffers_get_what_plugins_and_other_pipelines_leave() {
+        let tenant = tenant();
+        let (mut one, mut other) = (Buffers::new(tenant.clone()), Buffers::new(tenant.clone()));
+        tenant.budget.reserve(3 * MIB, Priority::Live).unwrap();
+        assert_eq!((one.update(4 * MIB), other.update(0)), (5 * MIB, MIB));
+        assert!(tenant.budget.reserve(4 * MIB, Priority::Background).is_err());
+        tenant.budget.reserve(5 * MIB, Priority::Live).unwrap();
+        assert!(tenant.budget.reserve(1, Priority::Live).is_err());
+        assert_eq!(other.update(0), LEAST_BUFFER);
+        drop(one);
+        tenant.budget.release(8 * MIB);
+        assert_eq!(other.update(0), 8 * MIB);
+    }
+}
