@@ -2,7 +2,7 @@
 
 use spouthost_core::{GiveUp, Order, Refusal, RetryMode, Verdict};
 
-use crate::fakes::RECORD_BYTES;
+use crate::fakes::{Batch, RECORD_BYTES};
 use crate::rig::*;
 
 #[test]
@@ -40,9 +40,9 @@ fn a_retry_runs_when_another_partition_has_filled_the_bound() {
     let mut rig = Rig::new(&[UNORDERED], |it| it.max_in_flight.records = 4);
     rig.assign([0]).assign(10..20).run().fail(0).partitions[0].log.clear();
     assert_eq!(rig.run().in_flight(), [10, 11, 12, 13]);
-    rig.partitions[0].log.extend(0..5);
-    assert_eq!(rig.wait(SECOND).in_flight(), [10, 11, 12, 13, 0]);
+    rig.core.handle_records(rig.partitions[0].id, Batch { partition: 0, offsets: (0..5).collect() });
     assert_eq!(rig.core.in_flight().records, 5);
+    assert_eq!(rig.wait(SECOND).in_flight(), [10, 11, 12, 13, 0]);
 }
 
 #[test]

@@ -63,6 +63,13 @@ fn at_most_once_commits_first_and_only_what_the_sink_has_room_for() {
 }
 
 #[test]
+fn at_most_once_never_commits_less_than_a_commit_that_may_have_landed() {
+    let mut rig = holding_commits(&[single(3, Order::None)], |it| it.guarantee = Guarantee::AtMostOnce);
+    rig.assign(0..5).run().core.set_sink_room(0, 1);
+    assert_eq!(rig.answer_commit(false).wait(SECOND).partitions[0].commits, [3, 3]);
+}
+
+#[test]
 fn at_most_once_sends_again_only_what_surely_did_not_leave() {
     let mut rig = Rig::new(&[UNORDERED], |it| it.guarantee = Guarantee::AtMostOnce);
     let in_doubt = Verdict::Unavailable { reason: "cut".into(), may_have_arrived: true, retry_after: None };

@@ -25,6 +25,14 @@ fn a_record_is_settled_only_when_its_dead_letter_is_confirmed() {
 }
 
 #[test]
+fn a_dead_letter_on_its_way_holds_the_commit_although_its_record_is_compacted_away() {
+    let mut rig = giving_up(GiveUp::DeadLetter);
+    rig.assign(0..3).run().answer(1, reject()).ack([2]).run().partitions[0].log.remove(1);
+    assert_eq!(rig.fail(0).wait(SECOND).ack([0]).run().ack([2]).run().committed(), 1);
+    assert_eq!(rig.ack([1]).run().committed(), 3);
+}
+
+#[test]
 fn a_refused_dead_letter_is_sent_without_its_payload() {
     let mut rig = giving_up(GiveUp::DeadLetter);
     rig.assign([0]).serve(|sent| if sent.letter == Some(false) { Verdict::Ack } else { reject() });

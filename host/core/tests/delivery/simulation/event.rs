@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use spouthost_core::{Bound, Notice, Refusal, Status, Verdict};
+use spouthost_core::{Bound, Notice, Refusal, Remedy, Status, Verdict};
 
 /// One life of one process.
 pub(super) type MemberId = usize;
@@ -48,6 +48,11 @@ pub(super) enum Event {
     Sought {
         lease: Lease,
         offset: i64,
+    },
+    Remedied {
+        lease: Lease,
+        offset: i64,
+        remedy: Remedy,
     },
     Fetched {
         lease: Lease,

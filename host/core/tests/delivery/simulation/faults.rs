@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::event::{Event, Lease};
+use spouthost_core::Remedy;
+
+use super::event::{Event, Lease, MemberId};
 use super::plan::pick;
 use super::sinks::Outage;
 use super::world::{Task, World};
@@ -28,6 +30,16 @@ impl World {
             core.seek(id, offset);
             self.emit(Event::Sought { lease, offset });
         }
+    }
+
+    /// The operator tries to get one of a member's partitions past its blocker. Returns whether the core agreed.
+    pub(super) fn apply_remedy(&mut self, id: MemberId) -> bool {
+        let remedy = pick(&mut self.random, [Remedy::Retry, Remedy::Skip, Remedy::DeadLetter]);
+        let member = self.members.get_mut(&id).unwrap();
+        let Some((&lease, holding)) = self.random.choice(&member.holdings) else { return false };
+        let Ok(blocker) = member.core.unstick(holding.id, remedy, None, self.now) else { return false };
+        self.emit(Event::Remedied { lease, offset: blocker.offset, remedy });
+        true
     }
 
     fn produce(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use spouthost_core::{GiveUp, Guarantee, Notice, Verdict};
+use spouthost_core::{GiveUp, Guarantee, Notice, Remedy, Verdict};
 
 use super::event::{Event, Item, Kind, Lease, MemberId};
 use super::plan::{MOST_TUPLES, Plan};
@@ -21,7 +21,8 @@ pub(super) struct Account {
     /// Records that were fetched, and not discarded or committed since.
     pub(super) records: BTreeMap<i64, Record>,
     pub(super) given_up: BTreeSet<i64>,
-    confirmed_letters: BTreeSet<i64>,
+    /// Their letters are confirmed, or the operator has skipped them.
+    needing_no_letter: BTreeSet<i64>,
 }
 
 /// One reading of a record.
@@ -51,7 +52,7 @@ impl Account {
     pub(super) fn unsettled<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = i64> + 'a {
         let needs_letter = plan.settings.retry.give_up == GiveUp::DeadLetter;
         let is_laid_to_rest =
-            move |offset| self.given_up.contains(offset) && (!needs_letter || self.confirmed_letters.contains(offset));
+            move |offset| self.given_up.contains(offset) && (!needs_letter || self.needing_no_letter.contains(offset));
         let undelivered = self.records.iter().filter(|(_, record)| !record.is_transformed || record.unacked != 0);
         undelivered.map(|(offset, _)| offset).filter(move |&offset| !is_laid_to_rest(offset)).copied()
     }
@@ -90,6 +91,9 @@ impl Ledger {
             Event::Noticed { lease: Some(lease), notice: Notice::GaveUp { offset, .. }, .. } => {
                 self.accounts.get_mut(&lease).into_iter().for_each(|account| _ = account.given_up.insert(offset));
             }
+            Event::Remedied { lease, offset, remedy: Remedy::Skip } => {
+                self.accounts.get_mut(&lease).unwrap().needing_no_letter.insert(offset);
+            }
             Event::Status { lease, ref status } => {
                 // At-most-once commits records before it is done with them.
                 let done = if plan.is(Guarantee::AtMostOnce) { Some(status.commit_point) } else { status.committed };
@@ -109,7 +113,7 @@ impl Ledger {
 
     fn ack(&mut self, item: Item, is_current: bool) {
         match (item.kind, self.accounts.get_mut(&item.lease)) {
-            (Kind::Letter { .. }, Some(account)) => _ = account.confirmed_letters.insert(item.offset),
+            (Kind::Letter { .. }, Some(account)) => _ = account.needing_no_letter.insert(item.offset),
             (Kind::Tuple(nth), _) if is_current => {
                 self.update(item.lease, &[item.offset], |it| it.unacked &= !bit(item.sink, nth));
             }

@@ -80,6 +80,9 @@ impl World {
     /// The caller's loop, which reconciles no more often than it must.
     pub(super) fn turn(&mut self, id: MemberId, prompted: bool) {
         self.reconcile(id, prompted);
+        if self.strikes(self.plan.rates.remedy) && self.apply_remedy(id) {
+            self.reconcile(id, true);
+        }
         if std::mem::take(&mut self.member(id).may_fetch) {
             self.member(id).awaits_records = false;
             (0..self.random.usize(1..4)).for_each(|_| self.fetch(id));

@@ -42,6 +42,7 @@ pub(super) struct Rates {
     pub(super) withdrawal: f64,
     pub(super) stray_verdict: f64,
     pub(super) failed_commit: f64,
+    pub(super) remedy: f64,
     // For each tick.
     pub(super) outage: f64,
     pub(super) rebalance: f64,
@@ -184,5 +185,6 @@ fn rates(random: &mut Rng) -> Rates {
         seek: up_to(0.1),
         pause: up_to(0.3),
         consumer_reset: up_to(0.1),
+        remedy: up_to(0.1),
     }
 }

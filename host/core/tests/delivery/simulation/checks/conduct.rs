@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use spouthost_core::{Guarantee, Notice, Order, Refusal, SinkPolicy, Verdict};
+use spouthost_core::{Guarantee, Notice, Order, Refusal, Remedy, SinkPolicy, Verdict};
 
 use super::{Check, Context, Finding};
 use crate::fakes::RECORD_BYTES;
@@ -38,11 +38,11 @@ impl Check for Bounds {
                 ensure!(others < most.min(room), "the sink has {others} in flight");
             }
             Event::Reconciled { in_flight, .. } => {
-                // Each partition's retry passes the bound, and so does what comes of the jobs that it started.
+                // A partition's retry and one record below it pass the bound, and so does what comes of started jobs.
                 let bound = plan.settings.max_in_flight;
                 let job = plan.batch.min(bound.records) * plan.sinks.len() * MOST_TUPLES;
-                let excess = (1 + plan.partitions + (plan.jobs + plan.partitions) * job) * RECORD_BYTES;
-                ensure!(in_flight.records <= bound.records + plan.partitions, "the bound is {bound:?}");
+                let excess = (1 + 2 * plan.partitions + (plan.jobs + plan.partitions) * job) * RECORD_BYTES;
+                ensure!(in_flight.records <= bound.records + 2 * plan.partitions, "the bound is {bound:?}");
                 ensure!(in_flight.bytes <= bound.bytes + excess, "the bound is {bound:?}");
             }
             _ => {}
@@ -91,6 +91,7 @@ impl Check for Attempts {
                 }
                 _ => {}
             },
+            Event::Remedied { lease, offset, remedy } if remedy != Remedy::Retry => self.fail((lease, offset), true),
             Event::Noticed { lease: Some(lease), ref notice, .. } => {
                 let failures = |offset| self.failures.get(&(lease, offset)).copied().unwrap_or(0);
                 let is_spent = |offset| failures(offset) >= most || self.hopeless.contains(&(lease, offset));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use spouthost_core::{GiveUp, Guarantee, Notice};
+use spouthost_core::{GiveUp, Guarantee, Notice, Remedy};
 
 use super::{Check, Context, Finding};
 use crate::simulation::event::{Event, Item, Kind, Lease};
@@ -18,6 +18,8 @@ pub(super) struct AtLeastOnce {
     excused: BTreeSet<Place>,
     /// Whether a partition has changed hands or was moved, which under at-most-once may lose records.
     was_disturbed: bool,
+    /// Leases whose stop or drain has dropped committed records.
+    behind: BTreeSet<Lease>,
 }
 
 impl Check for AtLeastOnce {
@@ -36,10 +38,15 @@ impl Check for AtLeastOnce {
                 self.excused.extend((0..offset).map(|offset| (partition, offset)));
                 self.was_disturbed = true;
             }
-            Event::Lost(_) => self.was_disturbed = true,
-            Event::Status { ref status, .. } => {
-                self.was_disturbed |= status.leaving && Some(status.position) < status.committed;
+            Event::Remedied { lease, offset, remedy: Remedy::Skip } => {
+                self.excused.insert((lease.partition, offset));
+                self.was_disturbed = true;
             }
+            Event::Lost(_) => self.was_disturbed = true,
+            Event::Status { lease, ref status } if Some(status.position) < status.committed => {
+                self.behind.insert(lease);
+            }
+            Event::Released { lease, .. } if self.behind.contains(&lease) => self.was_disturbed = true,
             // A drain that runs out of time abandons records too.
             Event::Released { lease, .. } => self.was_disturbed |= !context.ledger.accounts[&lease].records.is_empty(),
             Event::Landed { ref offsets, .. } if !plan.is(Guarantee::AtMostOnce) => {

@@ -78,7 +78,9 @@ impl Check for Rewinds {
                 self.rewinds.remove(&item.lease);
             }
             Event::Noticed { member, lease, ref notice } => self.notice(member, lease, notice, now),
-            Event::Sought { lease, .. } => _ = (self.failures.remove(&lease), self.rewinds.remove(&lease)),
+            Event::Sought { lease, .. } | Event::Remedied { lease, .. } => {
+                _ = (self.failures.remove(&lease), self.rewinds.remove(&lease))
+            }
             Event::Read { lease, from } => _ = self.reads.insert(lease, from),
             Event::Status { lease, ref status } => {
                 let read = self.reads.remove(&lease);
