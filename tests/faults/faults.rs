@@ -1,6 +1,6 @@
 //! The faults, which overlap. At most one broker is harmed at a time, as Kafka promises nothing beyond that.
 
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use fastrand::Rng;
 use spouthost_tests::{Api, Cluster, Signal};
 
 use crate::members::{Members, SEATS};
-use crate::workload::{OUTPUT_CONFIGS, Topics};
+use crate::workload::{ALL_AT_ONCE, Feed, OUTPUT_CONFIGS, Topics};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -62,8 +62,7 @@ pub(crate) struct Faults<'a, 'm> {
     cluster: &'a mut Cluster,
     members: &'a mut Members<'m>,
     topics: &'a Topics,
-    /// How many partitions of the input may be written to.
-    partitions: &'a AtomicI32,
+    feed: &'a Feed,
     random: Rng,
     active: Vec<(Harm, Instant)>,
 }
@@ -73,24 +72,24 @@ impl<'a, 'm> Faults<'a, 'm> {
         cluster: &'a mut Cluster,
         members: &'a mut Members<'m>,
         topics: &'a Topics,
-        partitions: &'a AtomicI32,
+        feed: &'a Feed,
         seed: u64,
     ) -> Self {
-        Faults { cluster, members, topics, partitions, random: Rng::with_seed(seed), active: Vec::new() }
+        Faults { cluster, members, topics, feed, random: Rng::with_seed(seed), active: Vec::new() }
     }
 
     /// Starts a fault every `pace`, and returns when all are healed.
     pub(crate) fn inflict(mut self, count: u32, pace: Duration) {
         let start = Instant::now();
         let mut waiting = self.deal(count as usize);
-        let mut begun = 0;
+        let mut next_due = start;
         while !(waiting.is_empty() && self.active.is_empty()) {
             sleep(Duration::from_millis(100));
             self.members.tend();
             let over: Vec<_> = self.active.extract_if(.., |(harm, since)| since.elapsed() >= harm.length).collect();
             over.into_iter().for_each(|(harm, _)| self.heal(harm));
 
-            if start.elapsed() >= pace * begun
+            if Instant::now() >= next_due
                 && let Some(next) = self.first_possible(&waiting)
             {
                 let harm = waiting.remove(next);
@@ -98,7 +97,8 @@ impl<'a, 'm> Faults<'a, 'm> {
                 println!("  {:5.1} s  {fault:?} {victim}, for {length:.1?}", start.elapsed().as_secs_f64());
                 self.begin(harm);
                 self.active.push((harm, Instant::now()));
-                begun += 1;
+                self.feed.shares.fetch_add(1, Relaxed);
+                next_due = Instant::now() + pace;
             }
         }
         self.cluster.wait_until_whole();
@@ -126,7 +126,9 @@ impl<'a, 'm> Faults<'a, 'm> {
     fn first_possible(&self, waiting: &[Harm]) -> Option<usize> {
         let idle = |target| self.active.iter().all(|(harm, _)| harm.target() != target);
         let whole = idle(Target::Cluster) && self.cluster.is_whole();
-        waiting.iter().position(|harm| if harm.target() == Target::Cluster { whole } else { idle(harm.target()) })
+        // The cluster is the slowest to heal, so its faults go first and are not all left for the end.
+        let on_cluster = waiting.iter().take(DECK.len()).position(|harm| whole && harm.target() == Target::Cluster);
+        on_cluster.or_else(|| waiting.iter().position(|harm| harm.target() != Target::Cluster && idle(harm.target())))
     }
 
     fn begin(&mut self, Harm { fault, victim, .. }: Harm) {
@@ -144,7 +146,7 @@ impl<'a, 'm> Faults<'a, 'm> {
             }
             Fault::HangSink => self.members.proxy(victim).stall_requests(Api::Produce),
             Fault::FailSink => self.topics.output.configure(&[OUTPUT_CONFIGS, &[("max.message.bytes", "64")]].concat()),
-            Fault::AddPartition => self.topics.input.grow_to(self.partitions.load(Ordering::Relaxed) + 1),
+            Fault::AddPartition => self.topics.input.grow_to(self.feed.partitions.load(Relaxed) + 1),
             Fault::KillBroker => self.cluster.kill(victim),
             Fault::FreezeBroker => self.cluster.freeze(victim),
         }
@@ -159,10 +161,17 @@ impl<'a, 'm> Faults<'a, 'm> {
                 self.members.proxy(victim).heal();
             }
             Fault::FailSink => self.topics.output.configure(OUTPUT_CONFIGS),
-            Fault::AddPartition => drop(self.partitions.fetch_add(1, Ordering::Relaxed)),
+            Fault::AddPartition => drop(self.feed.partitions.fetch_add(1, Relaxed)),
             Fault::KillBroker => self.cluster.launch(victim),
             Fault::FreezeBroker => self.cluster.thaw(victim),
         }
+    }
+}
+
+impl Drop for Faults<'_, '_> {
+    /// Lets the feed end, also when a member's exit cuts the faults short.
+    fn drop(&mut self) {
+        self.feed.shares.store(ALL_AT_ONCE, Relaxed);
     }
 }
 

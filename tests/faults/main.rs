@@ -24,12 +24,12 @@ struct Options {
     /// The guarantees to try, one after another. [default: all]
     #[arg(long, value_delimiter = ',')]
     guarantee: Vec<Guarantee>,
-    /// Records for each guarantee.
-    #[arg(long, default_value_t = 1_000_000)]
-    records: u64,
-    /// Faults for each guarantee.
-    #[arg(long, default_value_t = 100)]
-    faults: u32,
+    /// Records for each guarantee. [default: 1000000, or 20000 with --sabotage]
+    #[arg(long)]
+    records: Option<u64>,
+    /// Faults for each guarantee. [default: 100, or 0 with --sabotage]
+    #[arg(long)]
+    faults: Option<u32>,
     /// Milliseconds from one fault to the next.
     #[arg(long, default_value_t = 2000)]
     pace: u64,
@@ -46,7 +46,7 @@ struct Options {
 enum Sabotage {
     /// Commits the highest ack, whatever is unsettled below it.
     HighestAck,
-    /// Takes verdicts on tuples that were sent before a rewind or a revoke.
+    /// Takes an ack from before a rewind for progress.
     IgnoreEpoch,
     /// Settles a record before its dead letter is confirmed.
     EarlySettle,
@@ -56,10 +56,11 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     let pace = Duration::from_millis(options.pace);
+    let (records, faults) = if options.sabotage.is_some() { (20_000, 0) } else { (1_000_000, 100) };
     let plan = |guarantee, sabotage| Plan {
         guarantee,
-        records: options.records,
-        faults: options.faults,
+        records: options.records.unwrap_or(records),
+        faults: options.faults.unwrap_or(faults),
         pace,
         seed,
         sabotage,

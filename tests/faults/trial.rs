@@ -1,6 +1,5 @@
 //! One guarantee's run, from empty topics to the verdict.
 
-use std::sync::atomic::{AtomicI32, Ordering};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use crate::checker::{self, Findings, Guarantee};
 use crate::faults::Faults;
 use crate::history;
 use crate::members::Members;
-use crate::workload::{self, OUTPUT_CONFIGS, Topics};
+use crate::workload::{Feed, OUTPUT_CONFIGS, Topics};
 
 const FIRST_PARTITIONS: i32 = 6;
 /// How long records flow before the dead-letter topic exists.
@@ -36,17 +35,15 @@ pub(crate) fn run(cluster: &mut Cluster, plan: &Plan) -> Findings {
     let group = kafka.group(unique("faults"));
     let mut members = Members::start(plan, &topics, group.id());
 
-    let partitions = AtomicI32::new(FIRST_PARTITIONS);
-    let length = WITHOUT_DEAD_LETTERS + plan.pace * plan.faults;
+    let feed = Feed { partitions: FIRST_PARTITIONS.into(), shares: 1.into() };
     thread::scope(|scope| {
-        let partitions_now = || partitions.load(Ordering::Relaxed);
-        let input = &topics.input;
-        scope.spawn(move || workload::feed(input, plan.records, length, partitions_now));
+        scope.spawn(|| feed.write(&topics.input, plan));
+        let faults = Faults::new(cluster, &mut members, &topics, &feed, plan.seed);
 
         // Every run opens with records that cannot settle while later ones do, which tempts a wrong commit.
         sleep(WITHOUT_DEAD_LETTERS);
         topics.dead_letters.create_with(1, OUTPUT_CONFIGS);
-        Faults::new(cluster, &mut members, &topics, &partitions, plan.seed).inflict(plan.faults, plan.pace);
+        faults.inflict(plan.faults, plan.pace);
     });
 
     println!("  All is healed. Waiting for the commits to reach the end.");

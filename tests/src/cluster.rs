@@ -79,7 +79,9 @@ impl Cluster {
 
     /// Whether every broker is in the cluster and every replica is in sync.
     pub fn is_whole(&self) -> bool {
-        self.kafka.observer().fetch_metadata(None, REQUEST).is_ok_and(|metadata| {
+        // Metadata still lists a broker for some seconds after its death.
+        let up = (0..self.nodes.len()).all(|broker| self.nodes[broker].process.is_some() && self.has_started(broker));
+        up && self.kafka.observer().fetch_metadata(None, REQUEST).is_ok_and(|metadata| {
             let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
             metadata.brokers().len() == self.nodes.len()
                 && partitions.all(|partition| partition.leader() >= 0 && partition.isr().len() == self.nodes.len())
@@ -104,13 +106,15 @@ impl Cluster {
     }
 
     fn wait_until_started(&mut self, broker: usize) {
-        let path = self.log(broker);
-        let process = self.nodes[broker].process.as_mut().expect("a running broker");
         wait_until("Kafka to start", || {
-            let log = fs::read_to_string(&path).unwrap_or_default();
-            assert!(matches!(process.try_wait(), Ok(None)), "Kafka exited:\n{log}");
-            log.contains("Kafka Server started")
+            let exit = self.nodes[broker].process.as_mut().expect("a running broker").try_wait();
+            assert!(matches!(exit, Ok(None)), "Kafka exited:\n{:?}", fs::read_to_string(self.log(broker)));
+            self.has_started(broker)
         });
+    }
+
+    fn has_started(&self, broker: usize) -> bool {
+        fs::read_to_string(self.log(broker)).is_ok_and(|log| log.contains("Kafka Server started"))
     }
 
     fn signal(&self, broker: usize, signal: Signal) {
