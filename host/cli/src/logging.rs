@@ -39,7 +39,7 @@ impl LogArgs {
                 .log_internal_errors(false)
                 .boxed(),
         };
-        tracing_subscriber::registry().with(stderr.with_filter(filter())).init();
+        tracing_subscriber::registry().with(stderr.with_filter(filter())).with(crate::serve::logs::layer()).init();
     }
 
     /// Says why the command failed, whatever the levels.

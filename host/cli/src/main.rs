@@ -1,18 +1,28 @@
 //! The `spout` command.
 
 mod check;
+mod client;
 mod compile;
 mod connection;
 mod dead_letters;
 mod demo;
+mod deploy;
 mod logging;
+mod logs;
 mod offsets;
+mod pause;
 mod pipeline_args;
 mod progress;
 mod reload;
+mod remove;
+mod resume;
+mod rollback;
 mod run;
+mod seek;
+mod serve;
 mod signals;
 mod storm;
+mod swap;
 
 use std::process::ExitCode;
 
@@ -36,6 +46,15 @@ enum Command {
     Run(run::RunCommand),
     Check(check::CheckCommand),
     Offsets(offsets::OffsetsCommand),
+    Serve(serve::ServeCommand),
+    Deploy(deploy::DeployCommand),
+    Swap(swap::SwapCommand),
+    Rollback(rollback::RollbackCommand),
+    Remove(remove::RemoveCommand),
+    Pause(pause::PauseCommand),
+    Resume(resume::ResumeCommand),
+    Seek(seek::SeekCommand),
+    Logs(logs::LogsCommand),
     DeadLetters(dead_letters::DeadLettersCommand),
     Storm(storm::StormCommand),
     #[command(name = compile::COMMAND, hide = true)]
@@ -63,6 +82,15 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Run(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Offsets(command) => command.run(),
+        Command::Serve(command) => command.run(),
+        Command::Deploy(command) => command.run(),
+        Command::Swap(command) => command.run(),
+        Command::Rollback(command) => command.run(),
+        Command::Remove(command) => command.run(),
+        Command::Pause(command) => command.run(),
+        Command::Resume(command) => command.run(),
+        Command::Seek(command) => command.run(),
+        Command::Logs(command) => command.run(),
         Command::DeadLetters(command) => command.run(),
         Command::Storm(command) => command.run(),
         Command::CompilePlugin => spouthost::sandbox::Compiler::serve(),

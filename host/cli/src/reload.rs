@@ -56,6 +56,11 @@ impl Reloader {
         Ok((Self { load: Box::new(load), pipeline, stages, runtime, hangups }, runner))
     }
 
+    /// The pipeline as it was started.
+    pub(crate) fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
     /// Watches for as long as the process lives.
     pub(crate) fn watch(mut self, control: Control) {
         let span = tracing::Span::current();

@@ -1,11 +1,14 @@
 //! `spout run`
 
+use std::net::SocketAddr;
+
 use clap::Args;
-use spouthost::config::Position;
+use spouthost::config::{Position, listen_address};
 use spouthost::{Control, Runner, Summary};
 
 use crate::pipeline_args::PipelineArgs;
 use crate::reload::Reloader;
+use crate::serve::Single;
 use crate::{progress, signals};
 
 /// Run one pipeline, until it reaches its end or is stopped
@@ -23,12 +26,17 @@ pub(crate) struct RunCommand {
     #[arg(long, value_name = "POSITION", allow_hyphen_values = true, requires = "from")]
     to: Option<Position>,
 
+    /// Serve health and metrics here, and the whole API if SPOUT_TOKEN is set. A port alone is on loopback
+    #[arg(long, value_name = "ADDRESS", value_parser = listen_address)]
+    listen: Option<SocketAddr>,
+
     #[command(flatten)]
     pipeline: PipelineArgs,
 }
 
 impl RunCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        let listen = self.listen;
         let (reloader, runner) = Reloader::load(move || {
             let pipeline = self.pipeline.load()?;
             match &self.from {
@@ -36,7 +44,13 @@ impl RunCommand {
                 None => Ok(pipeline),
             }
         })?;
-        run_with(runner, |control| reloader.watch(control.clone()))
+        let Some(address) = listen else { return run_with(runner, |control| reloader.watch(control.clone())) };
+        let api = Single::listen(address, reloader.pipeline())?;
+        let _entered = api.span().enter();
+        run_with(runner.statistics(), |control| {
+            api.started(control);
+            reloader.watch(control.clone());
+        })
     }
 }
 

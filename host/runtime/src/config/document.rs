@@ -165,7 +165,7 @@ fn reword(message: &str, path: &str) -> String {
 }
 
 /// Fills in `${NAME}` and `${NAME:-default}`. `$${` is a plain `${`.
-fn expand(mut rest: &str, variables: Variables) -> Result<String, String> {
+pub(super) fn expand(mut rest: &str, variables: Variables) -> Result<String, String> {
     let mut text = String::new();
     while let Some((before, after)) = rest.split_once("${") {
         text.push_str(before);

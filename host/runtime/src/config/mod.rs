@@ -1,8 +1,10 @@
 //! What a pipeline is told: its file, positions in the log and Kafka client properties.
 
+mod bundle;
 mod document;
 mod file;
 mod filter;
+mod host;
 mod load;
 mod pipeline;
 mod position;
@@ -15,9 +17,11 @@ mod tests;
 mod text;
 mod values;
 
+pub use bundle::Bundle;
 pub use document::Variables;
 pub(crate) use filter::illegal_topic;
 pub use filter::{TopicFilter, is_internal_topic};
+pub use host::{Host, TenantRules, Tls, Token, listen_address};
 pub use load::{Flags, Origin, Overrides};
 pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
 pub use position::{OnNoMatch, PartitionTable, Position};
@@ -26,3 +30,4 @@ pub(crate) use properties::{Scope, group_name};
 pub use sinks::{BoltSink, HttpBody, HttpSink, KafkaSink, Partitioning, Sink, SinkKind, StatusAction};
 pub(crate) use spelling::printable;
 pub use template::TopicTemplate;
+pub use values::duration;

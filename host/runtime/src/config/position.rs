@@ -78,6 +78,11 @@ impl PartitionTable {
         partitions.iter().map(number).collect()
     }
 
+    /// Whether it has a number for `partition`.
+    pub fn names(&self, partition: &TopicPartition) -> bool {
+        self.partitions.contains_key(partition) || self.topics.contains_key(&*partition.topic)
+    }
+
     /// The topics that it names.
     pub fn topics(&self) -> BTreeSet<&str> {
         self.partitions

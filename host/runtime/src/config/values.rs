@@ -98,7 +98,7 @@ impl<const MIN_MILLIS: u64> FromValue for Wait<MIN_MILLIS> {
 }
 
 /// Reads `100ms`, `1h 30m`, `2 days` or `PT2H`.
-pub(super) fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     if text == "0" {
         return Ok(Duration::ZERO);
     }

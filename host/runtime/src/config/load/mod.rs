@@ -1,9 +1,11 @@
 //! From a file or flags to a [`Pipeline`].
 
 mod checks;
+mod host;
 mod settings;
 mod sinks;
 mod source;
+mod tenant;
 
 use std::path::{Path, PathBuf};
 
@@ -100,7 +102,7 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn pipeline(mut self, file: File, overrides: &Overrides, has_file: bool) -> anyhow::Result<Pipeline> {
+    fn pipeline(&mut self, file: File, overrides: &Overrides, has_file: bool) -> anyhow::Result<Pipeline> {
         let name = self.name("name", file.name.as_deref().unwrap_or(&self.origin.name))?;
         let mut kafka = self.properties("", file.kafka_config.as_deref(), &file.kafka, &overrides.kafka)?;
         let source = self.source(&file.source, &kafka)?;
@@ -139,7 +141,7 @@ impl Loader<'_> {
             sinks,
         };
         self.check(&mut pipeline)?;
-        pipeline.warnings = self.warnings;
+        pipeline.warnings = std::mem::take(&mut self.warnings);
         Ok(pipeline)
     }
 
@@ -151,6 +153,14 @@ impl Loader<'_> {
         table: &Table,
         overrides: &Properties,
     ) -> anyhow::Result<Properties> {
+        let mut properties = self.read_properties(parent, config, table)?;
+        properties.merge(overrides);
+        properties.check().map_err(|why| self.document.error(&format!("{parent}kafka"), why))?;
+        self.warnings.extend_from_slice(properties.warnings());
+        Ok(properties)
+    }
+
+    fn read_properties(&self, parent: &str, config: Option<&Path>, table: &Table) -> anyhow::Result<Properties> {
         let mut properties = Properties::new();
         if let Some(config) = config {
             let key = format!("{parent}kafka_config");
@@ -166,9 +176,6 @@ impl Loader<'_> {
             text.and_then(|text| properties.add(&name, &text, &self.origin.folder))
                 .map_err(|why| self.document.error(&format!("{parent}kafka.{name}"), why))?;
         }
-        properties.merge(overrides);
-        properties.check().map_err(|why| self.document.error(&format!("{parent}kafka"), why))?;
-        self.warnings.extend_from_slice(properties.warnings());
         Ok(properties)
     }
 

@@ -157,7 +157,7 @@ fn foreign_key(sink: &file::Sink, kind: SinkType) -> Option<(&'static str, &'sta
 }
 
 /// The error leaves the URL out, as it may hold a token.
-fn url(text: &str) -> Result<Url, String> {
+pub(super) fn url(text: &str) -> Result<Url, String> {
     match Url::parse(text.trim()) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         Ok(_) => Err("the URL must start with http:// or https://".into()),

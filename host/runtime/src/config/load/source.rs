@@ -137,7 +137,7 @@ impl Loader<'_> {
         Ok(PluginSpec { name, path, settings, files, limits: self.limits(key, &plugin.limits)? })
     }
 
-    fn limits(&self, key: &str, given: &file::Limits) -> anyhow::Result<Limits> {
+    pub(super) fn limits(&self, key: &str, given: &file::Limits) -> anyhow::Result<Limits> {
         let default = Limits::default();
         let size = |name: &str, given, default| match or(given, Size(default)).0 {
             bytes if bytes as u64 <= MAX_GUEST_BYTES => Ok(bytes),

@@ -15,6 +15,7 @@ use std::time::Duration;
 use java_properties::{LineContent, PropertiesIter};
 
 pub(crate) use self::names::Scope;
+pub(super) use self::names::canonical;
 use self::translate::Meaning;
 pub(crate) use self::translate::group_name;
 use super::{Position, spelling, text};

@@ -85,7 +85,7 @@ const ALIASES: [(&str, &str); 26] = [
 ];
 
 /// The one name under which `name` is kept. Other names come back in lower case.
-pub(super) fn canonical(name: &str) -> String {
+pub(in crate::config) fn canonical(name: &str) -> String {
     let name = name.trim().to_lowercase();
     let known = |name: &str| {
         let alias = ALIASES.iter().find(|(alias, _)| *alias == name).map(|(_, canonical)| *canonical);

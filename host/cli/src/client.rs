@@ -1,0 +1,266 @@
+//! The client of the API, which the commands that talk to a server share.
+
+use std::io::{Write, stdout};
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use clap::Args;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Certificate, Method, StatusCode, Url, redirect};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use spouthost::invalid;
+use tokio::runtime::Runtime;
+
+use crate::serve::{Change, Changed, MAX_UPLOAD_BYTES};
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// Room for a deploy that waits its turn to compile, drains the old version and starts the new.
+const ANSWER_TIME: Duration = Duration::from_secs(600);
+
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub(crate) struct ApiArgs {
+    /// The server; may be repeated
+    #[arg(long = "server", value_name = "URL", env = "SPOUT_SERVER", value_delimiter = ',')]
+    #[arg(default_value = "http://127.0.0.1:7070")]
+    servers: Vec<String>,
+
+    /// A tenant's token, or the admin's
+    #[arg(long, env = "SPOUT_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+
+    /// The tenant that the admin acts for
+    #[arg(long, value_name = "NAME", env = "SPOUT_TENANT")]
+    tenant: Option<String>,
+
+    /// A PEM file of further certificate authorities to trust
+    #[arg(long, value_name = "FILE", env = "SPOUT_CA")]
+    ca: Option<PathBuf>,
+
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+/// One server. Its calls block.
+pub(crate) struct Client {
+    server: Url,
+    tenant: Option<String>,
+    http: reqwest::Client,
+    runtime: Runtime,
+}
+
+#[must_use]
+pub(crate) struct Request<'a> {
+    client: &'a Client,
+    method: Method,
+    url: Url,
+    body: Option<(&'static str, Vec<u8>)>,
+    patience: Duration,
+}
+
+impl ApiArgs {
+    /// Calls every server, even when one fails, so that as many as can be are alike.
+    pub(crate) fn each(&self, mut call: impl FnMut(&Client) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let clients = self.servers.iter().map(|server| self.client(server)).collect::<anyhow::Result<Vec<_>>>()?;
+        if let [client] = &clients[..] {
+            return call(client);
+        }
+        let mut failures: Vec<_> =
+            clients.iter().filter_map(|client| call(client).context(client.server().to_owned()).err()).collect();
+        let (count, Some(last)) = (failures.len(), failures.pop()) else { return Ok(()) };
+        failures.iter().for_each(|error| eprintln!("error: {error:#}"));
+        Err(last.context(format!("{count} of {} servers failed", clients.len())))
+    }
+
+    pub(crate) fn one(&self) -> anyhow::Result<Client> {
+        match &self.servers[..] {
+            [server] => self.client(server),
+            _ => Err(invalid!("this command talks to one server: give one --server")),
+        }
+    }
+
+    /// Makes the same change on every server, and says what each did.
+    pub(crate) fn change(&self, request: impl Fn(&Client) -> Request<'_>) -> anyhow::Result<()> {
+        self.each(|client| {
+            let changed: Changed = request(client).send()?;
+            changed.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+            self.show(client, &changed, &printable(&describe(&changed)));
+            Ok(())
+        })
+    }
+
+    /// Prints `text`, or `data` under `--json`. With several servers, each says whose it is.
+    pub(crate) fn show(&self, client: &Client, data: &impl Serialize, text: &str) {
+        let mut data = serde_json::json!(data);
+        match (self.json, self.servers.len() > 1) {
+            (false, false) => _ = print(text),
+            (false, true) => text.lines().for_each(|line| _ = print(format!("{}: {line}", client.server()))),
+            (true, is_one_of_many) => {
+                if is_one_of_many {
+                    data["server"] = client.server().into();
+                }
+                print_json(&data);
+            }
+        }
+    }
+
+    fn client(&self, server: &str) -> anyhow::Result<Client> {
+        let server = server_url(server.trim())?;
+        let mut http = reqwest::Client::builder()
+            .connect_timeout(CONNECT_TIME)
+            .redirect(redirect::Policy::none())
+            .default_headers(self.headers()?);
+        let host = server.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+            http = http.no_proxy();
+        }
+        if let Some(path) = &self.ca {
+            let pem = std::fs::read(path).map_err(|error| invalid!("--ca: cannot read {path:?}: {error}"))?;
+            let authorities = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+            http =
+                http.tls_certs_merge(authorities.ok_or_else(|| invalid!("--ca: {path:?} holds no PEM certificate"))?);
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let tenant = self.tenant.as_deref().map(str::trim).filter(|tenant| !tenant.is_empty()).map(String::from);
+        Ok(Client { server, tenant, http: http.build()?, runtime })
+    }
+
+    fn headers(&self) -> anyhow::Result<HeaderMap> {
+        let Some(token) = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) else {
+            return Ok(HeaderMap::new());
+        };
+        let mut value = HeaderValue::try_from(format!("Bearer {token}"))
+            .map_err(|_| invalid!("the token has a line break or another control character"))?;
+        value.set_sensitive(true);
+        Ok([(AUTHORIZATION, value)].into_iter().collect())
+    }
+}
+
+impl Client {
+    pub(crate) fn server(&self) -> &str {
+        self.server.as_str().trim_end_matches('/')
+    }
+
+    /// `path` is the segments that follow `/v1`.
+    pub(crate) fn get(&self, path: &[&str]) -> Request<'_> {
+        self.request(Method::GET, path)
+    }
+
+    pub(crate) fn post(&self, path: &[&str]) -> Request<'_> {
+        self.request(Method::POST, path)
+    }
+
+    pub(crate) fn put(&self, path: &[&str]) -> Request<'_> {
+        self.request(Method::PUT, path)
+    }
+
+    pub(crate) fn delete(&self, path: &[&str]) -> Request<'_> {
+        self.request(Method::DELETE, path)
+    }
+
+    fn request(&self, method: Method, path: &[&str]) -> Request<'_> {
+        let mut url = self.server.clone();
+        url.path_segments_mut().expect("an http URL has a path").pop_if_empty().push("v1").extend(path);
+        Request { client: self, method, url, body: None, patience: ANSWER_TIME }.queries("tenant", &self.tenant)
+    }
+}
+
+impl Request<'_> {
+    pub(crate) fn query(mut self, name: &str, value: impl ToString) -> Self {
+        self.url.query_pairs_mut().append_pair(name, &value.to_string());
+        self
+    }
+
+    /// Once for each of `values`, which may be an `Option`.
+    pub(crate) fn queries(self, name: &str, values: impl IntoIterator<Item = impl ToString>) -> Self {
+        values.into_iter().fold(self, |request, value| request.query(name, value))
+    }
+
+    pub(crate) fn json(self, body: &impl Serialize) -> Self {
+        Self { body: Some(("application/json", serde_json::to_vec(body).expect("plain data"))), ..self }
+    }
+
+    pub(crate) fn bytes(self, body: Vec<u8>) -> Self {
+        Self { body: Some(("application/wasm", body)), ..self }
+    }
+
+    /// For a request that is meant to take this long.
+    pub(crate) fn lasting(self, time: Duration) -> Self {
+        Self { patience: ANSWER_TIME.saturating_add(time), ..self }
+    }
+
+    /// What the server refuses as bad input is `Invalid` here too.
+    pub(crate) fn send<T: DeserializeOwned>(self) -> anyhow::Result<T> {
+        let (client, server) = (self.client, self.client.server());
+        let mut request = client.http.request(self.method, self.url).timeout(self.patience);
+        if let Some((kind, body)) = self.body {
+            if body.len() > MAX_UPLOAD_BYTES {
+                return Err(invalid!("the upload is over the {} MiB that a server takes", MAX_UPLOAD_BYTES >> 20));
+            }
+            request = request.header(CONTENT_TYPE, kind).body(body);
+        }
+        let exchange = async {
+            let response = request.send().await?;
+            Ok((response.status(), response.bytes().await?))
+        };
+        let (status, body) = client.runtime.block_on(exchange).map_err(|error| unanswered(server, error))?;
+        let not_spout = || anyhow!("{server} answered {status}, and not as Spout's API does");
+        if status.is_success() {
+            return serde_json::from_slice(&body).map_err(|_| not_spout());
+        }
+        let body: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+        let lines: Vec<_> = body["error"].as_str().ok_or_else(not_spout)?.lines().map(printable).collect();
+        let may_pass =
+            status.is_server_error() || [StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
+        Err(if may_pass { anyhow!(lines.join("\n")) } else { invalid!("{}", lines.join("\n")) })
+    }
+}
+
+/// Prints a line. When nobody reads any more, the command has done all that it can.
+pub(crate) fn print(text: impl AsRef<str>) -> bool {
+    writeln!(stdout(), "{}", text.as_ref()).is_ok()
+}
+
+pub(crate) fn print_json(data: &impl Serialize) -> bool {
+    print(serde_json::json!(data).to_string())
+}
+
+/// Escapes what could steer a terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars().map(|c| if matches!(c, '"' | '\'' | '\\') { c.into() } else { c.escape_debug().to_string() }).collect()
+}
+
+fn server_url(text: &str) -> anyhow::Result<Url> {
+    let url = Url::parse(&if text.contains("://") { text.into() } else { format!("http://{text}") }).ok();
+    let is_plain =
+        |url: &Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.query().is_none();
+    url.filter(is_plain).ok_or_else(|| invalid!("--server takes a URL such as http://127.0.0.1:7070"))
+}
+
+fn unanswered(server: &str, error: reqwest::Error) -> anyhow::Error {
+    let was_sent = !error.is_connect();
+    let cause = anyhow::Error::new(error).root_cause().to_string();
+    match cause.contains("certificate") {
+        _ if was_sent => anyhow!("no answer from {server}, which may or may not have acted: {cause}"),
+        true => anyhow!("cannot trust {server}; --ca names its authority: {cause}"),
+        false => anyhow!("cannot reach {server}: {cause}; is `spout serve` or `spout run --listen` there?"),
+    }
+}
+
+fn describe(changed: &Changed) -> String {
+    let what = match (changed.change, &changed.stage, &changed.sha256) {
+        (Change::Swapped, Some(stage), Some(sha256)) => &format!("swapped {stage} to {sha256:.12}"),
+        (Change::Swapped, ..) => "swapped",
+        (Change::Started, ..) => "started",
+        (Change::Restarted, ..) => "restarted",
+        (Change::Unchanged, ..) => "unchanged",
+        (Change::Removed, ..) => "removed",
+        (Change::Paused, ..) => "paused",
+        (Change::Resumed, ..) => "resumed",
+    };
+    format!("pipeline {}: {what}", changed.name)
+}

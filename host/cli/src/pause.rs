@@ -1,0 +1,22 @@
+//! `spout pause`
+
+use clap::Args;
+
+use crate::client::ApiArgs;
+
+/// Start no more records of a pipeline, which keeps its partitions
+#[derive(Args)]
+#[command(after_help = "Example:\n  spout pause orders")]
+pub(crate) struct PauseCommand {
+    /// The pipeline
+    name: String,
+
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+impl PauseCommand {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        self.api.change(|client| client.post(&["pipelines", &self.name, "pause"]))
+    }
+}

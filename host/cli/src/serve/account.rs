@@ -1,0 +1,63 @@
+//! One tenant's share of the server.
+
+use std::sync::{Arc, Mutex};
+
+use spouthost::config::TenantRules;
+use spouthost::sandbox::Plugin;
+use spouthost::tenant::{Rules, Tenant};
+use tokio::sync::Semaphore;
+
+use super::lock;
+
+/// Room to follow the logs of many pipelines, while leaving threads for the other tenants.
+const MAX_REQUESTS: usize = 64;
+/// Uploads are held in memory. More wait their turn.
+const MAX_UPLOADS: usize = 2;
+
+pub(crate) struct Account {
+    pub(crate) name: String,
+    /// Enforces its topics and its budget while pipelines run.
+    pub(crate) tenant: Arc<Tenant>,
+    pub(super) requests: Arc<Semaphore>,
+    pub(super) uploads: Arc<Semaphore>,
+    rules: Mutex<Arc<TenantRules>>,
+    compiling: Mutex<()>,
+}
+
+impl Account {
+    pub(super) fn new(rules: &TenantRules) -> anyhow::Result<Self> {
+        Ok(Self {
+            name: rules.name.clone(),
+            tenant: Tenant::new(&rules.name, &running_rules(rules))?,
+            requests: Arc::new(Semaphore::new(MAX_REQUESTS)),
+            uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
+            rules: Mutex::new(Arc::new(rules.clone())),
+            compiling: Mutex::default(),
+        })
+    }
+
+    pub(super) fn rules(&self) -> Arc<TenantRules> {
+        lock(&self.rules).clone()
+    }
+
+    pub(super) fn set_rules(&self, rules: &TenantRules) -> anyhow::Result<()> {
+        self.tenant.set_rules(&running_rules(rules))?;
+        *lock(&self.rules) = Arc::new(rules.clone());
+        Ok(())
+    }
+
+    /// Compiles in a child process, of which a tenant has one at a time.
+    pub(super) fn compile(&self, wasm: &[u8]) -> anyhow::Result<Plugin> {
+        let _turn = lock(&self.compiling);
+        compile(wasm)
+    }
+}
+
+pub(super) fn compile(wasm: &[u8]) -> anyhow::Result<Plugin> {
+    Plugin::compile_with(wasm, &crate::compile::compiler()?)
+}
+
+fn running_rules(rules: &TenantRules) -> Rules {
+    let [read, write] = [&rules.read, &rules.write].map(|topics| vec![topics.pattern().include.clone()]);
+    Rules { read, write, cpu: Some(rules.cpu), memory: Some(rules.memory) }
+}

@@ -1,0 +1,131 @@
+//! One pipeline, as handlers see it.
+
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+use spouthost::Control;
+use spouthost::config::Pipeline;
+use tokio::sync::oneshot;
+
+use super::account::Account;
+use super::http::ApiError;
+use super::lock;
+use super::logs::Log;
+use super::supervisor::{Job, Supervisor};
+
+pub(crate) struct Hosted {
+    /// There is none under `spout run`.
+    pub(crate) tenant: Option<String>,
+    pub(crate) name: String,
+    pub(super) log: Arc<Log>,
+    /// What is logged inside it is kept in `log`.
+    pub(crate) span: tracing::Span,
+    keeper: Option<(Arc<Account>, Sender<Job>)>,
+    view: Mutex<View>,
+}
+
+/// What is known of a pipeline without asking it.
+#[derive(Clone, Default)]
+pub(crate) struct View {
+    pub(crate) phase: Phase,
+    /// The last thing that went wrong, since it was last deployed.
+    pub(crate) error: Option<String>,
+    pub(crate) restarts: u64,
+    pub(crate) control: Option<Control>,
+    pub(crate) pipeline: Option<Arc<Pipeline>>,
+    /// The file that it comes from, in its tenant's watched folder.
+    pub(super) file: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(into = "&str")]
+pub(crate) enum Phase {
+    #[default]
+    Starting,
+    Running,
+    Paused,
+    /// It failed, and is waiting to be started again.
+    Restarting,
+    /// It reached its end.
+    Finished,
+    /// It cannot run until it is deployed again, or the server is stopping.
+    Stopped,
+}
+
+pub(super) type Outcome<T> = oneshot::Receiver<Result<T, ApiError>>;
+
+impl Hosted {
+    /// `keeper` is its tenant, and the way to its supervisor.
+    pub(super) fn new(name: &str, keeper: Option<(Arc<Account>, Sender<Job>)>) -> Self {
+        let (tenant, log) = (keeper.as_ref().map(|(account, _)| account.name.clone()), Arc::<Log>::default());
+        Self { span: log.span(tenant.as_deref(), name), tenant, name: name.into(), log, keeper, view: Mutex::default() }
+    }
+
+    pub(crate) fn view(&self) -> View {
+        lock(&self.view).clone()
+    }
+
+    pub(crate) fn control(&self) -> Result<Control, ApiError> {
+        let View { control, phase, error, .. } = self.view();
+        let cause = error.map(|error| format!(": {error}")).unwrap_or_default();
+        control.ok_or_else(|| ApiError::conflict(format!("pipeline {} is {}{cause}", self.name, phase.name())))
+    }
+
+    pub(super) fn account(&self) -> Option<&Arc<Account>> {
+        self.keeper.as_ref().map(|(account, _)| account)
+    }
+
+    pub(super) fn update(&self, change: impl FnOnce(&mut View)) {
+        change(&mut lock(&self.view));
+    }
+
+    /// Queues `job` for the supervisor.
+    pub(super) fn tell(&self, job: impl FnOnce(&mut Supervisor) + Send + 'static) {
+        if let Some((_, jobs)) = &self.keeper {
+            let _ = jobs.send(Box::new(job));
+        }
+    }
+
+    /// Queues `job` for the supervisor. It is done even if nobody waits for the outcome.
+    pub(super) fn submit<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Supervisor) -> Result<T, ApiError> + Send + 'static,
+    ) -> Outcome<T> {
+        let (answer, outcome) = oneshot::channel();
+        self.tell(move |supervisor| drop(answer.send(job(supervisor))));
+        outcome
+    }
+
+    /// Has the supervisor do `job`, after those before it.
+    pub(super) async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Supervisor) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let gone = |_| ApiError::conflict(format!("pipeline {} was removed or stopped meanwhile", self.name));
+        self.submit(job).await.map_err(gone)?
+    }
+}
+
+impl Phase {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Running => "running",
+            Self::Paused => "paused",
+            Self::Restarting => "restarting",
+            Self::Finished => "finished",
+            Self::Stopped => "stopped",
+        }
+    }
+
+    pub(super) fn live(paused: bool) -> Self {
+        if paused { Self::Paused } else { Self::Running }
+    }
+}
+
+impl From<Phase> for &str {
+    fn from(phase: Phase) -> Self {
+        phase.name()
+    }
+}

@@ -1,0 +1,158 @@
+//! What handlers read from requests, and how they answer.
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Body as _;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use spouthost::{Invalid, invalid};
+
+/// The most bytes in a request that carries plugins.
+pub(crate) const MAX_UPLOAD_BYTES: usize = 64 << 20;
+const MAX_JSON_BYTES: usize = 1 << 20;
+/// Enough for the largest upload at 2 Mbit/s.
+const BODY_TIME: Duration = Duration::from_secs(300);
+
+pub(crate) type Reply<T> = Result<Json<T>, ApiError>;
+
+/// A body of JSON, in a request or a response.
+pub(crate) struct Json<T>(pub(crate) T);
+
+/// A refusal or a failure, which is sent as `{"error": "..."}`.
+#[derive(Debug)]
+pub(crate) struct ApiError {
+    status: StatusCode,
+    message: String,
+}
+
+/// The pairs of a request's query.
+pub(crate) struct Params(Vec<(String, String)>);
+
+/// Runs what may block, such as any call of a `Control`, off the server's threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> Result<T, ApiError> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(anyhow::Error::new)??)
+}
+
+/// Refuses a body that says it is too large, before any of it is read.
+pub(super) fn check_length(body: &Body, limit: usize) -> Result<(), ApiError> {
+    if body.size_hint().lower() > limit as u64 { Err(too_large(limit)) } else { Ok(()) }
+}
+
+pub(super) async fn read_body(body: Body, limit: usize) -> Result<Bytes, ApiError> {
+    check_length(&body, limit)?;
+    let read = tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, limit)).await;
+    let read = read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?;
+    read.map_err(|error| match error.into_inner().is::<http_body_util::LengthLimitError>() {
+        true => too_large(limit),
+        false => invalid!("the body was cut short").into(),
+    })
+}
+
+/// The error gives a place and no value, which may be a secret.
+pub(super) fn parse_json<T: DeserializeOwned>(body: &[u8]) -> anyhow::Result<T> {
+    serde_json::from_slice(body).map_err(|error| match error.to_string() {
+        why if why.starts_with("invalid ") => {
+            invalid!("the body has a value of the wrong kind at column {}", error.column())
+        }
+        why => invalid!("the body is not the JSON that this route takes: {why:.200}"),
+    })
+}
+
+fn too_large(limit: usize) -> ApiError {
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this request may have {} MiB at most", limit >> 20))
+}
+
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    /// The pipeline is in no state for this.
+    pub(crate) fn conflict(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
+    }
+}
+
+impl Display for ApiError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl From<anyhow::Error> for ApiError {
+    fn from(error: anyhow::Error) -> Self {
+        let status =
+            if Invalid::is_cause_of(&error) { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR };
+        Self::new(status, format!("{error:#}"))
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(serde_json::json!({ "error": self.message }))).into_response();
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        let headers = [
+            (header::CONTENT_TYPE, "application/json"),
+            (header::CACHE_CONTROL, "no-store"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        match serde_json::to_string(&self.0) {
+            Ok(text) => (headers, text + "\n").into_response(),
+            Err(error) => ApiError::from(anyhow::Error::new(error)).into_response(),
+        }
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        Ok(Self(parse_json(&read_body(request.into_body(), MAX_JSON_BYTES).await?)?))
+    }
+}
+
+impl Params {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> anyhow::Result<Option<T>> {
+        self.get(name).map(|text| text.parse().map_err(|why| invalid!("`{name}`: {why}"))).transpose()
+    }
+
+    /// Reads `500ms`, `30s` or `1h 30m`.
+    pub(crate) fn duration(&self, name: &str) -> anyhow::Result<Option<Duration>> {
+        let parse = |text| spouthost::config::duration(text).map_err(|why| invalid!("`{name}`: {why}"));
+        self.get(name).map(parse).transpose()
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Params {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self(form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned().collect()))
+    }
+}

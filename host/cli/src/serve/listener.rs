@@ -1,0 +1,119 @@
+//! The socket, TLS and the threads that serve them.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use spouthost::config::Tls;
+use spouthost::invalid;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_native_tls::{TlsAcceptor, native_tls};
+
+use super::server::Server;
+use super::{lock, routes};
+
+/// More wait in the kernel's queue, so that callers cannot take the descriptors that pipelines need.
+const MAX_CONNECTIONS: usize = 512;
+/// For a handshake, and for each request's head.
+const PATIENCE: Duration = Duration::from_secs(20);
+const LINGER: Duration = Duration::from_secs(5);
+
+/// Serves until it is dropped.
+pub(super) struct Listener {
+    handle: Handle,
+    runtime: Option<Runtime>,
+    socket: Arc<TcpListener>,
+    tls: Arc<Mutex<Option<TlsAcceptor>>>,
+}
+
+pub(super) fn acceptor(tls: &Tls) -> anyhow::Result<TlsAcceptor> {
+    let read = |path: &Path| std::fs::read(path).map_err(|error| invalid!("[tls]: cannot read {path:?}: {error}"));
+    let identity = native_tls::Identity::from_pkcs8(&read(&tls.certificate)?, &read(&tls.key)?);
+    let acceptor = identity.and_then(|identity| {
+        native_tls::TlsAcceptor::builder(identity).min_protocol_version(Some(native_tls::Protocol::Tlsv12)).build()
+    });
+    acceptor.map(Into::into).map_err(|error| {
+        invalid!("[tls] takes a PEM certificate and its key, unencrypted (`openssl pkey` converts one): {error}")
+    })
+}
+
+impl Listener {
+    pub(super) fn bind(address: SocketAddr, tls: Option<TlsAcceptor>) -> anyhow::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .thread_name("spout-api")
+            .enable_all()
+            .build()?;
+        let socket = runtime.block_on(TcpListener::bind(address));
+        let socket = Arc::new(socket.with_context(|| format!("cannot listen on {address}"))?);
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime), socket, tls: Arc::new(Mutex::new(tls)) })
+    }
+
+    pub(super) fn runtime(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// For the connections to come. A listener without TLS stays so.
+    pub(super) fn renew_certificate(&self, acceptor: TlsAcceptor) {
+        if let Some(old) = lock(&self.tls).as_mut() {
+            *old = acceptor;
+        }
+    }
+
+    pub(super) fn serve(&self, server: Arc<Server>) {
+        let (socket, tls, router) = (self.socket.clone(), self.tls.clone(), routes::router(server));
+        if let Ok(address) = socket.local_addr() {
+            tracing::info!("listening on {}://{address}", if lock(&tls).is_some() { "https" } else { "http" });
+        }
+        self.handle.spawn(async move {
+            let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+            while let Ok(seat) = room.clone().acquire_owned().await {
+                match socket.accept().await {
+                    Ok((stream, _)) => {
+                        let connection = connect(stream, lock(&tls).clone(), router.clone());
+                        tokio::spawn(async move { (connection.await, drop(seat)) });
+                    }
+                    Err(error) => {
+                        tracing::warn!("cannot accept a connection: {error}");
+                        sleep(Duration::from_secs(1)).await;
+                    }
+                }
+            }
+        });
+    }
+}
+
+impl Drop for Listener {
+    /// A plain drop would wait for every rehearsal and tap.
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) {
+    let _ = stream.set_nodelay(true);
+    let Some(tls) = tls else { return converse(stream, router).await };
+    if let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(stream)).await {
+        converse(stream, router).await;
+    }
+}
+
+async fn converse(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    if let Err(error) = http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)).await {
+        tracing::debug!("a connection ended: {error}");
+    }
+    // To close on a refused upload would reset the connection, and its sender might never read the refusal.
+    let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+}

@@ -1,0 +1,134 @@
+//! `spout serve`, and the API that it shares with `spout run --listen`.
+//!
+//! A request passes `listener`, `auth` and `routes` to its handler. Whatever changes a deployment is then done by that
+//! pipeline's `supervisor`, one change at a time, and kept by the `store`.
+
+mod account;
+mod auth;
+mod deployments;
+mod folder;
+mod health;
+mod hosted;
+mod http;
+mod listener;
+pub(crate) mod logs;
+mod release;
+mod routes;
+mod server;
+mod single;
+mod status;
+mod steering;
+mod store;
+mod supervisor;
+mod swaps;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+
+use clap::Args;
+use spouthost::config::Host;
+use tokio::signal::unix::{SignalKind, signal};
+
+pub(crate) use self::deployments::{Change, Changed, Upload};
+use self::folder::Folders;
+pub(crate) use self::http::MAX_UPLOAD_BYTES;
+use self::listener::Listener;
+use self::server::Server;
+pub(crate) use self::single::Single;
+pub(crate) use self::steering::{Seek, Sought};
+use self::store::Store;
+pub(crate) use self::store::check_name;
+use crate::signals;
+
+/// Run many tenants' pipelines, which they deploy over an API
+#[derive(Args)]
+#[command(after_help = "Examples:\n  spout serve host.toml\n  spout serve host.toml --check")]
+pub(crate) struct ServeCommand {
+    /// The host file. SIGHUP reads it again
+    file: PathBuf,
+
+    /// Only validate the file
+    #[arg(long)]
+    check: bool,
+}
+
+enum Event {
+    Reload,
+    Stop,
+}
+
+impl ServeCommand {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let host = self.load()?;
+        let tls = host.tls.as_ref().map(listener::acceptor).transpose()?;
+        if self.check {
+            crate::client::print(format!("the host file is valid, with {}", tenant_names(&host)));
+            return Ok(());
+        }
+        let (sender, events) = mpsc::channel();
+        let signals = signals::listen()?;
+        let server = Arc::new(Server::for_tenants(Store::open(&host.state)?));
+        let listener = Listener::bind(host.listen, tls)?;
+        reload_on_hangup(&listener, sender.clone())?;
+        signals.stop_with(move || drop(sender.send(Event::Stop)));
+        server.configure(&host)?;
+        server.set_ready(true);
+        listener.serve(server.clone());
+
+        let mut folders = Folders::default();
+        loop {
+            folders.scan(&server);
+            match events.recv_timeout(folder::INTERVAL) {
+                Ok(Event::Reload) => match self.reload(&host, &server, &listener) {
+                    Ok(()) => folders.retry_now(),
+                    Err(error) => tracing::error!("the host file was not reloaded, and the old one holds: {error:#}"),
+                },
+                Err(RecvTimeoutError::Timeout) => {}
+                Ok(Event::Stop) | Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        server.shut_down();
+        Ok(())
+    }
+
+    fn load(&self) -> anyhow::Result<Host> {
+        let host = Host::load(&self.file)?;
+        host.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        for tenant in host.tenants.values() {
+            anyhow::Context::with_context(spouthost::kafka::validate(&tenant.kafka), || {
+                format!("tenant {}", tenant.name)
+            })?;
+        }
+        Ok(host)
+    }
+
+    fn reload(&self, first: &Host, server: &Arc<Server>, listener: &Listener) -> anyhow::Result<()> {
+        let host = self.load()?;
+        let tls = host.tls.as_ref().map(listener::acceptor).transpose()?;
+        if (host.listen, &host.state, host.tls.is_some()) != (first.listen, &first.state, first.tls.is_some()) {
+            tracing::warn!("`listen`, `state` and whether there is TLS change only at a restart");
+        }
+        server.configure(&host)?;
+        tls.into_iter().for_each(|tls| listener.renew_certificate(tls));
+        tracing::info!("reloaded the host file, with {}", tenant_names(&host));
+        Ok(())
+    }
+}
+
+fn reload_on_hangup(listener: &Listener, events: Sender<Event>) -> anyhow::Result<()> {
+    let _entered = listener.runtime().enter();
+    let mut hangups = signal(SignalKind::hangup())?;
+    tokio::spawn(async move { while hangups.recv().await.is_some() && events.send(Event::Reload).is_ok() {} });
+    Ok(())
+}
+
+fn tenant_names(host: &Host) -> String {
+    let names: Vec<_> = host.tenants.keys().map(String::as_str).collect();
+    format!("tenant{} {}", if names.len() == 1 { "" } else { "s" }, names.join(", "))
+}
+
+/// What these locks guard is whole between any two statements, so one thread's panic need not spread.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,202 @@
+//! Deploys, swaps, rollbacks, pauses and removals. Each is stored if it succeeds, and changes nothing if it fails.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use spouthost::config::Pipeline;
+use spouthost::invalid;
+use spouthost::sandbox::Plugin;
+use spouthost::swap::Swap;
+
+use super::{FIRST_BACKOFF, Supervisor};
+use crate::serve::deployments::Change;
+use crate::serve::hosted::Phase;
+use crate::serve::http::ApiError;
+use crate::serve::release::{Prepared, Release, stages};
+use crate::serve::store::Deployment;
+use crate::serve::swaps::Candidate;
+
+/// Lets the pipeline's own verdict on a probation arrive first.
+const PROBATION_MARGIN: Duration = Duration::from_millis(500);
+
+impl Supervisor {
+    /// `file` names the file that it comes from, in the tenant's watched folder.
+    pub(in crate::serve) fn deploy(
+        &mut self,
+        text: String,
+        files: &BTreeMap<String, Vec<u8>>,
+        file: Option<String>,
+    ) -> Result<Change, ApiError> {
+        self.require_no_probation()?;
+        let is_upload = file.is_none();
+        let outcome = self.shelve(text, files).and_then(|release| {
+            let mut next = match &self.deployment {
+                Some(deployment) => deployment.followed_by(release),
+                None => Deployment::new(release),
+            };
+            next.file = file;
+            self.change_to(next, None)
+        });
+        self.tidy();
+        if is_upload && self.deployment.is_none() {
+            self.retire();
+        }
+        Ok(outcome?)
+    }
+
+    /// Returns the stage that was changed too.
+    pub(in crate::serve) fn swap(&mut self, candidate: &Candidate) -> Result<(Change, String), ApiError> {
+        self.require_no_probation()?;
+        let deployment = self.deployed()?.clone();
+        let stage = self.stage_for(candidate.stage.as_deref(), &candidate.plugin, &deployment.current)?;
+        if candidate.probation.is_some() {
+            self.hosted.control()?;
+        }
+        let outcome = self.shelf.put(&candidate.wasm).and_then(|sha256| {
+            let mut release = deployment.current.clone();
+            let replacement = release.swaps.entry(stage.clone()).or_default();
+            replacement.sha256 = sha256;
+            replacement.settings.extend(candidate.settings.clone());
+            self.change_to(deployment.followed_by(release), candidate.probation)
+        });
+        self.tidy();
+        Ok((outcome?, stage))
+    }
+
+    pub(in crate::serve) fn rollback(&mut self) -> Result<Change, ApiError> {
+        let deployment = self.deployed()?;
+        let previous = deployment.previous.clone();
+        let previous = previous.ok_or_else(|| invalid!("pipeline {} has no previous version", self.hosted.name))?;
+        Ok(self.change_to(deployment.followed_by(previous), None)?)
+    }
+
+    pub(in crate::serve) fn set_paused(&mut self, paused: bool) -> Result<(), ApiError> {
+        let mut next = self.deployed()?.clone();
+        next.paused = paused;
+        let staged = self.shelf.stage(&next)?;
+        if let Some(live) = &self.live {
+            if paused { live.control.pause_all() } else { live.control.resume_all() }?;
+            self.hosted.update(|view| view.phase = Phase::live(paused));
+        }
+        self.deployment = Some(next);
+        Ok(staged.commit()?)
+    }
+
+    /// The group's offsets stay in Kafka.
+    pub(in crate::serve) fn remove(&mut self) -> Result<(), ApiError> {
+        self.shelf.remove()?;
+        self.stop();
+        self.shelf.prune(None);
+        self.retire();
+        tracing::info!("removed");
+        Ok(())
+    }
+
+    fn deployed(&self) -> Result<&Deployment, ApiError> {
+        let missing = || ApiError::conflict(format!("pipeline {} has not been deployed", self.hosted.name));
+        self.deployment.as_ref().ok_or_else(missing)
+    }
+
+    fn require_no_probation(&self) -> Result<(), ApiError> {
+        match self.probation_ends_at.map(|at| at.saturating_duration_since(Instant::now()).as_secs() + 1) {
+            Some(left) => {
+                Err(ApiError::conflict(format!("a version is on probation for {left}s more: wait, or roll back")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Keeps the files that the text names, and no others.
+    fn shelve(&self, text: String, files: &BTreeMap<String, Vec<u8>>) -> anyhow::Result<Release> {
+        let pipeline = Pipeline::parse_for_tenant(&text, &self.hosted.name, &self.account.rules())?;
+        let paths = stages(&pipeline).flat_map(|spec| spec.files.iter().map(|(_, path)| path).chain([&spec.path]));
+        let named = paths.filter_map(|path| files.get_key_value(path.to_str()?));
+        let files = named.map(|(path, bytes)| Ok((path.clone(), self.shelf.put(bytes)?)));
+        Ok(Release { files: files.collect::<anyhow::Result<_>>()?, text, swaps: BTreeMap::new() })
+    }
+
+    /// Goes by what is on the disk, which after a failed write is not what is in memory.
+    fn tidy(&self) {
+        if let Ok(stored) = self.shelf.load()
+            && stored == self.deployment
+        {
+            self.shelf.prune(stored.as_ref());
+        }
+    }
+
+    fn stage_for(&self, stage: Option<&str>, plugin: &Plugin, release: &Release) -> anyhow::Result<String> {
+        let pipeline = release.pipeline(&self.hosted.name, &self.account.rules(), &self.shelf)?;
+        let names: Vec<_> = stages(&pipeline).map(|spec| spec.name.as_str()).collect();
+        match (stage, &names[..], &self.live) {
+            (_, [], _) => Err(invalid!("this pipeline has no plugin to replace: add a [[transform]], and deploy it")),
+            (Some(stage), ..) if names.contains(&stage) => Ok(stage.into()),
+            (None, [only], _) => Ok(only.to_string()),
+            (None, _, Some(live)) => Ok(live.control.spec(None, plugin)?.name),
+            _ => Err(invalid!("name one of the stages, with --stage: {}", names.join(", "))),
+        }
+    }
+
+    fn change_to(&mut self, mut next: Deployment, probation: Option<Duration>) -> anyhow::Result<Change> {
+        let old = self.deployment.as_ref();
+        // A watched folder offers every file again when the server starts.
+        let is_offered_again =
+            old.is_some_and(|old| next.file.is_some() && old.file == next.file && old.current == next.current);
+        if is_offered_again || self.live.is_some() && old == Some(&next) {
+            if self.live.is_some() {
+                self.hosted.update(|view| view.error = None);
+            }
+            return Ok(Change::Unchanged);
+        }
+        let prepared = self.prepare(&next.current)?;
+        let swaps = self.live.as_ref().and_then(|live| prepared.swaps_from(&live.prepared));
+        let swaps = swaps.filter(|swaps| swaps.len() <= 1);
+        if let (Some([]), Some(old)) = (swaps.as_deref(), old) {
+            next.previous = old.previous.clone();
+        }
+        let probation = probation.filter(|_| swaps.as_ref().is_some_and(|swaps| !swaps.is_empty()));
+        next.on_probation = probation.is_some();
+        let staged = self.shelf.stage(&next)?;
+
+        let change = match (swaps.as_deref(), &self.live) {
+            (Some([]), _) => Change::Unchanged,
+            (Some([(spec, plugin)]), Some(live)) => {
+                let swap = Swap::new(Plugin::clone(plugin), Clone::clone(spec)).stage(&spec.name);
+                let swapped = live.control.swap(if let Some(time) = probation { swap.probation(time) } else { swap });
+                swapped.map_err(|error| next.current.reword(error, &self.shelf))?;
+                self.hosted.update(|view| view.error = None);
+                Change::Swapped
+            }
+            _ => self.restart_as(prepared.clone(), &next)?,
+        };
+        self.now_running(prepared);
+        self.probation_ends_at = probation.map(|time| Instant::now() + time + PROBATION_MARGIN);
+        self.hosted.update(|view| view.file = next.file.clone());
+        self.deployment = Some(next);
+        staged.commit().context("the new version runs, but a restart may bring back the old one")?;
+        Ok(change)
+    }
+
+    /// An upload that cannot start is refused, and the old version returns. A file in a watched folder has nobody to
+    /// send it again, so it is kept and tried again.
+    fn restart_as(&mut self, prepared: Prepared, next: &Deployment) -> anyhow::Result<Change> {
+        let was_live = self.live.is_some();
+        if was_live || next.file.is_some() {
+            prepared.runner(&self.account).check().map_err(|error| next.current.reword(error, &self.shelf))?;
+        }
+        self.stop();
+        match self.start(prepared, next.paused) {
+            Ok(()) => {
+                self.backoff = FIRST_BACKOFF;
+                self.hosted.update(|view| view.error = None);
+            }
+            Err(error) if next.file.is_some() => self.back_off(&error),
+            Err(error) if was_live => {
+                self.start_stored();
+                return Err(error.context("the new version cannot start, so the old one stays"));
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(if self.deployment.is_some() { Change::Restarted } else { Change::Started })
+    }
+}

@@ -1,0 +1,94 @@
+//! The routes that swap, rehearse and roll back plugins.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::body::{Body, Bytes};
+use spouthost::sandbox::Plugin;
+use spouthost::swap::{Rehearsal, Swap};
+use spouthost::{Control, invalid};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::auth::Target;
+use super::deployments::{self, Change, Changed};
+use super::hosted::Hosted;
+use super::http::{ApiError, Json, Params, Reply, blocking};
+use super::{account, release};
+
+const DEFAULT_REHEARSAL: Duration = Duration::from_secs(30);
+const MAX_PROBATION: Duration = Duration::from_secs(24 * 3600);
+
+/// An uploaded plugin, compiled, and what is asked for it.
+pub(super) struct Candidate {
+    pub(super) wasm: Bytes,
+    pub(super) plugin: Plugin,
+    pub(super) stage: Option<String>,
+    pub(super) settings: BTreeMap<String, String>,
+    pub(super) probation: Option<Duration>,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+pub(super) async fn swap(Target(hosted): Target, params: Params, body: Body) -> Reply<Changed> {
+    deployments::require_uploaded(&hosted)?;
+    let candidate = Candidate::receive(&hosted, &params, body).await?;
+    let sha256 = Some(candidate.plugin.sha256().to_owned());
+    let (change, stage) = if hosted.account().is_some() {
+        hosted.ask(move |supervisor| supervisor.swap(&candidate)).await?
+    } else {
+        let (control, span) = (hosted.control()?, hosted.span.clone());
+        let versions = blocking(move || span.in_scope(|| control.swap(candidate.into_swap(&control)?))).await?;
+        (Change::Swapped, versions.stage)
+    };
+    Ok(Json(Changed { stage: Some(stage), sha256, ..Changed::new(&hosted, change) }))
+}
+
+pub(super) async fn rehearse(Target(hosted): Target, params: Params, body: Body) -> Reply<Rehearsal> {
+    let time = params.duration("for")?.unwrap_or(DEFAULT_REHEARSAL);
+    let candidate = Candidate::receive(&hosted, &params, body).await?;
+    let (control, span) = (hosted.control()?, hosted.span.clone());
+    Ok(Json(blocking(move || span.in_scope(|| control.rehearse(candidate.into_swap(&control)?, time))).await?))
+}
+
+pub(super) async fn rollback(Target(hosted): Target) -> Reply<Changed> {
+    deployments::require_uploaded(&hosted)?;
+    let change = if hosted.account().is_some() {
+        hosted.ask(|supervisor| supervisor.rollback()).await?
+    } else {
+        let (control, span) = (hosted.control()?, hosted.span.clone());
+        blocking(move || span.in_scope(|| control.rollback(None))).await.map(|_| Change::Swapped)?
+    };
+    Ok(Json(Changed::new(&hosted, change)))
+}
+
+impl Candidate {
+    async fn receive(hosted: &Hosted, params: &Params, body: Body) -> Result<Self, ApiError> {
+        let setting = |pair: &str| {
+            let (name, value) = pair.split_once('=').ok_or_else(|| invalid!("a setting is written as NAME=VALUE"))?;
+            Ok((name.trim().to_owned(), value.to_owned()))
+        };
+        let settings = params.all("set").map(setting).collect::<anyhow::Result<_>>()?;
+        let (stage, probation) = (params.get("stage").map(String::from), params.duration("probation")?);
+        if probation.is_some_and(|time| time.is_zero() || time > MAX_PROBATION) {
+            return Err(invalid!("a probation lasts from 1ms to 24h").into());
+        }
+        let account = hosted.account().cloned();
+        let (wasm, _turn) = deployments::receive(account.as_ref(), body).await?;
+        blocking(move || {
+            let plugin = account.map_or_else(|| account::compile(&wasm), |account| account.compile(&wasm));
+            Ok(Self { plugin: plugin.context("the new plugin is refused")?, wasm, stage, settings, probation, _turn })
+        })
+        .await
+    }
+
+    /// With the live stage's settings, files and limits, under its own settings.
+    fn into_swap(self, control: &Control) -> anyhow::Result<Swap> {
+        let mut spec = control.spec(self.stage.as_deref(), &self.plugin)?;
+        release::override_settings(&mut spec, &self.settings)?;
+        let stage = spec.name.clone();
+        // Errors name a plugin by its path, and an upload has none.
+        spec.path = stage.clone().into();
+        let swap = Swap::new(self.plugin, spec).stage(&stage);
+        Ok(if let Some(time) = self.probation { swap.probation(time) } else { swap })
+    }
+}

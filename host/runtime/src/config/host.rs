@@ -1,0 +1,121 @@
+//! The host file of `spout serve`, as plain data.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use reqwest::Url;
+use sha2::{Digest, Sha256};
+
+use super::{Properties, TopicFilter};
+use crate::Invalid;
+use crate::sandbox::Limits;
+
+/// Everything that a server is told.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Host {
+    /// Where the API is served.
+    pub listen: SocketAddr,
+    /// The folder of deployed pipelines and plugins.
+    pub state: PathBuf,
+    /// Acts for every tenant.
+    pub admin_token: Option<Token>,
+    /// With none, the API is plain HTTP.
+    pub tls: Option<Tls>,
+    /// By name.
+    pub tenants: BTreeMap<String, TenantRules>,
+    /// What was accepted but will not do what its author may expect.
+    pub warnings: Vec<String>,
+}
+
+/// The PEM files that the API is served with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tls {
+    /// The server's certificate, and then its chain.
+    pub certificate: PathBuf,
+    /// Its key, in PKCS #8.
+    pub key: PathBuf,
+}
+
+/// What one tenant may do and use.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TenantRules {
+    /// It has no dot, so that no tenant's prefix starts another's.
+    pub name: String,
+    /// With none, only the admin and the watched folder act for it.
+    pub token: Option<Token>,
+    /// The topics that it may read.
+    pub read: TopicFilter,
+    /// The topics that it may write.
+    pub write: TopicFilter,
+    /// What the URLs of its http sinks must start with.
+    pub http: Vec<Url>,
+    /// Cores of plugin time.
+    pub cpu: f64,
+    /// Bytes of plugin memory and buffered records together.
+    pub memory: usize,
+    /// The server's client properties, and over them its own.
+    pub kafka: Properties,
+    /// A folder of pipeline files that takes the place of `spout deploy`.
+    pub pipelines: Option<PathBuf>,
+    /// The most that each of its plugins may ask for.
+    pub limits: Limits,
+    /// How many pipelines it may have.
+    pub max_pipelines: usize,
+}
+
+impl TenantRules {
+    /// Whether an http sink may post to `url`.
+    pub fn may_post(&self, url: &Url) -> bool {
+        self.http.iter().any(|prefix| is_under(url, prefix))
+    }
+}
+
+fn is_under(url: &Url, prefix: &Url) -> bool {
+    let Some(rest) = url.path().strip_prefix(prefix.path().trim_end_matches('/')) else { return false };
+    // Parsing has resolved `..`, but many servers decode or cut a path once more before they route it.
+    let could_climb = ["%2f", "%5c", "%2e", "%25", "/.."].iter().any(|text| rest.to_lowercase().contains(text));
+    url.origin() == prefix.origin() && (rest.is_empty() || rest.starts_with('/')) && !could_climb
+}
+
+/// A secret that callers of the API show. Only its SHA-256 is kept, and tokens are compared in constant time.
+#[derive(Clone, Eq)]
+pub struct Token([u8; 32]);
+
+impl Token {
+    /// A token that the server will ask for. Spaces round it are left out.
+    pub fn new(text: &str) -> Result<Self, Invalid> {
+        let text = text.trim();
+        if !(1..=1024).contains(&text.len()) || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Invalid(
+                "a token is 1 to 1024 ASCII characters with no space; `openssl rand -hex 32` makes a good one".into(),
+            ));
+        }
+        Ok(Self(Sha256::digest(text).into()))
+    }
+}
+
+impl PartialEq for Token {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().zip(other.0).fold(0, |difference, (a, b)| std::hint::black_box(difference | (a ^ b))) == 0
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[hidden]")
+    }
+}
+
+/// Reads an address to listen on: `127.0.0.1:7070`, `localhost:7070`, or a port alone, which is on loopback.
+pub fn listen_address(text: &str) -> Result<SocketAddr, Invalid> {
+    let text = text.trim().to_lowercase();
+    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':')).unwrap_or(&text);
+    text.parse().or_else(|_| port.parse().map(|port| SocketAddr::from(([127, 0, 0, 1], port)))).map_err(|_| {
+        Invalid("expected an IP address and a port, such as 127.0.0.1:7070, or 0.0.0.0:7070 for every interface".into())
+    })
+}

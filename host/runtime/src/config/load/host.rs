@@ -1,0 +1,224 @@
+//! From a host file to a [`Host`].
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use reqwest::Url;
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::{Loader, Origin};
+use crate::Invalid;
+use crate::config::document::Document;
+use crate::config::spelling::quote;
+use crate::config::values::{self, Count, FromValue, Size, Typed, or};
+use crate::config::{Host, Properties, TenantRules, Tls, Token, TopicFilter, file, filter, listen_address, text};
+use crate::transform::TopicPattern;
+
+const DEFAULT_LISTEN: ([u8; 4], u16) = ([127, 0, 0, 1], 7070);
+const DEFAULT_CPU: f64 = 1.0;
+const DEFAULT_MEMORY: usize = 512 << 20;
+const DEFAULT_MAX_PIPELINES: u32 = 100;
+const MAX_TENANTS: usize = 1000;
+/// A shorter token could be guessed.
+const GOOD_TOKEN_BYTES: usize = 16;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct HostFile {
+    listen: Option<Typed<SocketAddr>>,
+    state: Option<PathBuf>,
+    admin_token: Option<String>,
+    tls: Option<TlsFile>,
+    kafka_config: Option<PathBuf>,
+    kafka: Table,
+    tenant: BTreeMap<String, TenantFile>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with the keys `certificate` and `key`")]
+struct TlsFile {
+    certificate: Option<PathBuf>,
+    key: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table for each tenant, such as [tenant.acme]")]
+struct TenantFile {
+    token: Option<String>,
+    read: Vec<String>,
+    write: Vec<String>,
+    http: Vec<String>,
+    cpu: Option<Typed<Cores>>,
+    memory: Option<Typed<Size>>,
+    kafka_config: Option<PathBuf>,
+    kafka: Table,
+    pipelines: Option<PathBuf>,
+    limits: file::Limits,
+    max_pipelines: Option<Typed<Count<10_000>>>,
+}
+
+impl Host {
+    /// Reads a host file. The only files that this opens are those named by `kafka_config`.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let (text, origin) = (text::read(path).map_err(Invalid)?, Origin::file(path));
+        let (document, file) = Document::parse(&origin.label, &text, origin.variables)?;
+        Loader { document, origin: &origin, warnings: Vec::new() }.host(&file)
+    }
+}
+
+impl Loader<'_> {
+    fn host(mut self, file: &HostFile) -> anyhow::Result<Host> {
+        if !(1..=MAX_TENANTS).contains(&file.tenant.len()) {
+            let message = format!("a server has 1 to {MAX_TENANTS} tenants, each in a table such as [tenant.acme]");
+            return Err(self.document.error("tenant", message));
+        }
+        let kafka = self.shared_properties("", file.kafka_config.as_deref(), &file.kafka, Properties::new())?;
+        let mut host = Host {
+            listen: or(file.listen, DEFAULT_LISTEN.into()),
+            state: self.path("state", file.state.as_deref().unwrap_or("state".as_ref()))?,
+            admin_token: self.token("admin_token", file.admin_token.as_deref())?,
+            tls: file.tls.as_ref().map(|tls| self.tls(tls)).transpose()?,
+            tenants: BTreeMap::new(),
+            warnings: kafka.warnings().to_vec(),
+        };
+        for (name, tenant) in &file.tenant {
+            let tenant = self.tenant(name, tenant, &kafka)?;
+            self.check_apart(&tenant, &host)?;
+            host.warnings.extend(tenant.kafka.warnings().iter().skip(kafka.warnings().len()).cloned());
+            host.tenants.insert(name.clone(), tenant);
+        }
+        if host.tls.is_none() && !host.listen.ip().is_loopback() {
+            self.warn("listen", "tokens and pipelines cross the network in the clear; add a [tls] table");
+        }
+        host.warnings.append(&mut self.warnings);
+        Ok(host)
+    }
+
+    fn tls(&self, tls: &TlsFile) -> anyhow::Result<Tls> {
+        let path = |key, path: &Option<PathBuf>| self.path(key, self.required(key, path.as_ref())?);
+        Ok(Tls { certificate: path("tls.certificate", &tls.certificate)?, key: path("tls.key", &tls.key)? })
+    }
+
+    fn tenant(&mut self, name: &str, tenant: &TenantFile, shared: &Properties) -> anyhow::Result<TenantRules> {
+        let key = |rest: &str| format!("tenant.{name}.{rest}");
+        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        if !(1..=64).contains(&name.len()) || !name.bytes().all(is_legal) {
+            let message = "a tenant's name is 1 to 64 letters, digits, `_` and `-`";
+            return Err(self.document.error(&format!("tenant.{name}"), message));
+        }
+        let kafka = self.shared_properties(&key(""), tenant.kafka_config.as_deref(), &tenant.kafka, shared.clone())?;
+        kafka.check().map_err(|why| self.document.error(&key("kafka"), why.trim_end_matches(", or pass -b")))?;
+        if tenant.read.is_empty() {
+            self.warn(&key("read"), "this tenant may read no topic; list patterns, as in read = ['acme\\..*']");
+        }
+        let prefix = |url: &String| url_prefix(url).map_err(|why| self.document.error(&key("http"), why));
+        Ok(TenantRules {
+            name: name.into(),
+            read: self.allowed_topics(&key("read"), &tenant.read)?,
+            write: self.allowed_topics(&key("write"), &tenant.write)?,
+            http: tenant.http.iter().map(prefix).collect::<anyhow::Result<_>>()?,
+            cpu: or(tenant.cpu, Cores(DEFAULT_CPU)).0,
+            memory: or(tenant.memory, Size(DEFAULT_MEMORY)).0,
+            pipelines: tenant.pipelines.as_ref().map(|folder| self.path(&key("pipelines"), folder)).transpose()?,
+            limits: self.limits(&format!("tenant.{name}"), &tenant.limits)?,
+            max_pipelines: or(tenant.max_pipelines, Count(DEFAULT_MAX_PIPELINES)).0 as usize,
+            token: self.token(&key("token"), tenant.token.as_deref())?,
+            kafka,
+        })
+    }
+
+    /// Properties that many pipelines will share, over `base`.
+    fn shared_properties(
+        &self,
+        parent: &str,
+        config: Option<&Path>,
+        table: &Table,
+        mut base: Properties,
+    ) -> anyhow::Result<Properties> {
+        base.merge(&self.read_properties(parent, config, table)?);
+        match ["group.id", "transactional.id"].into_iter().find(|name| base.get(name).is_some()) {
+            Some(name) => Err(self
+                .document
+                .error(&format!("{parent}kafka.{name}"), format!("each pipeline has its own `{name}`: take it out"))),
+            None => Ok(base),
+        }
+    }
+
+    fn token(&mut self, key: &str, text: Option<&str>) -> anyhow::Result<Option<Token>> {
+        let Some(text) = text else { return Ok(None) };
+        if text.trim().len() < GOOD_TOKEN_BYTES {
+            self.warn(key, "so short a token could be guessed; `openssl rand -hex 32` makes a good one");
+        }
+        Token::new(text).map(Some).map_err(|why| self.document.error(key, why))
+    }
+
+    fn allowed_topics(&self, key: &str, patterns: &[String]) -> anyhow::Result<TopicFilter> {
+        let mut choices = Vec::new();
+        for (index, pattern) in patterns.iter().map(|pattern| pattern.trim()).enumerate() {
+            filter::compile(pattern).map_err(|why| self.document.error(&format!("{key}[{index}]"), why))?;
+            choices.push(format!("(?:{pattern})"));
+        }
+        // With no choices it matches only the empty name, which no topic has.
+        TopicFilter::new(&TopicPattern { include: choices.join("|"), exclude: None })
+            .map_err(|why| self.document.error(key, why))
+    }
+
+    /// Refuses what would let `tenant` act as another, or read what is another's or the server's.
+    fn check_apart(&self, tenant: &TenantRules, host: &Host) -> anyhow::Result<()> {
+        let refuse = |key, why: String| Err(self.document.error(&format!("tenant.{}.{key}", tenant.name), why));
+        if tenant.token.is_some() && tenant.token == host.admin_token {
+            return refuse("token", "this is the admin's token too; give each its own".into());
+        }
+        let folder = tenant.pipelines.as_deref().map(resolved);
+        let holds = |path: &Path| folder.as_ref().is_some_and(|folder| resolved(path).starts_with(folder));
+        let overlaps =
+            |path: &Path| holds(path) || folder.as_ref().is_some_and(|folder| folder.starts_with(resolved(path)));
+        if holds(&self.origin.folder) || overlaps(&host.state) {
+            return refuse("pipelines", "a tenant can read its whole folder: keep the host file and state out".into());
+        }
+        for other in host.tenants.values() {
+            if tenant.token.is_some() && tenant.token == other.token {
+                return refuse("token", format!("this is tenant {}'s token too; give each its own", other.name));
+            }
+            if other.pipelines.as_deref().is_some_and(overlaps) {
+                return refuse("pipelines", format!("this overlaps tenant {}'s folder; give each its own", other.name));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `path` without links, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => resolved(parent).join(name),
+        _ => path.into(),
+    })
+}
+
+fn url_prefix(text: &str) -> Result<Url, String> {
+    let url = super::sinks::url(text)?;
+    if url.query().is_some() || url.fragment().is_some() || !url.username().is_empty() || text.contains('*') {
+        return Err("a prefix is a scheme, a host, a port and a path, with no query, login or wildcard".into());
+    }
+    Ok(url)
+}
+
+impl FromValue for SocketAddr {
+    fn from_value(value: &Value) -> Result<Self, String> {
+        listen_address(&values::scalar(value)?).map_err(|why| why.0)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Cores(f64);
+
+impl FromValue for Cores {
+    fn from_value(value: &Value) -> Result<Self, String> {
+        let text = values::scalar(value)?;
+        let cores = text.parse().ok().filter(|cores| (0.01..=1024.0).contains(cores));
+        cores.map(Self).ok_or_else(|| format!("expected cores, from 0.01 to 1024, such as 0.5, not {}", quote(&text)))
+    }
+}
