@@ -1,65 +1,76 @@
-//! The topic-to-topic benchmark. Run it with `tests/run bench`.
+//! The benchmarks that need a broker. Run them with `tests/run bench`.
 //!
-//! Every contender does its job on the same records and the same broker, once in each round, so that a slow minute
-//! of the machine falls on all of them. Only ratios within one run mean anything.
+//! Only ratios within one run mean anything.
 
 mod bare;
+mod chart;
+mod comparison;
 mod contender;
+mod disk;
+mod figures;
+mod journal;
+mod latency;
 mod measure;
-mod report;
+mod order;
+mod rate;
+mod rounds;
+mod scale;
+mod targets;
 mod workload;
 
-use clap::{Parser, Subcommand, ValueEnum};
-use spouthost_tests::Kafka;
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-use crate::contender::Contender;
-use crate::workload::Workload;
+use clap::{Args, Parser, Subcommand};
 
-/// Times Spout, topic to topic, beside other ways to do the same job.
+use crate::comparison::Comparison;
+use crate::journal::Journal;
+use crate::scale::Scale;
+
+/// Times Spout, topic to topic, beside Flink, Kafka Streams and a bare rdkafka loop.
 #[derive(Parser)]
-#[command(name = "tests/run bench", bin_name = "tests/run bench")]
+#[command(name = "tests/run bench", bin_name = "tests/run bench", args_conflicts_with_subcommands = true)]
 struct Options {
     #[command(flatten)]
-    workload: Workload,
-    /// How many times each contender runs.
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
-    rounds: u16,
-    /// Who runs. The others are compared with the first. [default: all]
-    #[arg(long, value_delimiter = ',')]
-    contenders: Vec<Contender>,
-    /// Print every run's figures as JSON, in place of the table.
-    #[arg(long)]
-    json: bool,
+    comparison: Comparison,
+    #[command(flatten)]
+    report: Report,
     #[command(subcommand)]
-    role: Option<Role>,
+    other: Option<Other>,
 }
 
-/// A contender is a process of its own, so this program is also the bare loop.
+#[derive(Args)]
+struct Report {
+    /// The folder where the tables and every run's figures are saved.
+    #[arg(long, global = true, value_name = "FOLDER", default_value = "target/bench")]
+    out: PathBuf,
+    /// Print every run's figures as a line of JSON, in place of the tables.
+    #[arg(long, global = true)]
+    json: bool,
+}
+
 #[derive(Subcommand)]
-enum Role {
+enum Other {
+    /// Times Spout alone, at ten times the usual in each direction.
+    Scale(Scale),
+    /// A contender is a process of its own, so this program is also the bare loop.
     #[command(hide = true)]
     BareLoop { servers: String, group: String, from: String, to: String },
 }
 
-fn main() {
-    let options = Options::parse();
-    if let Some(Role::BareLoop { servers, group, from, to }) = &options.role {
-        bare::copy(servers, group, from, to);
+fn main() -> ExitCode {
+    let Options { comparison, report, other } = Options::parse();
+    match other {
+        None => report.keep("comparison", |journal| comparison.run(journal)),
+        Some(Other::Scale(scale)) => report.keep("scale", |journal| scale.run(journal)),
+        Some(Other::BareLoop { servers, group, from, to }) => bare::copy(&servers, &group, &from, &to),
     }
-    let contenders = if options.contenders.is_empty() { Contender::value_variants() } else { &options.contenders };
+}
 
-    eprintln!("Writing {} records", options.workload.records);
-    let input = options.workload.write(&Kafka::shared());
-
-    let mut results: Vec<_> = contenders.iter().map(|contender| (*contender, Vec::new())).collect();
-    for round in 0..usize::from(options.rounds) {
-        // Each round starts with the next contender, so that none always follows the same one.
-        for turn in 0..contenders.len() {
-            let (contender, runs) = &mut results[(round + turn) % contenders.len()];
-            let run = measure::run(*contender, &options.workload, &input);
-            eprintln!("Round {}: {contender}, {:.0} records/s", round + 1, run.records_a_second);
-            runs.push(run);
-        }
+impl Report {
+    fn keep(&self, name: &str, benchmark: impl FnOnce(&mut Journal)) -> ExitCode {
+        let mut journal = Journal::create(&self.out, name, self.json);
+        benchmark(&mut journal);
+        journal.finish()
     }
-    println!("{}", if options.json { report::json(&results) } else { report::table(&results) });
 }

@@ -1,75 +1,79 @@
-//! One timed run, watched from outside: progress from the output topic, and cost from Linux's `/proc`.
+//! One timed run, watched from outside: progress from its output, and cost from Linux's `/proc`.
 
-use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
+use std::{fmt, fs};
 
 use serde::Serialize;
-use spouthost_tests::{PATIENCE, Spout, Topic, wait_until};
+use spouthost_tests::{PATIENCE, Spout, Topic};
 
-use crate::contender::Contender;
-use crate::workload::Workload;
+use crate::figures::number;
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
 /// Linux reports CPU time in hundredths of a second.
 const MICROS_A_TICK: f64 = 10_000.0;
 
-/// Rate and CPU are taken from a quarter of the way to the end, which leaves out start-up and any JIT's warm-up.
+/// Rate and CPU are taken from a third of the way to the end, which leaves out start-up and any JIT's warm-up.
 #[derive(Serialize)]
 pub(crate) struct Run {
+    pub(crate) records: u64,
     pub(crate) records_a_second: f64,
     pub(crate) cpu_micros_a_record: f64,
     pub(crate) peak_mib: f64,
-    pub(crate) seconds_to_first_output: f64,
+    /// The rate of the last third over that of the middle third. Well above 1, the warm-up was too short.
+    pub(crate) speed_up: f64,
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [rate, cpu, peak] = [self.records_a_second, self.cpu_micros_a_record, self.peak_mib].map(number);
+        write!(f, "{rate} records/s, {cpu} µs of CPU a record, {peak} MiB")
+    }
 }
 
 struct Sample {
     at: Instant,
-    written: u64,
+    done: u64,
     cpu_ticks: u64,
 }
 
-pub(crate) fn run(contender: Contender, workload: &Workload, input: &Topic) -> Run {
-    let output = input.kafka().topic(workload.partitions);
-    let (mut command, _files) = contender.prepare(input, &output);
-    let launched = Instant::now();
-    let process = Spout::spawn(&mut command);
-    let samples = watch(&process, &output, workload.records);
-    let peak_mib = peak_mib(process.pid());
-
-    // Transaction markers take offsets too, so the last few records may still be on their way.
-    wait_until("the output to stop growing", || {
-        let before = output.ends();
-        sleep(Duration::from_millis(500));
-        output.ends() == before
-    });
-    workload.check(contender.job(), &output);
-    drop(process);
-    output.delete();
-
-    let reaching = |count| samples.iter().find(|sample| sample.written >= count).expect("a finished run");
-    let (from, to) = (reaching(workload.records / 4), reaching(workload.records));
-    assert!(to.written > from.written, "{contender} was too quick to time: ask for more --records");
-    let records = (to.written - from.written) as f64;
+/// Times a process until `progress` reaches `records`, or until `limit` has passed since it first moved.
+pub(crate) fn time(process: &Spout, records: u64, limit: Duration, progress: impl Fn() -> u64) -> Run {
+    let samples = watch(process, records, limit, progress);
+    let last = samples.last().expect("a sample");
+    let reaching = |count| samples.iter().find(|sample| sample.done >= count).unwrap_or(last);
+    let (first, middle) = (reaching(last.done.div_ceil(3)), reaching(last.done * 2 / 3));
+    assert!(last.done > first.done, "it was too quick to time: ask for more --records");
+    let rate = |from: &Sample, to: &Sample| (to.done - from.done) as f64 / (to.at - from.at).as_secs_f64();
     Run {
-        records_a_second: records / (to.at - from.at).as_secs_f64(),
-        cpu_micros_a_record: (to.cpu_ticks - from.cpu_ticks) as f64 * MICROS_A_TICK / records,
-        peak_mib,
-        seconds_to_first_output: (reaching(1).at - launched).as_secs_f64(),
+        records: last.done,
+        records_a_second: rate(first, last),
+        cpu_micros_a_record: (last.cpu_ticks - first.cpu_ticks) as f64 * MICROS_A_TICK
+            / (last.done - first.done) as f64,
+        peak_mib: peak_mib(process.pid()),
+        speed_up: rate(middle, last) / rate(first, middle),
     }
 }
 
-/// Takes a sample each time that the output is seen to have grown, until it holds `records`.
-fn watch(process: &Spout, output: &Topic, records: u64) -> Vec<Sample> {
-    let ends = output.watch_ends();
-    let mut samples = vec![Sample { at: Instant::now(), written: 0, cpu_ticks: 0 }];
-    while let Some(last) = samples.last().filter(|last| last.written < records) {
-        assert!(process.is_running(), "it exited after {} records", last.written);
-        assert!(last.at.elapsed() < PATIENCE, "it stalled after {} records", last.written);
+/// Progress as the number of offsets that these topics have used.
+pub(crate) fn written(topics: &[&Topic]) -> impl Fn() -> u64 {
+    let watches: Vec<_> = topics.iter().map(|topic| topic.watch_ends()).collect();
+    move || watches.iter().flat_map(|ends| ends()).sum::<i64>() as u64
+}
+
+/// Takes a sample each time that there has been progress.
+fn watch(process: &Spout, records: u64, limit: Duration, progress: impl Fn() -> u64) -> Vec<Sample> {
+    let mut samples = vec![Sample { at: Instant::now(), done: 0, cpu_ticks: 0 }];
+    while let Some(last) = samples.last().filter(|last| last.done < records) {
+        assert!(process.is_running(), "it exited after {} records", last.done);
+        assert!(last.at.elapsed() < PATIENCE, "it stalled after {} records", last.done);
+        if samples.get(1).is_some_and(|first| first.at.elapsed() > limit) {
+            break;
+        }
         sleep(SAMPLE_EVERY);
-        let written = ends().iter().sum::<i64>() as u64;
-        if written > last.written {
-            samples.push(Sample { at: Instant::now(), written, cpu_ticks: cpu_ticks(process.pid()) });
+        let done = progress();
+        if done > last.done {
+            samples.push(Sample { at: Instant::now(), done, cpu_ticks: cpu_ticks(process.pid()) });
         }
     }
     samples

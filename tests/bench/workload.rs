@@ -1,70 +1,114 @@
 //! The records, and what must become of them.
 
+use std::sync::OnceLock;
+use std::thread;
+
 use clap::Args;
 use serde_json::Value;
-use spouthost_tests::{Kafka, Record, Topic};
+use spouthost_tests::{Record, Topic};
 
-#[derive(Args)]
+use crate::disk::{self, Digest};
+use crate::order::order;
+
+#[derive(Args, Clone)]
 pub(crate) struct Workload {
     /// How many records there are.
-    #[arg(long, default_value_t = 6_000_000)]
+    #[arg(long, default_value_t = 4_500_000, value_parser = clap::value_parser!(u64).range(1..))]
     pub(crate) records: u64,
     /// About how many bytes of JSON each holds.
     #[arg(long, default_value_t = 200)]
-    size: usize,
+    pub(crate) size: usize,
     /// How many partitions the input and the output have.
-    #[arg(long, default_value_t = 6)]
+    #[arg(long, default_value_t = 6, value_parser = clap::value_parser!(i32).range(1..))]
     pub(crate) partitions: i32,
     /// The input's codec.
     #[arg(long, default_value = "none", value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
-    compression: String,
+    pub(crate) compression: String,
+    /// What one record in a hundred tells the scripted guest.
+    #[arg(skip)]
+    pub(crate) marker: &'static str,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Job {
     Copy,
     /// The field `email` becomes `"***"`.
     Redact,
 }
 
+/// What an output must hold.
+pub(crate) struct Expected {
+    workload: Workload,
+    job: Job,
+    digest: OnceLock<Digest>,
+}
+
 impl Workload {
-    pub(crate) fn write(&self, kafka: &Kafka) -> Topic {
-        let topic = kafka.topic(self.partitions);
-        let record = |id: u64| {
-            Record::new(self.value(id, Job::Copy)).key(id.to_string()).partition((id % self.partitions as u64) as i32)
-        };
-        let producer = kafka.producer(&[("compression.type", &self.compression), ("linger.ms", "50")]);
-        producer.send(&topic, (0..self.records).map(record));
-        topic
+    pub(crate) fn of(records: u64) -> Workload {
+        Workload { records, size: 200, partitions: 6, compression: "none".into(), marker: "" }
     }
 
-    /// Requires every record in `output` once, with the job done to it.
-    pub(crate) fn check(&self, job: Job, output: &Topic) {
-        let mut seen = vec![false; self.records as usize];
-        for record in output.reader(&[]) {
+    /// Spreads the records evenly over the topics and their partitions.
+    pub(crate) fn write(&self, topics: &[Topic]) {
+        let producer = topics[0].kafka().producer(&[("compression.type", &self.compression), ("linger.ms", "50")]);
+        let start = |index: usize| self.records * index as u64 / topics.len() as u64;
+        for (index, topic) in topics.iter().enumerate() {
+            producer.send(topic, (start(index)..start(index + 1)).map(|id| self.record(id)));
+        }
+    }
+
+    pub(crate) fn record(&self, id: u64) -> Record {
+        Record::new(self.value(id, Job::Copy)).key(id.to_string()).partition((id % self.partitions as u64) as i32)
+    }
+
+    pub(crate) fn after(&self, job: Job) -> Expected {
+        Expected { workload: self.clone(), job, digest: OnceLock::new() }
+    }
+
+    /// Each partition has one marked record in every hundred.
+    pub(crate) fn is_marked(&self, id: u64) -> bool {
+        id / self.partitions as u64 % 100 == 50
+    }
+
+    fn value(&self, id: u64, job: Job) -> String {
+        order(id, self.size, if self.is_marked(id) { self.marker } else { "" }, job == Job::Redact)
+    }
+}
+
+impl Expected {
+    /// Requires every record once among `outputs`, with the job done to it.
+    ///
+    /// Equal digests show that in a second or so. Unequal ones may only mean an aborted transaction, a compressed
+    /// batch or other spacing, so then a consumer decides.
+    pub(crate) fn check(&self, outputs: &[&Topic]) {
+        let found: Option<Digest> = outputs.iter().map(|topic| disk::digest(topic)).sum();
+        if found != Some(*self.digest.get_or_init(|| self.work_out_digest())) {
+            eprintln!("The output's digest differs, so it is read record by record");
+            assert_eq!(self.workload.records - self.check_part(outputs), 0, "records missing from the output");
+        }
+    }
+
+    /// Requires that the records in `outputs` are right and are there once, and counts them.
+    pub(crate) fn check_part(&self, outputs: &[&Topic]) -> u64 {
+        let mut seen = vec![false; self.workload.records as usize];
+        for record in outputs.iter().flat_map(|topic| topic.reader(&[])) {
             let id: u64 = record.key_text().parse().expect("a key that is a number");
             assert!(!std::mem::replace(&mut seen[id as usize], true), "record {id} is in the output twice");
-            let expected = self.value(id, job);
+            let expected = self.workload.value(id, self.job);
             if record.text() != expected {
                 assert_eq!(parse(record.text()), parse(&expected), "record {id}");
             }
         }
-        assert_eq!(seen.iter().filter(|seen| !**seen).count(), 0, "records missing from the output");
+        seen.iter().filter(|seen| **seen).count() as u64
     }
 
-    fn value(&self, id: u64, job: Job) -> String {
-        const FIELDS: usize = 165;
-        let mut random = fastrand::Rng::with_seed(id);
-        let (user, cents, items) = (random.u32(100_000..1_000_000), random.u32(100..100_000), random.u8(1..10));
-        let status = ["placed", "paid", "shipped"][random.usize(..3)];
-        let note: String = (FIELDS..self.size).map(|_| random.lowercase()).collect();
-        let email = match job {
-            Job::Copy => format!("user{user}@example.com"),
-            Job::Redact => "***".into(),
-        };
-        format!(
-            r#"{{"id":{id},"user":"user{user}","email":"{email}","cents":{cents},"items":{items},"status":"{status}","gift":false,"tags":["web","eu"],"note":"{note}"}}"#
-        )
+    fn work_out_digest(&self) -> Digest {
+        let of = |id: u64| Digest::of(id.to_string().as_bytes(), self.workload.value(id, self.job).as_bytes());
+        let every_other = |first| (first..self.workload.records).step_by(2).map(of).sum::<Digest>();
+        thread::scope(|scope| {
+            let odd = scope.spawn(|| every_other(1));
+            [every_other(0), odd.join().expect("a digest")].into_iter().sum()
+        })
     }
 }
 

@@ -1,0 +1,81 @@
+//! Spout alone: whether cost grows faster than the work, in any direction.
+
+mod case;
+mod stuck;
+mod topics;
+
+use clap::{Args, ValueEnum};
+
+use self::case::{Case, Trial};
+use crate::figures::{Spread, count, number};
+use crate::journal::Journal;
+use crate::measure::Run;
+
+#[derive(Args)]
+pub(crate) struct Scale {
+    /// Which cases run, each with the case that it is compared with. [default: all]
+    #[arg(value_name = "CASE", value_delimiter = ',')]
+    cases: Vec<Case>,
+    /// How many records the usual case has. The others are sized from it.
+    #[arg(long, default_value_t = 800_000, value_parser = clap::value_parser!(u64).range(1000..))]
+    records: u64,
+    /// How many times each case runs.
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+}
+
+/// The medians of a case's runs.
+struct Row {
+    case: Case,
+    records: f64,
+    /// Records a second, µs of CPU a record, ns of CPU a byte and peak MiB.
+    figures: [f64; 4],
+}
+
+impl Scale {
+    pub(crate) fn run(&self, journal: &mut Journal) {
+        // Otherwise the first case would meet a cold broker, and flatter all that are compared with it.
+        journal.say("Warming the broker");
+        journal.record("warm-up", || Case::Usual.trial(self.records).run());
+
+        let mut rows = Vec::new();
+        for &case in Case::value_variants().iter().filter(|case| self.wants(**case)) {
+            let mut trial: Option<Box<dyn Trial>> = None;
+            let mut run = || trial.get_or_insert_with(|| case.trial(self.records)).run();
+            let runs: Vec<Run> = (0..self.rounds).filter_map(|_| journal.record(case, &mut run)).collect();
+            rows.extend(Row::new(case, &runs));
+            journal.save(&table(&rows));
+        }
+    }
+
+    fn wants(&self, case: Case) -> bool {
+        self.cases.is_empty() || self.cases.iter().any(|wanted| *wanted == case || wanted.against() == Some(case))
+    }
+}
+
+impl Row {
+    fn new(case: Case, runs: &[Run]) -> Option<Row> {
+        let median = |figure: fn(&Run) -> f64| Some(Spread::of(runs, figure)?.median);
+        let (rate, cpu) = (median(|run| run.records_a_second)?, median(|run| run.cpu_micros_a_record)?);
+        let figures = [rate, cpu, cpu * 1000.0 / case.size() as f64, median(|run| run.peak_mib)?];
+        Some(Row { case, records: median(|run| run.records as f64)?, figures })
+    }
+}
+
+fn table(rows: &[Row]) -> String {
+    let mut lines = vec![
+        "In brackets is the ratio to the case that the row is against.\n".to_owned(),
+        "| Case | | Against | Records | Records a second | CPU, µs a record | CPU, ns a byte | Peak MiB |".into(),
+        "|---|---|---|--:|--:|--:|--:|--:|".into(),
+    ];
+    lines.extend(rows.iter().map(|Row { case, records, figures }| {
+        let base = rows.iter().find(|row| Some(row.case) == case.against());
+        let cells = [0, 1, 2, 3].map(|column| match base {
+            Some(base) => format!("{} ({})", number(figures[column]), number(figures[column] / base.figures[column])),
+            None => number(figures[column]),
+        });
+        let against = base.map(|base| format!("`{}`", base.case)).unwrap_or_default();
+        format!("| `{case}` | {} | {against} | {} | {} |", case.about(), count(*records as u64), cells.join(" | "))
+    }));
+    lines.join("\n")
+}
