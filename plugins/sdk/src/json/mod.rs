@@ -1,4 +1,4 @@
-//! Checks and edits JSON in one pass, without building a tree.
+//! Checks, reads and edits JSON without building a tree.
 //!
 //! The grammar is RFC 8259's: one UTF-8 document, nested to any depth.
 
@@ -6,8 +6,11 @@ mod scan;
 #[cfg(test)]
 mod tests;
 mod text;
+mod view;
 
 use std::fmt;
+
+pub use view::Json;
 
 /// The bytes are not one JSON document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,14 +68,5 @@ pub fn replace_fields<'a, 'r>(
 
 /// The items of `json`, if it is an array of strings.
 pub(crate) fn strings(json: &[u8]) -> Option<Vec<String>> {
-    validate(json).ok()?;
-    let mut rest = json.trim_ascii().strip_prefix(b"[")?.trim_ascii_start();
-    let mut items = Vec::new();
-    while rest.starts_with(b"\"") {
-        let (end, _) = text::string(rest, 0).ok()?;
-        items.push(text::unescape(&rest[1..end - 1]));
-        rest = rest[end..].trim_ascii_start();
-        rest = rest.strip_prefix(b",").unwrap_or(rest).trim_ascii_start();
-    }
-    (rest == b"]").then_some(items)
+    Json::parse(json).ok()?.items()?.map(|item| item.as_str().map(Into::into)).collect()
 }

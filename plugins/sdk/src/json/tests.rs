@@ -21,6 +21,15 @@ fn mask_tree(value: &mut Value) {
     }
 }
 
+fn tree(view: Json<'_>) -> Value {
+    match (view.fields(), view.items(), view.as_str()) {
+        (Some(fields), ..) => fields.map(|(name, _)| (name.to_string(), tree(view.get(&name).unwrap()))).collect(),
+        (_, Some(items), _) => items.map(tree).collect(),
+        (.., Some(text)) => text.into(),
+        _ => view.text().parse().unwrap(),
+    }
+}
+
 fn documents() -> impl Strategy<Value = String> {
     let leaf = prop_oneof![
         "null|true|false|-?(0|[1-9][0-9]{0,9})(\\.[0-9]{1,3})?([eE][+-]?[0-9])?",
@@ -46,6 +55,11 @@ proptest! {
         mask_tree(&mut expected);
         let masked = mask(document.as_bytes()).unwrap();
         prop_assert_eq!(serde_json::from_slice::<Value>(&masked).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_view_agrees_with_a_tree(document in documents()) {
+        prop_assert_eq!(tree(Json::parse(document.as_bytes()).unwrap()), serde_json::from_str::<Value>(&document).unwrap());
     }
 
     #[test]
