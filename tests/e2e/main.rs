@@ -1,7 +1,9 @@
 //! End-to-end tests: the release binary against real Apache Kafka, one module a topic. Run them with `tests/run e2e`.
 
 mod at_most_once;
+mod authoring;
 mod bolt;
+mod chains;
 mod checks;
 mod config;
 mod consumer;
@@ -11,6 +13,7 @@ mod delivery;
 mod demo;
 mod discovery;
 mod exactly_once;
+mod examples;
 mod giving_up;
 mod groups;
 mod harness;

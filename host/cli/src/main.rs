@@ -3,21 +3,27 @@
 mod check;
 mod client;
 mod compile;
+mod completions;
 mod connection;
 mod dead_letters;
 mod demo;
 mod deploy;
+#[cfg(test)]
+mod examples;
 mod logging;
 mod logs;
 mod offsets;
+mod output;
 mod pause;
 mod pipeline_args;
+mod plugin;
 mod progress;
 mod reload;
 mod remove;
 mod resume;
 mod rollback;
 mod run;
+mod schema;
 mod seek;
 mod serve;
 mod signals;
@@ -31,7 +37,7 @@ use spouthost::Invalid;
 
 /// Reads Kafka through sandboxed WebAssembly plugins, and commits only what is done.
 #[derive(Parser)]
-#[command(name = "spout", version)]
+#[command(name = "spout", version, after_help = "Examples:\n  spout demo\n  spout run -b localhost:9092 -t orders")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -45,6 +51,7 @@ enum Command {
     Demo(demo::DemoCommand),
     Run(run::RunCommand),
     Check(check::CheckCommand),
+    Plugin(plugin::PluginCommand),
     Offsets(offsets::OffsetsCommand),
     Serve(serve::ServeCommand),
     Deploy(deploy::DeployCommand),
@@ -59,6 +66,8 @@ enum Command {
     Storm(storm::StormCommand),
     #[command(name = compile::COMMAND, hide = true)]
     CompilePlugin,
+    Schema(schema::SchemaCommand),
+    Completions(completions::CompletionsCommand),
 }
 
 fn main() -> ExitCode {
@@ -81,6 +90,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Demo(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Check(command) => command.run(),
+        Command::Plugin(command) => command.run(),
         Command::Offsets(command) => command.run(),
         Command::Serve(command) => command.run(),
         Command::Deploy(command) => command.run(),
@@ -94,5 +104,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::DeadLetters(command) => command.run(),
         Command::Storm(command) => command.run(),
         Command::CompilePlugin => spouthost::sandbox::Compiler::serve(),
+        Command::Schema(command) => command.run(),
+        Command::Completions(command) => command.run(),
     }
 }

@@ -1,98 +1,161 @@
-//! The keys of a pipeline file, as written.
+//! The keys of a pipeline file, as written. Their comments are the descriptions in its JSON Schema.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use spouthost_core::{CommitMode, GiveUp, Guarantee, Order, RetryMode};
 use toml::{Table, Value};
 
+use super::schema::AnyTable;
 use super::spelling::quote;
 use super::values::{self, Count, FromValue, Names, Size, Typed, Wait, words};
 use super::{HttpBody, OnDataLoss, OnNoMatch, Partitioning, Position, StatusAction};
 
 const BILLION: u32 = 1_000_000_000;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
+#[schemars(title = "Spout pipeline", extend("required" = ["source"]))]
 pub(super) struct File {
+    /// Names the pipeline in logs and dead letters, and is the default group. Default: the file's stem.
     pub(super) name: Option<String>,
+    /// How often a record may be delivered. Default: "at-least-once".
     pub(super) guarantee: Option<Typed<Guarantee>>,
+    /// Whether a tap or a rehearsal may show records. Default: true.
     pub(super) samples: Option<bool>,
+    /// A .properties file of client properties, which `[kafka]` overrides.
     pub(super) kafka_config: Option<PathBuf>,
+    /// Client properties, in librdkafka's or the Java client's spelling.
+    #[schemars(with = "AnyTable")]
     pub(super) kafka: Table,
+    /// What to read. Give exactly one of topics, pattern, provider and assign.
     pub(super) source: Source,
+    /// The plugins that each record passes through, in order.
     pub(super) transform: Vec<Transform>,
+    /// Where tuples go. Default: stdout.
     pub(super) sink: Vec<Sink>,
+    /// What happens when a record fails.
     pub(super) retry: Retry,
+    /// Where the records that are given up go.
     pub(super) dead_letter: Option<DeadLetter>,
+    /// How offsets are committed.
     pub(super) commit: Commit,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "one table, [source]")]
 pub(super) struct Source {
+    /// The names of the topics.
     pub(super) topics: Option<Typed<Names>>,
+    /// A regular expression that matches a whole name.
     pub(super) pattern: Option<String>,
+    /// A regular expression for the names that the pattern leaves out.
     pub(super) exclude: Option<String>,
+    /// A plugin that returns the pattern.
     pub(super) provider: Option<Transform>,
+    /// Exact partitions, such as `{ orders = [0, 2] }`.
+    #[schemars(with = "AnyTable")]
     pub(super) assign: Option<Table>,
+    /// How often new topics and partitions are looked for. Default: "10s".
     pub(super) refresh: Option<Typed<Wait<10>>>,
+    /// The position to start from, unless an offset is committed. Default: "earliest".
     pub(super) start: Option<Typed<Position>>,
+    /// The position to stop at.
     pub(super) end: Option<Typed<Position>>,
+    /// What a start time past a partition's last record means.
     pub(super) on_no_match: Option<Typed<OnNoMatch>>,
+    /// What to do when the log no longer holds the next offset. Default: "fail".
     pub(super) on_data_loss: Option<Typed<OnDataLoss>>,
+    /// Records a second, over all partitions.
     pub(super) rate: Option<Typed<Rate>>,
+    /// How much may be fetched and not yet settled.
     pub(super) max_in_flight: InFlight,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, such as { records = 100000, bytes = \"64MiB\" }")]
 pub(super) struct InFlight {
+    /// Default: 100000.
     pub(super) records: Option<Typed<Count<BILLION>>>,
+    /// Default: "64MiB".
     pub(super) bytes: Option<Typed<Size>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table with the key `plugin`")]
+#[schemars(extend("required" = ["plugin"]))]
 pub(super) struct Transform {
+    /// A WebAssembly component.
     pub(super) plugin: Option<PathBuf>,
+    /// Names this stage in errors. Default: the plugin file's stem.
     pub(super) name: Option<String>,
+    /// What the plugin is configured with.
+    #[schemars(with = "AnyTable")]
     pub(super) settings: Table,
+    /// Names and paths of files that the plugin gets as further settings.
     pub(super) files: BTreeMap<String, PathBuf>,
+    /// Plugin threads. Default: up to one a core.
     pub(super) workers: Option<Typed<Count<1024>>>,
+    /// What the plugin may use.
     pub(super) limits: Limits,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, such as { memory = \"128MiB\", time = \"1s\" }")]
 pub(super) struct Limits {
+    /// The memory of one instance. Default: "128MiB".
     pub(super) memory: Option<Typed<Size>>,
+    /// CPU time for one record. Default: "1s".
     pub(super) time: Option<Typed<Wait>>,
+    /// The output for one record. Default: "16MiB".
     pub(super) output: Option<Typed<Size>>,
+    /// CPU time to start and configure an instance. Default: "10s".
     pub(super) configure: Option<Typed<Wait>>,
 }
 
 /// The keys of all kinds together, as serde loses the lines inside a tagged enum.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table with the key `type`")]
+#[schemars(description = "", extend("required" = ["type"]))]
 pub(super) struct Sink {
+    /// The kind of sink.
     pub(super) r#type: Option<Typed<SinkType>>,
+    /// The streams that it takes. Default: all.
     pub(super) streams: Option<Typed<Names>>,
+    /// For kafka: a name, which may have {topic}, {stream} and {route}.
     pub(super) topic: Option<String>,
+    /// For kafka: how a partition is chosen. Default: "key".
     pub(super) partition: Option<Typed<Partitioning>>,
+    /// For kafka: make a missing topic, like its source. Default: false.
     pub(super) create: Option<Typed<bool>>,
+    /// For kafka: the client properties of another cluster.
+    #[schemars(with = "AnyTable")]
     pub(super) kafka: Option<Table>,
+    /// For kafka: a .properties file for another cluster.
     pub(super) kafka_config: Option<PathBuf>,
+    /// For http: gets a POST for each tuple.
     pub(super) url: Option<String>,
+    /// For http: request headers.
+    #[schemars(with = "AnyTable")]
     pub(super) headers: Option<Table>,
+    /// For http: the whole tuple, or its value alone. Default: "tuple".
     pub(super) body: Option<Typed<HttpBody>>,
+    /// For http: other meanings of statuses, such as { 409 = "ack" }.
     pub(super) statuses: Option<BTreeMap<String, Typed<StatusAction>>>,
+    /// For http: a PEM file of certificate authorities to trust.
     pub(super) ca: Option<PathBuf>,
+    /// For http and bolt: tuples that await a verdict at once. Default: 16.
     pub(super) concurrency: Option<Typed<Count<65_536>>>,
+    /// For http and bolt: which tuples wait for each other. Default: "key".
     pub(super) order: Option<Typed<Order>>,
+    /// For bolt: the program and its arguments.
     pub(super) command: Option<Vec<String>>,
+    /// For bolt: the time between tick tuples.
     pub(super) tick: Option<Typed<Wait>>,
+    /// For bolt: its topology's configuration.
+    #[schemars(with = "AnyTable")]
     pub(super) conf: Option<Table>,
 }
 
@@ -105,36 +168,50 @@ pub(super) enum SinkType {
     Drop,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "one table, [retry]")]
 pub(super) struct Retry {
+    /// Read the partition again, or send only the failed tuple again. Default: "rewind", or "record" with http.
     pub(super) mode: Option<Typed<RetryMode>>,
+    /// Including the first; or "forever". Default: 10.
     pub(super) attempts: Option<Typed<Attempts>>,
+    /// The wait between attempts, which doubles.
     pub(super) backoff: Backoff,
+    /// How long an http or bolt sink may stay silent about a tuple. Default: "30s".
     pub(super) timeout: Option<Typed<Wait>>,
+    /// What happens to a record that is out of attempts. Default: "stop", or "dead-letter" with `[dead_letter]`.
     pub(super) give_up: Option<Typed<GiveUp>>,
+    /// More records given up in a row on one partition stop it. Default: 1000.
     pub(super) max_in_a_row: Option<Typed<Count<{ u32::MAX }>>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, such as { first = \"100ms\", max = \"10s\" }")]
 pub(super) struct Backoff {
+    /// Default: "100ms".
     pub(super) first: Option<Typed<Wait>>,
+    /// Default: "10s".
     pub(super) max: Option<Typed<Wait>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "one table, [dead_letter], with the key `topic`")]
+#[schemars(extend("required" = ["topic"]))]
 pub(super) struct DeadLetter {
+    /// A topic on the source's cluster.
     pub(super) topic: Option<String>,
+    /// Whether a letter has the key and value. Default: true.
     pub(super) payload: Option<Typed<bool>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "one table, [commit]")]
 pub(super) struct Commit {
+    /// The time between commits. Default: "1s", or "100ms" under exactly-once.
     pub(super) interval: Option<Typed<Wait<0>>>,
+    /// Whether each commit is waited for. Default: "async".
     pub(super) mode: Option<Typed<CommitMode>>,
+    /// How long a rebalance or a shutdown waits for work in flight. Default: "20s".
     pub(super) drain: Option<Typed<Wait>>,
 }
 

@@ -9,6 +9,7 @@ mod load;
 mod pipeline;
 mod position;
 mod properties;
+mod schema;
 mod sinks;
 mod spelling;
 mod template;

@@ -255,6 +255,10 @@ impl FromValue for Position {
             _ => Self::from_text(&values::scalar(value)?),
         }
     }
+
+    fn schema() -> schemars::Schema {
+        schemars::json_schema!({ "type": ["string", "integer", "object"], "examples": ["earliest", "latest"] })
+    }
 }
 
 impl fmt::Display for Position {

@@ -1,13 +1,16 @@
 //! Numbers, durations, sizes and words as a file gives them. Their ranges keep later arithmetic from overflowing.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use jiff::{Span, SpanRelativeTo};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 use toml::Value;
 
+use super::schema::or_variable;
 use super::spelling::{self, quote};
 
 /// librdkafka counts milliseconds in 32 bits, which is 24 days.
@@ -17,6 +20,11 @@ const SIZES: RangeInclusive<u64> = 1 << 10..=1 << 40;
 /// Something that is read from one TOML value. The error is put beside the value's line and key.
 pub(super) trait FromValue: Sized {
     fn from_value(value: &Value) -> Result<Self, String>;
+
+    /// What an editor should accept.
+    fn schema() -> Schema {
+        json_schema!({ "type": ["string", "number"] })
+    }
 }
 
 /// Lets serde read a [`FromValue`].
@@ -26,6 +34,16 @@ pub(super) struct Typed<T>(pub(super) T);
 impl<'de, T: FromValue> Deserialize<'de> for Typed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         T::from_value(&Value::deserialize(deserializer)?).map(Typed).map_err(de::Error::custom)
+    }
+}
+
+impl<T: FromValue> JsonSchema for Typed<T> {
+    fn schema_name() -> Cow<'static, str> {
+        std::any::type_name::<T>().into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        T::schema()
     }
 }
 
@@ -41,6 +59,10 @@ macro_rules! words {
             fn from_value(value: &toml::Value) -> Result<Self, String> {
                 $crate::config::values::word(value, &[$(($word, $value)),+])
             }
+
+            fn schema() -> schemars::Schema {
+                $crate::config::schema::or_variable(serde_json::json!({ "enum": [$($word),+] }))
+            }
         }
     };
 }
@@ -50,7 +72,15 @@ pub(super) fn word<T: Clone>(value: &Value, choices: &[(&str, T)]) -> Result<T, 
     spelling::choose(&scalar(value)?, choices)
 }
 
-words!(bool { "true" => true, "false" => false });
+impl FromValue for bool {
+    fn from_value(value: &Value) -> Result<Self, String> {
+        word(value, &[("true", true), ("false", false)])
+    }
+
+    fn schema() -> Schema {
+        or_variable(serde_json::json!({ "type": "boolean" }))
+    }
+}
 
 /// A single value as text, so that quotes round a number, which `${VAR}` needs, make no difference.
 pub(super) fn scalar(value: &Value) -> Result<String, String> {
@@ -73,6 +103,10 @@ impl<const MAX: u32> FromValue for Count<MAX> {
     fn from_value(value: &Value) -> Result<Self, String> {
         whole_number(&scalar(value)?, 1..=MAX).map(Self)
     }
+
+    fn schema() -> Schema {
+        json_schema!({ "type": ["integer", "string"], "minimum": 1, "maximum": MAX })
+    }
 }
 
 pub(super) fn whole_number(text: &str, range: RangeInclusive<u32>) -> Result<u32, String> {
@@ -94,6 +128,10 @@ impl<const MIN_MILLIS: u64> FromValue for Wait<MIN_MILLIS> {
             return Err(format!("expected a duration from {MIN_MILLIS}ms to 7d, not {}", quote(&text)));
         }
         Ok(Self(wait))
+    }
+
+    fn schema() -> Schema {
+        json_schema!({ "type": "string", "examples": ["100ms", "30s"] })
     }
 }
 
@@ -141,6 +179,10 @@ impl FromValue for Names {
             return Err("the list is empty, or has an empty name".into());
         }
         Ok(Self(names))
+    }
+
+    fn schema() -> Schema {
+        json_schema!({ "type": ["array", "string"], "items": { "type": "string" }, "minItems": 1 })
     }
 }
 

@@ -11,6 +11,7 @@ mod console;
 mod engine;
 mod fault;
 mod instance;
+mod interfaces;
 mod meter;
 mod mould;
 mod pace;

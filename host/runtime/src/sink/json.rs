@@ -8,6 +8,15 @@ use crate::batch::{Headers, Record, Tuple, Value};
 
 const INFALLIBLE: &str = "writing to a Vec cannot fail";
 
+impl Tuple<'_> {
+    /// The tuple as one line of JSON, as the `stdout` sink prints it.
+    pub fn to_json(&self) -> String {
+        let mut line = Vec::new();
+        write_tuple(self, &mut line);
+        String::from_utf8(line).expect("JSON is UTF-8")
+    }
+}
+
 /// A whole tuple, as the `stdout` and `http` sinks send it.
 pub(crate) fn write_tuple(tuple: &Tuple<'_>, out: &mut Vec<u8>) {
     let record = tuple.record();

@@ -1,0 +1,37 @@
+//! Checks the examples in `--help`.
+
+use clap::{Command, CommandFactory};
+
+use crate::Cli;
+
+/// The words of each use of `spout` in the examples, up to a pipe or a redirection.
+fn examples(command: &Command) -> Vec<Vec<String>> {
+    let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    let lines = help.lines().filter(|line| line.starts_with("  "));
+    let uses = lines.flat_map(|line| line.split(" | ")).filter_map(|part| shlex::split(part));
+    let words = |part: Vec<String>| {
+        let from_spout = part.into_iter().skip_while(|word| word != "spout");
+        from_spout.take_while(|word| !word.starts_with(['>', '<', '&'])).collect::<Vec<_>>()
+    };
+    uses.map(words).filter(|words| !words.is_empty()).collect()
+}
+
+fn find_faults(command: &Command, path: &[&str], faults: &mut Vec<String>) {
+    let (path, examples) = ([path, &[command.get_name()]].concat(), examples(command));
+    if !examples.iter().any(|words| words.get(..path.len()).is_some_and(|start| start == path)) {
+        faults.push(format!("`{}` has no example", path.join(" ")));
+    }
+    for words in examples {
+        if let Err(error) = Cli::command().try_get_matches_from(&words) {
+            faults.push(format!("`{}` is refused: {error}", words.join(" ")));
+        }
+    }
+    command.get_subcommands().filter(|it| !it.is_hide_set()).for_each(|it| find_faults(it, &path, faults));
+}
+
+#[test]
+fn every_command_has_an_example_that_parses() {
+    let mut faults = Vec::new();
+    find_faults(&Cli::command(), &[], &mut faults);
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}

@@ -1,0 +1,205 @@
+//! `spout plugin test`
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use serde_json::json;
+use spouthost::batch::{Record, Tuple};
+use spouthost::config::{Overrides, Pipeline, TopicFilter};
+use spouthost::invalid;
+use spouthost::sandbox::{PluginSpec, WasmProvider, WasmTransformer};
+use spouthost::transform::{Chain, PatternProvider, Refusal, TransformError, Transformed, Transformer};
+
+use super::expected::Expected;
+use super::input;
+use super::samples::{self, Format, Sample};
+use super::settings::SettingArgs;
+use crate::output::print;
+
+/// Run sample records through a plugin, with no broker
+///
+/// Tuples and errors go to stdout, a line of JSON each, and each record's time to stderr. A topic provider takes the
+/// names of topics, one a line.
+#[derive(Args)]
+#[command(after_help = "Examples:\n  \
+    spout plugin test redact.wasm --set fields=email --input samples.jsonl --expect expected.jsonl\n  \
+    spout dead-letters list orders.toml --json | spout plugin test orders.toml")]
+pub(super) struct TestCommand {
+    /// The plugin, or a pipeline file whose [[transform]] tables are run with their settings
+    #[arg(value_name = "X.wasm")]
+    plugin: PathBuf,
+
+    /// The file of samples; - is standard input
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    input: PathBuf,
+
+    /// What a line of the input is
+    #[arg(long, default_value = "auto", ignore_case = true)]
+    format: Format,
+
+    /// Compare the output with this file: show a diff and exit 1 if they differ
+    #[arg(short, long, value_name = "FILE")]
+    expect: Option<PathBuf>,
+
+    /// The topic of the samples that name none
+    #[arg(short, long, default_value = "test")]
+    topic: String,
+
+    /// Which attempt the plugin is told that this is
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    attempt: u32,
+
+    #[command(flatten)]
+    settings: SettingArgs,
+}
+
+/// What is under test.
+enum Subject {
+    Stages { chain: Chain, are_several: bool },
+    Provider(Box<WasmProvider>),
+}
+
+#[derive(Default)]
+struct Totals {
+    records: usize,
+    tuples: usize,
+    filtered: usize,
+    refused: usize,
+    time: Duration,
+}
+
+impl TestCommand {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let expected = self.expect.as_deref().map(Expected::read).transpose()?;
+        let (subject, text) = (self.load()?, input::read(&self.input)?);
+        let mut kept = Vec::new();
+        let mut output = |line: String| match expected {
+            Some(_) => {
+                kept.push(line);
+                Ok(())
+            }
+            None => print(line),
+        };
+        match subject {
+            Subject::Stages { chain, are_several } => self.transform(chain, are_several, &text, output)?,
+            Subject::Provider(provider) => output(provide(*provider, &text)?)?,
+        }
+        expected.map_or(Ok(()), |expected| expected.check(&kept))
+    }
+
+    fn load(&self) -> anyhow::Result<Subject> {
+        if self.plugin.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+            if !self.settings.is_empty() {
+                return Err(invalid!("--set and --file are for a .wasm file: a pipeline file has its own settings"));
+            }
+            return stages(&transforms(&self.plugin)?);
+        }
+        let spec = self.settings.spec(&self.plugin)?;
+        let plugin = super::read(&self.plugin)?;
+        if !plugin.is_transformer() && plugin.is_provider() {
+            return Ok(Subject::Provider(Box::new(WasmProvider::new(&plugin, &spec)?)));
+        }
+        let chain = Chain::new(vec![Box::new(WasmTransformer::new(&plugin, &spec)?)])?;
+        Ok(Subject::Stages { chain, are_several: false })
+    }
+
+    fn transform(
+        &self,
+        chain: Chain,
+        names_stage: bool,
+        text: &str,
+        mut output: impl FnMut(String) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let samples = samples::parse(text, self.format, &self.topic);
+        let samples = samples.map_err(|why| invalid!("{}, {why}", input::label(&self.input)))?;
+        // This starts the instances, which would otherwise count as the first record's time.
+        let (mut chain, mut totals) = (chain.fresh()?, Totals::default());
+        for Sample { line, record } in samples {
+            let (records, started) = (Arc::new(record), Instant::now());
+            let transformed = chain.transform_batch(&records, 0..1, self.attempt)?;
+            let outcome = totals.add(&transformed, started.elapsed());
+            transformed.tuples.iter().try_for_each(|tuple| output(tuple_line(&tuple)))?;
+            if let Some(refusal) = &transformed.refusal {
+                output(error_line(records.get(0), refusal, names_stage))?;
+            }
+            eprintln!("line {line}: {outcome}");
+        }
+        let Totals { records, tuples, filtered, refused, time } = totals;
+        eprintln!("records: {records}, tuples: {tuples}, filtered: {filtered}, errors: {refused}, time: {time:.1?}");
+        Ok(())
+    }
+}
+
+impl Totals {
+    /// Counts one record, and says what became of it.
+    fn add(&mut self, Transformed { tuples, refusal, .. }: &Transformed, time: Duration) -> String {
+        self.records += 1;
+        self.tuples += tuples.len();
+        self.filtered += usize::from(refusal.is_none() && tuples.is_empty());
+        self.refused += usize::from(refusal.is_some());
+        self.time += time;
+        match (refusal, tuples.len()) {
+            (Some(refusal), _) => format!("{} in {time:.1?}", kind(&refusal.error)),
+            (None, 0) => format!("filtered in {time:.1?}"),
+            (None, 1) => format!("1 tuple in {time:.1?}"),
+            (None, count) => format!("{count} tuples in {time:.1?}"),
+        }
+    }
+}
+
+fn transforms(file: &Path) -> anyhow::Result<Vec<PluginSpec>> {
+    // No broker is called, so a file that leaves the brokers to the command line will do.
+    let mut overrides = Overrides::default();
+    overrides.kafka.set("bootstrap.servers", "localhost:9092")?;
+    let transforms = Pipeline::load(file, &overrides)?.transforms;
+    if transforms.is_empty() {
+        return Err(invalid!("{file:?} has no [[transform]]: name a .wasm file"));
+    }
+    Ok(transforms)
+}
+
+fn stages(specs: &[PluginSpec]) -> anyhow::Result<Subject> {
+    let stages = specs.iter().map(|spec| Ok(Box::new(WasmTransformer::load(spec)?) as _));
+    let limit = specs.iter().map(|spec| spec.limits.output).max().unwrap_or_default();
+    let chain = Chain::new(stages.collect::<anyhow::Result<_>>()?)?.output_limit(limit);
+    Ok(Subject::Stages { chain, are_several: specs.len() > 1 })
+}
+
+/// The provider's pattern, and the topics in `text` that it chooses.
+fn provide(mut provider: WasmProvider, text: &str) -> anyhow::Result<String> {
+    let mut topics: Vec<String> = input::lines(text).iter().map(|entry| entry.text.trim().into()).collect();
+    let pattern = provider.pattern(&topics)?;
+    let filter = TopicFilter::new(&pattern)?;
+    topics.retain(|topic| filter.matches(topic));
+    Ok(json!({ "include": pattern.include, "exclude": pattern.exclude, "topics": topics }).to_string())
+}
+
+/// As the stdout sink prints it, and then the attributes that only a Kafka sink would show.
+fn tuple_line(tuple: &Tuple<'_>) -> String {
+    let attributes = [("route", json!(tuple.route())), ("to_partition", json!(tuple.partition()))];
+    let mut line = tuple.to_json();
+    for (name, value) in attributes.iter().filter(|(_, value)| !value.is_null()) {
+        line.insert_str(line.len() - 1, &format!(",\"{name}\":{value}"));
+    }
+    line
+}
+
+fn error_line(Record { topic, partition, offset, .. }: Record<'_>, refusal: &Refusal, names_stage: bool) -> String {
+    let (error, message) = (kind(&refusal.error), refusal.error.message());
+    let mut line =
+        json!({ "error": error, "topic": topic, "partition": partition, "offset": offset, "message": message });
+    if names_stage {
+        line["stage"] = refusal.stage.name.as_str().into();
+    }
+    line.to_string()
+}
+
+fn kind(error: &TransformError) -> &'static str {
+    match error {
+        TransformError::Invalid(_) => "invalid",
+        TransformError::Retry(_) => "retry",
+        TransformError::Hold(_) => "hold",
+    }
+}

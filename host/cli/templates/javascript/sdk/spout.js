@@ -1,0 +1,77 @@
+// What a Spout plugin is given, and what it may return or throw.
+
+/**
+ * @typedef {{ [name: string]: any }} Settings The pipeline's `settings`, and its `files` as bytes.
+ * @typedef {{ [name: string]: unknown }} Fields A tuple's values. Objects become JSON; `key` defaults to the record's.
+ * @typedef {Fields | Output | Iterable<Fields | Output> | null | undefined} Result One tuple, several, or none.
+ * @typedef {(record: Record, settings: Settings) => Result} Transform
+ * @typedef {(settings: Settings) => { [stream: string]: string[] } | undefined} Configure
+ * @typedef {(topics: string[], settings: Settings) => string | { include: string, exclude?: string }} Provide
+ */
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+/** One Kafka record. */
+export class Record {
+  topic = "test";
+  partition = 0;
+  offset = 0;
+  attempt = 1;
+  /** @type {number | null} */
+  timestamp = null;
+  /** @type {Uint8Array | null} */
+  key = null;
+  /** @type {Uint8Array | null} Null is a tombstone. */
+  value = null;
+  /** @type {[string, Uint8Array | null][]} */
+  headers = [];
+
+  /** @param {Partial<Record>} parts */
+  constructor(parts) {
+    Object.assign(this, parts);
+  }
+
+  /** @returns {string | null} The value as UTF-8. */
+  text() {
+    return this.value && utf8.decode(this.value);
+  }
+
+  /** @returns {any} The value as JSON, or null for a tombstone. Integers past 2^53 lose digits. */
+  json() {
+    return JSON.parse(this.text() ?? "null");
+  }
+
+  /**
+   * @param {string} name
+   * @returns {Uint8Array | null} The value of the last header of this name.
+   */
+  header(name) {
+    return new Map(this.headers).get(name) ?? null;
+  }
+}
+
+/** A tuple with more than its fields. */
+export class Output {
+  /**
+   * @param {Fields} fields
+   * @param {object} [options]
+   * @param {string} [options.stream]
+   * @param {[string, Uint8Array | string | null][]} [options.headers] In place of the record's.
+   * @param {string} [options.route]
+   * @param {number} [options.partition]
+   * @param {number} [options.timestamp]
+   */
+  constructor(fields, options = {}) {
+    this.fields = fields;
+    this.options = options;
+  }
+}
+
+/** No attempt can succeed: the record is given up at once. Any other error means the same. */
+export class Invalid extends Error {}
+
+/** A later attempt may succeed. */
+export class Retry extends Error {}
+
+/** The record is good but this plugin cannot handle it: its partition waits, and nothing is given up. */
+export class Hold extends Error {}

@@ -1,0 +1,57 @@
+// Converts between plain values and those of wit/plugin.wit.
+
+import { Hold, Invalid, Retry } from "./spout.js";
+
+/** @typedef {{ tag: string, val?: any }} Variant */
+
+/**
+ * @param {[string, Variant][]} named Settings or attributes.
+ * @returns {import("./spout.js").Settings}
+ */
+export function plain(named) {
+  return Object.fromEntries(
+    named.map(([name, { tag, val = null }]) => {
+      const isNumber = tag === "integer" && Number.isSafeInteger(Number(val));
+      return [name, tag === "json" ? JSON.parse(val) : isNumber ? Number(val) : val];
+    }),
+  );
+}
+
+/**
+ * @param {unknown} value
+ * @returns {Variant} It as a field.
+ */
+export function wired(value) {
+  if (value === null || value === undefined) return { tag: "null" };
+  if (value instanceof Uint8Array) return { tag: "bytes", val: value };
+  switch (typeof value) {
+    case "string":
+      return { tag: "text", val: value };
+    case "boolean":
+      return { tag: "boolean", val: value };
+    case "bigint":
+      return BigInt.asIntN(64, value) === value ? { tag: "integer", val: value } : { tag: "json", val: `${value}` };
+    case "number":
+      return Number.isSafeInteger(value) ? { tag: "integer", val: BigInt(value) } : { tag: "float", val: value };
+    default:
+      return { tag: "json", val: JSON.stringify(value) ?? "null" };
+  }
+}
+
+/**
+ * @param {unknown} error
+ * @returns {string} Its message. One that the plugin did not mean also gets its type and line.
+ */
+export function describe(error) {
+  if (error instanceof Invalid || error instanceof Retry || error instanceof Hold) return error.message;
+  const line = error instanceof Error && error.stack?.match(/plugin\.js:(\d+)/)?.[1];
+  return line ? `${error} (plugin.js, line ${line})` : String(error);
+}
+
+/**
+ * @param {Variant | string} payload
+ * @returns {Error} What an export throws to return `payload` as its error.
+ */
+export function failure(payload) {
+  return Object.assign(new Error(), { payload });
+}

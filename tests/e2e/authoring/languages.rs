@@ -1,0 +1,121 @@
+//! Each language, from `new` to a run against Kafka.
+//!
+//! A Python or JavaScript build is slow, so each has one: its template, with a tour of the SDK behind a setting.
+
+use serde_json::json;
+use spouthost_tests::{Kafka, Record, unique};
+
+use super::*;
+
+const PROVIDED: &str = r#"plugin test mine/mine.wasm --input mine/samples.txt --expect mine/expected.jsonl"#;
+
+#[test]
+fn rust() {
+    let desk = start("rust", "transformer");
+    build_and_run(&desk);
+    assert_eq!(printed(&desk.run("plugin inspect mine/mine.wasm --json"))[0]["packed"], true);
+    desk.edit("mine/src/lib.rs", |code| code + "mistake");
+    desk.run("plugin build mine").exits_with(2).logged("src/lib.rs").logged("cargo could not build");
+
+    // Cargo would build both projects into one file, so they take turns.
+    let desk = start("rust", "provider");
+    desk.run("plugin build mine").succeeds();
+    desk.run(PROVIDED).succeeds();
+    desk.run("check mine/pipeline.toml").succeeds();
+}
+
+#[test]
+fn python() {
+    let desk = start("python", "transformer");
+    desk.edit("mine/plugin.py", |code| {
+        code.replace("import Invalid", "import Hold, Output, Retry, Invalid").replace("def transform", "def template")
+            + include_str!("tour.py")
+    });
+    build_and_run(&desk);
+    take_tour(&desk, "(plugin.py, line ");
+}
+
+#[test]
+fn javascript() {
+    let desk = start("javascript", "transformer");
+    desk.edit("mine/plugin.js", |code| {
+        code.replace("{ Invalid }", "{ Hold, Invalid, Output, Retry }")
+            .replace("export function transform", "function template")
+            + include_str!("tour.js")
+    });
+    build_and_run(&desk);
+    take_tour(&desk, "(plugin.js, line ");
+}
+
+/// These run outside WebAssembly, to save two more builds.
+#[test]
+fn python_and_javascript_providers_export_their_pattern() {
+    let stdout = |command: &mut Command| {
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let desk = start("python", "provider");
+    let mut bindings = Command::new(root().join("target/python-tools/bin/componentize-py"));
+    stdout(bindings.current_dir(desk.path("mine")).args(["-d", "sdk/wit", "-w", "topic-provider", "bindings", "."]));
+    let script = "from sdk.spout_provider import *
+print(PatternProvider().create([('region', types.FieldValue_Text('us'))], []).include)";
+    let mut python = Command::new("python3");
+    assert_eq!(
+        stdout(python.current_dir(desk.path("mine")).env("PYTHONPATH", "sdk").args(["-c", script])),
+        "us\\..*\n"
+    );
+
+    let desk = start("javascript", "provider");
+    let script = "import('./index.js').then(it =>
+        console.log(it.patternProvider.create([['region', { tag: 'text', val: 'us' }]], []).include))";
+    assert_eq!(stdout(Command::new("node").current_dir(desk.path("mine")).args(["-e", script])), "us\\..*\n");
+}
+
+fn start(language: &str, kind: &str) -> Desk {
+    let desk = Desk::new();
+    desk.run(&format!("plugin new mine --lang {language} --kind {kind}")).succeeds();
+    if language == "rust" {
+        // With the same versions, what the example plugins compiled is used again.
+        fs::copy(root().join("Cargo.lock"), desk.path("mine/Cargo.lock")).unwrap();
+    }
+    desk
+}
+
+fn build_and_run(desk: &Desk) {
+    desk.run("plugin build mine").succeeds();
+    desk.run("plugin test mine/mine.wasm --input mine/samples.jsonl --expect mine/expected.jsonl").succeeds();
+
+    let orders = [r#"{"total":100}"#, r#"{"total":99.5}"#, r#"{"total":1e3}"#];
+    let topic = Kafka::shared().topic(1);
+    topic.produce(orders.map(Record::new));
+    desk.edit("mine/pipeline.toml", |file| file.replace("[\"orders\"]", &format!("['{topic}']\nend = 'latest'")));
+    let run = desk.run(&format!("run mine/pipeline.toml -b {} -g {}", topic.kafka().servers(), unique("mine")));
+    assert_eq!(run.succeeds().values(), [orders[0], orders[2]]);
+}
+
+fn take_tour(desk: &Desk, place: &str) {
+    let input = ["types", "extras", "retry", "hold", "misshapen", "not json"].map(|value| {
+        json!({"key": "k", "value": value, "timestamp": 7, "headers": [["h", "1"], ["n", null]]}).to_string()
+    });
+    let lines = printed(&desk.test("mine/mine.wasm", "--set tour=on --attempt 2", input.join("\n")));
+    let [types, extras, plain, retry, hold, misshapen, broken] = &lines[..] else { panic!("{lines:#?}") };
+    let every_type =
+        json!({"n": null, "b": true, "i": 1u64 << 40, "f": 1.5, "t": "é", "y": {"base64": "/w=="}, "j": {"a": [1]}});
+    assert_eq!((&types["stream"], &types["fields"]), (&json!("all"), &every_type));
+    assert_eq!(
+        json!(["fields", "headers", "route", "to_partition", "timestamp"].map(|name| &extras[name])),
+        json!([{"key": "k", "value": "1"}, [["h", "1"], ["n", null], ["tour", "on"]], "eu", 3, 9])
+    );
+    assert_eq!(plain["fields"], json!({"key": null, "value": ["test", 1, 7, 2]}));
+    let errors = [
+        (retry, "retry", "later"),
+        (hold, "hold", "wait"),
+        (misshapen, "invalid", "key, value"),
+        (broken, "invalid", place),
+    ];
+    for (line, kind, message) in errors {
+        assert!(line["error"] == kind && line["message"].as_str().unwrap().contains(message), "{line}");
+    }
+    desk.test("mine/mine.wasm", "--set refuse=yes", "").exits_with(2).logged(": refused");
+}

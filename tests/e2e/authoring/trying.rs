@@ -1,0 +1,71 @@
+//! `spout plugin test` and `inspect`.
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use spouthost_tests::{Kafka, Pipeline, Record, plugin};
+
+use super::*;
+
+#[test]
+fn test_prints_tuples_errors_and_each_records_time() {
+    let run = Desk::new().test(plugin("scripted"), "", "\u{feff}one\r\n\r\n!filter\r\n!panic\r\nlast");
+    let lines = printed(&run);
+    assert_eq!(
+        json!([&lines[0]["fields"]["value"], &lines[1]["error"], &lines[2]["offset"]]),
+        json!(["one", "invalid", 3])
+    );
+    run.logged("line 1: 1 tuple in ").logged("line 3: filtered in ").logged("line 4: invalid in ");
+    run.logged("records: 4, tuples: 2, filtered: 1, errors: 1");
+}
+
+#[test]
+fn expect_passes_the_same_output_however_it_is_saved_and_shows_a_diff_of_another() {
+    let (desk, redact, input) = (Desk::new(), plugin("redact"), "{\"a\":1}\n{\"b\":2}\n");
+    let mut lines = printed(&desk.test(&redact, "--set fields=a", input));
+    lines.iter_mut().for_each(Value::sort_all_objects);
+    desk.write("expected", format!("\u{feff}{:#}\n\n{:#}", lines[0], lines[1]).replace('\n', "\r\n"));
+    desk.test(&redact, "--set fields=a --expect expected", input).succeeds();
+
+    let diff = desk.test(&redact, "--set fields=a,b --expect expected", input).exits_with(1).stdout();
+    let changed = |sign, text| diff.lines().any(|line| line.starts_with(sign) && line.contains(text));
+    assert!(changed(' ', r#"\"a\""#) && changed('-', r#"\"b\":2"#) && changed('+', r#"\"b\":\"***"#), "{diff}");
+    desk.test(&redact, "--set fields=a --expect expected", "{\"a\":1}").exits_with(1);
+    desk.test(&redact, "--set fields=a --expect missing", input).exits_with(2).logged("cannot read missing");
+}
+
+#[test]
+fn a_dead_letter_becomes_a_test_in_one_pipe() {
+    let (input, dead) = (Kafka::shared().topic(1), Kafka::shared().topic(1));
+    input.produce([Record::new("fine"), Record::new("!invalid").key(b"\xff").timestamp(7).header("h", "1")]);
+    let pipeline = Pipeline::reading(&input).transform(plugin("scripted"), "").dead_letters(&dead).bounded();
+    pipeline.run().succeeds();
+    let desk = Desk::new();
+    let letters = finish(desk.command("dead-letters list --json").arg(pipeline.path())).succeeds().stdout();
+
+    assert_eq!(printed(&desk.test(pipeline.path(), "", &letters))[0]["message"], "marked invalid");
+    let mended = json!({
+        "stream": "default", "topic": input.name(), "partition": 0, "offset": 1, "timestamp": 7,
+        "fields": {"key": {"base64": "/w=="}, "value": "!invalid"}, "headers": [["h", "1"]],
+    });
+    assert_eq!(printed(&desk.test(plugin("scripted"), "--set markers=false", &letters)), [mended]);
+}
+
+#[test]
+fn inspect_tells_what_a_plugin_is() {
+    let (desk, bytes) = (Desk::new(), fs::read(plugin("route")).unwrap());
+    desk.write("route.wasm", &bytes);
+    let report = printed(&desk.run("plugin inspect route.wasm --json --set field=f --set streams=a")).remove(0);
+    assert_eq!(
+        json!(["kind", "wit", "size", "sha256", "packed"].map(|name| &report[name])),
+        json!(["transformer", "spout:plugin@1.0.0", bytes.len(), format!("{:x}", Sha256::digest(&bytes)), true])
+    );
+    assert_eq!(report["streams"][0], json!({"name": "a", "fields": ["key", "value"]}));
+
+    let text = desk.run("plugin inspect route.wasm").succeeds().stdout();
+    assert!(text.contains("the setting `streams` is missing") && text.contains("wasi:io@0.2"), "{text}");
+    assert!(
+        finish(desk.command("plugin inspect").arg(plugin("by-region"))).stdout().starts_with("kind     provider\n")
+    );
+    desk.write("text.wasm", "text");
+    desk.run("plugin inspect text.wasm").exits_with(2).logged("not a WebAssembly component");
+}
