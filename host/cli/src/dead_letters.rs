@@ -21,6 +21,7 @@ const EXAMPLES: usize = 3;
 
 /// Look at the records that were given up, and run them again
 #[derive(Args)]
+#[command(after_help = "Example:\n  spout dead-letters list orders.toml")]
 pub(crate) struct DeadLettersCommand {
     #[command(subcommand)]
     verb: Verb,
@@ -29,6 +30,7 @@ pub(crate) struct DeadLettersCommand {
 #[derive(Subcommand)]
 enum Verb {
     /// Show what was given up and why, grouped by error
+    #[command(after_help = "Example:\n  spout dead-letters list orders.toml --json")]
     List {
         /// Print each letter in full, as a line of JSON
         #[arg(long)]
@@ -37,6 +39,7 @@ enum Verb {
         file: File,
     },
     /// Run the records that no earlier redrive took through the file's plugins, to its sinks
+    #[command(after_help = "Example:\n  spout dead-letters redrive orders.toml")]
     Redrive(File),
 }
 

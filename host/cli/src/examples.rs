@@ -8,7 +8,7 @@ use crate::Cli;
 fn examples(command: &Command) -> Vec<Vec<String>> {
     let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     let lines = help.lines().filter(|line| line.starts_with("  "));
-    let uses = lines.flat_map(|line| line.split(" | ")).filter_map(|part| shlex::split(part));
+    let uses = lines.flat_map(|line| line.split(" | ")).filter_map(shlex::split);
     let words = |part: Vec<String>| {
         let from_spout = part.into_iter().skip_while(|word| word != "spout");
         from_spout.take_while(|word| !word.starts_with(['>', '<', '&'])).collect::<Vec<_>>()

@@ -44,7 +44,7 @@ fn javascript() {
             + include_str!("tour.js")
     });
     build_and_run(&desk);
-    take_tour(&desk, "(plugin.js, line ");
+    take_tour(&desk, "SyntaxError");
 }
 
 /// These run outside WebAssembly, to save two more builds.
@@ -67,7 +67,7 @@ print(PatternProvider().create([('region', types.FieldValue_Text('us'))], []).in
     );
 
     let desk = start("javascript", "provider");
-    let script = "import('./index.js').then(it =>
+    let script = "import('./sdk/provider.js').then(it =>
         console.log(it.patternProvider.create([['region', { tag: 'text', val: 'us' }]], []).include))";
     assert_eq!(stdout(Command::new("node").current_dir(desk.path("mine")).args(["-e", script])), "us\\..*\n");
 }
@@ -94,7 +94,7 @@ fn build_and_run(desk: &Desk) {
     assert_eq!(run.succeeds().values(), [orders[0], orders[2]]);
 }
 
-fn take_tour(desk: &Desk, place: &str) {
+fn take_tour(desk: &Desk, unplanned: &str) {
     let input = ["types", "extras", "retry", "hold", "misshapen", "not json"].map(|value| {
         json!({"key": "k", "value": value, "timestamp": 7, "headers": [["h", "1"], ["n", null]]}).to_string()
     });
@@ -112,7 +112,7 @@ fn take_tour(desk: &Desk, place: &str) {
         (retry, "retry", "later"),
         (hold, "hold", "wait"),
         (misshapen, "invalid", "key, value"),
-        (broken, "invalid", place),
+        (broken, "invalid", unplanned),
     ];
     for (line, kind, message) in errors {
         assert!(line["error"] == kind && line["message"].as_str().unwrap().contains(message), "{line}");

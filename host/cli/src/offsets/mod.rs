@@ -55,10 +55,13 @@ pub(crate) struct OffsetsCommand {
 #[derive(Subcommand)]
 enum Action {
     /// Each partition's first offset
+    #[command(after_help = "Example:\n  spout offsets earliest -b localhost:9092 -t orders")]
     Earliest,
     /// Each partition's end offset
+    #[command(after_help = "Example:\n  spout offsets latest -b localhost:9092 -t orders --json")]
     Latest,
     /// Each partition's first offset at or after a time
+    #[command(after_help = "Example:\n  spout offsets at 2026-01-31T09:00:00Z -b localhost:9092 -t orders")]
     At {
         /// Such as 2026-01-31T09:00:00Z, "2026-01-31 09:00" (UTC), -2h, or milliseconds since 1970
         #[arg(allow_hyphen_values = true)]
@@ -69,10 +72,13 @@ enum Action {
         on_no_match: NoMatch,
     },
     /// A group's committed offsets
+    #[command(after_help = "Example:\n  spout offsets committed -b localhost:9092 -g billing")]
     Committed,
     /// How many offsets a group has left to read
+    #[command(after_help = "Example:\n  spout offsets lag -b localhost:9092 -g billing")]
     Lag,
     /// Move the offsets of a group that is not running
+    #[command(after_help = "Example:\n  spout offsets reset --to earliest -b localhost:9092 -g billing -t orders")]
     Reset {
         /// earliest, latest, a time, or offsets such as '{"orders":{"0":23}}'
         #[arg(long, value_name = "POSITION", allow_hyphen_values = true)]

@@ -133,13 +133,10 @@ impl Project {
     }
 
     fn build_javascript(&self, output: &Path) -> anyhow::Result<()> {
-        let kind = self.kind(|kind| format!("sdk/{kind}.js"))?;
+        let entry = |kind: &str| format!("sdk/{kind}.js");
+        let kind = self.kind(entry)?;
         let mut tool = JCO.command(&self.folder);
-        tool.args(["componentize", "index.js", "--wit", "sdk/wit", "--world-name", kind.world()]);
-        // Only a bundle can import packages, but it changes the line numbers in errors.
-        if input::read(&self.folder.join("package.json"))?.contains("\"dependencies\"") {
-            tool.arg("--bundle");
-        }
+        tool.args(["componentize", &entry(kind.name()), "--bundle", "--wit", "sdk/wit", "--world-name", kind.world()]);
         JCO.run(tool.args(["--disable", "http", "fetch-event", "--out"]).arg(output)).map(drop)
     }
 

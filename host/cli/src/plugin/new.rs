@@ -56,7 +56,6 @@ impl NewCommand {
         let (source, [(samples, _), ..]) = (language.source(), trial(kind));
         let blanks = [
             ("{{name}}", &*name),
-            ("{{kind}}", kind.name()),
             ("{{source}}", source),
             ("{{samples}}", samples),
             ("{{version}}", env!("CARGO_PKG_VERSION")),
@@ -101,11 +100,7 @@ fn scaffold(language: Language) -> Vec<File> {
         Language::Javascript => (
             template!("javascript/package.json.in"),
             template!("javascript/gitignore"),
-            &[
-                ("index.js", template!("javascript/index.js.in")),
-                ("sdk/spout.js", template!("javascript/sdk/spout.js")),
-                ("sdk/wire.js", template!("javascript/sdk/wire.js")),
-            ],
+            &folder!("sdk/", "javascript/sdk/", ["spout.js", "wire.js"]),
         ),
     };
     [&[(language.manifest(), manifest), (".gitignore", ignored)], sdk].concat()

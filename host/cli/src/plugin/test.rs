@@ -98,7 +98,7 @@ impl TestCommand {
         }
         let spec = self.settings.spec(&self.plugin)?;
         let plugin = super::read(&self.plugin)?;
-        if !plugin.is_transformer() && plugin.is_provider() {
+        if plugin.is_only_provider() {
             return Ok(Subject::Provider(Box::new(WasmProvider::new(&plugin, &spec)?)));
         }
         let chain = Chain::new(vec![Box::new(WasmTransformer::new(&plugin, &spec)?)])?;

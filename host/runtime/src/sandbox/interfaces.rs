@@ -14,6 +14,11 @@ impl Plugin {
         self.require("pattern-provider", "topic provider").is_ok()
     }
 
+    /// Whether it chooses topics, and does not transform records.
+    pub fn is_only_provider(&self) -> bool {
+        self.is_provider() && !self.is_transformer()
+    }
+
     /// The names of its imports, such as `wasi:io/poll@0.2.0`.
     pub fn imports(&self) -> Vec<String> {
         let kind = self.linked.component().component_type();

@@ -81,11 +81,6 @@ impl Plugin {
         &self.sha256
     }
 
-    /// Whether it chooses topics, and does not transform records.
-    pub(crate) fn is_only_provider(&self) -> bool {
-        self.require("pattern-provider", "").is_ok() && self.require("record-transformer", "").is_err()
-    }
-
     /// Checks that it exports `interface` of Spout's package, as a plugin of `world` does.
     pub(super) fn require(&self, interface: &str, world: &str) -> anyhow::Result<()> {
         let (wanted, component) = (format!("spout:plugin/{interface}@1.0.0"), self.linked.component());

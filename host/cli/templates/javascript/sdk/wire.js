@@ -40,12 +40,10 @@ export function wired(value) {
 
 /**
  * @param {unknown} error
- * @returns {string} Its message. One that the plugin did not mean also gets its type and line.
+ * @returns {string} Its message. One that the plugin did not mean also gets its type.
  */
 export function describe(error) {
-  if (error instanceof Invalid || error instanceof Retry || error instanceof Hold) return error.message;
-  const line = error instanceof Error && error.stack?.match(/plugin\.js:(\d+)/)?.[1];
-  return line ? `${error} (plugin.js, line ${line})` : String(error);
+  return error instanceof Invalid || error instanceof Retry || error instanceof Hold ? error.message : String(error);
 }
 
 /**
