@@ -12,7 +12,8 @@ import java.nio.charset.StandardCharsets;
  * checks the whole document, and copies the bytes around each masked value.
  */
 final class Redactor {
-    private static final JsonFactory JSON = JsonFactory.builder().disable(JsonFactory.Feature.CHARSET_DETECTION).build();
+    private static final JsonFactory JSON =
+            JsonFactory.builder().disable(JsonFactory.Feature.CHARSET_DETECTION).build();
     private static final String FIELD = "email";
     private static final byte[] MASK = "\"***\"".getBytes(StandardCharsets.UTF_8);
 

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 use spouthost_tests::{Pipeline, plugin};
 
+use super::languages;
 use super::stuck::Stuck;
 use super::topics::TopicToTopic;
 use crate::contender::doing;
@@ -42,6 +43,10 @@ pub(crate) enum Case {
     RetryRecord,
     /// 1% invalid, into dead letters
     DeadLetters,
+    /// Redaction by a Python plugin
+    Python,
+    /// Redaction by a JavaScript plugin
+    Javascript,
 }
 
 /// An input that is ready to be run.
@@ -57,6 +62,7 @@ impl Case {
             Self::Backlog | Self::Size | Self::Partitions | Self::Lz4 | Self::Zstd | Self::FewTopics => {
                 Some(Self::Usual)
             }
+            Self::Python | Self::Javascript => Some(Self::Usual),
             Self::Topics => Some(Self::FewTopics),
             Self::Stuck => Some(Self::FewStuck),
             Self::RetryRewind | Self::RetryRecord | Self::DeadLetters => Some(Self::NoFailures),
@@ -76,6 +82,7 @@ impl Case {
         let usual = Workload { size: self.size(), ..Workload::of(records) };
         let redact = |workload, topics| TopicToTopic::write(workload, topics, Job::Redact, |to| doing(Job::Redact, to));
         let script = |marker, with| TopicToTopic::write(Workload { marker, ..usual.clone() }, 1, Job::Copy, with);
+        let slow = |with| TopicToTopic::write(Workload::of(records / 10), 1, Job::Redact, with);
         Box::new(match self {
             Self::Usual => redact(usual, 1),
             Self::Backlog => redact(Workload { records: records * 10, ..usual }, 1),
@@ -90,6 +97,8 @@ impl Case {
             Self::RetryRewind => script("!retry:2 ", |to| scripted(to).with("retry.mode = 'rewind'")),
             Self::RetryRecord => script("!retry:2 ", |to| scripted(to).with("retry.mode = 'record'")),
             Self::DeadLetters => script("!invalid ", scripted).with_dead_letters(),
+            Self::Python => slow(languages::python),
+            Self::Javascript => slow(languages::javascript),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Spout alone: whether cost grows faster than the work, in any direction.
 
 mod case;
+mod languages;
 mod stuck;
 mod topics;
 

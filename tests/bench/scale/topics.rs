@@ -11,7 +11,7 @@ use crate::{contender, disk};
 
 const OUTPUT_PARTITIONS: i32 = 6;
 
-/// A run is cut short when it has had this long, and 2 s more for each million records, so a slow case costs little.
+/// A run is cut short when it has had this long, and 3 s more for each million records, so a slow case costs little.
 const LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct TopicToTopic {
@@ -60,7 +60,7 @@ impl Trial for TopicToTopic {
         let pipeline = dead.iter().fold(pipeline, Pipeline::dead_letters);
 
         let process = Spout::spawn(&mut contender::spout(&pipeline));
-        let limit = LIMIT + Duration::from_micros(2 * records);
+        let limit = LIMIT + Duration::from_micros(3 * records);
         let run = measure::time(&process, records, limit, measure::written(&outputs));
         process.kill();
 

@@ -32,8 +32,8 @@ final class Peer {
 
     public static void main(String[] args) throws Exception {
         Job job = Job.parse(args);
-        StreamExecutionEnvironment flink =
-                StreamExecutionEnvironment.createLocalEnvironment(Runtime.getRuntime().availableProcessors(), settings());
+        int cores = Runtime.getRuntime().availableProcessors();
+        StreamExecutionEnvironment flink = StreamExecutionEnvironment.createLocalEnvironment(cores, settings());
         DataStream<Tuple2<byte[], byte[]>> records =
                 flink.fromSource(source(job), WatermarkStrategy.noWatermarks(), job.from());
         if (job.redacts()) {
