@@ -27,8 +27,11 @@ mod schema;
 mod seek;
 mod serve;
 mod signals;
+mod status;
 mod storm;
 mod swap;
+mod tap;
+mod unstick;
 
 use std::process::ExitCode;
 
@@ -61,6 +64,9 @@ enum Command {
     Pause(pause::PauseCommand),
     Resume(resume::ResumeCommand),
     Seek(seek::SeekCommand),
+    Status(status::StatusCommand),
+    Unstick(unstick::UnstickCommand),
+    Tap(tap::TapCommand),
     Logs(logs::LogsCommand),
     DeadLetters(dead_letters::DeadLettersCommand),
     Storm(storm::StormCommand),
@@ -100,6 +106,9 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Pause(command) => command.run(),
         Command::Resume(command) => command.run(),
         Command::Seek(command) => command.run(),
+        Command::Status(command) => command.run(),
+        Command::Unstick(command) => command.run(),
+        Command::Tap(command) => command.run(),
         Command::Logs(command) => command.run(),
         Command::DeadLetters(command) => command.run(),
         Command::Storm(command) => command.run(),

@@ -112,6 +112,8 @@ pub struct Blocker {
     pub waits_for: Wait,
     /// The sink that it waits for.
     pub sink: Option<String>,
+    /// Those two in words, as the end of a sentence that starts with the record.
+    pub summary: String,
     /// For how long the partition has not got on, to the second.
     pub waited_seconds: u64,
     /// Its attempts that failed.
@@ -191,23 +193,4 @@ pub struct Broker {
     pub round_trip_seconds: Option<f64>,
     /// Requests that are not sent, or not answered.
     pub requests: u64,
-}
-
-impl Blocker {
-    /// What it waits for, as the end of a sentence that starts with the record.
-    pub fn explain(&self) -> String {
-        let sink = self.sink.as_deref().unwrap_or("a sink");
-        match self.waits_for {
-            Wait::Plugin => "is waiting for the plugin".into(),
-            Wait::BackOff => "has failed, and is waiting for its next attempt".into(),
-            Wait::Hold => "is held by the plugin".into(),
-            Wait::Operator => "has stopped its partition".into(),
-            Wait::Commit => "is waiting for a commit".into(),
-            Wait::Room => format!("is waiting for its turn at {sink}"),
-            Wait::Verdict => format!("is waiting for an answer from {sink}"),
-            Wait::Outage => format!("is waiting for {sink}, which is unavailable"),
-            Wait::DeadLetter => "was given up, and is waiting for its dead letter".into(),
-            Wait::Unknown => "is waiting".into(),
-        }
-    }
 }

@@ -5,6 +5,7 @@
 
 mod account;
 mod auth;
+mod console;
 mod deployments;
 mod folder;
 mod health;
@@ -12,6 +13,7 @@ mod hosted;
 mod http;
 mod listener;
 pub(crate) mod logs;
+mod metrics;
 mod release;
 mod routes;
 mod server;
@@ -21,6 +23,8 @@ mod steering;
 mod store;
 mod supervisor;
 mod swaps;
+mod tap;
+mod unstick;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -36,9 +40,12 @@ pub(crate) use self::http::MAX_UPLOAD_BYTES;
 use self::listener::Listener;
 use self::server::Server;
 pub(crate) use self::single::Single;
+pub(crate) use self::status::{Status, Statuses};
 pub(crate) use self::steering::{Seek, Sought};
 use self::store::Store;
 pub(crate) use self::store::check_name;
+pub(crate) use self::tap::{MAX_SAMPLES, Samples};
+pub(crate) use self::unstick::{Remedy, Unstick};
 use crate::signals;
 
 /// Run many tenants' pipelines, which they deploy over an API

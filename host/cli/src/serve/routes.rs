@@ -11,7 +11,7 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 
 use super::http::ApiError;
 use super::server::Server;
-use super::{auth, deployments, health, logs, status, steering, swaps};
+use super::{auth, console, deployments, health, logs, metrics, status, steering, swaps, tap, unstick};
 
 const OPENAPI: &str = include_str!("openapi.json");
 
@@ -35,8 +35,11 @@ struct Route {
 
 fn table() -> Vec<Route> {
     vec![
+        route(Method::GET, "/", Access::Open, console::page),
+        route(Method::GET, "/console/{file}", Access::Open, console::file),
         route(Method::GET, "/healthz", Access::Open, health::alive),
         route(Method::GET, "/readyz", Access::Open, health::ready),
+        route(Method::GET, "/metrics", Access::Metrics, metrics::scrape),
         route(Method::GET, "/v1/openapi.json", Access::Token, openapi),
         route(Method::GET, "/v1/whoami", Access::Token, auth::whoami),
         route(Method::GET, "/v1/pipelines", Access::Token, status::list),
@@ -50,6 +53,8 @@ fn table() -> Vec<Route> {
         route(Method::POST, "/v1/pipelines/{name}/rehearse", Access::Token, swaps::rehearse),
         route(Method::POST, "/v1/pipelines/{name}/rollback", Access::Token, swaps::rollback),
         route(Method::GET, "/v1/pipelines/{name}/logs", Access::Token, logs::read),
+        route(Method::POST, "/v1/pipelines/{name}/unstick", Access::Token, unstick::unstick),
+        route(Method::GET, "/v1/pipelines/{name}/tap", Access::Token, tap::sample),
     ]
 }
 

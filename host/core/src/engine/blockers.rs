@@ -1,5 +1,6 @@
 //! The record that a partition waits for, and an operator's ways of getting past it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Core;
@@ -27,6 +28,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
             in_flight: outbox.in_flight.tuples(),
             waiting: outbox.waiting(),
         })
+    }
+
+    /// Says why a sink has no room, if that is because it is unavailable. This changes only what operators see.
+    pub fn set_sink_obstacle(&mut self, sink: usize, reason: Option<Arc<str>>) {
+        self.outboxes[sink].obstacle = reason;
     }
 
     /// Applies `remedy` to the partition's [`blocker`](Self::blocker), which is returned as it was.
@@ -82,18 +88,18 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let tuples = |sink| run.tuples_of(sink, record..record + 1);
         let mut sinks = self.outboxes[..letters].iter().enumerate().filter(|&(sink, _)| !tuples(sink).is_empty());
         if record >= run.released {
-            let down = sinks.find(|(_, outbox)| outbox.health.is_down());
+            let down = sinks.find(|(_, outbox)| outbox.outage().is_some());
             return down.map_or((Wait::Commit, None, None), |(_, outbox)| self.wait_at(outbox, Whereabouts::Ready));
         }
         let found = sinks.filter_map(|(sink, outbox)| Some((outbox, outbox.locate(run.id, tuples(sink))?)));
-        let worst = found.max_by_key(|&(outbox, whereabouts)| (outbox.health.is_down(), whereabouts));
+        let worst = found.max_by_key(|&(outbox, whereabouts)| (outbox.outage().is_some(), whereabouts));
         worst.map_or((Wait::Commit, None, None), |(outbox, whereabouts)| self.wait_at(outbox, whereabouts))
     }
 
     fn wait_at(&self, outbox: &Outbox, whereabouts: Whereabouts) -> (Wait, Option<Instant>, Option<Cause>) {
         let sink = outbox.name.clone();
         match whereabouts {
-            _ if outbox.health.is_down() => {
+            _ if outbox.outage().is_some() => {
                 (Wait::Unavailable(sink), outbox.health.not_before().filter(|&time| time > self.now), outbox.outage())
             }
             Whereabouts::BackingOff(until) => (Wait::BackOff, Some(until), None),
@@ -104,13 +110,16 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Gives the record up, whatever its attempts and the pipeline's own way of giving up.
     fn give_up_now(&mut self, id: PartitionId, blocker: &Blocker, cause: Cause, remedy: Remedy) {
-        let Blocker { offset, attempts, .. } = *blocker;
+        let (&Blocker { offset, attempts, .. }, letters) = (blocker, self.dead_letter_sink());
         let Some(partition) = self.partitions.get_mut(id) else { return };
         let is_released = partition.acks.find(offset).is_some_and(|(run, record)| record < run.released);
         let is_news = partition.failures.letter(offset).is_none();
         partition.failures.note(offset, &cause).wants_letter = Some(remedy == Remedy::DeadLetter);
         partition.failures.set_letter(offset, Letter::Unsent);
-        if is_released {
+        if let Some((run, record)) = partition.acks.find(offset).filter(|_| is_released) {
+            for (sink, outbox) in self.outboxes[..letters].iter_mut().enumerate() {
+                outbox.set_apart(run.id, run.tuples_of(sink, record..record + 1));
+            }
             self.take_back(id, offset);
         } else if offset >= partition.next_to_transform() || partition.acks.find(offset).is_some() {
             self.read_again(id, offset);

@@ -67,6 +67,8 @@ pub(crate) struct Outbox {
     pub(crate) in_flight: InFlight,
     /// How many more tuples the sink itself can take.
     pub(crate) room: usize,
+    /// Why it has no room, if that is an outage.
+    pub(crate) obstacle: Option<Arc<str>>,
     /// Oldest first, which keeps the commit point moving.
     ready: BTreeMap<Place, Parcel>,
     backing_off: BTreeMap<(Instant, Place), Parcel>,
@@ -84,6 +86,7 @@ impl Outbox {
             health: Health::default(),
             in_flight: InFlight::default(),
             room: usize::MAX,
+            obstacle: None,
             ready: BTreeMap::new(),
             backing_off: BTreeMap::new(),
             lanes: HashMap::new(),

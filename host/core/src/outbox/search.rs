@@ -22,7 +22,7 @@ impl Outbox {
 
     /// Why the sink is unavailable, while it is.
     pub(crate) fn outage(&self) -> Option<Cause> {
-        let message = self.health.reason.clone().filter(|_| self.health.is_down())?;
+        let message = self.health.reason.clone().filter(|_| self.health.is_down()).or_else(|| self.obstacle.clone())?;
         Some(Cause { stage: self.name.clone(), version: None, message })
     }
 
@@ -39,6 +39,18 @@ impl Outbox {
         let next_in_lanes = self.lanes.values().filter_map(|waiters| waiters.front());
         let mut ready = self.ready.range((run, 0)..(run, tuples.end)).map(|(_, parcel)| parcel).chain(next_in_lanes);
         ready.any(has_one).then_some(Whereabouts::Ready)
+    }
+
+    /// Cuts the parcel that is ready with these tuples of the run, so that they can be discarded and the rest sent.
+    pub(crate) fn set_apart(&mut self, run: RunId, tuples: Range<usize>) {
+        for at in [tuples.start, tuples.end] {
+            let before = self.ready.range_mut((run, 0)..(run, at)).next_back();
+            if let Some((_, parcel)) = before.filter(|(_, parcel)| parcel.tuples.end > at) {
+                let rest = parcel.part(at - parcel.tuples.start..parcel.len());
+                parcel.tuples.end = at;
+                self.ready.insert(rest.place(), rest);
+            }
+        }
     }
 
     /// Ends the back-off of one record's tuples.

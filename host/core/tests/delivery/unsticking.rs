@@ -112,6 +112,20 @@ fn a_retry_probes_an_unavailable_sink_at_once() {
 }
 
 #[test]
+fn a_record_that_is_skipped_while_its_sink_has_no_room_is_never_sent() {
+    for guarantee in GUARANTEES {
+        let mut rig = Rig::new(&[BULK], |it| it.guarantee = guarantee);
+        rig.core.set_sink_room(0, 0);
+        rig.core.set_sink_obstacle(0, Some("no such topic".into()));
+        assert_eq!(rig.assign(0..4).run().waits(), Some((0, Wait::Unavailable("sink".into()))));
+        assert_eq!(rig.unstick(Remedy::Skip), Ok(0));
+        assert_eq!(rig.wait(SECOND).unstick(Remedy::Skip), Ok(1));
+        rig.core.set_sink_room(0, usize::MAX);
+        assert_eq!((rig.serve(|_| Verdict::Ack).emitted(), rig.committed()), (vec![2, 3], 4), "{guarantee:?}");
+    }
+}
+
+#[test]
 fn a_skipped_record_leaves_the_transaction_and_stays_skipped_through_aborts() {
     let mut rig =
         Rig::new(&[BULK], |it| (it.guarantee, it.retry.give_up) = (Guarantee::ExactlyOnce, GiveUp::DeadLetter));

@@ -10,16 +10,16 @@ use crate::inspection::{Blocker, Inspection, Load, Partition, Sink, Totals, Wait
 use crate::kafka::Statistics;
 use crate::{Bound, TopicPartition, invalid};
 
-/// The longest wait for the ends of the logs. After that, the last ones that are known will do.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// After a lookup has taken this long, the ends that are known will do. A readiness probe often gets only a second.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 const MAX_RANGES: usize = 64;
 
 impl Control {
-    /// All that an operator can ask. Unlike [`status`](Self::status) it asks Kafka too, for up to a second.
+    /// All that an operator can ask. Unlike [`status`](Self::status) it asks Kafka too, for up to half a second.
     pub fn inspect(&self) -> anyhow::Result<Inspection> {
-        if let Some(lookup) = self.call(|driver| Ok(driver.look_up_ends(Instant::now())))? {
-            let _ = lookup.recv_timeout(PATIENCE);
+        if let Some((asked_at, answered)) = self.call(|driver| Ok(driver.look_up_ends(Instant::now())))? {
+            let _ = answered.recv_deadline(asked_at + PATIENCE);
         }
         let (inspection, statistics) = self.call(|driver| Ok((driver.inspect(Instant::now()), driver.statistics())))?;
         let clients = statistics.into_iter().filter_map(|(name, statistics)| statistics.parse(name)).collect();
@@ -107,23 +107,14 @@ impl Driver {
     }
 
     fn describe(&self, id: PartitionId, blocker: core::Blocker, now: Instant) -> Blocker {
-        let (waits_for, sink) = match blocker.wait {
-            core::Wait::Plugin => (Wait::Plugin, None),
-            core::Wait::BackOff => (Wait::BackOff, None),
-            core::Wait::Hold => (Wait::Hold, None),
-            core::Wait::Stopped => (Wait::Operator, None),
-            core::Wait::Commit => (Wait::Commit, None),
-            core::Wait::Room(sink) => (Wait::Room, Some(sink)),
-            core::Wait::Verdict(sink) => (Wait::Verdict, Some(sink)),
-            core::Wait::Unavailable(sink) => (Wait::Outage, Some(sink)),
-            core::Wait::DeadLetter => (Wait::DeadLetter, None),
-        };
+        let (waits_for, sink, summary) = explain(&blocker.wait);
         let commit_point = self.core.status(id).map_or(blocker.offset, |status| status.commit_point);
         let behind = self.core.settled(id).into_iter().filter(|range| range.start > blocker.offset);
         Blocker {
             offset: blocker.offset,
             waits_for,
-            sink: sink.as_deref().map(Into::into),
+            sink: sink.map(Into::into),
+            summary,
             waited_seconds: self.vitals.of(id).waited(commit_point, now).as_secs(),
             attempts: blocker.attempts,
             stage: blocker.cause.as_ref().map(|cause| cause.stage.to_string()),
@@ -145,7 +136,7 @@ impl Driver {
         let stalled = partitions.iter().filter(|it| it.stalled).filter_map(|it| Some((it, it.blocker.as_ref()?)));
         let (partition, blocker) = stalled.min_by_key(|(_, blocker)| blocker.error.is_none())?;
         let name = TopicPartition::new(partition.topic.as_str(), partition.partition);
-        Some(format!("{name} offset {} {}", blocker.offset, blocker.explain()))
+        Some(format!("{name} offset {} {}", blocker.offset, blocker.summary))
     }
 
     fn statistics(&self) -> Vec<(String, Statistics)> {
@@ -153,6 +144,21 @@ impl Driver {
         let producers = self.outlets.statistics().enumerate().map(|(index, it)| (name(index), it));
         let clients = [("consumer".into(), self.consumer.statistics())].into_iter().chain(producers);
         clients.filter_map(|(name, statistics)| Some((name, statistics?))).collect()
+    }
+}
+
+/// What is waited for, at which sink, and that in words.
+fn explain(wait: &core::Wait) -> (Wait, Option<&str>, String) {
+    match wait {
+        core::Wait::Plugin => (Wait::Plugin, None, "is waiting for the plugin".into()),
+        core::Wait::BackOff => (Wait::BackOff, None, "has failed, and is waiting for its next attempt".into()),
+        core::Wait::Hold => (Wait::Hold, None, "is held by the plugin".into()),
+        core::Wait::Stopped => (Wait::Operator, None, "has stopped its partition".into()),
+        core::Wait::Commit => (Wait::Commit, None, "is waiting for a commit".into()),
+        core::Wait::Room(sink) => (Wait::Room, Some(sink), format!("is waiting for its turn at {sink}")),
+        core::Wait::Verdict(sink) => (Wait::Verdict, Some(sink), format!("is waiting for an answer from {sink}")),
+        core::Wait::Unavailable(sink) => (Wait::Outage, Some(sink), format!("is waiting for {sink} to be available")),
+        core::Wait::DeadLetter => (Wait::DeadLetter, None, "was given up, and is waiting for its dead letter".into()),
     }
 }
 

@@ -142,9 +142,12 @@ impl Outlets {
         }
         self.flush();
         for (index, (_, sink)) in self.sinks.iter_mut().enumerate() {
-            core.set_sink_room(index, sink.room());
+            let room = sink.room();
+            core.set_sink_room(index, room);
+            core.set_sink_obstacle(index, sink.obstacle().filter(|_| room == 0));
         }
         core.set_sink_room(core.dead_letter_sink(), self.dead_letters.as_mut().map_or(0, DeadLetterSink::room));
+        core.set_sink_obstacle(core.dead_letter_sink(), self.dead_letters.as_ref().and_then(DeadLetterSink::obstacle));
         Ok(())
     }
 

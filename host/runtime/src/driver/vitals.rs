@@ -28,9 +28,11 @@ pub(super) struct Vitals {
     /// Since when Kafka has not said where the logs end, though it was asked, and why.
     pub(super) unanswered: Option<(Instant, Option<String>)>,
     looked_up_at: Option<Instant>,
-    /// Disconnects when the lookup that is under way has finished.
-    lookup: Option<Receiver<()>>,
+    lookup: Option<Lookup>,
 }
+
+/// When a lookup began, and what disconnects when its answer is in.
+type Lookup = (Instant, Receiver<()>);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Vital {
@@ -90,9 +92,7 @@ impl Driver {
     }
 
     /// Asks Kafka where the logs end, as nothing is fetched from a partition that is paused or at the bound.
-    ///
-    /// What it returns disconnects when the answer is in.
-    pub(super) fn look_up_ends(&mut self, now: Instant) -> Option<Receiver<()>> {
+    pub(super) fn look_up_ends(&mut self, now: Instant) -> Option<Lookup> {
         let is_known = self.owned.iter().all(|(_, id)| self.vitals.of(id).end.is_some());
         if self.vitals.lookup.is_some() || is_known && self.vitals.looked_up_at.is_some_and(|at| now < at + FRESH) {
             return self.vitals.lookup.clone();
@@ -108,7 +108,7 @@ impl Driver {
                 Ok(())
             },
         );
-        Some(self.vitals.lookup.insert(lookup).clone())
+        Some(self.vitals.lookup.insert((now, lookup)).clone())
     }
 
     fn note_ends(&mut self, ends: anyhow::Result<Offsets>, asked_at: Instant) {

@@ -46,6 +46,10 @@ impl DeadLetterSink {
         usize::MAX
     }
 
+    pub(crate) fn obstacle(&self) -> Option<Arc<str>> {
+        self.outage.reason()
+    }
+
     pub(crate) fn send(&mut self, id: u64, letter: Letter<'_>) {
         let letter = Letter { payload: letter.payload && self.config.payload, ..letter };
         let mut producer = lock(&self.producer);

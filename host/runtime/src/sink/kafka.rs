@@ -79,6 +79,10 @@ impl Sink for KafkaSink {
         if found && self.waiting.is_empty() { usize::MAX } else { 0 }
     }
 
+    fn obstacle(&self) -> Option<Arc<str>> {
+        self.writer.outage.reason()
+    }
+
     fn send(&mut self, delivery: Delivery) {
         self.waiting.push_back(delivery);
     }

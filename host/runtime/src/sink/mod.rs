@@ -40,6 +40,11 @@ pub(crate) trait Sink: Send {
         usize::MAX
     }
 
+    /// Why it has no room, if that is because it is unavailable.
+    fn obstacle(&self) -> Option<Arc<str>> {
+        None
+    }
+
     /// Starts sending. Each id of `delivery` is owed a verdict, unless the sink's policy lets it time out.
     fn send(&mut self, delivery: Delivery);
 

@@ -32,6 +32,7 @@
 //! | `!allocate:N` | Allocates N bytes, and frees them |
 //! | `!inflate:N` | Pads the value with spaces to N bytes |
 //! | `!log:N` | Prints N lines |
+//! | `!quote` | Prints the value, and is `invalid` with it as the message |
 //! | `!reach:N` | `invalid` if it has any variable, can read the setting `file`, or can connect to loopback port N |
 
 mod marker;
@@ -115,7 +116,7 @@ impl Transformer for Scripted {
         // Tuples come first, so that an error has some to discard.
         match marker {
             Some(Marker { word: "filter", .. }) => {}
-            Some(Marker { word: "inflate", number: Some(size) }) => self.emit(record, size, out),
+            Some(Marker { word: "inflate", number: Some(size), .. }) => self.emit(record, size, out),
             _ => self.emit(record, self.inflate, out),
         }
         marker.map_or(Ok(()), |marker| marker.obey(record.attempt, &self.file))

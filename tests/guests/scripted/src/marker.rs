@@ -11,6 +11,7 @@ use spouthost_sdk::Error;
 pub(crate) struct Marker<'a> {
     pub(crate) word: &'a str,
     pub(crate) number: Option<usize>,
+    value: &'a [u8],
 }
 
 impl<'a> Marker<'a> {
@@ -18,7 +19,7 @@ impl<'a> Marker<'a> {
         let rest = &value[value.iter().position(|&byte| byte == b'!')? + 1..];
         let marker = rest.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b':').next()?;
         let mut parts = str::from_utf8(marker).ok()?.split(':');
-        Some(Self { word: parts.next()?, number: parts.next().and_then(|number| number.parse().ok()) })
+        Some(Self { word: parts.next()?, number: parts.next().and_then(|number| number.parse().ok()), value })
     }
 
     pub(crate) fn obey(self, attempt: u32, file: &str) -> Result<(), Error> {
@@ -29,6 +30,11 @@ impl<'a> Marker<'a> {
             "hold" => return Err(Error::Hold(message)),
             "retry" if (attempt as usize) < number => return Err(Error::Retry(message)),
             "reach" if reaches_out(file, number as u16) => return Err(Error::Invalid(message)),
+            "quote" => {
+                let value = String::from_utf8_lossy(self.value);
+                println!("{value}");
+                return Err(Error::Invalid(value.into()));
+            }
             "panic" => panic!("{message}"),
             "loop" => loop {
                 black_box(());

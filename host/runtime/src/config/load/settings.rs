@@ -60,7 +60,9 @@ impl Loader<'_> {
             (true, false) => {
                 return Err(self.document.error("retry.give_up", "add a [dead_letter] table with a `topic`"));
             }
-            (false, true) => self.warn("retry.give_up", "[dead_letter] is unused unless this is \"dead-letter\""),
+            (false, true) => {
+                self.warn("retry.give_up", "only `spout unstick` uses [dead_letter], as this is not \"dead-letter\"")
+            }
             _ => {}
         }
         Ok(give_up)

@@ -1,0 +1,179 @@
+//! Statuses, for people.
+
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanDuration};
+use spouthost::TopicPartition;
+use spouthost::inspection::{Blocker, Inspection, Partition};
+use spouthost::swap::{Version, Versions};
+
+use crate::client::printable;
+use crate::serve::Status;
+
+/// When a sink is down every partition is stuck in the same way, and the table has them all.
+const MAX_BLOCKERS: usize = 10;
+
+pub(super) fn list(pipelines: &[Status]) -> String {
+    if pipelines.is_empty() {
+        return "no pipelines; `spout deploy FILE` starts one".into();
+    }
+    let row = |status: &Status| {
+        let live = status.live.as_ref();
+        let trouble = live.map_or(&status.error, |live| &live.stalled).as_deref();
+        [
+            status.tenant.clone().unwrap_or_else(|| "-".into()),
+            status.name.clone(),
+            state(status).into(),
+            number(live.map(|live| live.partitions.len())),
+            number(live.and_then(|live| live.lag)),
+            number(live.map(|live| live.totals.records_in)),
+            number(live.map(|live| live.totals.given_up)),
+            trouble.and_then(|text| text.lines().next()).unwrap_or_default().into(),
+        ]
+    };
+    table(
+        ["TENANT", "PIPELINE", "STATE", ">PARTITIONS", ">LAG", ">RECORDS", ">GIVEN UP", ""],
+        pipelines.iter().map(row),
+    )
+}
+
+pub(super) fn one(status: &Status) -> String {
+    let mut facts = vec![("pipeline", status.name.clone())];
+    facts.extend(status.tenant.clone().map(|tenant| ("tenant", tenant)));
+    let stalled = status.live.as_ref().and_then(|live| live.stalled.as_ref());
+    facts.push(("state", stalled.map_or(status.state.clone(), |why| format!("stalled: {why}"))));
+    facts.extend(status.error.clone().map(|error| ("last error", error)));
+    facts.extend((status.restarts > 0).then(|| ("restarts", status.restarts.to_string())));
+    facts.extend(status.guarantee.clone().map(|guarantee| ("guarantee", guarantee)));
+    facts.extend(status.group.clone().map(|group| ("group", group)));
+    facts.extend(status.plugins.iter().flat_map(plugin));
+    facts.extend(status.live.iter().flat_map(flow));
+    let mut paragraphs = vec![labelled("", facts)];
+    if let Some(live) = &status.live {
+        paragraphs.push(partitions(&live.partitions));
+        paragraphs.extend(blockers(status, &live.partitions));
+    }
+    paragraphs.join("\n\n")
+}
+
+fn state(status: &Status) -> &str {
+    if status.live.as_ref().is_some_and(|live| live.stalled.is_some()) { "stalled" } else { &status.state }
+}
+
+fn plugin(versions: &Versions) -> Vec<(&'static str, String)> {
+    let Versions { stage, current: Version { sha256: Some(sha256), since_ms, first_offsets, .. }, .. } = versions
+    else {
+        return Vec::new();
+    };
+    let mut lines = vec![("plugin", format!("{stage} {sha256:.12}, since {}", time(*since_ms)))];
+    lines.extend(versions.probation_until_ms.map(|until| ("", format!("on probation until {}", time(until)))));
+    if let Some(previous) = versions.previous.as_ref().and_then(|previous| previous.sha256.as_ref()) {
+        lines.push(("", format!("replaced {previous:.12}")));
+        for (topic, offsets) in first_offsets {
+            let offsets: Vec<_> = offsets.iter().map(|(partition, offset)| format!("{partition}:{offset}")).collect();
+            lines.push(("", format!("first offsets in {topic}: {}", offsets.join(" "))));
+        }
+    }
+    lines
+}
+
+fn flow(live: &Inspection) -> Vec<(&'static str, String)> {
+    let (totals, now, most) = (live.totals, live.in_flight, live.max_in_flight);
+    let records = format!(
+        "{} in, {} filtered, {} given up; {} failed attempts; {} tuples out",
+        totals.records_in, totals.filtered, totals.given_up, totals.failed, totals.tuples_out
+    );
+    let load =
+        format!("{} of {} records, {} of {}", now.records, most.records, HumanBytes(now.bytes), HumanBytes(most.bytes));
+    let outages =
+        live.sinks.iter().filter_map(|sink| Some(("unavailable", format!("{}: {}", sink.name, sink.outage.as_ref()?))));
+    [("records", records), ("in flight", load)].into_iter().chain(outages).collect()
+}
+
+fn partitions(partitions: &[Partition]) -> String {
+    if partitions.is_empty() {
+        return "This member has no partition: it is joining its group, or the others have them all.".into();
+    }
+    let row = |it: &Partition| {
+        let notes = [(it.paused, "paused"), (it.leaving, "leaving"), (stuck(it).is_some(), "blocked")];
+        [
+            it.topic.clone(),
+            it.partition.to_string(),
+            number(it.committed),
+            it.position.to_string(),
+            number(it.end),
+            number(it.lag),
+            it.in_flight.to_string(),
+            notes.iter().filter_map(|&(applies, note)| applies.then_some(note)).collect::<Vec<_>>().join(", "),
+        ]
+    };
+    table(
+        ["TOPIC", ">PARTITION", ">COMMITTED", ">POSITION", ">END", ">LAG", ">IN FLIGHT", ""],
+        partitions.iter().map(row),
+    )
+}
+
+/// The partition's lowest record, unless that is simply on its way.
+fn stuck(partition: &Partition) -> Option<&Blocker> {
+    partition.blocker.as_ref().filter(|blocker| blocker.error.is_some() || blocker.waited_seconds >= 2)
+}
+
+fn blockers(status: &Status, partitions: &[Partition]) -> Vec<String> {
+    let mut all: Vec<_> = partitions.iter().filter_map(|partition| Some((partition, stuck(partition)?))).collect();
+    all.sort_by_key(|(_, blocker)| blocker.error.is_none());
+    let more = all.len().checked_sub(MAX_BLOCKERS).filter(|&more| more > 0);
+    let shown = all.iter().take(MAX_BLOCKERS).map(|(partition, it)| blocker(status, partition, it));
+    shown.chain(more.map(|more| format!("{more} more are blocked; --json has them all."))).collect()
+}
+
+fn blocker(status: &Status, Partition { topic, partition, .. }: &Partition, blocker: &Blocker) -> String {
+    let Blocker { offset, summary, .. } = blocker;
+    let mut facts = vec![
+        ("waiting for", HumanDuration(Duration::from_secs(blocker.waited_seconds)).to_string()),
+        ("attempts", format!("{} failed", blocker.attempts)),
+    ];
+    let error = blocker.stage.as_ref().zip(blocker.error.as_ref());
+    facts.extend(error.map(|(stage, error)| ("last error", format!("{stage}: {error}"))));
+    facts.extend(blocker.retry_in_seconds.map(|seconds| ("next try", format!("in {seconds:.1} s"))));
+    facts.push(("behind it", format!("{} finished, and not committed", blocker.settled_behind)));
+    if error.is_some() {
+        let remedies =
+            if status.dead_letter.is_some() { "--retry, --skip or --dead-letter" } else { "--retry or --skip" };
+        facts.push((
+            "to act",
+            format!("spout unstick {} {topic} {partition} --offset {offset}, with {remedies}", status.name),
+        ));
+    }
+    let name = TopicPartition::new(topic.as_str(), *partition);
+    format!("{name} offset {offset} {}\n{}", printable(summary), labelled("  ", facts))
+}
+
+fn labelled(indent: &str, facts: Vec<(&str, String)>) -> String {
+    let line = |(label, text): &(&str, String)| format!("{indent}{label:<13}{}", printable(text));
+    facts.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A title that starts with `>` puts its column to the right.
+fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let head = titles.map(|title| title.trim_start_matches('>').to_owned());
+    let rows: Vec<_> = [head].into_iter().chain(rows.map(|row| row.map(|cell| printable(&cell)))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|it| rows.iter().map(|row| row[it].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(titles).zip(widths).map(|((cell, title), width)| match title.chars().next() {
+            Some('>') => format!("{cell:>width$}"),
+            Some(_) => format!("{cell:<width$}"),
+            None => cell.clone(),
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn number(number: Option<impl ToString>) -> String {
+    number.map_or_else(|| "-".into(), |number| number.to_string())
+}
+
+fn time(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis).map_or_else(|_| millis.to_string(), |time| format!("{time:.0}"))
+}

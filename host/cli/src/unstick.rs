@@ -1,0 +1,61 @@
+//! `spout unstick`
+
+use clap::Args;
+use spouthost::TopicPartition;
+use spouthost::inspection::Blocker;
+
+use crate::client::ApiArgs;
+use crate::serve::{Remedy, Unstick};
+
+/// Retry, skip or dead-letter the record that blocks a partition
+#[derive(Args)]
+#[command(after_help = "Examples:
+  spout unstick orders orders.eu 3 --retry
+  spout unstick orders orders.eu 3 --skip --offset 1042")]
+pub(crate) struct UnstickCommand {
+    /// The pipeline
+    name: String,
+    /// The record's topic
+    topic: String,
+    /// The record's partition
+    partition: i32,
+
+    #[command(flatten)]
+    choice: Choice,
+
+    /// Do nothing unless the record is at this offset, as `spout status` showed
+    #[arg(long)]
+    offset: Option<i64>,
+
+    #[command(flatten)]
+    api: ApiArgs,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+struct Choice {
+    /// Try it now
+    #[arg(long)]
+    retry: bool,
+    /// Give it up. It is never delivered
+    #[arg(long)]
+    skip: bool,
+    /// Give it up, and write it to the pipeline's dead-letter topic
+    #[arg(long)]
+    dead_letter: bool,
+}
+
+impl UnstickCommand {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let (remedy, doing) = match self.choice {
+            Choice { skip: true, .. } => (Remedy::Skip, "skipping"),
+            Choice { dead_letter: true, .. } => (Remedy::DeadLetter, "dead-lettering"),
+            _ => (Remedy::Retry, "retrying"),
+        };
+        let (client, partition) = (self.api.one()?, TopicPartition::new(self.topic.as_str(), self.partition));
+        let order = Unstick { topic: self.topic, partition: self.partition, remedy, offset: self.offset };
+        let blocker: Blocker = client.post(&["pipelines", &self.name, "unstick"]).json(&order).send()?;
+        self.api.show(&client, &blocker, &format!("{doing} {partition} offset {}", blocker.offset));
+        Ok(())
+    }
+}
