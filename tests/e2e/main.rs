@@ -33,3 +33,4 @@ mod security;
 mod shutdown;
 mod status;
 mod storm;
+mod swap;

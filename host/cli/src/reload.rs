@@ -29,10 +29,10 @@ pub(crate) struct Reloader {
 }
 
 struct Watched {
-    /// The last that was accepted.
-    spec: PluginSpec,
     /// What the pipeline file says.
     wanted: PluginSpec,
+    /// Whether that is what runs.
+    is_live: bool,
     /// The files as they were when a swap was last tried.
     tried: Option<Stamps>,
     /// The files at the last poll, and for how many polls they have been so.
@@ -88,21 +88,21 @@ impl Reloader {
         if has_same_stages(&self.pipeline, &new) {
             self.stages.iter_mut().zip(specs(&new)).for_each(|(stage, spec)| stage.want(spec));
         }
-        let count = self.stages.iter().filter(|stage| stage.wanted != stage.spec).count();
-        tracing::info!("read the pipeline again; plugins with changed settings: {count}");
+        let count = self.stages.iter().filter(|stage| !stage.is_live).count();
+        tracing::info!("read the pipeline again; plugins to swap: {count}");
     }
 }
 
 impl Watched {
     fn new(spec: &PluginSpec) -> Self {
         let stamps = Stamps::of(spec);
-        Self { spec: spec.clone(), wanted: spec.clone(), tried: Some(stamps.clone()), seen: (stamps, 0) }
+        Self { wanted: spec.clone(), is_live: true, tried: Some(stamps.clone()), seen: (stamps, 0) }
     }
 
     fn want(&mut self, spec: &PluginSpec) {
-        let wanted = PluginSpec { name: self.spec.name.clone(), ..spec.clone() };
-        if wanted != self.spec || wanted != self.wanted {
-            (self.wanted, self.tried) = (wanted, None);
+        let wanted = PluginSpec { name: self.wanted.name.clone(), ..spec.clone() };
+        if wanted != self.wanted || !self.is_live {
+            (self.wanted, self.is_live, self.tried) = (wanted, false, None);
         }
     }
 
@@ -113,12 +113,15 @@ impl Watched {
         if quiet < QUIET_POLLS || self.tried.as_ref() == Some(&stamps) {
             return;
         }
-        match self.swap(control, &stamps) {
-            Ok(()) => self.spec = self.wanted.clone(),
+        let outcome = self.swap(control, &stamps);
+        self.is_live = outcome.is_ok();
+        match outcome {
+            Ok(()) => {}
             Err(_) if Stamps::of(&self.wanted) != stamps => return,
             Err(error) => {
-                let name = self.spec.name.escape_debug();
+                let name = self.wanted.name.escape_debug();
                 tracing::error!("cannot swap plugin {name}, so the old version runs on: {error:#}");
+                // What is not the files' fault is tried again.
                 if !Invalid::is_cause_of(&error) {
                     return self.seen.1 = 0;
                 }

@@ -218,7 +218,7 @@ pub(super) struct Commit {
 /// Where a key belongs that is often put under the wrong heading.
 pub(super) fn home_of(key: &str) -> Option<&'static str> {
     Some(match key {
-        "name" | "guarantee" | "kafka_config" => "at the top of the file, before any [table]",
+        "name" | "guarantee" | "samples" | "kafka_config" => "at the top of the file, before any [table]",
         "topics" | "pattern" | "assign" | "start" | "end" | "rate" | "max_in_flight" => "under [source]",
         "plugin" | "settings" | "limits" | "workers" => "under [[transform]]",
         "attempts" | "backoff" | "timeout" | "give_up" => "under [retry]",

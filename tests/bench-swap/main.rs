@@ -1,0 +1,102 @@
+//! Swaps a plugin again and again while records flow, and measures how long they pause and whether memory grows.
+//!
+//! The plugin takes 1 ms for each record of a backlog, one record a batch, so that a pause stands out.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::Context;
+use clap::Parser;
+use spouthost::config::{self, Overrides};
+use spouthost::sandbox::Plugin;
+use spouthost::swap::Swap;
+use spouthost::{Control, Runner};
+use spouthost_tests::{Kafka, Pipeline, plugin, wait_until};
+
+const PAUSE_TARGET: Duration = Duration::from_millis(10);
+const GROWTH_TARGET_MIB: f64 = 8.0;
+const WARM_UP: usize = 30;
+
+/// Measures the pause of a swap, and memory over many. Run it with `tests/run bench-swap`.
+#[derive(Parser)]
+struct Options {
+    /// How many swaps
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..))]
+    swaps: u16,
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let swaps = usize::from(Options::parse().swaps);
+    let topic = Kafka::shared().topic(1);
+    topic.fill(30_000 + 100 * swaps as u64);
+    let pipeline = Pipeline::reading(&topic).transform(plugin("scripted"), "settings.each = '!spin:1'");
+    let pipeline = pipeline.property("max.poll.records", 1).with("source.max_in_flight.records = 1000");
+    let pipeline = pipeline.with("[[sink]]\ntype = 'drop'");
+
+    // With three builds in turn, each swap loads code and frees the code of two swaps before.
+    let wasm = fs::read(plugin("scripted"))?;
+    let builds = [b'a', b'b', b'c'].map(|section| [&wasm[..], &[0, 2, 1, section]].concat());
+    builds.iter().try_for_each(|build| Plugin::compile(build).map(drop))?;
+    let running = Runner::new(config::Pipeline::load(&pipeline.path(), &Overrides::default())?).start()?;
+    let control = running.control();
+    wait_until("records flow", || transformed(control) > 0);
+    let swap = |number: usize| {
+        let plugin = Plugin::compile(&builds[number % builds.len()])?;
+        control.swap(Swap::new(plugin.clone(), control.spec(None, &plugin)?)).map(drop)
+    };
+
+    (0..WARM_UP).try_for_each(swap)?;
+    let (before, mut with, mut without) = (resident_mib()?, Vec::new(), Vec::new());
+    for number in WARM_UP..WARM_UP + swaps {
+        with.push(longest_gap(control, || swap(number))?);
+        without.push(longest_gap(control, || Ok(()))?);
+    }
+    let after = resident_mib()?;
+    control.stop();
+    running.wait()?;
+
+    println!("| Longest gap between two records | Median | 99th percentile | Most |\n|---|---|---|---|");
+    report("With no swap", without);
+    let pause = report("Around a swap", with);
+    println!("\nThe target is {PAUSE_TARGET:?} at the 99th percentile.");
+    println!("Resident memory: {before:.1} MiB before {swaps} swaps, and {after:.1} MiB after.");
+    Ok(if pause < PAUSE_TARGET && after - before < GROWTH_TARGET_MIB { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn transformed(control: &Control) -> u64 {
+    control.status().expect("the pipeline runs").counts.transformed
+}
+
+/// The longest time with no record, from the start of `work` until five records after its end.
+fn longest_gap(control: &Control, work: impl FnOnce() -> anyhow::Result<()> + Send) -> anyhow::Result<Duration> {
+    thread::scope(|scope| {
+        let (mut count, mut counted_at) = (transformed(control), Instant::now());
+        let (worker, mut longest, mut since_end) = (scope.spawn(work), Duration::ZERO, 0);
+        while since_end < 5 {
+            thread::sleep(Duration::from_micros(200));
+            let (new_count, now) = (transformed(control), Instant::now());
+            longest = longest.max(now - counted_at);
+            anyhow::ensure!(longest < Duration::from_secs(30), "records have stopped flowing");
+            if new_count > count {
+                since_end += if worker.is_finished() { new_count - count } else { 0 };
+                (count, counted_at) = (new_count, now);
+            }
+        }
+        worker.join().expect("a swap does not panic").map(|()| longest)
+    })
+}
+
+/// Prints a row, and returns its 99th percentile.
+fn report(name: &str, mut gaps: Vec<Duration>) -> Duration {
+    gaps.sort();
+    let [median, high, most] = [50, 99, 100].map(|percent| gaps[(gaps.len() - 1) * percent / 100]);
+    println!("| {name} | {median:.1?} | {high:.1?} | {most:.1?} |");
+    high
+}
+
+fn resident_mib() -> anyhow::Result<f64> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
+    Ok(kib.context("no VmRSS in /proc/self/status")?.parse::<f64>()? / 1024.0)
+}
