@@ -29,9 +29,12 @@ struct Options {
 fn main() -> anyhow::Result<ExitCode> {
     let swaps = usize::from(Options::parse().swaps);
     let topic = Kafka::shared().topic(1);
-    topic.fill(30_000 + 100 * swaps as u64);
+    let values = (0..30_000 + 100 * swaps).map(|number| number.to_string());
+    topic.kafka().producer(&[("batch.num.messages", "500")]).send(&topic, values);
     let pipeline = Pipeline::reading(&topic).transform(plugin("scripted"), "settings.each = '!spin:1'");
     let pipeline = pipeline.property("max.poll.records", 1).with("source.max_in_flight.records = 1000");
+    // Large fetches would show as steps in memory.
+    let pipeline = pipeline.property("max.partition.fetch.bytes", 16_384).property("queued.min.messages", 2000);
     let pipeline = pipeline.with("[[sink]]\ntype = 'drop'");
 
     // With three builds in turn, each swap loads code and frees the code of two swaps before.

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use anyhow::Context;
-use spouthost::config::{Pipeline, Topics};
+use spouthost::config::{Pipeline, Position, Topics};
 use spouthost::sandbox::{Plugin, PluginSpec};
 use spouthost::swap::Swap;
 use spouthost::{Control, Invalid, Runner};
@@ -180,7 +180,11 @@ fn need_restart(old: &Pipeline, new: &Pipeline) -> Vec<&'static str> {
         (source.refresh, source.on_no_match, source.on_data_loss, settings.rate, settings.max_in_flight)
     };
     let client = |it: &Pipeline| (it.group.clone(), it.key_deserializer, it.value_deserializer, it.max_poll_records);
-    let same_range = (&old.source.start, &old.source.end) == (&new.source.start, &new.source.end);
+    // A time such as `-2h` is another each time that it is read.
+    let same_place = |old: &Option<Position>, new: &Option<Position>| {
+        old == new || matches!((old, new), (Some(Position::Timestamp(_)), Some(Position::Timestamp(_))))
+    };
+    let same_range = same_place(&old.source.start, &new.source.start) && same_place(&old.source.end, &new.source.end);
     let parts = [
         ("`name`", old.name == new.name),
         ("`guarantee`", old.settings.guarantee == new.settings.guarantee),

@@ -39,7 +39,7 @@ impl Compiler {
     /// What it writes is run as native code, so it must be as trusted as this program is, and is best this program.
     pub fn new(program: PathBuf, args: &[&str]) -> Self {
         let args = args.iter().map(|&arg| arg.to_owned()).collect();
-        Self { program, args, time: Duration::from_secs(120), memory: 2 << 30 }
+        Self { program, args, time: Duration::from_secs(300), memory: 2 << 30 }
     }
 
     /// The whole life of the child. It returns only an error.

@@ -80,7 +80,7 @@ impl Meter {
         let used = now.saturating_sub(counted_to);
         self.cpu_nanos.fetch_add(used.as_nanos() as u64, Relaxed);
         if let Some(budget) = self.budget() {
-            std::thread::sleep(budget.spend(used, Instant::now()));
+            std::thread::sleep(budget.spend(used, self.priority, Instant::now()));
         }
     }
 

@@ -56,12 +56,13 @@ impl Budget {
     }
 
     /// Counts CPU time that was used, and returns how long the thread must sleep to pay for it.
-    pub(crate) fn spend(&self, cpu: Duration, now: Instant) -> Duration {
+    pub(crate) fn spend(&self, cpu: Duration, priority: Priority, now: Instant) -> Duration {
         let mut ledger = lock(&self.0);
         ledger.usage.cpu_seconds += cpu.as_secs_f64();
         let Some(cores) = ledger.usage.cpu_limit else { return Duration::ZERO };
         ledger.paid_until = ledger.paid_until.max(now) + cpu.div_f64(cores);
-        let wait = ledger.paid_until.saturating_duration_since(now + BURST);
+        let credit = if priority == Priority::Live { BURST } else { BURST / 2 };
+        let wait = ledger.paid_until.saturating_duration_since(now + credit);
         ledger.usage.throttled_seconds += wait.as_secs_f64();
         wait
     }
@@ -139,8 +140,9 @@ mod tests {
         let (tenant, now) = (tenant(), Instant::now());
         for now in [now, now + Duration::from_secs(3600)] {
             assert!(tenant.budget.has_spare_cpu(now));
-            assert_eq!(tenant.budget.spend(BURST / 4, now), Duration::ZERO);
-            assert_eq!(tenant.budget.spend(Duration::from_secs(1), now), Duration::from_secs(4));
+            assert_eq!(tenant.budget.spend(BURST / 4, Priority::Live, now), Duration::ZERO);
+            assert_eq!(tenant.budget.spend(Duration::ZERO, Priority::Background, now), BURST / 2);
+            assert_eq!(tenant.budget.spend(Duration::from_secs(1), Priority::Live, now), Duration::from_secs(4));
             assert!(!tenant.budget.has_spare_cpu(now));
         }
     }
