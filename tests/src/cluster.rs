@@ -10,7 +10,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::kafka::REQUEST;
-use crate::{Kafka, root, wait_until};
+use crate::wait::wait_long;
+use crate::{Kafka, root};
 
 /// Real brokers of a test's own, numbered from 0, which are killed on drop. Every topic is on all of them.
 ///
@@ -74,7 +75,7 @@ impl Cluster {
     /// Waits until every broker is in the cluster and every replica is in sync.
     pub fn wait_until_whole(&mut self) {
         (0..self.nodes.len()).for_each(|broker| self.wait_until_started(broker));
-        wait_until("every replica to be in sync", || self.is_whole());
+        wait_long("every replica to be in sync", || self.is_whole());
     }
 
     /// Whether every broker is in the cluster and every replica is in sync.
@@ -106,7 +107,7 @@ impl Cluster {
     }
 
     fn wait_until_started(&mut self, broker: usize) {
-        wait_until("Kafka to start", || {
+        wait_long("Kafka to start", || {
             let exit = self.nodes[broker].process.as_mut().expect("a running broker").try_wait();
             assert!(matches!(exit, Ok(None)), "Kafka exited:\n{:?}", fs::read_to_string(self.log(broker)));
             self.has_started(broker)

@@ -13,6 +13,12 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
 }
 
+/// Like [`wait_until`], for brokers to start or catch up, which on a busy machine takes minutes.
+#[track_caller]
+pub(crate) fn wait_long(what: &str, mut condition: impl FnMut() -> bool) {
+    assert!(poll(4 * PATIENCE, || condition().then_some(())).is_some(), "timed out waiting for {what}");
+}
+
 /// Waits until `probe` finds something, and returns that.
 #[track_caller]
 pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
