@@ -67,13 +67,16 @@ fn giving_up_stops_the_run_by_default_and_commits_what_is_safe() {
 #[test]
 fn the_commit_stays_at_a_refused_record_although_the_sink_took_the_next() {
     let input = Kafka::shared().topic(1);
-    let output = input.kafka().topic_with(1, &[("max.message.bytes", "1000")]);
-    input.produce([Record::new("a"), Record::new([b'x'; 2000]), Record::new("c")]);
+    let output = input.kafka().topic_with(7, &[("max.message.bytes", "1000")]);
+    // The last key goes to another partition, so its record is not refused with the others' batch.
+    input.produce([Record::new("a").key("21"), Record::new([b'x'; 2000]).key("21"), Record::new("c").key("foobar")]);
     let pipeline = Pipeline::reading(&input).writing(&output).with("retry.attempts = 2");
 
     pipeline.run().exits_with(1).logged(place(&input, 0, 1));
     assert_eq!(pipeline.group().committed(&input), [1]);
-    assert_eq!(output.values()[0], "a");
+    let mut delivered = output.values();
+    delivered.dedup();
+    assert_eq!(delivered, ["c", "a"]);
 }
 
 #[test]
