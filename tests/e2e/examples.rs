@@ -17,7 +17,7 @@ fn outcomes(name: &str, flags: &str, key: Value, values: Value) -> Value {
 
 #[test]
 fn filter_keeps_or_drops_by_a_nested_field() {
-    let values = json!([r#"{"a":{"b":"D\u0045"}}"#, {"a": {"b": 7}}, {"a": {"b": "US"}}, {"b": "DE"}, null, "{"]);
+    let values = json!([r#"{"a":{"b":"D\u0045"}}"#, {"a": {"b": 7.0}}, {"a": {"b": "US"}}, {"b": "DE"}, null, "{"]);
     let offsets = |flags: &str| -> Value {
         let all = outcomes("filter", &format!("--set field=a.b --set values=DE,7 {flags}"), json!("k"), values.clone());
         assert_eq!(all[3], json!([5, "malformed JSON at byte 1"]));

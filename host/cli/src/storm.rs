@@ -12,6 +12,7 @@ use crate::{logging, signals};
 
 /// Be a spout inside an Apache Storm topology, which starts this as a ShellSpout
 #[derive(Args)]
+#[command(after_help = "Example, as the ShellSpout's command:\n  spout storm orders.toml")]
 pub(crate) struct StormCommand {
     #[command(flatten)]
     pipeline: PipelineArgs,

@@ -60,15 +60,16 @@ fn records_in_array<'a>(array: &Entry<'a>) -> Option<Vec<Entry<'a>>> {
 }
 
 fn are_records(entries: &[Entry<'_>]) -> Result<bool, String> {
-    match (entries.iter().find(|entry| describes_record(entry)), entries.iter().find(|entry| !describes_record(entry)))
-    {
-        (Some(record), Some(other)) => Err(format!(
-            "line {} describes a whole record, and line {} does not: give each line a `key` and a `value`, or choose \
-             with --format values or --format records",
-            record.line, other.line
-        )),
-        (record, _) => Ok(record.is_some()),
-    }
+    let Some(record) = entries.iter().find(|entry| describes_record(entry)) else { return Ok(false) };
+    let Some(other) = entries.iter().find(|entry| !describes_record(entry)) else { return Ok(true) };
+    let fault = match serde_json::from_str::<&RawValue>(other.text) {
+        Ok(_) => "does not: give it a `key`, a `value` and no unknown member".into(),
+        Err(error) => format!("is not JSON at column {}: mend it", error.column()),
+    };
+    Err(format!(
+        "line {} describes a whole record, and line {} {fault}, or choose with --format values or --format records",
+        record.line, other.line
+    ))
 }
 
 fn describes_record(entry: &Entry<'_>) -> bool {
@@ -195,7 +196,8 @@ mod tests {
     #[test]
     fn what_is_ambiguous_or_wrong_is_refused_by_line() {
         for (text, cause) in [
-            ("x\n{\"key\":1,\"value\":2}", "line 2 describes a whole record, and line 1 does not"),
+            ("{\"key\":1,\"value\":2}\n{,", "line 1 describes a whole record, and line 2 is not JSON at column 2"),
+            ("7\n{\"key\":1,\"value\":2}", "line 2 describes a whole record, and line 1 does not"),
             (r#"{"key":1,"value":2,"offset":"x"}"#, "line 1: `offset` must be"),
             (r#"{"key":1,"value":{"base64":"?"}}"#, "line 1: `base64` is not"),
             (r#"{"key":1,"value":2,"headers":["a"]}"#, "line 1: `headers` must be"),

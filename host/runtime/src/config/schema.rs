@@ -33,6 +33,9 @@ fn drop_null(schema: &mut Schema) {
             choices.retain(|choice| choice != "null" && choice["type"] != "null");
         }
     }
+    if let Some([only]) = schema.get("type").and_then(Value::as_array).map(Vec::as_slice) {
+        schema.insert("type".into(), only.clone());
+    }
 }
 
 #[cfg(test)]

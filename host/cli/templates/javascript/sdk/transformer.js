@@ -3,7 +3,7 @@
 import * as plugin from "../plugin.js";
 import { transform } from "../plugin.js";
 import { Hold, Invalid, Output, Record, Retry } from "./spout.js";
-import { describe, failure, plain, wired } from "./wire.js";
+import { bytes, describe, failure, plain, wired } from "./wire.js";
 
 /** @import { Configure, Fields, Result, Settings } from "./spout.js" */
 /** @import { Variant } from "./wire.js" */
@@ -37,9 +37,9 @@ export const recordTransformer = {
       offset: Number(given.offset),
       attempt: plain(given.attributes)["spout.attempt"] ?? 1,
       timestamp: given.timestamp === undefined ? null : Number(given.timestamp),
-      key: given.key ?? null,
-      value: given.value ?? null,
-      headers: given.headers.map((/** @type {any} */ header) => [header.name, header.value ?? null]),
+      key: bytes(given.key),
+      value: bytes(given.value),
+      headers: given.headers.map((/** @type {any} */ header) => [header.name, bytes(header.value)]),
     });
     try {
       return outputs(transform(record, settings)).map((output) => wiredTuple(output, record));

@@ -11,10 +11,20 @@ import { Hold, Invalid, Retry } from "./spout.js";
 export function plain(named) {
   return Object.fromEntries(
     named.map(([name, { tag, val = null }]) => {
+      if (tag === "bytes") return [name, bytes(val)];
       const isNumber = tag === "integer" && Number.isSafeInteger(Number(val));
       return [name, tag === "json" ? JSON.parse(val) : isNumber ? Number(val) : val];
     }),
   );
+}
+
+/**
+ * The host's arrays come from another realm, where `instanceof Uint8Array` fails.
+ * @param {Uint8Array | undefined} given
+ * @returns {Uint8Array | null}
+ */
+export function bytes(given) {
+  return given ? new Uint8Array(given) : null;
 }
 
 /**
