@@ -8,7 +8,7 @@ use fastrand::Rng;
 use spouthost_tests::{Api, Cluster, Signal};
 
 use crate::members::{Members, SEATS};
-use crate::workload::{ALL_AT_ONCE, Feed, OUTPUT_CONFIGS, Topics};
+use crate::workload::{ALL_AT_ONCE, Feed, OUTPUT_CONFIGS, REFUSE_OUTPUTS, Topics};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -145,7 +145,7 @@ impl<'a, 'm> Faults<'a, 'm> {
                 }
             }
             Fault::HangSink => self.members.proxy(victim).stall_requests(Api::Produce),
-            Fault::FailSink => self.topics.output.configure(&[OUTPUT_CONFIGS, &[("max.message.bytes", "64")]].concat()),
+            Fault::FailSink => self.topics.output.configure(&[OUTPUT_CONFIGS, &[REFUSE_OUTPUTS]].concat()),
             Fault::AddPartition => self.topics.input.grow_to(self.feed.partitions.load(Relaxed) + 1),
             Fault::KillBroker => self.cluster.kill(victim),
             Fault::FreezeBroker => self.cluster.freeze(victim),

@@ -14,6 +14,10 @@ use crate::trial::Plan;
 pub(crate) const OUTPUT_CONFIGS: &[(&str, &str)] =
     &[("message.timestamp.type", "LogAppendTime"), ("max.message.bytes", "500000")];
 
+/// Refuses every output, as the plugin pads them, but not a transaction's marker: Kafka never retries one of those,
+/// and the transaction would stay open for good.
+pub(crate) const REFUSE_OUTPUTS: (&str, &str) = ("max.message.bytes", "110");
+
 /// As a number of shares: write whatever is left, without pacing.
 pub(crate) const ALL_AT_ONCE: u32 = u32::MAX;
 
@@ -28,7 +32,7 @@ pub(crate) struct Topics {
 
 pub(crate) fn pipeline(topics: &Topics) -> Pipeline {
     Pipeline::reading(&topics.input)
-        .transform(plugin("scripted"), "")
+        .transform(plugin("scripted"), "settings.inflate = 64")
         .writing(&topics.output)
         .dead_letters(&topics.dead_letters)
         .property("session.timeout.ms", 4000)
