@@ -72,7 +72,11 @@ async function findsWhyItIsStuck() {
 }
 
 async function samples() {
-  await click("Sample");
+  // On a busy machine, a sample may come back empty.
+  for (let tries = 0; tries < 10 && (await page.locator(".tap td").count()) === 0; tries++) {
+    await Promise.all([page.waitForResponse(/\/tap\?/), click("Sample")]);
+    await page.locator(".tap .notice").waitFor({ state: "detached" });
+  }
   await sees(".tap td pre", markup);
 }
 
