@@ -20,7 +20,6 @@ pub(super) enum Access {
     /// Anybody.
     Open,
     /// Like `Token`, but open under a `spout run` that has none.
-    #[allow(dead_code)]
     Metrics,
     /// A tenant, for its own pipelines, or the admin.
     Token,
