@@ -30,6 +30,7 @@ mod positions;
 mod retries;
 mod sandbox;
 mod security;
+mod serve;
 mod shutdown;
 mod status;
 mod storm;

@@ -1,6 +1,7 @@
 //! The socket, TLS and the threads that serve them.
 
 use std::net::SocketAddr;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -42,9 +43,25 @@ pub(super) fn acceptor(tls: &Tls) -> anyhow::Result<TlsAcceptor> {
     let acceptor = identity.and_then(|identity| {
         native_tls::TlsAcceptor::builder(identity).min_protocol_version(Some(native_tls::Protocol::Tlsv12)).build()
     });
-    acceptor.map(Into::into).map_err(|error| {
+    let acceptor = acceptor.map_err(|error| {
         invalid!("[tls] takes a PEM certificate and its key, unencrypted (`openssl pkey` converts one): {error}")
-    })
+    })?;
+    if !shakes_hands(&acceptor)? {
+        return Err(invalid!("[tls]: {:?} is not the key of the first certificate in {:?}", tls.key, tls.certificate));
+    }
+    Ok(acceptor.into())
+}
+
+/// A key that does not fit its certificate is accepted, and shows only when every handshake fails.
+fn shakes_hands(acceptor: &native_tls::TlsAcceptor) -> anyhow::Result<bool> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let caller = native_tls::TlsConnector::builder().danger_accept_invalid_certs(true).build()?;
+    Ok(std::thread::scope(|scope| {
+        // The thread's result keeps its end open until it is joined.
+        let answering = scope.spawn(|| acceptor.accept(theirs).ok());
+        let called = caller.connect("localhost", ours).ok();
+        answering.join().is_ok_and(|answered| answered.is_some()) && called.is_some()
+    }))
 }
 
 impl Listener {

@@ -30,7 +30,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 
+use anyhow::Context;
 use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spouthost::config::Host;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -73,6 +75,7 @@ impl ServeCommand {
             crate::client::print(format!("the host file is valid, with {}", tenant_names(&host)));
             return Ok(());
         }
+        allow_many_files();
         let (sender, events) = mpsc::channel();
         let signals = signals::listen()?;
         let server = Arc::new(Server::for_tenants(Store::open(&host.state)?));
@@ -103,9 +106,7 @@ impl ServeCommand {
         let host = Host::load(&self.file)?;
         host.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         for tenant in host.tenants.values() {
-            anyhow::Context::with_context(spouthost::kafka::validate(&tenant.kafka), || {
-                format!("tenant {}", tenant.name)
-            })?;
+            spouthost::kafka::validate(&tenant.kafka).with_context(|| format!("tenant {}", tenant.name))?;
         }
         Ok(host)
     }
@@ -120,6 +121,14 @@ impl ServeCommand {
         tls.into_iter().for_each(|tls| listener.renew_certificate(tls));
         tracing::info!("reloaded the host file, with {}", tenant_names(&host));
         Ok(())
+    }
+}
+
+/// Each pipeline holds dozens of sockets and pipes, and the usual soft limit is 1024.
+fn allow_many_files() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
+        tracing::debug!("cannot raise the limit on open files: {error}");
     }
 }
 

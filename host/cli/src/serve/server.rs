@@ -164,5 +164,7 @@ fn retire(pipelines: &[Arc<Hosted>]) {
         Ok(())
     };
     let retiring: Vec<_> = pipelines.iter().map(|hosted| hosted.submit(retire)).collect();
+    // A supervisor may be busy with a long compile, which the drain need not wait for.
+    pipelines.iter().filter_map(|hosted| hosted.view().control).for_each(|control| control.stop());
     retiring.into_iter().for_each(|outcome| drop(outcome.blocking_recv()));
 }

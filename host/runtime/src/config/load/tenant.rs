@@ -42,6 +42,11 @@ const TUNING: [(&str, RangeInclusive<u32>); 21] = [
     ("transaction.timeout.ms", 1000..=60_000),
 ];
 
+/// What the Kafka client fetches ahead of the pipeline, with the bytes in each unit. No budget sees that memory, so
+/// each is held to a quarter of the tenant's, and is a sixteenth by default.
+const PREFETCH: [(&str, usize); 2] = [("fetch.max.bytes", 1), ("queued.max.messages.kbytes", 1 << 10)];
+const USUAL_PREFETCH: usize = 16 << 20;
+
 /// The choices that a tenant may make. The last two change nothing, and are in most files written for other clients.
 const CHOICES: [&str; 10] = [
     "auto.offset.reset",
@@ -117,6 +122,11 @@ impl Loader<'_> {
             }
         }
         kafka.merge(&own);
+        for (name, unit) in PREFETCH {
+            if kafka.get(name).is_none() && rules.memory / 16 < USUAL_PREFETCH {
+                kafka.set(name, (rules.memory / 16 / unit).max(1).to_string())?;
+            }
+        }
         Ok(kafka)
     }
 
@@ -221,7 +231,9 @@ fn objection(sink: &SinkKind, rules: &TenantRules) -> Option<(&'static str, Stri
 fn check_property(name: &str, value: &toml::Value, rules: &TenantRules) -> Result<(), String> {
     let name = properties::canonical(name);
     if let Some((_, range)) = TUNING.iter().find(|(tunable, _)| *tunable == name) {
-        return values::whole_number(&values::scalar(value)?, range.clone()).map(drop);
+        let share = PREFETCH.iter().find(|(prefetch, _)| *prefetch == name).map(|(_, unit)| rules.memory / 4 / unit);
+        let most = share.and_then(|share| u32::try_from(share).ok()).unwrap_or(u32::MAX).min(*range.end());
+        return values::whole_number(&values::scalar(value)?, *range.start()..=most).map(drop);
     }
     if CHOICES.contains(&name.as_str()) || IDS.contains(&name.as_str()) {
         return Ok(());

@@ -1,5 +1,6 @@
 mod damaged;
 mod file;
+mod host;
 mod position;
 mod refusals;
 
