@@ -54,6 +54,8 @@ use crate::{Offsets, TopicPartition};
 
 /// The longest sleep, which is how often sinks and timers are looked at when nothing happens.
 const TICK: Duration = Duration::from_millis(100);
+/// The same for a tenant's pipeline with nothing to do, as a server has many of those.
+const IDLE_TICK: Duration = Duration::from_millis(500);
 
 /// What one turn takes on, at most, before it looks at everything else again.
 const MESSAGES_A_TURN: usize = 4096;
@@ -144,7 +146,8 @@ impl Driver {
     }
 
     fn sleep(&mut self) {
-        let tick = Instant::now() + TICK;
+        let is_idle = self.core.in_flight().records == 0 && self.committer.is_idle() && self.ending.is_none();
+        let tick = Instant::now() + if is_idle && self.buffers.is_some() { IDLE_TICK } else { TICK };
         if let Ok(message) = self.inbox.recv_deadline(self.core.poll_timeout().map_or(tick, |time| time.min(tick))) {
             self.receive(message);
         }

@@ -29,7 +29,7 @@ const TUNING: [(&str, RangeInclusive<u32>); 21] = [
     ("heartbeat.interval.ms", 100..=60_000),
     ("linger.ms", 0..=10_000),
     ("max.partition.fetch.bytes", 1024..=16 * MIB),
-    ("max.poll.interval.ms", 1000..=3_600_000),
+    ("max.poll.interval.ms", 3000..=3_600_000),
     ("max.poll.records", 1..=1_000_000),
     ("message.max.bytes", 1000..=64 * MIB),
     ("metadata.max.age.ms", 1000..=86_400_000),
@@ -46,6 +46,9 @@ const TUNING: [(&str, RangeInclusive<u32>); 21] = [
 /// each is held to a quarter of the tenant's, and is a sixteenth by default.
 const PREFETCH: [(&str, usize); 2] = [("fetch.max.bytes", 1), ("queued.max.messages.kbytes", 1 << 10)];
 const USUAL_PREFETCH: usize = 16 << 20;
+
+/// An idle consumer asks again after this long, and a server has many. A record is still fetched as soon as it comes.
+const IDLE_FETCH_MILLIS: &str = "500";
 
 /// The choices that a tenant may make. The last two change nothing, and are in most files written for other clients.
 const CHOICES: [&str; 10] = [
@@ -122,6 +125,9 @@ impl Loader<'_> {
             }
         }
         kafka.merge(&own);
+        if kafka.get("fetch.wait.max.ms").is_none() {
+            kafka.set("fetch.wait.max.ms", IDLE_FETCH_MILLIS)?;
+        }
         for (name, unit) in PREFETCH {
             if kafka.get(name).is_none() && rules.memory / 16 < USUAL_PREFETCH {
                 kafka.set(name, (rules.memory / 16 / unit).max(1).to_string())?;
