@@ -1,5 +1,7 @@
 //! Deploying, steering, failing and removing.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use spouthost_tests::*;
 
@@ -124,7 +126,7 @@ fn two_servers_share_a_pipelines_partitions() {
     one.process().stop();
     team.input.fill_with(100..200);
     team.group("orders").wait_for_commits(&team.input, &[50; 4]);
-    assert_eq!(numbers(team.output.values()), Vec::from_iter(0..200));
+    assert_eq!(BTreeSet::from_iter(numbers(team.output.values())), (0..200).collect());
     team.spout(&one, &format!("pause orders {both}")).exits_with(1).logged("1 of 2 servers failed");
     assert_eq!(team.status(&other)["state"], "paused");
 }

@@ -17,7 +17,7 @@ use super::http::{ApiError, Json, Params, Reply, blocking};
 use super::{account, release};
 
 const DEFAULT_REHEARSAL: Duration = Duration::from_secs(30);
-const MAX_PROBATION: Duration = Duration::from_secs(24 * 3600);
+const MAX_PROBATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// An uploaded plugin, compiled, and what is asked for it.
 pub(super) struct Candidate {
@@ -70,7 +70,7 @@ impl Candidate {
         let settings = params.all("set").map(setting).collect::<anyhow::Result<_>>()?;
         let (stage, probation) = (params.get("stage").map(String::from), params.duration("probation")?);
         if probation.is_some_and(|time| time.is_zero() || time > MAX_PROBATION) {
-            return Err(invalid!("a probation lasts from 1ms to 24h").into());
+            return Err(invalid!("a probation lasts from 1ms to a week").into());
         }
         let account = hosted.account().cloned();
         let (wasm, _turn) = deployments::receive(account.as_ref(), body).await?;
