@@ -15,6 +15,10 @@ impl Queue {
         self.0.push_back(delivery);
     }
 
+    pub(super) fn tuples(&self) -> usize {
+        self.0.iter().map(|delivery| delivery.range.len()).sum()
+    }
+
     pub(super) fn front(&self) -> Option<&Delivery> {
         self.0.front()
     }

@@ -10,6 +10,9 @@ use spouthost_core::{SinkPolicy, Verdict};
 use super::queue::Queue;
 use super::{Delivery, Report, Reporter, Sink, json};
 
+/// A drain waits for all that is queued here, so a slow reader must not be given much.
+const ROOM: usize = 4096;
+
 /// How many tuples the writer takes at a time. The rest can still be withdrawn.
 const TUPLES_AT_ONCE: usize = 512;
 
@@ -58,6 +61,10 @@ impl StdoutSink {
 impl Sink for StdoutSink {
     fn policy(&self) -> SinkPolicy {
         SinkPolicy::Bulk
+    }
+
+    fn room(&mut self) -> usize {
+        ROOM.saturating_sub(self.shared.lock().queue.tuples())
     }
 
     fn send(&mut self, delivery: Delivery) {
