@@ -55,9 +55,12 @@ impl Desk {
     }
 }
 
-/// Waits for longer than the harness does, as compilers are slow on a busy machine.
 fn finish(command: &mut Command) -> Spout {
-    let spout = Spout::spawn(command);
+    outlast(Spout::spawn(command))
+}
+
+/// Waits for longer than the harness does, as compilers are slow on a busy machine.
+pub(crate) fn outlast(spout: Spout) -> Spout {
     for _ in 0..90_000 {
         if spout.is_running() {
             std::thread::sleep(Duration::from_millis(10));

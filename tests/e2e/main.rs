@@ -22,6 +22,7 @@ mod http;
 mod http_order;
 mod library;
 mod main_job;
+mod manual;
 mod metrics;
 mod offsets;
 mod offsets_reader;

@@ -49,3 +49,8 @@ pub use wait::{PATIENCE, holds_for, wait_for, wait_until, wait_until_eq};
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ is inside the repository")
 }
+
+/// The manual's example of the library must compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct LibraryPage;

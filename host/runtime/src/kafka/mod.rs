@@ -1,5 +1,6 @@
 //! The only user of rdkafka.
 
+mod batch_size;
 mod client;
 mod consumer;
 mod destinations;

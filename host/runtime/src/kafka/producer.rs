@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode;
@@ -10,6 +10,7 @@ use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig};
 use rdkafka::types::RDKafkaRespErr;
 use spouthost_core::Verdict;
 
+use super::batch_size::BatchSize;
 use super::client::{Role, client_config, create};
 use super::destinations::{Destinations, Scout, SourcePartitions};
 use super::ffi::{Code, Delivered, ReportQueue, Waker};
@@ -24,8 +25,7 @@ pub(super) type Client = BaseProducer<Watch>;
 /// A record's ticket holds its tuple's id in these bits, and its sink's number above them.
 const ID_BITS: u32 = 54;
 
-/// librdkafka's defaults for `batch.size` and `transaction.timeout.ms`.
-const BATCH_BYTES: usize = 1_000_000;
+/// librdkafka's default for `transaction.timeout.ms`.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct KafkaProducer {
@@ -37,6 +37,7 @@ pub(crate) struct KafkaProducer {
     retiring: bool,
     /// Records that were turned down as they were sent.
     refused: Vec<Delivered>,
+    batch_size: BatchSize,
     batch: Vec<Delivered>,
 }
 
@@ -68,6 +69,7 @@ impl KafkaProducer {
             // Bootstrapping again strands a transaction's offsets. This producer is replaced when it fails instead.
             config.set("metadata.recovery.strategy", "none");
         }
+        let batch_size = BatchSize::new(config.get("batch.size").and_then(|bytes| bytes.parse().ok()));
         let recipe = Recipe { config, watch: Watch::new(properties), source_partitions, waker };
         Ok(Self {
             live: recipe.make()?,
@@ -75,6 +77,7 @@ impl KafkaProducer {
             outstanding: 0,
             retiring: false,
             refused: Vec::new(),
+            batch_size,
             batch: Vec::new(),
         })
     }
@@ -97,6 +100,7 @@ impl KafkaProducer {
                 tracing::warn!("replacing the producer, which has failed: {reason}");
                 self.purge();
             }
+            self.retiring |= self.is_outdated();
             if self.retiring && self.is_idle() {
                 self.replace()?;
             }
@@ -119,6 +123,11 @@ impl KafkaProducer {
         millis.map_or(TRANSACTION_TIMEOUT, Duration::from_millis)
     }
 
+    /// Whether a new client would have a better size of batch.
+    pub(super) fn is_outdated(&self) -> bool {
+        self.batch_size.should_change(Instant::now)
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.outstanding == 0
     }
@@ -129,6 +138,7 @@ impl KafkaProducer {
 
     /// Goes on with a new client. The old one must be idle.
     pub(super) fn replace(&mut self) -> anyhow::Result<()> {
+        self.recipe.config.set("batch.size", self.batch_size.adopt(Instant::now()).to_string());
         let old = std::mem::replace(&mut self.live, self.recipe.make()?);
         self.retiring = false;
         // Destroying a client waits for its threads.
@@ -153,17 +163,8 @@ impl KafkaProducer {
             UnknownTopic | UnknownPartition | UnknownTopicOrPartition | UnknownTopicId => {
                 self.live.destinations.forget()
             }
-            // Good records can exceed a topic's limit together, and would do so again and again.
-            MessageSizeTooLarge | MessageBatchTooLarge if batch.len() > 1 => {
-                let limit =
-                    self.recipe.config.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(BATCH_BYTES);
-                let sizes = || batch.iter().map(|record| record.bytes);
-                let (total, largest) = (sizes().sum::<usize>(), sizes().max().unwrap_or(0));
-                if largest * 2 <= total && total / 2 < limit {
-                    tracing::debug!("a batch of {total} bytes was too large, so batches are now half of that");
-                    self.recipe.config.set("batch.size", (total / 2).max(1).to_string());
-                    self.retiring |= self.recipe.config.get("transactional.id").is_none();
-                }
+            MessageSizeTooLarge | MessageBatchTooLarge => {
+                self.batch_size.refused(batch.iter().map(|record| record.bytes), Instant::now());
             }
             _ => {}
         }

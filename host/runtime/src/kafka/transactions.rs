@@ -87,7 +87,12 @@ impl Transactions {
     /// The outcome of the last commit or abort, once it is certain and the next transaction has begun.
     pub(crate) fn poll(&mut self, consumer: &Consumer) -> anyhow::Result<Option<Result<(), CommitError>>> {
         let outcome = match std::mem::replace(&mut self.state, State::Open) {
-            State::Committing { answer, .. } if !answer.is_empty() => match answer.recv()? {
+            State::Committing { answer, offsets, .. } if !answer.is_empty() => match answer.recv()? {
+                // The group's offsets then show that it was committed.
+                Ok(()) if lock(&self.producer).is_outdated() => {
+                    self.fail("the producer was replaced".into(), Some(offsets));
+                    None
+                }
                 Ok(()) => Some(Ok(())),
                 Err(Failed { reason, in_doubt }) => {
                     self.fail(reason, in_doubt);

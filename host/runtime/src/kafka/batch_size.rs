@@ -1,0 +1,67 @@
+//! How large a producer's batches may be. Good records can exceed a topic's limit together, again and again.
+
+use std::time::{Duration, Instant};
+
+/// librdkafka's default.
+const DEFAULT_BYTES: usize = 1_000_000;
+
+/// The limit may have been raised, so the full size is tried again after this long, and then ever more rarely.
+const FIRST_WAIT: Duration = Duration::from_secs(15);
+
+pub(super) struct BatchSize {
+    configured: usize,
+    in_use: usize,
+    /// A smaller size, and until when it holds.
+    reduced: Option<(usize, Instant)>,
+    wait: Duration,
+}
+
+impl BatchSize {
+    pub(super) fn new(configured: Option<usize>) -> Self {
+        let configured = configured.unwrap_or(DEFAULT_BYTES);
+        Self { configured, in_use: configured, reduced: None, wait: FIRST_WAIT }
+    }
+
+    /// The broker found a batch of records of these sizes too large. Unless one of them is most of it, halve it.
+    pub(super) fn refused(&mut self, sizes: impl Iterator<Item = usize>, now: Instant) {
+        let (total, largest) = sizes.fold((0, 0), |(total, largest), size| (total + size, size.max(largest)));
+        if largest * 2 <= total && total / 2 < self.reduced.map_or(self.configured, |(bytes, _)| bytes) {
+            self.reduced = Some(((total / 2).max(1), now + self.wait));
+        }
+    }
+
+    pub(super) fn should_change(&self, now: impl FnOnce() -> Instant) -> bool {
+        self.reduced.is_some_and(|(bytes, until)| bytes != self.in_use || until <= now())
+    }
+
+    /// The size for a new client.
+    pub(super) fn adopt(&mut self, now: Instant) -> usize {
+        if self.reduced.take_if(|(_, until)| *until <= now).is_some() {
+            self.wait = self.wait.saturating_mul(4).min(Duration::from_secs(24 * 3600));
+        }
+        self.in_use = self.reduced.map_or(self.configured, |(bytes, _)| bytes);
+        self.in_use
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_halves_batches_for_a_while_and_then_for_longer() {
+        let (mut size, start) = (BatchSize::new(None), Instant::now());
+        size.refused([5000, 10].into_iter(), start);
+        assert!(!size.should_change(|| start), "one large record is no reason for small batches");
+
+        size.refused([100; 80].into_iter(), start);
+        assert!(size.should_change(|| start));
+        assert_eq!((size.adopt(start), size.should_change(|| start)), (4000, false));
+
+        let later = start + FIRST_WAIT;
+        assert!(size.should_change(|| later));
+        assert_eq!(size.adopt(later), DEFAULT_BYTES);
+        size.refused([100; 80].into_iter(), later);
+        assert_eq!((size.adopt(later), size.should_change(|| later + FIRST_WAIT)), (4000, false));
+    }
+}
