@@ -65,8 +65,8 @@ struct Reader {
     _home: TempDir,
     folder: PathBuf,
     environment: BTreeMap<String, String>,
-    /// Stands in for `orders` and `billing`.
-    name: String,
+    /// Follows `orders` and `billing` wherever they are written.
+    suffix: String,
     orders: Topic,
     dead: Topic,
     background: Vec<Spout>,
@@ -74,7 +74,8 @@ struct Reader {
 
 impl Reader {
     fn new() -> Self {
-        let (home, name) = (TempDir::new().unwrap(), unique("orders"));
+        let (home, suffix) = (TempDir::new().unwrap(), unique("of"));
+        let name = format!("orders-{suffix}");
         let [orders, dead] = [name.clone(), format!("{name}.dead")].map(|name| Kafka::shared().topic_named(name, 1));
         let tools = [Spout::binary().parent().unwrap().to_owned(), root().join("target/python-tools/bin")];
         let environment = [
@@ -86,7 +87,7 @@ impl Reader {
         ];
         let environment = environment.into_iter().map(|(name, value)| (name.into(), value)).collect();
         let reader =
-            Self { folder: home.path().into(), _home: home, environment, name, orders, dead, background: vec![] };
+            Self { folder: home.path().into(), _home: home, environment, suffix, orders, dead, background: vec![] };
         for example in ["redact", "debezium", "scripted"] {
             fs::copy(plugin(example), reader.folder.join(format!("{example}.wasm"))).unwrap();
         }
@@ -101,7 +102,7 @@ impl Reader {
 
     fn localise(&self, text: &str) -> String {
         let names = Regex::new(r"(^|[^-\w])(orders|billing)\b").unwrap();
-        let text = names.replace_all(text, format!("${{1}}{}", self.name));
+        let text = names.replace_all(text, format!("${{1}}${{2}}-{}", self.suffix));
         let server = self.environment.get("SPOUT_SERVER").map_or("", String::as_str);
         text.replace("localhost:9092", Kafka::shared().servers()).replace("http://127.0.0.1:7070", server)
     }
@@ -239,8 +240,8 @@ fn the_bolt_of_the_sinks_page() {
 #[test]
 fn positions() {
     let mut reader = Reader::new();
-    let _matching = Kafka::shared().topic_named(format!("{}-eu", reader.name), 1);
-    let group = Kafka::shared().group(reader.name.clone());
+    let _matching = Kafka::shared().topic_named(format!("{}-eu", reader.orders), 1);
+    let group = Kafka::shared().group(reader.localise("billing"));
     group.commit(&reader.orders, &[7]);
     reader.follow("positions");
     assert_eq!(group.committed(&reader.orders), [7]);
@@ -297,7 +298,8 @@ fn operations() {
 #[test]
 fn hosting() {
     let mut reader = Reader::new();
-    let [orders, copy] = ["", ".copy"].map(|end| Kafka::shared().topic_named(format!("acme.{}{end}", reader.name), 1));
+    let [orders, copy] =
+        ["", ".copy"].map(|end| Kafka::shared().topic_named(format!("acme.{}{end}", reader.orders), 1));
     orders.fill(3);
     let files = blocks("hosting", "toml");
     reader.write("host.toml", &format!("listen = '127.0.0.1:0'\n{}", files[0]));
