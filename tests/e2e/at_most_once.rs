@@ -1,6 +1,6 @@
 //! `guarantee = "at-most-once"`: the commit comes first.
 
-use spouthost_tests::{Api, Kafka, Pipeline, Proxy, Record, Topic, holds_for};
+use spouthost_tests::{Api, Kafka, Pipeline, Proxy, Record, Topic, holds_for, wait_until};
 
 use crate::checks::*;
 
@@ -73,4 +73,42 @@ fn a_refused_record_makes_none_of_its_neighbours_repeat() {
     let pipeline = at_most_once(&input).writing(&output).with("retry.give_up = 'skip'").bounded();
     pipeline.run().succeeds().logged(place(&input, 0, 1));
     assert_eq!(output.values(), ["a", "c"]);
+}
+
+#[test]
+fn a_batch_that_was_written_and_whose_retry_is_refused_is_not_sent_again() {
+    let (input, output) = (Kafka::shared().topic(1), Kafka::shared().topic(1));
+    input.fill(200);
+    let proxy = Proxy::to_kafka(input.kafka());
+    proxy.lose_next_answer_and_stall(Api::Produce);
+    let pipeline = at_most_once(&input).writing(&output).property("bootstrap.servers", proxy.servers());
+    let spout = pipeline.property("linger.ms", 500).bounded().start();
+
+    wait_until("the write's answer to be lost", || proxy.lost_answers() == 1);
+    output.configure(&[("max.message.bytes", "500")]);
+    proxy.heal();
+    spout.succeeds();
+    assert_each_once(&output.values(), 200);
+}
+
+#[test]
+fn a_refusal_on_another_partition_does_not_repeat_a_batch_that_awaits_its_retry() {
+    let input = Kafka::shared().topic(2);
+    let output = input.kafka().topic_with(2, &[("max.message.bytes", "1000")]);
+    input.produce([Record::new("written").partition(0)]);
+    let proxy = Proxy::to_kafka(input.kafka());
+    proxy.lose_next_answer(Api::Produce);
+    let pipeline = at_most_once(&input)
+        .with(format!("sink = [{{ type = 'kafka', topic = '{output}', partition = 'source' }}]"))
+        .property("bootstrap.servers", proxy.servers())
+        .property("retry.backoff.ms", 3000)
+        .property("retry.backoff.max.ms", 3000);
+    let spout = pipeline.start();
+
+    wait_until("the write's answer to be lost", || proxy.lost_answers() == 1);
+    input.produce([Record::new([b'x'; 2000]).partition(1)]);
+    spout.wait_for_log(&place(&input, 1, 0));
+    input.produce([Record::new("last").partition(0)]);
+    wait_until("the last record", || output.values().contains(&"last".into()));
+    assert_eq!(output.values(), ["written", "last"]);
 }

@@ -72,6 +72,12 @@ impl Proxy {
         self.0.state().doomed.push(kind);
     }
 
+    /// The same, and then holds the request's retry as [`Proxy::stall_requests`] does.
+    pub fn lose_next_answer_and_stall(&self, kind: Api) {
+        self.0.state().mode_after_loss = Some(Mode::StallingRequests(kind));
+        self.lose_next_answer(kind);
+    }
+
     /// How many answers have been lost that way.
     pub fn lost_answers(&self) -> usize {
         self.0.state().lost_answers
@@ -118,6 +124,7 @@ struct State {
     mode: Mode,
     open: Vec<TcpStream>,
     doomed: Vec<Api>,
+    mode_after_loss: Option<Mode>,
     lost_answers: usize,
 }
 
@@ -192,7 +199,9 @@ impl Shared {
         loop {
             let mut answer = self.receive(&connection.server)?;
             if connection.doomed.lock().unwrap().as_deref().is_some_and(|id| answer.get(4..8) == Some(id)) {
-                self.state().lost_answers += 1;
+                let mut state = self.state();
+                state.lost_answers += 1;
+                state.mode = state.mode_after_loss.take().unwrap_or(state.mode);
                 return Ok(());
             }
             if self.speaks_kafka {

@@ -26,6 +26,6 @@ pub enum Verdict {
         /// The least wait that the sink asks for.
         retry_after: Option<Duration>,
     },
-    /// The sink was told to cancel the tuple, and had not sent it yet.
+    /// The tuple never left: the sink was told to cancel it, or has handed it back.
     Withdrawn,
 }

@@ -13,7 +13,7 @@ use super::{Batch, Control, Core, Message};
 use crate::batch::Stream;
 use crate::config::{self, Pipeline, Properties, SinkKind};
 use crate::dead_letter::Letter;
-use crate::kafka::{KafkaProducer, OffsetReader, Statistics};
+use crate::kafka::{KafkaProducer, OffsetReader, ProducerMode, Statistics};
 use crate::produce::lock;
 use crate::sink::{self, DeadLetterSink, Delivery, KafkaSink, Reporter, Routed, Sink};
 use crate::{Guarantee, TopicPartition, invalid};
@@ -82,7 +82,7 @@ impl Outlets {
         let (pipeline, reporter) = (plan.pipeline, plan.reporter(index));
         if let SinkKind::Kafka(kafka) = &config.kind {
             let producer = match &kafka.kafka {
-                Some(properties) => self.add_producer(plan, properties, None)?,
+                Some(properties) => self.add_producer(plan, properties)?,
                 None => self.home(plan)?,
             };
             return Ok(Box::new(KafkaSink::new(kafka, name, pipeline.tenant.clone(), producer, reporter)));
@@ -100,25 +100,24 @@ impl Outlets {
         if let Some(home) = &self.home {
             return Ok(home.clone());
         }
-        let pipeline = plan.pipeline;
-        // The group fences a member that was replaced, so each process can have an id of its own.
-        let prefix = pipeline.kafka.get("transactional.id").unwrap_or(plan.identity);
-        let id =
-            (pipeline.settings.guarantee == Guarantee::ExactlyOnce).then(|| format!("{prefix}-{:032x}", random_id()));
-        let home = self.add_producer(plan, &pipeline.kafka, id.as_deref())?;
+        let home = self.add_producer(plan, &plan.pipeline.kafka)?;
         Ok(self.home.insert(home).clone())
     }
 
-    fn add_producer(
-        &mut self,
-        plan: &Plan<'_>,
-        properties: &Properties,
-        id: Option<&str>,
-    ) -> anyhow::Result<SharedProducer> {
+    fn add_producer(&mut self, plan: &Plan<'_>, properties: &Properties) -> anyhow::Result<SharedProducer> {
+        let mode = match plan.pipeline.settings.guarantee {
+            Guarantee::AtMostOnce => ProducerMode::NeverRepeating,
+            Guarantee::AtLeastOnce => ProducerMode::Idempotent,
+            Guarantee::ExactlyOnce => {
+                // The group fences a member that was replaced, so each process can have an id of its own.
+                let prefix = properties.get("transactional.id").unwrap_or(plan.identity);
+                ProducerMode::Transactional(format!("{prefix}-{:032x}", random_id()))
+            }
+        };
         let reader = plan.reader.clone();
         let source_partitions = Arc::new(move |topic: &str| Ok(reader.partitions(&[topic])?.len()));
         let producer =
-            Arc::new(Mutex::new(KafkaProducer::new(properties, id, source_partitions, plan.control.waker())?));
+            Arc::new(Mutex::new(KafkaProducer::new(properties, mode, source_partitions, plan.control.waker())?));
         self.producers.push(producer.clone());
         Ok(producer)
     }

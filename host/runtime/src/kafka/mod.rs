@@ -31,7 +31,7 @@ pub use link::Patience;
 pub(crate) use lookup::Lookup;
 pub use mock::InProcessBroker;
 pub use offsets::OffsetReader;
-pub(crate) use producer::KafkaProducer;
+pub(crate) use producer::{KafkaProducer, Mode as ProducerMode};
 pub(crate) use scan::Scanner;
 pub(crate) use statistics::Statistics;
 pub use topics::{NoSuchTopic, TopicList};

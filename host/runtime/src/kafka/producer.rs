@@ -28,7 +28,19 @@ const ID_BITS: u32 = 54;
 /// librdkafka's default for `transaction.timeout.ms`.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// What a producer does about records that it is unsure of.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Mode {
+    /// It sends them again, and the broker drops most repeats.
+    Idempotent,
+    /// It sends them again only while the broker is sure to drop every repeat.
+    NeverRepeating,
+    /// Nothing can be sent until [`Transactions`](super::Transactions) has begun one, under this id.
+    Transactional(String),
+}
+
 pub(crate) struct KafkaProducer {
+    mode: Mode,
     recipe: Recipe,
     live: Live,
     /// Records whose report has not been read.
@@ -56,22 +68,25 @@ struct Live {
 }
 
 impl KafkaProducer {
-    /// With a `transactional_id`, nothing can be sent until [`Transactions`](super::Transactions) has begun one.
     pub(crate) fn new(
         properties: &Properties,
-        transactional_id: Option<&str>,
+        mode: Mode,
         source_partitions: SourcePartitions,
         waker: Waker,
     ) -> anyhow::Result<Self> {
         let mut config = client_config(properties, Role::Producer);
-        if let Some(id) = transactional_id {
-            config.set("transactional.id", id);
+        match &mode {
+            Mode::Idempotent => &mut config,
+            // After a refused batch librdkafka would number its records afresh, and the broker would take those that
+            // await a retry for new ones. With this the client fails instead, and is replaced.
+            Mode::NeverRepeating => config.set("enable.gapless.guarantee", "true"),
             // Bootstrapping again strands a transaction's offsets. This producer is replaced when it fails instead.
-            config.set("metadata.recovery.strategy", "none");
-        }
+            Mode::Transactional(id) => config.set("transactional.id", id).set("metadata.recovery.strategy", "none"),
+        };
         let batch_size = BatchSize::new(config.get("batch.size").and_then(|bytes| bytes.parse().ok()));
         let recipe = Recipe { config, watch: Watch::new(properties), source_partitions, waker };
         Ok(Self {
+            mode,
             live: recipe.make()?,
             recipe,
             outstanding: 0,
@@ -95,10 +110,13 @@ impl KafkaProducer {
         }
         self.batch = batch;
         // A transaction's producer is replaced only between transactions.
-        if self.recipe.config.get("transactional.id").is_none() {
-            if let Some((_, reason)) = self.live.client.client().fatal_error().filter(|_| !self.retiring) {
-                tracing::warn!("replacing the producer, which has failed: {reason}");
-                self.purge();
+        if !matches!(self.mode, Mode::Transactional(_)) {
+            if let Some((code, reason)) = self.live.client.client().fatal_error() {
+                if !std::mem::replace(&mut self.retiring, true) && code != RDKafkaErrorCode::GaplessGuarantee {
+                    tracing::warn!("replacing the producer, which has failed: {reason}");
+                }
+                // What is on its way is still answered, or else comes back to the queue, which sends nothing more.
+                self.live.client.purge(PurgeConfig::default().queue().non_blocking());
             }
             self.retiring |= self.is_outdated();
             if self.retiring && self.is_idle() {
@@ -150,10 +168,10 @@ impl KafkaProducer {
         if batch.first().is_some_and(|first| first.code != 0) {
             self.learn_from_failure(batch);
         }
-        for together in batch.chunk_by(|a, b| a.ticket + 1 == b.ticket && a.code == b.code) {
-            let Delivered { ticket, code, .. } = together[0];
+        for together in batch.chunk_by(Delivered::is_followed_by) {
+            let ticket = together[0].ticket;
             let (sink, first) = ((ticket >> ID_BITS) as usize, ticket & ((1 << ID_BITS) - 1));
-            receive(sink, first..first + together.len() as u64, &verdict(code, batch.len()));
+            receive(sink, first..first + together.len() as u64, &verdict(together[0], batch.len(), &self.mode));
         }
     }
 
@@ -188,7 +206,7 @@ impl Producer for KafkaProducer {
         match self.live.destinations.handle(to).produce(record, headers, ticket) {
             0 => self.outstanding += 1,
             code => {
-                self.refused.push(Delivered { ticket, code, bytes: 0 });
+                self.refused.push(Delivered { ticket, code, bytes: 0, may_have_arrived: false });
                 if self.refused.len() == 1 {
                     (self.recipe.waker)();
                 }
@@ -225,7 +243,7 @@ fn known(code: Code) -> RDKafkaErrorCode {
 }
 
 /// Kafka refuses whole batches, so only a record that was alone in its batch is known to be at fault.
-fn verdict(code: Code, batch: usize) -> Verdict {
+fn verdict(Delivered { code, may_have_arrived, .. }: Delivered, batch: usize, mode: &Mode) -> Verdict {
     use RDKafkaErrorCode::*;
     let code = if code == 0 { return Verdict::Ack } else { known(code) };
     match code {
@@ -241,11 +259,9 @@ fn verdict(code: Code, batch: usize) -> Verdict {
         | InvalidTimestamp
         | InvalidMessage
         | InvalidMessageSize
-        | InvalidDifferentRecord => Verdict::Suspect { may_have_arrived: false },
-        _ => {
-            let never_left =
-                matches!(code, UnknownTopic | UnknownPartition | QueueFull | TopicAuthorizationFailed | State);
-            Verdict::Unavailable { reason: code.to_string().into(), may_have_arrived: !never_left, retry_after: None }
-        }
+        | InvalidDifferentRecord => Verdict::Suspect { may_have_arrived },
+        // This client fails at every refusal, which is no outage.
+        PurgeQueue | Fatal if *mode == Mode::NeverRepeating && !may_have_arrived => Verdict::Withdrawn,
+        _ => Verdict::Unavailable { reason: code.to_string().into(), may_have_arrived, retry_after: None },
     }
 }

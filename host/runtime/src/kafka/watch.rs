@@ -175,7 +175,7 @@ impl ClientContext for Watch {
                 tracing::debug!(target: "librdkafka", "{facility} {message}")
             }
             // The serious ones also come as errors.
-            _ if facility == "FAIL" => tracing::debug!(target: "librdkafka", "{facility} {message}"),
+            _ if matches!(facility, "FAIL" | "FATAL") => tracing::debug!(target: "librdkafka", "{facility} {message}"),
             _ => self.report(facility, &message),
         }
     }
@@ -191,8 +191,8 @@ impl ClientContext for Watch {
                 self.report(&format!("{:?}", trouble.kind), &trouble.message);
                 self.remember(trouble);
             }
-            // The first follows the errors that say why, and whoever polls reports the second.
-            None if matches!(code, Code::AllBrokersDown | Code::AutoOffsetReset) => {
+            // The first follows the errors that say why, and whoever polls reports the others.
+            None if matches!(code, Code::AllBrokersDown | Code::AutoOffsetReset | Code::GaplessGuarantee) => {
                 tracing::debug!(target: "librdkafka", "{reason}");
             }
             None => self.report(&format!("{code:?}"), &reason),

@@ -95,6 +95,15 @@ pub(in crate::kafka) struct Delivered {
     pub(in crate::kafka) code: Code,
     /// The size of its key and value.
     pub(in crate::kafka) bytes: usize,
+    /// Whether any try may have been written, even if the last was refused.
+    pub(in crate::kafka) may_have_arrived: bool,
+}
+
+impl Delivered {
+    /// Whether `next` has the next ticket, and the same fate.
+    pub(in crate::kafka) fn is_followed_by(&self, next: &Self) -> bool {
+        (self.ticket + 1, self.code, self.may_have_arrived) == (next.ticket, next.code, next.may_have_arrived)
+    }
 }
 
 /// A producer's events. The wrapper's `poll` must not be used beside this, as it would take some of them.
@@ -121,7 +130,9 @@ impl ReportQueue {
                 while let Some(message) = NonNull::new(sys::rd_kafka_event_message_next(raw).cast_mut()) {
                     let message = message.as_ptr();
                     let (ticket, bytes) = ((*message)._private.addr() as u64, (*message).len + (*message).key_len);
-                    batch.push(Delivered { ticket, code: code_of(message), bytes });
+                    let status = sys::rd_kafka_message_status(message);
+                    let may_have_arrived = status != sys::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED;
+                    batch.push(Delivered { ticket, code: code_of(message), bytes, may_have_arrived });
                 }
             }
             return true;
