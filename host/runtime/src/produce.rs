@@ -11,6 +11,9 @@ pub(crate) trait Producer: Send {
     /// With `create_like`, a missing topic is made with as many partitions as that source topic.
     fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found;
 
+    /// A number that is equal for the records that will share a partition of `to`.
+    fn lane(&self, to: Destination, key: Option<&[u8]>, partition: Option<i32>) -> i32;
+
     /// Sends a record to a topic that was found since the lock was taken. Tuple `id` of `sink` gets the verdict.
     fn send(
         &mut self,
@@ -42,7 +45,10 @@ pub(crate) enum Found {
 
 /// A topic that exists.
 #[derive(Clone, Copy)]
-pub(crate) struct Destination(pub(crate) usize);
+pub(crate) struct Destination {
+    pub(crate) handle: usize,
+    pub(crate) partitions: i32,
+}
 
 /// A record to write.
 pub(crate) struct Outgoing<'a> {

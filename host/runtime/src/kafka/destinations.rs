@@ -40,7 +40,7 @@ pub(super) struct Destinations {
 struct Entry {
     answer: Option<(Instant, Answer)>,
     asking: bool,
-    handle: Option<Destination>,
+    handle: Option<usize>,
 }
 
 struct Question {
@@ -93,8 +93,15 @@ impl Destinations {
         self.handles.clear();
     }
 
+    /// A record has gone to this partition, which may be one that was added since the topic was asked about.
+    pub(super) fn note_used(&mut self, topic: &str, partition: usize) {
+        if let Some(Entry { answer, .. }) = self.by_name.get_mut(topic) {
+            answer.take_if(|(_, answer)| matches!(answer, Ok(Some(partitions)) if *partitions <= partition));
+        }
+    }
+
     pub(super) fn handle(&self, destination: Destination) -> &Topic {
-        &self.handles[destination.0]
+        &self.handles[destination.handle]
     }
 
     pub(super) fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found {
@@ -107,10 +114,11 @@ impl Destinations {
             Some((_, Ok(Some(partitions)))) if wanted < *partitions => {
                 if entry.handle.is_none() {
                     let Some(handle) = Topic::new(self.client.clone(), topic) else { return Found::Pending };
-                    entry.handle = Some(Destination(self.handles.len()));
+                    entry.handle = Some(self.handles.len());
                     self.handles.push(handle);
                 }
-                entry.handle.map_or(Found::Pending, Found::Ready)
+                let partitions = *partitions as i32;
+                entry.handle.map_or(Found::Pending, |handle| Found::Ready(Destination { handle, partitions }))
             }
             Some((at, answer)) if at.elapsed() < FRESH => match answer {
                 Ok(None) => Found::Missing(format!("topic {topic} does not exist").into()),

@@ -13,7 +13,7 @@ use spouthost_core::Verdict;
 use super::batch_size::BatchSize;
 use super::client::{Role, client_config, create};
 use super::destinations::{Destinations, Scout, SourcePartitions};
-use super::ffi::{Code, Delivered, ReportQueue, Waker};
+use super::ffi::{Code, Delivered, ReportQueue, Shipment, Waker};
 use super::statistics::Statistics;
 use super::watch::Watch;
 use crate::batch::Header;
@@ -50,7 +50,10 @@ pub(crate) struct KafkaProducer {
     /// Records that were turned down as they were sent.
     refused: Vec<Delivered>,
     batch_size: BatchSize,
-    batch: Vec<Delivered>,
+    /// Whether keys are partitioned as the Java client does it.
+    hashes_like_java: bool,
+    /// Kept between polls for its capacity.
+    shipment: Shipment,
 }
 
 /// What it takes to make the client again.
@@ -84,6 +87,7 @@ impl KafkaProducer {
             Mode::Transactional(id) => config.set("transactional.id", id).set("metadata.recovery.strategy", "none"),
         };
         let batch_size = BatchSize::new(config.get("batch.size").and_then(|bytes| bytes.parse().ok()));
+        let hashes_like_java = config.get("partitioner").is_some_and(|name| name.starts_with("murmur2"));
         let recipe = Recipe { config, watch: Watch::new(properties), source_partitions, waker };
         Ok(Self {
             mode,
@@ -93,7 +97,8 @@ impl KafkaProducer {
             retiring: false,
             refused: Vec::new(),
             batch_size,
-            batch: Vec::new(),
+            hashes_like_java,
+            shipment: Shipment::default(),
         })
     }
 
@@ -103,12 +108,13 @@ impl KafkaProducer {
         for refused in std::mem::take(&mut self.refused) {
             self.judge(&[refused], &mut receive);
         }
-        let mut batch = std::mem::take(&mut self.batch);
-        while self.live.reports.next_batch(&mut batch, &self.recipe.watch) {
-            self.outstanding -= batch.len();
-            self.judge(&batch, &mut receive);
+        let mut shipment = std::mem::take(&mut self.shipment);
+        while self.live.reports.next(&mut shipment, &self.recipe.watch) {
+            self.outstanding -= shipment.records.len();
+            self.live.destinations.note_used(&shipment.topic, shipment.partition.max(0) as usize);
+            self.judge(&shipment.records, &mut receive);
         }
-        self.batch = batch;
+        self.shipment = shipment;
         // A transaction's producer is replaced only between transactions.
         if !matches!(self.mode, Mode::Transactional(_)) {
             if let Some((code, reason)) = self.live.client.client().fatal_error() {
@@ -194,6 +200,11 @@ impl Producer for KafkaProducer {
         if self.retiring { Found::Pending } else { self.live.destinations.find(topic, partition, create_like) }
     }
 
+    fn lane(&self, to: Destination, key: Option<&[u8]>, partition: Option<i32>) -> i32 {
+        let by_key = || key.map(|key| self.live.destinations.handle(to).murmur2(key, to.partitions));
+        if self.hashes_like_java { partition.or_else(by_key).unwrap_or(0) } else { 0 }
+    }
+
     fn send(
         &mut self,
         to: Destination,
@@ -219,7 +230,7 @@ impl Drop for KafkaProducer {
     fn drop(&mut self) {
         // What it still holds was given up on, and must not be written later.
         self.purge();
-        while self.live.reports.next_batch(&mut self.batch, &self.recipe.watch) {}
+        while self.live.reports.next(&mut self.shipment, &self.recipe.watch) {}
     }
 }
 

@@ -176,6 +176,8 @@ impl ClientContext for Watch {
             }
             // The serious ones also come as errors.
             _ if matches!(facility, "FAIL" | "FATAL") => tracing::debug!(target: "librdkafka", "{facility} {message}"),
+            // Spout sets this one itself.
+            _ if message.contains("enable.gapless.guarantee is experimental") => {}
             _ => self.report(facility, &message),
         }
     }

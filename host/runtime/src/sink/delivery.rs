@@ -30,6 +30,11 @@ impl Delivery {
         Self { range: index(ids.start)..index(ids.end), first_id: ids.start, ..self.clone() }
     }
 
+    /// The tuple with this id, which must be among [`ids`](Self::ids).
+    pub(crate) fn tuple(&self, id: u64) -> Tuple<'_> {
+        self.routed.get(self.sink, self.range.start + (id - self.first_id) as usize)
+    }
+
     /// The tuples with their ids, in order.
     pub(crate) fn tuples(&self) -> impl Iterator<Item = (u64, Tuple<'_>)> {
         self.ids().zip(self.range.clone().map(|index| self.routed.get(self.sink, index)))

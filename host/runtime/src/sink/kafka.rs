@@ -27,6 +27,7 @@ struct Writer {
     reporter: Reporter,
     outage: Outage,
     topic: String,
+    planned: Vec<Planned>,
     key: Vec<u8>,
     value: Vec<u8>,
 }
@@ -37,6 +38,15 @@ struct Address<'a> {
     stream: &'a str,
     route: Option<&'a str>,
     partition: Option<i64>,
+}
+
+/// A tuple that is about to be sent.
+#[derive(Clone, Copy)]
+struct Planned {
+    id: u64,
+    destination: Destination,
+    partition: Option<i32>,
+    lane: i32,
 }
 
 /// Why a tuple is not sent now.
@@ -54,8 +64,16 @@ impl KafkaSink {
         reporter: Reporter,
     ) -> Self {
         let (config, outage) = (config.clone(), Outage::new(name));
-        let writer =
-            Writer { config, tenant, reporter, outage, topic: String::new(), key: Vec::new(), value: Vec::new() };
+        let writer = Writer {
+            config,
+            tenant,
+            reporter,
+            outage,
+            topic: String::new(),
+            planned: Vec::new(),
+            key: Vec::new(),
+            value: Vec::new(),
+        };
         Self { producer, waiting: VecDeque::new(), writer }
     }
 }
@@ -113,11 +131,29 @@ impl Sink for KafkaSink {
 impl Writer {
     /// Sends or fails tuples until one has to wait, and returns how many that was.
     fn write(&mut self, producer: &mut dyn Producer, delivery: &Delivery) -> usize {
+        let done = self.plan(producer, delivery);
+        // librdkafka walks each partition's list of records five times, which is far quicker if they lie side by side.
+        self.planned.sort_by_key(|planned| (planned.destination.handle, planned.lane));
+        let verbatim = delivery.routed.all().is_verbatim();
+        for Planned { id, destination, partition, .. } in self.planned.drain(..) {
+            let tuple = delivery.tuple(id);
+            let outgoing = Outgoing {
+                key: key_of(&tuple, verbatim, &mut self.key),
+                value: value_of(&tuple, verbatim, &mut self.value),
+                partition,
+                timestamp: tuple.timestamp().or(tuple.record().timestamp),
+            };
+            producer.send(destination, &outgoing, &mut tuple.headers().iter(), delivery.sink, id);
+        }
+        done
+    }
+
+    /// Finds where tuples go, or fails them, until one has to wait. Returns how many that was.
+    fn plan(&mut self, producer: &mut dyn Producer, delivery: &Delivery) -> usize {
         let verbatim = delivery.routed.all().is_verbatim();
         let mut last = None;
         for (done, (id, tuple)) in delivery.tuples().enumerate() {
-            let record = tuple.record();
-            let by_source = (self.config.partition == Partitioning::Source).then_some(record.partition.into());
+            let by_source = (self.config.partition == Partitioning::Source).then_some(tuple.record().partition.into());
             let address = Address {
                 stream: tuple.stream().name(),
                 route: tuple.route(),
@@ -133,15 +169,9 @@ impl Writer {
                 }
                 Ok(destination) => {
                     last = Some((address, destination));
-                    let (key, value) = if verbatim {
-                        (record.key, record.value)
-                    } else {
-                        encode(&tuple, &mut self.key, &mut self.value)
-                    };
                     let partition = address.partition.map(|partition| partition as i32);
-                    let outgoing =
-                        Outgoing { key, value, partition, timestamp: tuple.timestamp().or(record.timestamp) };
-                    producer.send(destination, &outgoing, &mut tuple.headers().iter(), delivery.sink, id);
+                    let lane = producer.lane(destination, key_of(&tuple, verbatim, &mut self.key), partition);
+                    self.planned.push(Planned { id, destination, partition, lane });
                 }
                 Err(Obstacle::Verdict(verdict)) => self.reporter.verdict(id, verdict),
                 Err(Obstacle::Wait(reason)) => {
@@ -202,19 +232,25 @@ impl Writer {
     }
 }
 
-/// The record's key and value. The buffers hold what has to be written out as text.
-fn encode<'a>(tuple: &Tuple<'a>, key: &'a mut Vec<u8>, value: &'a mut Vec<u8>) -> (Option<&'a [u8]>, Option<&'a [u8]>) {
-    let (own_key, fields) = (tuple.key(), tuple.stream().fields());
-    let key = own_key.map_or_else(|| tuple.record().key, |own| json::bytes_of(own, key));
+/// The record's key. `buffer` holds what has to be written out as text.
+fn key_of<'a>(tuple: &Tuple<'a>, verbatim: bool, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    let own = if verbatim { None } else { tuple.key() };
+    own.map_or_else(|| tuple.record().key, |own| json::bytes_of(own, buffer))
+}
+
+/// The record's value: the field of that name if there is no other but the key, and else all of them as an object.
+fn value_of<'a>(tuple: &Tuple<'a>, verbatim: bool, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    if verbatim {
+        return tuple.record().value;
+    }
+    let (stream, fields) = (tuple.stream(), tuple.stream().fields());
     match tuple.value() {
-        Some(only) if fields.len() == 1 + usize::from(own_key.is_some()) => (key, json::bytes_of(only, value)),
+        Some(only) if fields.len() == 1 + usize::from(stream.key_index().is_some()) => json::bytes_of(only, buffer),
         _ => {
-            value.clear();
-            json::write_object(
-                fields.iter().map(|name| &**name).zip(tuple.values()).filter(|(name, _)| *name != "key"),
-                value,
-            );
-            (key, Some(value))
+            buffer.clear();
+            let named = fields.iter().map(|name| &**name).zip(tuple.values());
+            json::write_object(named.filter(|(name, _)| *name != "key"), buffer);
+            Some(buffer)
         }
     }
 }

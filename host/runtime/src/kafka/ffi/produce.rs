@@ -30,6 +30,15 @@ impl Topic {
         Some(Self { ptr, client })
     }
 
+    /// Where the Java client puts `key`, among a positive number of partitions.
+    pub(in crate::kafka) fn murmur2(&self, key: &[u8], partitions: i32) -> i32 {
+        let (topic, unused) = (self.ptr.as_ptr(), ptr::null_mut());
+        // SAFETY: it only reads the key.
+        unsafe {
+            sys::rd_kafka_msg_partitioner_murmur2(topic, key.as_ptr().cast(), key.len(), partitions, unused, unused)
+        }
+    }
+
     /// Copies a record into the producer's queue. Unless this fails, `ticket` comes back in a [`Delivered`].
     pub(in crate::kafka) fn produce(
         &self,
@@ -106,6 +115,15 @@ impl Delivered {
     }
 }
 
+/// The records that left together, in one of Kafka's batches.
+#[derive(Default)]
+pub(in crate::kafka) struct Shipment {
+    pub(in crate::kafka) topic: String,
+    /// Negative if they never got as far as a partition.
+    pub(in crate::kafka) partition: i32,
+    pub(in crate::kafka) records: Vec<Delivered>,
+}
+
 /// A producer's events. The wrapper's `poll` must not be used beside this, as it would take some of them.
 pub(in crate::kafka) struct ReportQueue(Queue);
 
@@ -116,9 +134,9 @@ impl ReportQueue {
         Self(queue)
     }
 
-    /// Fills `batch` with the records that next left together. Logs and errors on the way go to `context`.
-    pub(in crate::kafka) fn next_batch(&self, batch: &mut Vec<Delivered>, context: &impl ClientContext) -> bool {
-        batch.clear();
+    /// Fills `shipment` with the next one. Logs and errors on the way go to `context`.
+    pub(in crate::kafka) fn next(&self, shipment: &mut Shipment, context: &impl ClientContext) -> bool {
+        shipment.records.clear();
         while let Some(event) = self.0.poll(0) {
             let raw = event.0.as_ptr();
             // SAFETY: the event is live, and owns its messages.
@@ -129,10 +147,14 @@ impl ReportQueue {
                 }
                 while let Some(message) = NonNull::new(sys::rd_kafka_event_message_next(raw).cast_mut()) {
                     let message = message.as_ptr();
+                    if shipment.records.is_empty() && !(*message).rkt.is_null() {
+                        shipment.topic = owned(sys::rd_kafka_topic_name((*message).rkt));
+                        shipment.partition = (*message).partition;
+                    }
                     let (ticket, bytes) = ((*message)._private.addr() as u64, (*message).len + (*message).key_len);
                     let status = sys::rd_kafka_message_status(message);
                     let may_have_arrived = status != sys::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED;
-                    batch.push(Delivered { ticket, code: code_of(message), bytes, may_have_arrived });
+                    shipment.records.push(Delivered { ticket, code: code_of(message), bytes, may_have_arrived });
                 }
             }
             return true;
