@@ -116,6 +116,7 @@ impl Records {
     ///
     /// # Panics
     /// If there is no such record.
+    #[inline]
     pub fn get(&self, index: usize) -> Record<'_> {
         self.read(Reader(self.packed(index..index + 1))).expect("`push` writes whole records")
     }
@@ -150,10 +151,12 @@ impl Records {
         input.extend_from_slice(self.packed(range));
     }
 
-    fn packed(&self, range: Range<usize>) -> &[u8] {
+    #[inline]
+    pub(super) fn packed(&self, range: Range<usize>) -> &[u8] {
         &self.buffer[self.bounds[range.start]..self.bounds[range.end]]
     }
 
+    #[inline]
     fn read<'a>(&'a self, mut reader: Reader<'a>) -> Option<Record<'a>> {
         Some(Record {
             topic: &self.partition.topic,
@@ -177,6 +180,7 @@ impl fmt::Debug for Records {
 
 impl<'a> Headers<'a> {
     /// Each header, in order.
+    #[inline]
     pub fn iter(&self) -> HeaderIter<'a> {
         HeaderIter(Reader(self.0))
     }
@@ -221,6 +225,7 @@ impl<'a> IntoIterator for Headers<'a> {
 impl<'a> Iterator for HeaderIter<'a> {
     type Item = Header<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Header<'a>> {
         Some(Header { name: self.0.blob()?, value: self.0.optional_blob()? })
     }

@@ -8,6 +8,8 @@ use super::layout::Reader;
 use super::value::RawValue;
 use super::{Headers, Record, Records, Stream, Value};
 
+const CACHE_LINE: usize = 64;
+
 /// The tuples made from a range of [`Records`], in the order of their records.
 ///
 /// They were checked when the batch was made, so reading them cannot fail.
@@ -95,6 +97,7 @@ impl Tuples {
     ///
     /// # Panics
     /// If there is no such tuple.
+    #[inline]
     pub fn get(&self, index: usize) -> Tuple<'_> {
         let entry = &self.index[index];
         Tuple { tuples: self, entry, record: self.records.get(entry.source as usize) }
@@ -103,6 +106,14 @@ impl Tuples {
     /// Every tuple, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Tuple<'_>> {
         (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Brings the tuples and their records into this core's cache in one sweep, which beats a stall at each tuple.
+    pub(crate) fn warm(&self) {
+        let Some((first, last)) = self.index.first().zip(self.index.last()) else { return };
+        for bytes in [self.records.packed(first.source as usize..last.source as usize + 1), &self.buffer] {
+            std::hint::black_box(bytes.iter().step_by(CACHE_LINE).fold(0, |all, byte| all | byte));
+        }
     }
 
     pub(crate) fn mark_verbatim(&mut self) {
@@ -134,36 +145,43 @@ impl<'a> Tuple<'a> {
     }
 
     /// One value for each of its stream's fields.
+    #[inline]
     pub fn values(&self) -> Values<'a> {
         Values { reader: self.at(self.entry.values), record: self.record, remaining: self.stream().fields().len() }
     }
 
     /// The field named `key`, if its stream has one.
+    #[inline]
     pub fn key(&self) -> Option<Value<'a>> {
         self.values().nth(self.stream().key_index()?)
     }
 
     /// The field named `value`, if its stream has one.
+    #[inline]
     pub fn value(&self) -> Option<Value<'a>> {
         self.values().nth(self.stream().value_index()?)
     }
 
     /// Its own headers, or else its record's.
+    #[inline]
     pub fn headers(&self) -> Headers<'a> {
         self.entry.headers.and_then(|position| self.at(position).blob()).map_or(self.record.headers, Headers)
     }
 
     /// Its `route` attribute, which fills `{route}` in a topic.
+    #[inline]
     pub fn route(&self) -> Option<&'a str> {
         str::from_utf8(self.at(self.entry.route?).blob()?).ok()
     }
 
     /// Its `partition` attribute, which may name a partition that does not exist.
+    #[inline]
     pub fn partition(&self) -> Option<i64> {
         self.at(self.entry.partition?).i64()
     }
 
     /// Its `timestamp` attribute.
+    #[inline]
     pub fn timestamp(&self) -> Option<i64> {
         self.at(self.entry.timestamp?).i64()
     }
@@ -189,6 +207,7 @@ impl fmt::Debug for Tuple<'_> {
 }
 
 impl<'a> Values<'a> {
+    #[inline]
     fn next_raw(&mut self) -> Option<RawValue<'a>> {
         self.remaining = self.remaining.checked_sub(1)?;
         RawValue::read(&mut self.reader, &self.record)
@@ -198,10 +217,12 @@ impl<'a> Values<'a> {
 impl<'a> Iterator for Values<'a> {
     type Item = Value<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Value<'a>> {
         self.next_raw()?.decode()
     }
 
+    #[inline]
     fn nth(&mut self, skipped: usize) -> Option<Value<'a>> {
         for _ in 0..skipped {
             self.next_raw()?;

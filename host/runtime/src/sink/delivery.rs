@@ -31,6 +31,7 @@ impl Delivery {
     }
 
     /// The tuple with this id, which must be among [`ids`](Self::ids).
+    #[inline]
     pub(crate) fn tuple(&self, id: u64) -> Tuple<'_> {
         self.routed.get(self.sink, self.range.start + (id - self.first_id) as usize)
     }
@@ -74,6 +75,7 @@ impl Routed {
         &self.0.0
     }
 
+    #[inline]
     pub(crate) fn get(&self, sink: usize, index: usize) -> Tuple<'_> {
         self.all().get(self.0.1[sink].tuples[index] as usize)
     }

@@ -131,6 +131,9 @@ impl Sink for KafkaSink {
 impl Writer {
     /// Sends or fails tuples until one has to wait, and returns how many that was.
     fn write(&mut self, producer: &mut dyn Producer, delivery: &Delivery) -> usize {
+        if delivery.range.len() > delivery.routed.all().len() / 2 {
+            delivery.routed.all().warm();
+        }
         let done = self.plan(producer, delivery);
         // librdkafka walks each partition's list of records five times, which is far quicker if they lie side by side.
         self.planned.sort_by_key(|planned| (planned.destination.handle, planned.lane));
