@@ -42,7 +42,13 @@ impl Span {
         let end = pipeline.source.end.as_ref();
         let ends = end.map(|end| reader.end(end, partitions).context("cannot resolve the end")).transpose()?;
         let commits = match &pipeline.group {
-            Some(group) if !partitions.is_empty() => first_commits(pipeline, group, reader, partitions)?,
+            Some(group) if !partitions.is_empty() => {
+                let group = GroupOffsets::new(&pipeline.kafka, group)?;
+                let commits = first_commits(pipeline, &group, reader, partitions)?;
+                // Closing a client takes a tenth of a second.
+                std::thread::spawn(move || drop(group));
+                commits
+            }
             _ => resolve_start(pipeline, reader, partitions)?,
         };
         let uncommitted: Vec<_> =
@@ -81,11 +87,10 @@ impl Span {
 
 fn first_commits(
     pipeline: &Pipeline,
-    group: &str,
+    group: &GroupOffsets,
     reader: &OffsetReader,
     partitions: &[TopicPartition],
 ) -> anyhow::Result<Offsets> {
-    let group = GroupOffsets::new(&pipeline.kafka, group)?;
     let commits = group.committed(partitions)?;
     if !commits.is_empty() || pipeline.source.start.is_none() {
         return Ok(commits);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::BaseConsumer;
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, ClientContext};
@@ -112,6 +112,17 @@ where
     })
 }
 
+/// Makes a consumer that connects at once.
+pub(crate) fn create_consumer<C: ConsumerContext>(
+    config: &ClientConfig,
+    context: C,
+) -> anyhow::Result<BaseConsumer<C>> {
+    let consumer: BaseConsumer<C> = create(config, context)?;
+    // A group's thread that started before the brokers were added sleeps for a second, unless a question wakes it.
+    let _ = consumer.subscription();
+    Ok(consumer)
+}
+
 /// Asks librdkafka whether it takes one property.
 pub(crate) fn check_property(name: &str, value: &str) -> Result<(), String> {
     match ClientConfig::new().set(name, value).create_native_config() {
@@ -196,7 +207,6 @@ mod tests {
     use std::sync::Mutex;
     use std::time::Duration;
 
-    use rdkafka::consumer::{Consumer, ConsumerContext};
     use rdkafka::producer::{DeliveryResult, Producer, ProducerContext};
 
     use super::*;

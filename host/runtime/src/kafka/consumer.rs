@@ -13,7 +13,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client::{Role, client_config, create};
+use super::client::{Role, client_config, create_consumer};
 use super::fetch::{Fetched, Fetcher};
 use super::ffi::{self, GroupQueue, Waker};
 use super::statistics::Statistics;
@@ -71,7 +71,7 @@ pub(super) struct Context {
 }
 
 impl Consumer {
-    /// Connects lazily. Whatever `properties` say, auto commit is off and an offset out of range is an error.
+    /// Connects in the background. Whatever `properties` say, auto commit is off and an offset out of range is an error.
     pub fn new(properties: &Properties) -> anyhow::Result<Self> {
         let mut config = client_config(properties, Role::Consumer);
         if properties.get("group.id").is_none() {
@@ -84,7 +84,7 @@ impl Consumer {
             closing: AtomicBool::new(false),
             _alive,
         };
-        let client: Arc<BaseConsumer<Context>> = Arc::new(create(&config, context)?);
+        let client = Arc::new(create_consumer(&config, context)?);
         let (fetcher, group_queue) = (Fetcher::new(client.clone()), GroupQueue::new(client.clone()));
         Ok(Self { fetcher, group_queue, client, properties: properties.clone(), gone })
     }

@@ -9,7 +9,7 @@ use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
-use super::client::{Role, client_config, create};
+use super::client::{Role, client_config, create_consumer};
 use super::watch::Watch;
 use crate::config::{Properties, illegal_topic};
 use crate::{Invalid, Offsets, TopicPartition, is_legal_topic};
@@ -67,13 +67,13 @@ impl Link {
             // A commit has no timeout of its own: it waits this long for the coordinator.
             config.set("group.id", group).set("session.timeout.ms", "10000");
         }
-        // A broker that is back should be found within one attempt.
+        // A broker that is back should be found within one attempt. Half of the first wait also passes at start-up.
         if properties.get("reconnect.backoff.ms").or(properties.get("reconnect.backoff.max.ms")).is_none() {
-            config.set("reconnect.backoff.max.ms", "1000");
+            config.set("reconnect.backoff.ms", "20").set("reconnect.backoff.max.ms", "1000");
         }
         let watch = Watch::silent(properties);
         Ok(Self {
-            client: create(&config, watch.clone())?,
+            client: create_consumer(&config, watch.clone())?,
             watch,
             connected: OnceLock::new(),
             patience: Patience::default(),
@@ -111,7 +111,7 @@ impl Link {
     fn connect(&self) -> anyhow::Result<()> {
         let start = Instant::now();
         while self.connected.get().is_none() && self.client.client().fetch_cluster_id(Duration::ZERO).is_none() {
-            self.listen(Duration::from_millis(10));
+            self.listen(Duration::from_millis(2));
             match self.watch.trouble() {
                 Some(trouble) if trouble.is_refusal() || start.elapsed() > GRACE.min(self.patience.timeout) => {
                     return Err(trouble.into());
