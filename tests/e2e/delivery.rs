@@ -1,7 +1,7 @@
 //! What the `stdout`, `kafka` and `drop` sinks write, alone and together.
 
 use serde_json::{Value, json};
-use spouthost_tests::{Cluster, Kafka, Pipeline, Record, plugin, unique};
+use spouthost_tests::{Cluster, Kafka, Pipeline, Record, plugin, unique, wait_until};
 
 use crate::checks::*;
 
@@ -81,6 +81,33 @@ fn keys_are_partitioned_as_the_java_client_does_it() {
     Pipeline::reading(&input).writing(&output).bounded().run().succeeds();
     let records = output.read();
     assert!(records.len() == 3 && records.iter().all(|r| r.text() == r.partition.to_string()), "{records:?}");
+}
+
+#[test]
+fn each_output_partition_keeps_the_order_of_the_source_also_after_one_is_added() {
+    for partitioner in ["murmur2_random", "fnv1a"] {
+        let (input, output) = (Kafka::shared().topic(1), Kafka::shared().topic(2));
+        let properties = format!("kafka.partitioner = '{partitioner}'\nkafka.topic.metadata.refresh.interval.ms = 200");
+        let pipeline = Pipeline::reading(&input).writing(&output).with(&properties).with("commit.interval = '0s'");
+        let (spout, mut next) = (pipeline.start(), 0u64);
+        let mut pass_in_order = || {
+            let first = next;
+            next += 1000;
+            input.produce((first..next).map(|n| Record::new(n.to_string()).key(n.to_string())));
+            pipeline.group().wait_until_caught_up(&input);
+            let written = output.read().into_iter().map(|it| (it.partition, it.text().parse::<u64>().unwrap()));
+            written.filter(|(_, n)| *n >= first).is_sorted()
+        };
+
+        assert!(pass_in_order(), "{partitioner}");
+        output.grow_to(3);
+        wait_until("the new partition to be used", || {
+            pass_in_order();
+            output.ends()[2] > 0
+        });
+        assert!(pass_in_order(), "{partitioner}");
+        spout.stop();
+    }
 }
 
 #[test]
