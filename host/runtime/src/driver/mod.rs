@@ -55,7 +55,7 @@ use crate::{Offsets, TopicPartition};
 /// The longest sleep, which is how often sinks and timers are looked at when nothing happens.
 const TICK: Duration = Duration::from_millis(100);
 /// The same for a tenant's pipeline with nothing to do, as a server has many of those.
-const IDLE_TICK: Duration = Duration::from_millis(500);
+const IDLE_TICK: Duration = Duration::from_secs(1);
 
 /// What one turn takes on, at most, before it looks at everything else again.
 const MESSAGES_A_TURN: usize = 4096;

@@ -224,12 +224,15 @@ impl Runner {
         control.claim_thread();
         consumer.wake_with(&control.waker());
 
-        let reader = Arc::new(OffsetReader::new(&pipeline.kafka)?);
+        // The start has a reader of its own, as only a new connection tells at once what is wrong with the cluster.
+        let own = Arc::new(OffsetReader::new(&pipeline.kafka)?);
+        let reader = pipeline.tenant.as_ref().map_or(own.clone(), |tenant| tenant.share_reader(&pipeline.kafka, &own));
         let identity = self.identity.as_ref().or(pipeline.group.as_ref()).unwrap_or(&pipeline.name);
         let plan = Plan { pipeline: &pipeline, streams: &streams, identity, reader: &reader, control: &control };
         let mut outlets = Outlets::start(&plan, self.own_sink)?;
-        let survey = Survey::first(pipeline.clone(), reader.clone(), self.provider, &consumer.lookup())?;
-        let span = Span::resolve(&pipeline, &reader, &survey.partitions())?;
+        let mut survey = Survey::first(pipeline.clone(), own.clone(), self.provider, &consumer.lookup())?;
+        let span = Span::resolve(&pipeline, &own, &survey.partitions())?;
+        survey.replace_reader(reader.clone());
         let committer = Committer::new(match (&pipeline.group, pipeline.settings.guarantee) {
             (None, _) => Method::Memory,
             (Some(_), Guarantee::ExactlyOnce) => {

@@ -65,6 +65,10 @@ impl Survey {
         self.surveyor.clone()
     }
 
+    pub(super) fn replace_reader(&mut self, reader: Arc<OffsetReader>) {
+        self.surveyor.reader = reader;
+    }
+
     /// The new one is asked as soon as no survey is under way.
     pub(super) fn replace_provider(&mut self, provider: SharedProvider) {
         (self.surveyor.provider, self.is_outdated) = (Some(provider), true);

@@ -3,14 +3,16 @@
 mod budget;
 
 use std::fmt;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::budget::{Budget, Buffers, Priority};
-use crate::config::{Pipeline, SinkKind, TopicFilter};
+use crate::config::{Pipeline, Properties, SinkKind, TopicFilter};
 use crate::invalid;
+use crate::kafka::OffsetReader;
+use crate::produce::lock;
 use crate::transform::{TopicPattern, printable};
 
 /// Below this, one tick of a plugin would be paid off for over ten seconds.
@@ -21,6 +23,7 @@ pub struct Tenant {
     name: String,
     topics: RwLock<Topics>,
     pub(crate) budget: Budget,
+    readers: Mutex<Vec<(Properties, Weak<OffsetReader>)>>,
 }
 
 /// What a tenant is allowed. The default is no topic, and no budget to keep to.
@@ -63,9 +66,23 @@ struct Topics {
 impl Tenant {
     /// A tenant that uses nothing yet.
     pub fn new(name: &str, rules: &Rules) -> anyhow::Result<Arc<Self>> {
-        let tenant = Self { name: printable(name), topics: RwLock::default(), budget: Budget::new() };
+        let tenant =
+            Self { name: printable(name), topics: RwLock::default(), budget: Budget::new(), readers: Mutex::default() };
         tenant.set_rules(rules)?;
         Ok(Arc::new(tenant))
+    }
+
+    /// The reader that its pipelines with these properties share, which is `own` for the first of them.
+    ///
+    /// Each Kafka client has three threads that wake every second, however idle it is.
+    pub(crate) fn share_reader(&self, properties: &Properties, own: &Arc<OffsetReader>) -> Arc<OffsetReader> {
+        let mut readers = lock(&self.readers);
+        readers.retain(|(_, reader)| reader.strong_count() > 0);
+        let shared = readers.iter().filter(|(known, _)| known == properties).find_map(|(_, reader)| reader.upgrade());
+        shared.unwrap_or_else(|| {
+            readers.push((properties.clone(), Arc::downgrade(own)));
+            own.clone()
+        })
     }
 
     /// Changes the rules of running pipelines too. What they read follows at their next `source.refresh`.

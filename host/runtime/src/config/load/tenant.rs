@@ -48,7 +48,7 @@ const PREFETCH: [(&str, usize); 2] = [("fetch.max.bytes", 1), ("queued.max.messa
 const USUAL_PREFETCH: usize = 16 << 20;
 
 /// An idle consumer asks again after this long, and a server has many. A record is still fetched as soon as it comes.
-const IDLE_FETCH_MILLIS: &str = "500";
+const IDLE_FETCH_MILLIS: &str = "1000";
 
 /// The choices that a tenant may make. The last two change nothing, and are in most files written for other clients.
 const CHOICES: [&str; 10] = [
