@@ -101,9 +101,11 @@ fn every_outcome_of_a_record_is_counted() {
         assert!(scrape.sum(name) > 0.0, "{name}");
     }
     watched.wait_for("partition_lag_records", &[0.0]);
+    // Only an interval that had a request has a round trip, so records must keep coming.
+    let producer = kafka.producer(&[]);
     for client in ["consumer", "producer"] {
         wait_until("a round trip", || {
-            input.produce([Record::new("c")]);
+            producer.send(&input, ["c"]);
             watched.scrape().sum(&format!("kafka_round_trip_seconds {client}")) > 0.0
         });
     }
