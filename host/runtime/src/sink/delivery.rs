@@ -26,19 +26,22 @@ impl Delivery {
 
     /// The tuples with these ids, which must be among [`ids`](Self::ids).
     pub(crate) fn part(&self, ids: Range<u64>) -> Self {
-        let index = |id: u64| self.range.start + (id - self.first_id) as usize;
-        Self { range: index(ids.start)..index(ids.end), first_id: ids.start, ..self.clone() }
+        Self { range: self.index(ids.start)..self.index(ids.end), first_id: ids.start, ..self.clone() }
     }
 
     /// The tuple with this id, which must be among [`ids`](Self::ids).
     #[inline]
     pub(crate) fn tuple(&self, id: u64) -> Tuple<'_> {
-        self.routed.get(self.sink, self.range.start + (id - self.first_id) as usize)
+        self.routed.get(self.sink, self.index(id))
     }
 
     /// The tuples with their ids, in order.
     pub(crate) fn tuples(&self) -> impl Iterator<Item = (u64, Tuple<'_>)> {
-        self.ids().zip(self.range.clone().map(|index| self.routed.get(self.sink, index)))
+        self.ids().map(|id| (id, self.tuple(id)))
+    }
+
+    fn index(&self, id: u64) -> usize {
+        self.range.start + (id - self.first_id) as usize
     }
 }
 

@@ -131,9 +131,6 @@ impl Sink for KafkaSink {
 impl Writer {
     /// Sends or fails tuples until one has to wait, and returns how many that was.
     fn write(&mut self, producer: &mut dyn Producer, delivery: &Delivery) -> usize {
-        if delivery.range.len() > delivery.routed.all().len() / 2 {
-            delivery.routed.all().warm();
-        }
         let done = self.plan(producer, delivery);
         // librdkafka walks each partition's list of records five times, which is far quicker if they lie side by side.
         self.planned.sort_by_key(|planned| (planned.destination.handle, planned.lane));
@@ -171,6 +168,10 @@ impl Writer {
                     self.reporter.verdict(id, Verdict::Reject("its `timestamp` is negative".into()));
                 }
                 Ok(destination) => {
+                    // Not before a tuple can go, as a delivery that waits comes back at every turn.
+                    if last.is_none() && delivery.range.len() > delivery.routed.all().len() / 2 {
+                        delivery.routed.all().warm();
+                    }
                     last = Some((address, destination));
                     let partition = address.partition.map(|partition| partition as i32);
                     let lane = producer.lane(destination, key_of(&tuple, verbatim, &mut self.key), partition);
