@@ -1,9 +1,10 @@
 //! The end of a run: stop fetching, drain under a deadline, commit, and leave the group.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use spouthost_core::Counts;
+use spouthost_core::{Counts, PartitionId};
 
 use super::Driver;
 
@@ -31,11 +32,11 @@ pub struct Summary {
 }
 
 impl Ending {
-    pub(super) fn is_abandoned(&self) -> bool {
+    fn is_abandoned(&self) -> bool {
         self.abandoned
     }
 
-    pub(super) fn leave_uncommitted(&mut self, what: String, obstacle: &str) {
+    fn leave_uncommitted(&mut self, what: String, obstacle: &str) {
         tracing::warn!("{what}, and will be read again");
         self.error.get_or_insert_with(|| anyhow!("stopped with offsets uncommitted: {obstacle}"));
     }
@@ -69,6 +70,19 @@ impl Driver {
         }
         let deadline = now + self.pipeline.settings.commit.drain;
         self.ending.get_or_insert(Ending { deadline, error: None, abandoned: false })
+    }
+
+    pub(super) fn released(&mut self, id: PartitionId, uncommitted: Range<i64>) {
+        let Some(partition) = self.owned.remove(id) else { return };
+        if uncommitted.is_empty() {
+            return;
+        }
+        let what = format!("{partition} offsets {} to {} are uncommitted", uncommitted.start, uncommitted.end - 1);
+        match (&mut self.ending, self.committer.obstacle()) {
+            (Some(ending), Some(obstacle)) => ending.leave_uncommitted(what, obstacle),
+            (Some(ending), None) if ending.is_abandoned() => tracing::debug!("{what}"),
+            _ => tracing::warn!("{what}, and will be read again: they were not done within `commit.drain`"),
+        }
     }
 
     pub(super) fn has_ended(&self) -> bool {

@@ -4,11 +4,10 @@
 //! which goes on taking acks and commit results, and answers when the core has released the partitions.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
-use spouthost_core::{Assignment, PartitionId};
+use spouthost_core::Assignment;
 
 use super::journal::list;
 use super::{Driver, Rebalance};
@@ -185,19 +184,6 @@ impl Driver {
         }
         if !partitions.is_empty() {
             (self.hooks.on_rebalance)(Rebalance::Revoked(partitions));
-        }
-    }
-
-    pub(super) fn released(&mut self, id: PartitionId, uncommitted: Range<i64>) {
-        let Some(partition) = self.owned.remove(id) else { return };
-        if uncommitted.is_empty() {
-            return;
-        }
-        let what = format!("{partition} offsets {} to {} are uncommitted", uncommitted.start, uncommitted.end - 1);
-        match (&mut self.ending, self.committer.obstacle()) {
-            (Some(ending), Some(obstacle)) => ending.leave_uncommitted(what, obstacle),
-            (Some(ending), None) if ending.is_abandoned() => tracing::debug!("{what}"),
-            _ => tracing::warn!("{what}, and will be read again: they were not done within `commit.drain`"),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! It never blocks, so it always polls. Whatever takes time runs elsewhere, and comes back as a [`Message`].
 
+mod batch;
 mod committer;
 mod control;
 mod ending;
@@ -12,6 +13,7 @@ mod loss;
 mod membership;
 mod outlets;
 mod owned;
+mod reports;
 mod runner;
 mod span;
 mod survey;
@@ -19,14 +21,14 @@ mod swapping;
 mod vitals;
 mod workers;
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use crossbeam_channel::Receiver;
-use spouthost_core::{Action, Notice, Transformed};
+use spouthost_core::{Action, Transformed};
 
+use self::batch::Batch;
 use self::committer::Committer;
 pub use self::control::{Control, Status};
 use self::ending::Ending;
@@ -45,7 +47,6 @@ use self::swapping::Stages;
 use self::vitals::Vitals;
 pub(crate) use self::workers::Restore;
 use self::workers::Workers;
-use crate::batch::Records;
 use crate::config::Pipeline;
 use crate::kafka::{Consumer, Fetched, OffsetReader};
 use crate::sink::{Report, Routed};
@@ -100,20 +101,6 @@ enum Message {
     Call(Box<dyn FnOnce(&mut Driver) + Send>),
 }
 
-/// Fetched records, as the core holds them.
-#[derive(Clone)]
-struct Batch(Arc<Records>);
-
-impl spouthost_core::Records for Batch {
-    fn offsets(&self) -> &[i64] {
-        self.0.offsets()
-    }
-
-    fn bytes(&self, range: Range<usize>) -> usize {
-        self.0.bytes(range)
-    }
-}
-
 impl Driver {
     fn run(mut self) -> anyhow::Result<Summary> {
         loop {
@@ -161,15 +148,7 @@ impl Driver {
                 self.core.handle_transformed(transformed);
             }
             Message::Transformed(Err(error), _) => self.fail(error),
-            Message::Sink(sink, Report::Taken(id)) => self.core.handle_taken(sink, id, Instant::now()),
-            Message::Sink(sink, Report::Verdict(ids, verdict)) => {
-                self.core.handle_verdict(sink, ids, &verdict, Instant::now())
-            }
-            Message::Sink(_, Report::Closed) => self.abandon(),
-            Message::Sink(sink, Report::Broken(error)) => {
-                self.fail(error.context(self.outlets.name(sink).to_owned()));
-                self.abandon();
-            }
+            Message::Sink(sink, report) => self.take_report(sink, report),
             Message::Call(call) => call(self),
         }
     }
@@ -211,19 +190,6 @@ impl Driver {
             self.consumer.pause(pauses)?;
         }
         if reads.is_empty() { Ok(()) } else { self.consumer.read_from(reads) }
-    }
-
-    fn notice(&mut self, notice: Notice) {
-        if let Notice::Stopped { partition, offset, cause } = &notice {
-            let place = self.owned.place(*partition, *offset);
-            if self.holds_stopped {
-                let (stage, message) = (&cause.stage, &cause.message);
-                return tracing::error!("stopped at {place}: {stage}: {message} (`spout unstick` gets past it)");
-            }
-            let hint = "fix the cause and start again, or set `retry.give_up` or a `[dead_letter]` topic to go past it";
-            return self.fail(anyhow!("stopped at {place}: {}: {} ({hint})", cause.stage, cause.message));
-        }
-        self.journal.write(&notice, &self.owned);
     }
 
     /// What goes by the clock.
