@@ -19,6 +19,7 @@ use crate::{Kafka, root};
 pub struct Cluster {
     kafka: Kafka,
     nodes: Vec<Node>,
+    properties: String,
     folder: TempDir,
 }
 
@@ -31,12 +32,18 @@ struct Node {
 impl Cluster {
     /// Starts this many brokers, and returns when all of them answer.
     pub fn start(brokers: usize) -> Cluster {
+        Cluster::start_with(brokers, &[])
+    }
+
+    /// Likewise, with these lines at the end of each broker's `server.properties`.
+    pub fn start_with(brokers: usize, properties: &[&str]) -> Cluster {
         let ports = free_ports(2 * brokers);
         let node = |pair: &[u16]| Node { port: pair[0], controller_port: pair[1], process: None };
         let nodes: Vec<Node> = ports.chunks(2).map(node).collect();
         let servers: Vec<String> = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
         let folder = TempDir::with_prefix("spout-kafka-").expect("a temporary folder");
-        let mut cluster = Cluster { kafka: Kafka::at(servers.join(",")), nodes, folder };
+        let mut cluster =
+            Cluster { kafka: Kafka::at(servers.join(",")), nodes, properties: properties.join("\n"), folder };
         (0..brokers).for_each(|broker| cluster.launch(broker));
         cluster.wait_until_whole();
         cluster
@@ -99,6 +106,7 @@ impl Cluster {
             .arg(self.folder.path().join(broker.to_string()))
             .args([broker.to_string(), voters.join(",")])
             .arg(format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"))
+            .env("SPOUT_TEST_KAFKA_PROPERTIES", &self.properties)
             .stdin(Stdio::null())
             .stdout(log.try_clone().expect("a log file"))
             .stderr(log)
