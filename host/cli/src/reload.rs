@@ -194,7 +194,7 @@ fn need_restart(old: &Pipeline, new: &Pipeline) -> Vec<&'static str> {
         ("the list of plugins", has_same_stages(old, new)),
         ("`workers`", old.workers == new.workers),
         ("[[sink]]", old.sinks == new.sinks),
-        ("[retry]", old.settings.retry == new.settings.retry),
+        ("[retry]", old.settings.retry == new.settings.retry && old.outage_after == new.outage_after),
         ("[dead_letter]", old.dead_letter == new.dead_letter),
         ("[commit]", old.settings.commit == new.settings.commit),
     ];

@@ -1,25 +1,21 @@
 //! Telling a sink's outage, which costs nobody an attempt, from a record's own failure.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::settings::later;
 use crate::{Backoff, PartitionId};
 
-/// A sink that fails this many different records, with no ack between, is taken to be down.
-pub(crate) const FAILURES_THAT_MEAN_DOWN: usize = 20;
+/// By default, a sink that fails this many different records, with no ack between, is taken to be down.
+pub const OUTAGE_AFTER: usize = 20;
 
 /// A sink that said it was unavailable, and has not said so again for this many probes, is believed when it fails
 /// a record. Otherwise a bad record with nothing behind it would be taken for the outage for ever.
 const PROBES_THAT_MEAN_BACK: u32 = 3;
 
-/// A record that failed since the sink's last ack.
-pub(crate) struct Casualty {
-    pub(crate) partition: PartitionId,
-    pub(crate) offset: i64,
-    /// The attempts that this has cost it.
-    pub(crate) charged: u32,
-}
+/// The records that have failed since the sink's last ack, with the attempts that this has cost each.
+pub(crate) type Casualties = BTreeMap<(PartitionId, i64), u32>;
 
 #[derive(Default)]
 struct Outage {
@@ -39,7 +35,7 @@ pub(crate) struct Health {
     quiet_until: Option<Instant>,
     next_probe: Option<Instant>,
     acks: u64,
-    casualties: Vec<Casualty>,
+    casualties: Casualties,
 }
 
 impl Health {
@@ -73,17 +69,15 @@ impl Health {
         self.end_outage()
     }
 
-    /// Notes a failure. If that shows the sink to be down, returns the records that paid for it.
-    pub(crate) fn fail(&mut self, partition: PartitionId, offset: i64) -> Option<Vec<Casualty>> {
-        if self.casualty(partition, offset).is_none() {
-            self.casualties.push(Casualty { partition, offset, charged: 0 });
-        }
-        (self.casualties.len() >= FAILURES_THAT_MEAN_DOWN).then(|| std::mem::take(&mut self.casualties))
+    /// Notes a failure. If `most` records have now failed in a row, the sink is down, and they are returned.
+    pub(crate) fn fail(&mut self, partition: PartitionId, offset: i64, most: usize) -> Option<Casualties> {
+        self.casualties.entry((partition, offset)).or_default();
+        (self.casualties.len() >= most).then(|| std::mem::take(&mut self.casualties))
     }
 
     pub(crate) fn charge(&mut self, partition: PartitionId, offset: i64) {
-        if let Some(casualty) = self.casualty(partition, offset) {
-            casualty.charged = casualty.charged.saturating_add(1);
+        if let Some(charged) = self.casualties.get_mut(&(partition, offset)) {
+            *charged = charged.saturating_add(1);
         }
     }
 
@@ -120,9 +114,5 @@ impl Health {
     fn end_outage(&mut self) -> bool {
         self.next_probe = None;
         self.outage.take().is_some()
-    }
-
-    fn casualty(&mut self, partition: PartitionId, offset: i64) -> Option<&mut Casualty> {
-        self.casualties.iter_mut().find(|casualty| (casualty.partition, casualty.offset) == (partition, offset))
     }
 }

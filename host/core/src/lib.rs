@@ -26,6 +26,7 @@ pub use batch::{Records, Tuples};
 pub use blocker::{Blocker, NoRemedy, Remedy, Wait};
 pub use engine::{Assignment, Core, SinkSpec};
 pub use failures::Cause;
+pub use health::OUTAGE_AFTER;
 pub use partition::PartitionId;
 pub use settings::{
     Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy,

@@ -48,6 +48,7 @@ pub struct Core<R, T> {
     line: VecDeque<PartitionId>,
     /// Whether the bound is reached, and all partitions are paused but those that must fetch a retry.
     retries_only: bool,
+    outage_after: usize,
     rate_shared_at: Instant,
     /// The latest time that the caller gave.
     now: Instant,
@@ -88,6 +89,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             free_jobs: jobs,
             line: VecDeque::new(),
             retries_only: false,
+            outage_after: crate::OUTAGE_AFTER,
             rate_shared_at: now,
             now,
         }

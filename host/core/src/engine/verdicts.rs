@@ -6,12 +6,16 @@ use std::time::{Duration, Instant};
 
 use super::Core;
 use crate::failures::{Cause, Failure, Replay};
-use crate::health::FAILURES_THAT_MEAN_DOWN;
 use crate::outbox::Parcel;
 use crate::settings::later;
 use crate::{Action, Guarantee, Notice, Records, RetryMode, SinkPolicy, Tuples, Verdict};
 
 impl<R: Records, T: Tuples> Core<R, T> {
+    /// A sink that fails this many different records in a row is taken to be down, unless it is a bulk sink.
+    pub fn set_outage_after(&mut self, records: usize) {
+        self.outage_after = records;
+    }
+
     /// The tuple has really left, which starts its timeout.
     pub fn handle_taken(&mut self, sink: usize, id: u64, now: Instant) {
         let outbox = &mut self.outboxes[sink];
@@ -74,19 +78,22 @@ impl<R: Records, T: Tuples> Core<R, T> {
         // A record that fails again after the sink has acked another says nothing about the sink.
         let history = self.partitions.get(parcel.partition).and_then(|it| it.failures.history(parcel.offset));
         let says_nothing = history.is_some_and(|history| history.is_singled_out(sink, health.acks()));
-        let casualties = if says_nothing { None } else { health.fail(parcel.partition, parcel.offset) };
+        let casualties =
+            if says_nothing { None } else { health.fail(parcel.partition, parcel.offset, self.outage_after) };
         let Some(casualties) = casualties else {
             if health.is_down() {
                 self.report_outage(sink, reason.clone());
             }
             return;
         };
-        for casualty in casualties {
-            if let Some(partition) = self.partitions.get_mut(casualty.partition) {
-                partition.failures.refund(casualty.offset, casualty.charged);
+        for ((id, offset), charged) in casualties {
+            if let Some(partition) = self.partitions.get_mut(id) {
+                partition.failures.refund(offset, charged);
             }
         }
-        let reason = format!("it failed {FAILURES_THAT_MEAN_DOWN} different records in a row, the last with: {reason}");
+        let most = self.outage_after;
+        let reason =
+            format!("it failed {most} different records in a row (`retry.outage_after`), the last with: {reason}");
         self.report_outage(sink, reason.into());
         self.outboxes[sink].health.infer_outage(self.now, self.settings.retry.backoff.first);
     }

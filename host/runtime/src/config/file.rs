@@ -11,7 +11,7 @@ use toml::{Table, Value};
 use super::schema::AnyTable;
 use super::spelling::quote;
 use super::values::{self, Count, FromValue, Names, Size, Typed, Wait, words};
-use super::{HttpBody, OnDataLoss, OnNoMatch, Partitioning, Position, StatusAction};
+use super::{HttpBody, IdempotencyKey, OnDataLoss, OnNoMatch, Partitioning, Position, StatusAction};
 
 const BILLION: u32 = 1_000_000_000;
 
@@ -142,7 +142,9 @@ pub(super) struct Sink {
     pub(super) headers: Option<Table>,
     /// For http: the whole tuple, or its value alone. Default: "tuple".
     pub(super) body: Option<Typed<HttpBody>>,
-    /// For http: other meanings of statuses, such as { 409 = "ack" }.
+    /// For http: whether `Idempotency-Key` goes by the record alone, or by the body too. Default: "record".
+    pub(super) idempotency_key: Option<Typed<IdempotencyKey>>,
+    /// For http: other meanings of statuses, such as { 404 = "give-up" }.
     pub(super) statuses: Option<BTreeMap<String, Typed<StatusAction>>>,
     /// For http: a PEM file of certificate authorities to trust.
     pub(super) ca: Option<PathBuf>,
@@ -183,6 +185,8 @@ pub(super) struct Retry {
     pub(super) give_up: Option<Typed<GiveUp>>,
     /// More records given up in a row on one partition stop it. Default: 1000.
     pub(super) max_in_a_row: Option<Typed<Count<{ u32::MAX }>>>,
+    /// An http or bolt sink that fails this many different records in a row is taken to be down. Default: 20.
+    pub(super) outage_after: Option<Typed<Count<1_000_000>>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -221,7 +225,7 @@ pub(super) fn home_of(key: &str) -> Option<&'static str> {
         "name" | "guarantee" | "samples" | "kafka_config" => "at the top of the file, before any [table]",
         "topics" | "pattern" | "assign" | "start" | "end" | "rate" | "max_in_flight" => "under [source]",
         "plugin" | "settings" | "limits" | "workers" => "under [[transform]]",
-        "attempts" | "backoff" | "timeout" | "give_up" => "under [retry]",
+        "attempts" | "backoff" | "timeout" | "give_up" | "outage_after" => "under [retry]",
         "bootstrap" | "group" => "under [kafka]",
         _ if super::properties::is_known(key) => "under [kafka]",
         _ => return None,
@@ -249,6 +253,7 @@ words!(StatusAction {
 words!(OnDataLoss { "fail" => OnDataLoss::Fail, "warn" => OnDataLoss::Warn });
 words!(Partitioning { "key" => Partitioning::Key, "source" => Partitioning::Source });
 words!(HttpBody { "tuple" => HttpBody::Tuple, "value" => HttpBody::Value });
+words!(IdempotencyKey { "record" => IdempotencyKey::Record, "body" => IdempotencyKey::Body });
 words!(Order { "key" => Order::Key, "partition" => Order::Partition, "none" => Order::None });
 words!(RetryMode { "rewind" => RetryMode::Rewind, "record" => RetryMode::Record });
 words!(GiveUp { "stop" => GiveUp::Stop, "skip" => GiveUp::Skip, "dead-letter" => GiveUp::DeadLetter });

@@ -28,7 +28,7 @@ pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
 pub use position::{OnNoMatch, PartitionTable, Position};
 pub use properties::Properties;
 pub(crate) use properties::{Scope, group_name};
-pub use sinks::{BoltSink, HttpBody, HttpSink, KafkaSink, Partitioning, Sink, SinkKind, StatusAction};
+pub use sinks::{BoltSink, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Sink, SinkKind, StatusAction};
 pub(crate) use spelling::printable;
 pub use template::TopicTemplate;
 pub use values::duration;

@@ -38,6 +38,8 @@ pub struct Pipeline {
     pub declares_sinks: bool,
     /// The guarantee, retries, commits and bounds.
     pub settings: Settings,
+    /// How many different records an http or bolt sink must fail in a row to be taken to be down.
+    pub outage_after: usize,
     /// Where records go that are given up.
     pub dead_letter: Option<DeadLetter>,
     /// The most records in one batch.

@@ -98,6 +98,8 @@ pub struct HttpSink {
     pub headers: HeaderMap,
     /// What is posted.
     pub body: HttpBody,
+    /// What a request's `Idempotency-Key` goes by.
+    pub idempotency_key: IdempotencyKey,
     /// The most requests at once.
     pub concurrency: usize,
     /// Which tuples wait for each other.
@@ -122,6 +124,17 @@ pub enum HttpBody {
     Tuple,
     /// The `value` field alone.
     Value,
+}
+
+/// What an `Idempotency-Key` goes by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IdempotencyKey {
+    /// The tuple's record, and its place among that record's tuples.
+    #[default]
+    Record,
+    /// The body too, so that what a mended plugin makes of the same record is a new request.
+    Body,
 }
 
 /// What an HTTP status means.

@@ -241,9 +241,11 @@ impl Runner {
             (Some(_), _) => Method::Group,
         });
         let workers = Workers::new(pipeline.clone(), lineup, self.restore, control.clone());
+        let mut core = Core::new(pipeline.settings.clone(), outlets.specs(), workers.capacity(), Instant::now());
+        core.set_outage_after(pipeline.outage_after);
 
         let mut driver = Driver {
-            core: Core::new(pipeline.settings.clone(), outlets.specs(), workers.capacity(), Instant::now()),
+            core,
             owned: Owned::default(),
             membership: Membership::new(factory),
             hooks: self.hooks,

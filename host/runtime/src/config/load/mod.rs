@@ -119,6 +119,7 @@ impl Loader<'_> {
         let sinks = self.sinks(&file.sink)?;
         let mut pipeline = Pipeline {
             settings: self.settings(&file, &kafka, &sinks)?,
+            outage_after: file.retry.outage_after.map_or(spouthost_core::OUTAGE_AFTER, |count| count.0.0 as usize),
             samples: file.samples.unwrap_or(true),
             tenant: None,
             transforms: self.transforms(&file.transform)?,

@@ -12,8 +12,8 @@ use super::Loader;
 use crate::config::file::{self, SinkType};
 use crate::config::values::{self, Count, or};
 use crate::config::{
-    BoltSink, HttpBody, HttpSink, KafkaSink, Partitioning, Properties, Sink, SinkKind, StatusAction, TopicTemplate,
-    filter,
+    BoltSink, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Properties, Sink, SinkKind, StatusAction,
+    TopicTemplate, filter,
 };
 
 const MAX_SINKS: usize = 64;
@@ -77,6 +77,7 @@ impl Loader<'_> {
             url,
             headers: self.headers(&format!("{key}.headers"), sink.headers.as_ref().unwrap_or(&Table::new()))?,
             body: or(sink.body, HttpBody::default()),
+            idempotency_key: or(sink.idempotency_key, IdempotencyKey::default()),
             concurrency: or(sink.concurrency, Count(DEFAULT_CONCURRENCY)).0 as usize,
             order: or(sink.order, Order::default()),
             statuses: self.statuses(key, sink)?,
@@ -145,6 +146,7 @@ fn foreign_key(sink: &file::Sink, kind: SinkType) -> Option<(&'static str, &'sta
         ("url", sink.url.is_some(), http),
         ("headers", sink.headers.is_some(), http),
         ("body", sink.body.is_some(), http),
+        ("idempotency_key", sink.idempotency_key.is_some(), http),
         ("statuses", sink.statuses.is_some(), http),
         ("ca", sink.ca.is_some(), http),
         ("concurrency", sink.concurrency.is_some(), either),
