@@ -1,5 +1,7 @@
 //! TLS and SASL against the real broker, configured as the Java client would be.
 
+mod acls;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;

@@ -26,6 +26,7 @@ pub struct Cluster {
 struct Node {
     port: u16,
     controller_port: u16,
+    sasl_port: Option<u16>,
     process: Option<Child>,
 }
 
@@ -38,13 +39,28 @@ impl Cluster {
     /// Likewise, with these lines at the end of each broker's `server.properties`.
     pub fn start_with(brokers: usize, properties: &[&str]) -> Cluster {
         let ports = free_ports(2 * brokers);
-        let node = |pair: &[u16]| Node { port: pair[0], controller_port: pair[1], process: None };
-        let nodes: Vec<Node> = ports.chunks(2).map(node).collect();
+        let node = |pair: &[u16]| Node { port: pair[0], controller_port: pair[1], sasl_port: None, process: None };
+        Cluster::start_nodes(ports.chunks(2).map(node).collect(), properties)
+    }
+
+    /// One broker that also has a `SASL_PLAINTEXT` listener, whose users are among `properties`.
+    pub(crate) fn start_with_sasl(properties: &[&str]) -> Cluster {
+        let ports = free_ports(3);
+        let node = Node { port: ports[0], controller_port: ports[1], sasl_port: Some(ports[2]), process: None };
+        Cluster::start_nodes(vec![node], properties)
+    }
+
+    /// The address of that listener.
+    pub(crate) fn sasl_server(&self) -> String {
+        format!("127.0.0.1:{}", self.nodes[0].sasl_port.expect("a SASL listener"))
+    }
+
+    fn start_nodes(nodes: Vec<Node>, properties: &[&str]) -> Cluster {
         let servers: Vec<String> = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
         let folder = TempDir::with_prefix("spout-kafka-").expect("a temporary folder");
         let mut cluster =
             Cluster { kafka: Kafka::at(servers.join(",")), nodes, properties: properties.join("\n"), folder };
-        (0..brokers).for_each(|broker| cluster.launch(broker));
+        (0..cluster.nodes.len()).for_each(|broker| cluster.launch(broker));
         cluster.wait_until_whole();
         cluster
     }
@@ -100,12 +116,13 @@ impl Cluster {
     pub fn launch(&mut self, broker: usize) {
         let voter = |(id, node): (usize, &Node)| format!("{id}@127.0.0.1:{}", node.controller_port);
         let voters: Vec<String> = self.nodes.iter().enumerate().map(voter).collect();
-        let Node { port, controller_port, .. } = self.nodes[broker];
+        let Node { port, controller_port, sasl_port, .. } = self.nodes[broker];
+        let sasl = sasl_port.map(|port| format!(",SASL_PLAINTEXT://127.0.0.1:{port}")).unwrap_or_default();
         let log = File::create(self.log(broker)).expect("a log file");
         let process = Command::new(root().join("tests/kafka/node"))
             .arg(self.folder.path().join(broker.to_string()))
             .args([broker.to_string(), voters.join(",")])
-            .arg(format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"))
+            .arg(format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}{sasl}"))
             .env("SPOUT_TEST_KAFKA_PROPERTIES", &self.properties)
             .stdin(Stdio::null())
             .stdout(log.try_clone().expect("a log file"))

@@ -13,6 +13,7 @@
 //!
 //! Everything here panics when it cannot do its job, and every wait has a deadline.
 
+mod acl;
 mod cluster;
 mod endpoint;
 mod group;
@@ -30,6 +31,7 @@ mod wire;
 
 use std::path::Path;
 
+pub use acl::{AclBroker, User};
 pub use cluster::Cluster;
 pub use endpoint::{Answer, Endpoint, Request};
 pub use group::{Group, NO_COMMIT};

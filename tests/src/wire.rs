@@ -1,10 +1,13 @@
-//! The Kafka protocol by hand, for the one thing that rdkafka can neither write nor read: a header name that is not
-//! UTF-8. Both requests go to partition 0 of a topic on a single broker.
+//! The Kafka protocol by hand, for what rdkafka can neither write nor read, such as a header name that is not UTF-8.
+//! Requests go to a single broker, and to partition 0 of a topic.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use crate::{PATIENCE, Topic};
+use crate::{Kafka, PATIENCE, Topic};
+
+const PRODUCE: i16 = 0;
+const FETCH: i16 = 1;
 
 impl Topic {
     /// Writes one record whose only header has this name, of fewer than 50 bytes, and a null value.
@@ -17,7 +20,7 @@ impl Topic {
 
         let no_transaction_all_acks_and_timeout = [0xff, 0xff, 0xff, 0xff, 0, 0, 0xff, 0xff];
         let before = self.ends()[0];
-        self.request([0, 0, 0, 3], &no_transaction_all_acks_and_timeout, &sized(&batch.concat()));
+        self.request(PRODUCE, 3, &no_transaction_all_acks_and_timeout, &sized(&batch.concat()));
         assert_eq!(self.ends()[0], before + 1, "the broker refused the record");
     }
 
@@ -25,16 +28,25 @@ impl Topic {
     pub fn holds_bytes(&self, bytes: &[u8]) -> bool {
         let (consumer, no_wait, most) = ([0xff; 4], [0; 8], [1, 0, 0, 0]);
         let head = [&consumer[..], &no_wait, &most, &[0]].concat();
-        let answer = self.request([0, 1, 0, 4], &head, &[&[0; 8][..], &most].concat());
+        let answer = self.request(FETCH, 4, &head, &[&[0; 8][..], &most].concat());
         answer.windows(bytes.len()).any(|window| window == bytes)
     }
 
-    fn request(&self, api_key_and_version: [u8; 4], head: &[u8], for_partition: &[u8]) -> Vec<u8> {
-        let (correlation_and_client_ids, one, name) = ([0; 6], 1_i32.to_be_bytes(), self.name().as_bytes());
+    fn request(&self, api_key: i16, version: i16, head: &[u8], for_partition: &[u8]) -> Vec<u8> {
+        let (one, name) = (1_i32.to_be_bytes(), self.name().as_bytes());
         let topic = [&one[..], &(name.len() as u16).to_be_bytes(), name, &one, &[0; 4], for_partition].concat();
-        let request = sized(&[&api_key_and_version[..], &correlation_and_client_ids, head, &topic].concat());
+        self.kafka().request(api_key, version, &[head, &topic].concat())
+    }
+}
 
-        let mut broker = TcpStream::connect(self.kafka().servers()).expect("a connection");
+impl Kafka {
+    /// Sends one request, in a version without tagged fields, and returns its answer.
+    pub(crate) fn request(&self, api_key: i16, version: i16, body: &[u8]) -> Vec<u8> {
+        let correlation_and_client_ids = [0; 6];
+        let header = [&api_key.to_be_bytes()[..], &version.to_be_bytes(), &correlation_and_client_ids].concat();
+        let request = sized(&[&header, body].concat());
+
+        let mut broker = TcpStream::connect(self.servers()).expect("a connection");
         broker.set_read_timeout(Some(PATIENCE)).and_then(|()| broker.write_all(&request)).expect("a sent request");
         let mut size = [0; 4];
         broker.read_exact(&mut size).expect("an answer");
