@@ -33,6 +33,8 @@ pub(crate) struct Run<R, T> {
     pending: Vec<u32>,
     first_unsettled: usize,
     unsettled: usize,
+    /// Whether a record was closed or passed over, so that some tuples may no longer be wanted.
+    has_unwanted: bool,
     input_bytes: usize,
     output_bytes: usize,
 }
@@ -56,6 +58,7 @@ impl<R: Records, T: Tuples> Run<R, T> {
             released: 0,
             pending,
             first_unsettled: 0,
+            has_unwanted: false,
         }
     }
 
@@ -86,6 +89,18 @@ impl<R: Records, T: Tuples> Run<R, T> {
     pub(crate) fn open_record_of(&self, sink: usize, tuple: usize) -> Option<usize> {
         let record = self.tuples.as_ref()?.sources(sink)[tuple] as usize - self.slice.range.start;
         (!matches!(*self.pending.get(record)?, 0 | CLOSED)).then_some(record)
+    }
+
+    /// The first stretch of `tuples` whose records all await verdicts.
+    pub(crate) fn first_wanted(&self, sink: usize, tuples: Range<usize>) -> Range<usize> {
+        // A rewind may have cut the run short.
+        let end = tuples.end.min(self.tuples_of(sink, 0..self.slice.len()).end).max(tuples.start);
+        if !self.has_unwanted {
+            return tuples.start..end;
+        }
+        let is_wanted = |&tuple: &usize| self.open_record_of(sink, tuple).is_some();
+        let start = (tuples.start..end).find(is_wanted).unwrap_or(end);
+        start..(start..end).find(|tuple| !is_wanted(tuple)).unwrap_or(end)
     }
 
     /// The key of one of the tuples for `sink`.
@@ -166,11 +181,13 @@ pub(crate) struct AckRegistry<R, T> {
     /// The first offset of the first run with records that are not released yet. No later run is released either.
     first_held: Option<i64>,
     load: Load,
+    /// Counts the changes to which records are settled.
+    changes: u64,
 }
 
 impl<R: Records, T: Tuples> AckRegistry<R, T> {
     pub(crate) fn new() -> Self {
-        Self { runs: BTreeMap::new(), first_held: None, load: Load::default() }
+        Self { runs: BTreeMap::new(), first_held: None, load: Load::default(), changes: 0 }
     }
 
     pub(crate) fn register(&mut self, run: Run<R, T>) {
@@ -188,6 +205,10 @@ impl<R: Records, T: Tuples> AckRegistry<R, T> {
 
     pub(crate) fn load(&self) -> Load {
         self.load
+    }
+
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes
     }
 
     pub(crate) fn lowest_unsettled(&self) -> Option<i64> {
@@ -242,6 +263,15 @@ impl<R: Records, T: Tuples> AckRegistry<R, T> {
         self.update(id, |run| run.release(end));
     }
 
+    /// Settles records of a run without sending them.
+    pub(crate) fn pass_over(&mut self, id: RunId, records: &[usize]) {
+        self.update(id, |run| {
+            records.iter().for_each(|&record| run.pending[record] = 0);
+            run.unsettled -= records.len();
+            run.has_unwanted = true;
+        });
+    }
+
     pub(crate) fn ack(&mut self, id: RunId, sink: usize, tuples: Range<usize>) {
         self.update(id, |run| run.ack(sink, tuples));
     }
@@ -251,6 +281,7 @@ impl<R: Records, T: Tuples> AckRegistry<R, T> {
         self.update_record(offset, |run, record| {
             assert_ne!(run.pending[record], 0, "offset {offset} is closed after it was settled");
             run.pending[record] = CLOSED;
+            run.has_unwanted = true;
         });
     }
 
@@ -283,8 +314,10 @@ impl<R: Records, T: Tuples> AckRegistry<R, T> {
         let offset = id.first_offset;
         let Some(run) = self.runs.get_mut(&offset).filter(|run| run.id == id) else { return };
         self.load = self.load.minus(run.load());
+        let unsettled = run.unsettled;
         change(run);
-        let is_released = run.released == run.slice.len();
+        self.changes += u64::from(run.unsettled != unsettled);
+        let is_released = run.released == run.slice.len() || run.unsettled == 0;
         if run.unsettled == 0 {
             self.runs.remove(&offset);
         } else {

@@ -180,6 +180,10 @@ impl FailureRegistry {
         self.unconfirmed.first().copied()
     }
 
+    pub(crate) fn unconfirmed(&self) -> impl Iterator<Item = i64> {
+        self.unconfirmed.iter().copied()
+    }
+
     /// An aborted transaction takes its dead letters with it.
     pub(crate) fn unsend_letters(&mut self) {
         self.unconfirmed.clear();
@@ -213,6 +217,14 @@ impl FailureRegistry {
         while self.rows.values().nth(1).is_some_and(|&(end, _)| end <= offset) {
             self.rows.pop_first();
         }
+    }
+
+    /// Forgets the records at and above `offset`, whose offsets will be given to others.
+    pub(crate) fn forget_from(&mut self, offset: i64) {
+        self.lowest.take_if(|failure| failure.offset >= offset);
+        self.histories.split_off(&offset);
+        self.unconfirmed.split_off(&offset);
+        self.rows.retain(|_, &mut (end, _)| end <= offset);
     }
 
     /// Once there are over `most` histories, forgets those that are `done`, or they would pile up behind a stuck record.

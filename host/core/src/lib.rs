@@ -11,6 +11,7 @@ mod blocker;
 mod engine;
 mod failures;
 mod health;
+mod kept;
 mod outbox;
 mod partition;
 mod roster;

@@ -7,6 +7,7 @@ use std::time::Instant;
 use crate::acks::{AckRegistry, Load};
 use crate::batch::{Records, Slice, Tuples};
 use crate::failures::{Cause, FailureRegistry};
+use crate::kept::{Kept, Stored};
 use crate::window::Window;
 use crate::{Assignment, Bound, Status};
 
@@ -63,6 +64,12 @@ pub(crate) struct Partition<R, T> {
     pub(crate) promised: i64,
     /// Counts seeks, as a commit from before one says nothing about what follows it.
     pub(crate) seeks: u64,
+    pub(crate) kept: Kept,
+    pub(crate) stored: Stored,
+    /// The ack registry's count of changes when the last confirmed commit was made.
+    pub(crate) committed_changes: u64,
+    /// Whether its commit is to be made again, even if it has not moved.
+    pub(crate) needs_renewal: bool,
 
     pub(crate) reading: Reading,
     pub(crate) epoch: u64,
@@ -81,6 +88,8 @@ pub(crate) struct Partition<R, T> {
 
 impl<R: Records, T: Tuples> Partition<R, T> {
     pub(crate) fn new(Assignment { start, committed, end }: Assignment, epoch: u64) -> Self {
+        let mut stored = Stored::default();
+        stored.confirm(Vec::new());
         Self {
             queue: VecDeque::new(),
             queued: Load::default(),
@@ -96,6 +105,10 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             base: start,
             promised: start,
             seeks: 0,
+            kept: Kept::default(),
+            stored,
+            committed_changes: 0,
+            needs_renewal: false,
             reading: Reading::InStep,
             epoch,
             transforming: 0,
@@ -118,6 +131,11 @@ impl<R: Records, T: Tuples> Partition<R, T> {
     /// The lowest offset that has not been through the plugin.
     pub(crate) fn next_to_transform(&self) -> i64 {
         self.queue.front().map_or(self.position, Slice::first_offset)
+    }
+
+    /// The lowest offset that has not been handed to the sinks since it was fetched.
+    pub(crate) fn next_to_release(&self) -> i64 {
+        self.acks.lowest_held().unwrap_or_else(|| self.next_to_transform())
     }
 
     /// The lowest fetched offset that is not settled, or the position if there is none.
@@ -224,6 +242,12 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         self.lose_step();
     }
 
+    /// The records from `offset` on are to be sent again, whatever any commit says of them.
+    pub(crate) fn drop_ranges_from(&mut self, offset: i64) {
+        self.kept = Kept::default();
+        self.stored.note_rewind(offset);
+    }
+
     /// Starts afresh at `offset`. Whatever was in flight must be discarded first.
     pub(crate) fn restart_at(&mut self, offset: i64) {
         self.position = offset;
@@ -232,6 +256,25 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         self.sent_to = offset;
         self.promised = offset;
         self.base = offset;
+    }
+
+    /// Forgets all that was known of the records at and above `offset`. Those in flight must be discarded first.
+    pub(crate) fn forget_from(&mut self, offset: i64) {
+        self.drop_ranges_from(offset);
+        self.failures.forget_from(offset);
+        self.stop.take_if(|stop| stop.offset >= offset);
+        self.window.take_if(|window| window.from >= offset);
+        self.committed = None;
+        for mark in [&mut self.released_to, &mut self.promised, &mut self.base] {
+            *mark = offset.min(*mark);
+        }
+    }
+
+    /// Counts records from the front of the queue against the rate, unless an earlier owner has finished them.
+    pub(crate) fn spend_credit(&mut self, records: f64) {
+        if self.kept.range_of(self.next_to_transform()).is_none() {
+            self.credit -= records;
+        }
     }
 
     pub(crate) fn lose_step(&mut self) {
@@ -256,11 +299,24 @@ impl<R: Records, T: Tuples> Partition<R, T> {
     pub(crate) fn settled(&self) -> Vec<Range<i64>> {
         let mut ranges = Vec::new();
         let mut start = self.base;
-        for unsettled in self.acks.unsettled().chain([self.next_to_transform()]) {
+        let mut holes: Vec<_> = self.acks.unsettled().chain(self.failures.unconfirmed()).collect();
+        holes.sort();
+        let end = self.next_to_transform();
+        for unsettled in holes.into_iter().take_while(|&offset| offset < end).chain([end]) {
             ranges.extend(Some(start..unsettled).filter(|range| !range.is_empty()));
             start = start.max(unsettled.saturating_add(1));
         }
         ranges
+    }
+
+    /// The settled ranges that a commit keeps above its offset.
+    pub(crate) fn ranges_to_keep(&self) -> Vec<Range<i64>> {
+        if self.kept.pinned_at().is_some() {
+            return self.kept.ranges().to_vec();
+        }
+        let (offset, end) = (self.commit_point(), self.stored.dropping_from().unwrap_or(i64::MAX));
+        let above = self.settled().into_iter().filter(|range| range.start > offset);
+        above.map(|range| range.start..range.end.min(end)).filter(|range| !range.is_empty()).collect()
     }
 }
 

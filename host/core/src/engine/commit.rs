@@ -1,6 +1,7 @@
 //! When and what to commit, and the transaction that exactly-once wraps around it.
 
-use std::time::Instant;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use super::Core;
 use super::retry::round_is_over;
@@ -20,6 +21,8 @@ pub(super) struct Committer {
     used: bool,
     /// Whether the transaction holds something that must not be committed.
     doomed: bool,
+    /// How often commits that have not moved are made again, and when next.
+    renewal: Option<(Duration, Instant)>,
 }
 
 enum Phase {
@@ -37,12 +40,17 @@ enum Phase {
 struct Entry {
     partition: PartitionId,
     offset: i64,
+    ranges: Vec<Range<i64>>,
     seeks: u64,
+    /// The ack registry's count of changes.
+    changes: u64,
+    /// Where the log was truncated while this was in flight.
+    truncated_at: Option<i64>,
 }
 
 impl Committer {
     pub(super) fn new(due: Instant) -> Self {
-        Self { phase: Phase::Open, due, retry_at: None, requested: false, used: false, doomed: false }
+        Self { phase: Phase::Open, due, retry_at: None, requested: false, used: false, doomed: false, renewal: None }
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -51,6 +59,18 @@ impl Committer {
 
     pub(super) fn note_release(&mut self) {
         self.used = true;
+    }
+
+    /// The commit in flight says nothing of the records that the partition gets at and above `offset`.
+    pub(super) fn note_truncation(&mut self, id: PartitionId, offset: i64) {
+        let Phase::Committing { entries, .. } = &mut self.phase else { return };
+        for entry in entries.iter_mut().filter(|entry| entry.partition == id) {
+            entry.truncated_at = Some(entry.truncated_at.map_or(offset, |earlier| earlier.min(offset)));
+        }
+    }
+
+    pub(super) fn next_renewal(&self) -> Option<Instant> {
+        self.renewal.map(|(_, due)| due)
     }
 
     fn awaits_answer(&self) -> bool {
@@ -66,6 +86,20 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Commits at the next reconcile, and again until that succeeds.
     pub fn request_commit(&mut self) {
         self.committer.requested = true;
+        self.partitions.awake_mut().for_each(|(_, partition)| partition.kept.unpin());
+    }
+
+    /// Makes every commit again this often, even if it has not moved, as brokers let old commits expire.
+    pub fn set_commit_renewal(&mut self, interval: Duration) {
+        self.committer.renewal = Some((interval, later(self.now, interval)));
+    }
+
+    /// The settled ranges above a partition's offset in the [`Action::Commit`] that awaits its answer, ascending.
+    ///
+    /// Any of them may be stored with the offset, for the next owner's [`keep_settled`](Self::keep_settled).
+    pub fn commit_ranges(&self, id: PartitionId) -> &[Range<i64>] {
+        let Phase::Committing { entries, .. } = &self.committer.phase else { return &[] };
+        entries.binary_search_by_key(&id, |entry| entry.partition).map_or(&[], |index| &entries[index].ranges)
     }
 
     /// Takes the answer to an [`Action::Commit`] or an [`Action::Abort`].
@@ -76,7 +110,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         match std::mem::replace(&mut self.committer.phase, Phase::Open) {
             Phase::Committing { entries, .. } if succeeded => {
                 self.committer.due = later(now, commits.interval);
-                entries.iter().for_each(|entry| self.confirm(entry));
+                entries.into_iter().for_each(|entry| self.confirm(entry));
             }
             Phase::Committing { requested, .. } => {
                 self.committer.due = later(now, commits.interval);
@@ -92,11 +126,22 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    fn confirm(&mut self, entry: &Entry) {
-        if let Some(partition) = self.partitions.get_mut(entry.partition).filter(|it| it.seeks == entry.seeks) {
-            partition.committed = Some(entry.offset);
-            partition.base = entry.offset;
-        }
+    fn confirm(&mut self, entry: Entry) {
+        let Some(partition) = self.partitions.get_mut(entry.partition).filter(|it| it.seeks == entry.seeks) else {
+            return;
+        };
+        partition.base = entry.truncated_at.map_or(entry.offset, |end| end.min(entry.offset));
+        partition.committed = entry.truncated_at.is_none().then_some(entry.offset);
+        partition.committed_changes = entry.changes;
+        partition.needs_renewal = false;
+        partition.stored.confirm(entry.ranges);
+    }
+
+    pub(super) fn renew_commits(&mut self) {
+        let Some((interval, due)) = self.committer.renewal.as_mut().filter(|(_, due)| *due <= self.now) else { return };
+        *due = later(self.now, *interval);
+        self.partitions.wake_all();
+        self.partitions.awake_mut().for_each(|(_, partition)| partition.needs_renewal = true);
     }
 
     /// Under exactly-once, aborts the open transaction at the next reconcile. One that is committing is whole.
@@ -142,19 +187,32 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     fn start_commit(&mut self) {
         self.partitions.wake_uncommitted();
-        let (entries, requested) = (self.entries(), std::mem::take(&mut self.committer.requested));
+        let mut offsets = self.offsets_to_commit();
+        offsets.sort();
+        let entries: Vec<_> = offsets.into_iter().filter_map(|(id, offset)| self.begin_entry(id, offset)).collect();
+        let requested = std::mem::take(&mut self.committer.requested);
         self.committer.used = false;
         if entries.is_empty() {
             self.committer.phase = Phase::Open;
             return;
         }
-        for entry in &entries {
-            if let Some(partition) = self.partitions.get_mut(entry.partition) {
-                partition.promised = entry.offset;
-            }
-        }
         self.actions.push_back(Action::Commit(entries.iter().map(|entry| (entry.partition, entry.offset)).collect()));
         self.committer.phase = Phase::Committing { entries, requested };
+    }
+
+    /// A partition's part of the next commit, unless the group has just that already.
+    fn begin_entry(&mut self, id: PartitionId, offset: i64) -> Option<Entry> {
+        let keeps_ranges = self.is(Guarantee::AtLeastOnce);
+        let partition = self.partitions.get_mut(id)?;
+        let ranges = if keeps_ranges { partition.ranges_to_keep() } else { Vec::new() };
+        let changes = partition.acks.changes();
+        if partition.committed == Some(offset) && partition.stored.is(&ranges) && !partition.needs_renewal {
+            partition.committed_changes = changes;
+            return None;
+        }
+        partition.promised = offset;
+        partition.stored.note_attempt(&ranges);
+        Some(Entry { partition: id, offset, ranges, seeks: partition.seeks, changes, truncated_at: None })
     }
 
     /// When a commit should start, if there is anything to commit.
@@ -163,20 +221,22 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if !committer.is_open() || committer.retry_at.is_some() {
             return committer.retry_at;
         }
-        let entries = self.entries();
+        let offsets = self.offsets_to_commit();
         let has_transaction = self.is(Guarantee::ExactlyOnce) && committer.used;
-        if entries.is_empty() && !has_transaction && !self.partitions.has_uncommitted_sleeper() {
+        if offsets.is_empty() && !has_transaction && !self.partitions.has_uncommitted_sleeper() {
             return None;
         }
-        let is_awaited = |entry: &Entry| self.partitions.get(entry.partition).is_some_and(|it| self.awaits_commit(it));
-        Some(if committer.requested || entries.iter().any(is_awaited) { self.now } else { committer.due })
+        let is_awaited = |&(id, offset): &(PartitionId, i64)| {
+            self.partitions.get(id).is_some_and(|it| self.has_news(it, offset) && self.awaits_commit(it))
+        };
+        Some(if committer.requested || offsets.iter().any(is_awaited) { self.now } else { committer.due })
     }
 
     /// Whether nothing more happens on the partition until it is committed.
     pub(super) fn awaits_commit(&self, partition: &Partition<R, T>) -> bool {
         let by_guarantee = match self.settings.guarantee {
             Guarantee::AtMostOnce => !partition.acks.is_empty(),
-            Guarantee::AtLeastOnce => false,
+            Guarantee::AtLeastOnce => partition.stored.dropping_from().is_some(),
             Guarantee::ExactlyOnce => round_is_over(partition),
         };
         by_guarantee || Self::is_drained(partition) || partition.commit_point() >= partition.limit()
@@ -189,18 +249,29 @@ impl<R: Records, T: Tuples> Core<R, T> {
             return offset;
         }
         match self.settings.guarantee {
-            Guarantee::AtMostOnce => {
-                partition.acks.lowest_held().unwrap_or_else(|| partition.next_to_transform()).max(partition.promised)
-            }
-            Guarantee::AtLeastOnce | Guarantee::ExactlyOnce => partition.commit_point(),
+            Guarantee::AtMostOnce => partition.next_to_release().max(partition.promised),
+            Guarantee::AtLeastOnce => partition.kept.pinned_at().unwrap_or_else(|| partition.commit_point()),
+            Guarantee::ExactlyOnce => partition.commit_point(),
         }
     }
 
-    /// The offsets that would move forward the commits of the partitions that are awake.
-    fn entries(&self) -> Vec<Entry> {
+    /// Whether the group lacks something that can be committed for the partition.
+    pub(super) fn is_uncommitted(&self, partition: &Partition<R, T>) -> bool {
+        self.has_news(partition, self.safe_offset(partition))
+    }
+
+    /// Whether a commit of `offset` would move the partition's on, or may change its ranges.
+    fn has_news(&self, partition: &Partition<R, T>, offset: i64) -> bool {
+        let has_other_ranges =
+            partition.acks.changes() != partition.committed_changes || partition.stored.dropping_from().is_some();
+        partition.committed < Some(offset) || self.is(Guarantee::AtLeastOnce) && has_other_ranges
+    }
+
+    /// The offsets that are worth committing, of the partitions that are awake.
+    fn offsets_to_commit(&self) -> Vec<(PartitionId, i64)> {
         let entry = |id, partition: &Partition<R, T>, fitting: i64| {
             let offset = self.safe_offset(partition).max(fitting);
-            (partition.committed < Some(offset)).then_some(Entry { partition: id, offset, seeks: partition.seeks })
+            (self.has_news(partition, offset) || partition.needs_renewal).then_some((id, offset))
         };
         if !self.is(Guarantee::AtMostOnce) {
             return self.partitions.awake().filter_map(|(id, partition)| entry(id, partition, i64::MIN)).collect();

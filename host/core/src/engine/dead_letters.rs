@@ -14,6 +14,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let (retry, at_most_once) = (&self.settings.retry, self.is(Guarantee::AtMostOnce));
         let Some(partition) = self.partitions.get_mut(id) else { return };
         let was_sent = offset < partition.next_to_transform();
+        // An earlier owner has given the record up already, or delivered it.
+        if !was_sent && partition.kept.range_of(offset).is_some() {
+            return partition.failures.set_letter(offset, Letter::Done);
+        }
         // At-most-once has committed what it sent, so stopping for it would save nothing.
         if retry.give_up == GiveUp::Stop && !(at_most_once && was_sent) {
             return self.stop(id, offset, cause);
@@ -48,6 +52,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if partition.stop.as_ref().is_none_or(|stop| offset < stop.offset) {
             partition.stop = Some(Stop { offset, cause, announced: false });
         }
+        partition.drop_ranges_from(offset);
         if offset < partition.released_to {
             self.doom_transaction();
         }

@@ -29,6 +29,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let below = match self.settings.guarantee {
             Guarantee::AtMostOnce => partition.committed?,
             Guarantee::ExactlyOnce if !self.committer.is_open() => return None,
+            Guarantee::AtLeastOnce if partition.stored.dropping_from().is_some() => return None,
             Guarantee::AtLeastOnce | Guarantee::ExactlyOnce => i64::MAX,
         };
         let run = partition.acks.held().next()?;
@@ -38,6 +39,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     fn release_run(&mut self, id: PartitionId, run_id: RunId, end: usize) {
         let sinks = self.dead_letter_sink();
         let Some(partition) = self.partitions.get_mut(id) else { return };
+        if !partition.kept.ranges().is_empty() {
+            pass_over_kept(partition, run_id, sinks);
+        }
         let Some(run) = partition.acks.run(run_id) else { return };
         let (offset, given_up) = (run.slice.offsets()[end - 1], run.tuples.is_none());
         for (sink, outbox) in self.outboxes[..sinks].iter_mut().enumerate() {
@@ -72,15 +76,14 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some((run, tuples)) = run.and_then(|run| Some((run, run.tuples.clone()?))) else {
             return outbox.finish(&parcel);
         };
-        if parcel.len() > 1 {
-            // A rewind may have cut the run short.
-            parcel.tuples.end = parcel.tuples.end.min(run.tuples_of(sink, 0..run.slice.len()).end);
+        let wanted = run.first_wanted(sink, parcel.tuples.clone());
+        let Some(first) = wanted.clone().next().and_then(|tuple| run.open_record_of(sink, tuple)) else {
+            return outbox.finish(&parcel);
+        };
+        if wanted.end < parcel.tuples.end {
+            outbox.queue(Parcel { tuples: wanted.end..parcel.tuples.end, ..parcel.clone() });
         }
-        if parcel.len() <= 1 {
-            let record = parcel.tuples.clone().next().and_then(|tuple| run.open_record_of(sink, tuple));
-            let Some(record) = record else { return outbox.finish(&parcel) };
-            parcel.offset = run.slice.offsets()[record];
-        }
+        (parcel.tuples, parcel.offset) = (wanted, run.slice.offsets()[first]);
         if outbox.is_bulk() {
             let Some(free) = outbox.pass_lanes(parcel, |tuple| run.key(sink, tuple)) else { return };
             parcel = free;
@@ -105,6 +108,17 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 }
 
+/// Settles the run's records that an earlier owner has finished.
+fn pass_over_kept<R: Records, T: Tuples>(partition: &mut Partition<R, T>, id: RunId, sinks: usize) {
+    let Some(run) = partition.acks.run(id) else { return };
+    let done = partition.kept.sift(run, sinks);
+    if let Some(&last) = done.last() {
+        // They count as sent, or a drain would give them back with the records that wait before them.
+        partition.sent_to = partition.sent_to.max(run.slice.offsets()[last] + 1);
+        partition.acks.pass_over(id, &done);
+    }
+}
+
 /// Queues the sink's tuples of the run's unreleased records below `end`.
 fn queue_tuples<R: Records, T: Tuples>(outbox: &mut Outbox, sink: usize, id: PartitionId, run: &Run<R, T>, end: usize) {
     let range = run.tuples_of(sink, run.released..end);
@@ -114,7 +128,7 @@ fn queue_tuples<R: Records, T: Tuples>(outbox: &mut Outbox, sink: usize, id: Par
         let parcel = Parcel::new(id, run.id, range.clone(), offset_of(range.start));
         return outbox.queue(Parcel { alone: run.alone, ..parcel });
     }
-    for tuple in range {
+    for tuple in range.filter(|&tuple| run.open_record_of(sink, tuple).is_some()) {
         let parcel = Parcel::new(id, run.id, tuple..tuple + 1, offset_of(tuple));
         let lane = outbox.lane(id, || tuples.key(sink, tuple));
         if let Some(parcel) = outbox.enter(parcel, lane) {

@@ -100,6 +100,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.now = now;
         self.expire_tuples();
         self.share_rate();
+        self.renew_commits();
         loop {
             // Rewinds come first, so that nothing is sent or committed from above a failure.
             self.abandon_slow_drains();
@@ -131,7 +132,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
             let drain = partition.leaving.map(|leaving| leaving.abandon_at.unwrap_or(leaving.deadline));
             partition.backoff_until.into_iter().chain(drain)
         });
-        sinks.chain(partitions).chain(self.next_commit()).chain(self.next_rate_tick()).min()
+        let others = [self.next_commit(), self.committer.next_renewal(), self.next_rate_tick()];
+        sinks.chain(partitions).chain(others.into_iter().flatten()).min()
     }
 
     /// The number under which dead letters are sent and get their verdicts.
@@ -169,10 +171,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
     fn needs(&self, partition: &Partition<R, T>) -> Needs {
         let is_waiting = partition.leaving.is_some() || partition.backoff_until.is_some() || partition.acks.has_held();
         let passes_bound = self.awaits_retry(partition) || transform::is_retrying(partition);
-        let is_uncommitted = partition.committed < Some(self.safe_offset(partition));
-        if is_waiting || passes_bound || is_uncommitted && self.awaits_commit(partition) {
+        let (is_uncommitted, is_pinned) = (self.is_uncommitted(partition), partition.kept.pinned_at().is_some());
+        if is_waiting || passes_bound || is_pinned || is_uncommitted && self.awaits_commit(partition) {
             Needs::Attention
-        } else if is_uncommitted {
+        } else if is_uncommitted || partition.needs_renewal {
             Needs::Commit
         } else {
             Needs::Nothing

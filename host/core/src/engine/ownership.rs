@@ -1,9 +1,11 @@
 //! Partitions come, go, and are moved by an operator.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::{Assignment, Core};
 use crate::failures::FailureRegistry;
+use crate::kept::Kept;
 use crate::partition::{Leaving, Partition};
 use crate::settings::later;
 use crate::{Action, Guarantee, PartitionId, Records, Tuples};
@@ -17,6 +19,17 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let id = PartitionId(self.serials(1));
         self.partitions.insert(id, Partition::new(assignment, id.0));
         id
+    }
+
+    /// Right after [`assign`](Self::assign), takes the [`commit_ranges`](Self::commit_ranges) that the commit had.
+    ///
+    /// Under at-least-once their records are not sent again, unless an earlier tuple of their key is.
+    pub fn keep_settled(&mut self, id: PartitionId, ranges: impl IntoIterator<Item = Range<i64>>) {
+        let at_least_once = self.is(Guarantee::AtLeastOnce);
+        let Some(partition) = self.partitions.get_mut(id).filter(|_| at_least_once) else { return };
+        let ranges: Vec<_> = ranges.into_iter().collect();
+        partition.kept = Kept::new(partition.position..partition.limit(), ranges.iter().cloned());
+        partition.stored.confirm(ranges);
     }
 
     /// Stops fetching a partition, drains it and commits it. [`Action::Released`] follows within the drain time.
@@ -44,16 +57,30 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    /// Forgets all about a partition's records, and goes on from `offset`. This alone can make a commit fall.
+    /// Forgets all about a partition's records, and goes on from `offset`. That can make a commit fall.
     pub fn seek(&mut self, id: PartitionId, offset: i64) {
         self.discard_from(id, i64::MIN);
         let Some(partition) = self.partitions.get_mut(id) else { return };
         let in_transaction = partition.released_to > partition.base;
         partition.restart_at(partition.end.map_or(offset, |end| offset.min(end)));
         partition.seeks += 1;
+        partition.drop_ranges_from(partition.position);
         partition.committed = None;
         partition.failures = FailureRegistry::default();
         (partition.window, partition.backoff_until, partition.stop) = (None, None, None);
+        if in_transaction {
+            self.doom_transaction();
+        }
+        self.request_commit();
+    }
+
+    /// The log has lost its records at and above `offset`, and others take their offsets. The work below goes on.
+    pub fn handle_truncation(&mut self, id: PartitionId, offset: i64) {
+        self.discard_from(id, offset);
+        self.committer.note_truncation(id, offset);
+        let Some(partition) = self.partitions.get_mut(id) else { return };
+        let in_transaction = partition.released_to > partition.base;
+        partition.forget_from(offset);
         if in_transaction {
             self.doom_transaction();
         }
@@ -71,7 +98,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     fn discard_unreleased(&mut self, id: PartitionId) {
         let Some(partition) = self.partitions.get(id) else { return };
-        let unreleased = partition.acks.lowest_held().unwrap_or_else(|| partition.next_to_transform());
+        let unreleased = partition.next_to_release();
         // Under at-most-once, what a commit may cover is read by nobody else, so it must still be sent.
         let promised = if self.is(Guarantee::AtMostOnce) { partition.promised } else { unreleased };
         self.discard_from(id, unreleased.max(promised));
@@ -99,6 +126,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 continue;
             }
             let lowest = partition.commit_point();
+            if self.settings.guarantee == Guarantee::AtLeastOnce && partition.kept.pinned_at().is_none() {
+                // What is finished behind the unfinished work is forgotten below, and must still be committed.
+                partition.kept = Kept::new(lowest..i64::MAX, partition.ranges_to_keep());
+            }
             // Its unfinished work spoils the transaction, and so does a slow sink that keeps that from closing.
             if partition.released_to > partition.base {
                 self.doom_transaction();
@@ -118,8 +149,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub(super) fn finish_drains(&mut self) -> bool {
         let ids = self.partitions.ids_where(|partition| {
             let Some(leaving) = partition.leaving else { return false };
-            let is_committed = partition.committed >= Some(self.safe_offset(partition));
-            Self::is_drained(partition) && is_committed || leaving.deadline <= self.now
+            Self::is_drained(partition) && !self.is_uncommitted(partition) || leaving.deadline <= self.now
         });
         ids.iter().for_each(|&id| self.let_go(id));
         !ids.is_empty()

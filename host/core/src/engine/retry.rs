@@ -23,6 +23,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
             self.discard_from(id, offset);
         }
         let Some(partition) = self.partitions.get_mut(id) else { return };
+        if rewinding {
+            partition.drop_ranges_from(offset);
+        }
         if matches!(replay, Replay::Windowed | Replay::Isolated) {
             partition.window = Some(Window::new(offset, replay == Replay::Isolated));
         }
@@ -77,6 +80,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 partition.window.iter_mut().for_each(Window::double);
             }
             partition.window.take_if(|window| window.size() > widest);
+            partition.kept.forget_if_below(partition.next_to_release());
             let final_below = final_below(partition, guarantee);
             partition.failures.forget_below(final_below);
             partition.sweep_histories(most_histories);
@@ -92,7 +96,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub(super) fn needs_tending(&self, partition: &Partition<R, T>) -> bool {
         let guarantee = self.settings.guarantee;
         let stop = partition.stop.as_ref().filter(|stop| !stop.announced);
+        let is_past_kept = partition.kept.ranges().last().is_some_and(|last| last.end <= partition.next_to_release());
         round_succeeded(partition, guarantee)
+            || is_past_kept
             || stop.is_some_and(|stop| stop.offset <= final_below(partition, guarantee))
     }
 }

@@ -14,7 +14,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some(partition) = self.partitions.get_mut(id).filter(|it| it.epoch == epoch) else { return };
         let (given, seen) = (std::mem::take(&mut partition.transforming), done + usize::from(refusal.is_some()));
         assert!(seen <= given, "the plugin answered for {seen} of {given} records");
-        partition.credit += (given - seen) as f64;
+        partition.spend_credit(-((given - seen) as f64));
         if done > 0 {
             self.register(id, done, Some(tuples));
         }
@@ -96,7 +96,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
         // A record with a history starts a job, which is how it is told its attempt, or is passed over.
         let next_with_history = partition.failures.next_with_history(front.first_offset());
         let count = allowed_by_window(partition).min(front.count_below(next_with_history.unwrap_or(i64::MAX)));
-        if self.settings.rate.is_some() { count.min(partition.credit as usize) } else { count }
+        match partition.kept.range_of(front.first_offset()) {
+            _ if self.settings.rate.is_none() => count,
+            Some(kept) => count.min(front.count_below(kept.end)),
+            None => count.min(partition.credit as usize),
+        }
     }
 
     fn start_job(&mut self, id: PartitionId) {
@@ -105,7 +109,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some(slice) = partition.front().map(|front| front.prefix(count)) else { return };
         let attempt = partition.failures.attempts(slice.first_offset()).saturating_add(1);
         partition.transforming = count;
-        partition.credit -= count as f64;
+        partition.spend_credit(count as f64);
         self.free_jobs -= 1;
         let job = Job { partition: id, epoch: partition.epoch, records: slice.records, range: slice.range, attempt };
         self.actions.push_back(Action::Transform(job));

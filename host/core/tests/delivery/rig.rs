@@ -54,10 +54,13 @@ pub(crate) struct Sent {
 pub(crate) struct Partition {
     pub(crate) id: PartitionId,
     pub(crate) log: Vec<i64>,
+    start: i64,
     /// `None` while it is paused.
     pub(crate) cursor: Option<i64>,
     pub(crate) seeks: Vec<i64>,
     pub(crate) commits: Vec<i64>,
+    /// The settled ranges of each commit.
+    pub(crate) ranges: Vec<Vec<Range<i64>>>,
     /// Once it is let go, what was left uncommitted.
     pub(crate) released: Option<Range<i64>>,
 }
@@ -120,9 +123,11 @@ impl Rig {
         self.partitions.push(Partition {
             id,
             log,
+            start,
             cursor: Some(start),
             seeks: vec![],
             commits: vec![],
+            ranges: vec![],
             released: None,
         });
         self
@@ -292,7 +297,7 @@ impl Rig {
             }
             Action::Cancel { ids, .. } => self.cancelled.extend(ids),
             Action::Commit(offsets) => {
-                offsets.into_iter().for_each(|(partition, offset)| self.partition(partition).commits.push(offset));
+                offsets.into_iter().for_each(|(partition, offset)| self.note_commit(partition, offset));
                 if !self.holds_commits {
                     self.core.handle_commit(true, self.now);
                 }
@@ -317,6 +322,16 @@ impl Rig {
         let tuples =
             Output::new(&records, range.start..range.start + done, self.core.dead_letter_sink(), self.tuples, self.key);
         self.core.handle_transformed(Transformed { partition, epoch, done, tuples, refusal });
+    }
+
+    fn note_commit(&mut self, id: PartitionId, offset: i64) {
+        let (ranges, partition) = (self.core.commit_ranges(id).to_vec(), self.partition(id));
+        let last_ranges = partition.ranges.last().map_or(&[][..], Vec::as_slice);
+        // A commit that only changes the ranges is not news to most tests.
+        if ranges == last_ranges || offset != partition.commits.last().copied().unwrap_or(partition.start) {
+            partition.commits.push(offset);
+        }
+        partition.ranges.push(ranges);
     }
 
     fn send(&mut self, sent: Sent) {

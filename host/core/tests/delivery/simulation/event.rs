@@ -41,6 +41,7 @@ pub(super) enum Event {
     Assigned {
         lease: Lease,
         start: i64,
+        kept: Vec<Range<i64>>,
     },
     Revoked(Lease),
     /// The lease was lost, or its member crashed.
@@ -126,6 +127,8 @@ pub(super) enum Event {
     /// The group's commits have changed. Under exactly-once, `items` are the transaction's.
     Landed {
         offsets: Vec<(Lease, i64)>,
+        /// For each of the offsets, the ranges that are kept above it.
+        ranges: Vec<Vec<Range<i64>>>,
         items: Vec<Item>,
     },
     /// Nothing is left to happen, or the time is up.

@@ -1,5 +1,7 @@
 //! The coordinator: who owns which partition, and whose commits and transactions count.
 
+use std::ops::Range;
+
 use spouthost_core::{Assignment, Guarantee};
 
 use super::event::{Event, Item, Lease, MemberId};
@@ -20,6 +22,7 @@ pub(super) struct Group {
 pub(super) struct Commit {
     pub(super) member: MemberId,
     pub(super) offsets: Vec<(Lease, i64)>,
+    pub(super) ranges: Vec<Vec<Range<i64>>>,
     /// What the transaction holds.
     pub(super) items: Vec<Item>,
 }
@@ -108,28 +111,34 @@ impl World {
 
     fn grant(&mut self, lease: Lease) {
         let (committed, end) = (self.logs[lease.partition].committed, self.plan.end);
-        let start = committed.unwrap_or(0);
+        let (start, kept) = (committed.unwrap_or(0), self.logs[lease.partition].ranges.clone());
         // A member gives up what it lost before it takes on more.
         let holdings = self.members.get(&lease.member).into_iter().flat_map(|member| member.holdings.keys());
         let is_zombie = holdings.into_iter().any(|&held| self.group.owners[held.partition] != Some(held));
         let Some(member) = self.tell(lease.member).filter(|_| !is_zombie) else { return };
         let id = member.core.assign(Assignment { start, committed, end });
+        member.core.keep_settled(id, kept.clone());
         member.holdings.insert(lease, Holding { id, cursor: Some(start) });
         self.group.owners[lease.partition] = Some(lease);
         self.group.leases += 1;
-        self.emit(Event::Assigned { lease, start });
+        self.emit(Event::Assigned { lease, start, kept });
     }
 
     /// A commit is fenced whole if any of its partitions has moved on.
-    pub(super) fn land(&mut self, Commit { member, offsets, items }: Commit) {
+    pub(super) fn land(&mut self, Commit { member, offsets, mut ranges, items }: Commit) {
         let is_fenced = offsets.iter().any(|&(lease, _)| self.group.owners[lease.partition] != Some(lease));
         let fails = is_fenced || self.strikes(self.plan.rates.failed_commit);
         // A plain commit may land although its answer is lost. A transaction's outcome is always found out.
         let lands_anyway = !is_fenced && !self.plan.is(Guarantee::ExactlyOnce) && self.random.bool();
         if !fails || lands_anyway {
             items.iter().for_each(|&item| self.emit(Event::Arrived(item)));
-            self.emit(Event::Landed { offsets: offsets.clone(), items });
-            offsets.into_iter().for_each(|(lease, offset)| self.logs[lease.partition].committed = Some(offset));
+            // A broker may have room for only some of the ranges.
+            ranges.iter_mut().for_each(|ranges| ranges.retain(|_| self.random.u8(..8) > 0));
+            self.emit(Event::Landed { offsets: offsets.clone(), ranges: ranges.clone(), items });
+            for ((lease, offset), ranges) in offsets.into_iter().zip(ranges) {
+                let log = &mut self.logs[lease.partition];
+                (log.committed, log.ranges) = (Some(offset), ranges);
+            }
         }
         self.soon(Task::AnswerCommit(member, !fails));
     }

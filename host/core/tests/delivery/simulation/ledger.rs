@@ -1,6 +1,7 @@
 //! A naive account of every lease, kept from the events alone, which the checks compare the cores with.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use spouthost_core::{GiveUp, Guarantee, Notice, Remedy, Verdict};
 
@@ -23,6 +24,8 @@ pub(super) struct Account {
     pub(super) given_up: BTreeSet<i64>,
     /// Their letters are confirmed, or the operator has skipped them.
     needing_no_letter: BTreeSet<i64>,
+    /// The ranges that came with the assignment. Their records need not be sent.
+    kept: Vec<Range<i64>>,
 }
 
 /// One reading of a record.
@@ -48,13 +51,17 @@ pub(super) fn all_tuples(plan: &Plan, partition: usize, offset: i64) -> u16 {
 }
 
 impl Account {
+    pub(super) fn is_kept(&self, offset: i64) -> bool {
+        self.kept.iter().any(|range| range.contains(&offset))
+    }
+
     /// Rule 1, word for word.
     pub(super) fn unsettled<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = i64> + 'a {
         let needs_letter = plan.settings.retry.give_up == GiveUp::DeadLetter;
         let is_laid_to_rest =
             move |offset| self.given_up.contains(offset) && (!needs_letter || self.needing_no_letter.contains(offset));
         let undelivered = self.records.iter().filter(|(_, record)| !record.is_transformed || record.unacked != 0);
-        undelivered.map(|(offset, _)| offset).filter(move |&offset| !is_laid_to_rest(offset)).copied()
+        undelivered.map(|(offset, _)| offset).filter(move |&it| !is_laid_to_rest(it) && !self.is_kept(*it)).copied()
     }
 }
 
@@ -67,9 +74,10 @@ impl Ledger {
 
     pub(super) fn record(&mut self, event: &Event, plan: &Plan) {
         match *event {
-            Event::Assigned { lease, .. } | Event::Sought { lease, .. } => {
-                self.accounts.insert(lease, Account::default());
+            Event::Assigned { lease, ref kept, .. } => {
+                self.accounts.insert(lease, Account { kept: kept.clone(), ..Account::default() });
             }
+            Event::Sought { lease, .. } => _ = self.accounts.insert(lease, Account::default()),
             Event::Lost(lease) | Event::Released { lease, .. } => _ = self.accounts.remove(&lease),
             Event::Fetched { lease, ref offsets } => offsets.iter().for_each(|&offset| self.fetch(lease, offset, plan)),
             Event::Job { lease, epoch, ref offsets } => self.update(lease, offsets, |it| it.epoch = Some(epoch)),

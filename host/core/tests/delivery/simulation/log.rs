@@ -10,6 +10,8 @@ pub(super) struct Log {
     pub(super) end: i64,
     /// The group's commit.
     pub(super) committed: Option<i64>,
+    /// The settled ranges that the commit keeps.
+    pub(super) ranges: Vec<Range<i64>>,
 }
 
 impl Log {

@@ -170,8 +170,9 @@ impl World {
             Action::DeadLetter(letter) => self.send_letter(id, &letter),
             Action::Cancel { ids, .. } => ids.for_each(|sending| self.cancel(id, sending)),
             Action::Commit(offsets) => {
+                let ranges = offsets.iter().map(|&(it, _)| member.core.commit_ranges(it).to_vec()).collect();
                 let offsets = Vec::from_iter(offsets.iter().map(|&(it, offset)| (member.leases[&it], offset)));
-                let commit = Commit { member: id, offsets: offsets.clone(), items: member.end_transaction() };
+                let commit = Commit { member: id, offsets: offsets.clone(), ranges, items: member.end_transaction() };
                 self.emit(Event::Commit { member: id, offsets });
                 self.soon(Task::Land(commit));
             }

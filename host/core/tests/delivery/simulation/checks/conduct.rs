@@ -130,7 +130,8 @@ impl Check for KeyOrder {
         };
         let Some(lane) = lane_of(plan, item) else { return Ok(()) };
         let (account, is_bulk) = (&ledger.accounts[&lease], plan.is_bulk(sink));
-        for (&other, record) in account.records.range(..=offset).filter(|(it, _)| !account.given_up.contains(it)) {
+        let is_owed = |offset: &i64| !account.given_up.contains(offset) && !account.is_kept(*offset);
+        for (&other, record) in account.records.range(..=offset).filter(|(it, _)| is_owed(it)) {
             let earlier = bit(sink, if other == offset { nth } else { MOST_TUPLES }) - bit(sink, 0);
             let is_due = earlier & if is_bulk { record.unsent } else { record.unacked } != 0;
             ensure!(!is_due || lane_of(plan, Item { offset: other, ..item }) != Some(lane), "it overtakes {other}");

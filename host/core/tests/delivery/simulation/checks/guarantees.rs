@@ -1,6 +1,7 @@
 //! The three guarantees, judged by what has really arrived and what the group has really committed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use spouthost_core::{GiveUp, Guarantee, Notice, Remedy};
 
@@ -49,8 +50,11 @@ impl Check for AtLeastOnce {
             Event::Released { lease, .. } if self.behind.contains(&lease) => self.was_disturbed = true,
             // A drain that runs out of time abandons records too.
             Event::Released { lease, .. } => self.was_disturbed |= !context.ledger.accounts[&lease].records.is_empty(),
-            Event::Landed { ref offsets, .. } if !plan.is(Guarantee::AtMostOnce) => {
-                offsets.iter().try_for_each(|&(lease, offset)| self.all_below((lease.partition, offset), context))?;
+            Event::Landed { ref offsets, ref ranges, .. } if !plan.is(Guarantee::AtMostOnce) => {
+                for (&(lease, offset), ranges) in offsets.iter().zip(ranges) {
+                    self.all_below((lease.partition, offset), context)?;
+                    ranges.iter().try_for_each(|range| self.all_within(lease.partition, range.clone(), context))?;
+                }
             }
             Event::Ended { .. } if !self.was_disturbed => {
                 let mut commits = logs.iter().map(|log| log.committed.unwrap_or(0)).enumerate();
@@ -63,10 +67,13 @@ impl Check for AtLeastOnce {
 }
 
 impl AtLeastOnce {
-    fn all_below(&self, (partition, end): Place, Context { plan, logs, .. }: Context) -> Finding {
-        let log = &logs[partition];
-        let start = if plan.is(Guarantee::AtMostOnce) { 0 } else { log.committed.unwrap_or(0) };
-        for &offset in log.within(start..end) {
+    fn all_below(&self, (partition, end): Place, context @ Context { plan, logs, .. }: Context) -> Finding {
+        let start = if plan.is(Guarantee::AtMostOnce) { 0 } else { logs[partition].committed.unwrap_or(0) };
+        self.all_within(partition, start..end, context)
+    }
+
+    fn all_within(&self, partition: usize, offsets: Range<i64>, Context { plan, logs, .. }: Context) -> Finding {
+        for &offset in logs[partition].within(offsets) {
             let arrived = self.arrived.get(&(partition, offset)).copied().unwrap_or(0);
             let is_whole = arrived == all_tuples(plan, partition, offset);
             ensure!(is_whole || self.excused.contains(&(partition, offset)), "{partition}/{offset} is lost");
@@ -132,7 +139,7 @@ impl Check for ExactlyOnce {
             Event::Commit { offsets, .. } => {
                 self.committing.extend(offsets.iter().filter_map(|(lease, _)| self.seeks.remove_entry(lease)));
             }
-            Event::Landed { offsets, items } => {
+            Event::Landed { offsets, items, .. } => {
                 let stray = items.iter().find(|item| offsets.iter().all(|&(lease, _)| lease != item.lease));
                 ensure!(stray.is_none(), "{stray:?} is of no partition that is committed");
                 offsets.iter().try_for_each(|&(lease, end)| self.land(lease, end, items, context))?;

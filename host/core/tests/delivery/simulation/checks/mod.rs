@@ -14,6 +14,7 @@ macro_rules! ensure {
 mod conduct;
 mod guarantees;
 mod progress;
+mod ranges;
 mod settling;
 
 use std::time::Instant;
@@ -59,6 +60,7 @@ impl Checks {
             ("at-least-once", new::<guarantees::AtLeastOnce>()),
             ("exactly-once", new::<guarantees::ExactlyOnce>()),
             ("key order", new::<conduct::KeyOrder>()),
+            ("kept ranges", new::<ranges::KeptRanges>()),
             ("fresh instances", new::<conduct::Instances>()),
             ("exact timeouts", new::<progress::Wakeups>()),
         ];

@@ -7,7 +7,7 @@ use spouthost_core::{Guarantee, Notice, RetryMode, Verdict};
 
 use super::{Check, Context, Finding};
 use crate::simulation::event::{Event, Item, Kind, Lease, MemberId};
-use crate::simulation::ledger::bit;
+use crate::simulation::ledger::{all_tuples, bit};
 
 /// A core never counts a record as settled before it is.
 #[derive(Default)]
@@ -35,9 +35,10 @@ impl Check for CommitPoint {
                 let (account, point) = (&ledger.accounts[lease], status.commit_point);
                 let end = logs[lease.partition].end.min(plan.end.unwrap_or(i64::MAX));
                 ensure!(point <= status.position && status.position <= end, "the end is {end}");
-                let is_held = point == status.position || account.given_up.contains(&point);
-                // The other guarantees keep a filtered record unsettled until they release it.
-                let is_exact = is_held || account.unsettled(plan).next() == Some(point);
+                let is_held = point == status.position || account.given_up.contains(&point) || account.is_kept(point);
+                // A filtered record is unsettled until it is released, which may have to wait for a commit.
+                let is_unreleased = point >= status.sent_to && all_tuples(plan, lease.partition, point) == 0;
+                let is_exact = is_held || is_unreleased || account.unsettled(plan).next() == Some(point);
                 ensure!(is_exact || !plan.is(Guarantee::AtLeastOnce), "nothing holds the commit point");
             }
             Event::Commit { offsets, .. } if !plan.is(Guarantee::AtMostOnce) => {
