@@ -28,6 +28,7 @@ mod offsets;
 mod offsets_reader;
 mod outages;
 mod positions;
+mod released;
 mod retries;
 mod sandbox;
 mod security;
