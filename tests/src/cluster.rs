@@ -85,6 +85,11 @@ impl Cluster {
         self.wait_until_started(broker);
     }
 
+    /// The folder in which each broker keeps its partitions.
+    pub(crate) fn data(&self) -> impl Iterator<Item = PathBuf> {
+        (0..self.nodes.len()).map(|broker| self.folder.path().join(broker.to_string()).join("data"))
+    }
+
     /// SIGSTOP.
     pub fn freeze(&self, broker: usize) {
         self.signal(broker, Signal::STOP);

@@ -26,6 +26,7 @@ mod record;
 mod server;
 mod spout;
 mod topic;
+mod truncation;
 mod wait;
 mod wire;
 
@@ -46,6 +47,7 @@ pub use server::{ADMIN_TOKEN, Server, listening_on, raw_request, request};
 pub use spout::{Spout, Tuple};
 pub use topic::{Reader, Topic};
 pub use wait::{PATIENCE, holds_for, wait_for, wait_until, wait_until_eq};
+pub use wire::StoredCommit;
 
 /// The root of the repository.
 pub fn root() -> &'static Path {

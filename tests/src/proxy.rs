@@ -19,6 +19,8 @@ pub enum Api {
     Produce = 0,
     /// Commits offsets, outside a transaction.
     OffsetCommit = 8,
+    /// Starts a producer, which ends any transaction that its id has open.
+    InitProducerId = 22,
     /// Commits or aborts a transaction.
     EndTxn = 26,
     /// Puts offsets in a transaction.
@@ -58,8 +60,10 @@ impl Proxy {
     }
 
     /// Holds Kafka requests of this kind, and all behind them on the same connection, until [`Proxy::heal`].
+    ///
+    /// Each call adds a kind.
     pub fn stall_requests(&self, kind: Api) {
-        self.set(Mode::StallingRequests(kind));
+        self.0.state().stalled.push(kind);
     }
 
     /// Passes everything on again.
@@ -74,7 +78,7 @@ impl Proxy {
 
     /// The same, and then holds the request's retry as [`Proxy::stall_requests`] does.
     pub fn lose_next_answer_and_stall(&self, kind: Api) {
-        self.0.state().mode_after_loss = Some(Mode::StallingRequests(kind));
+        self.0.state().stalled_after_loss = Some(kind);
         self.lose_next_answer(kind);
     }
 
@@ -98,7 +102,9 @@ impl Proxy {
     }
 
     fn set(&self, mode: Mode) {
-        self.0.state().mode = mode;
+        let mut state = self.0.state();
+        state.mode = mode;
+        state.stalled.clear();
         self.0.changed.notify_all();
     }
 }
@@ -124,7 +130,8 @@ struct State {
     mode: Mode,
     open: Vec<TcpStream>,
     doomed: Vec<Api>,
-    mode_after_loss: Option<Mode>,
+    stalled: Vec<Api>,
+    stalled_after_loss: Option<Api>,
     lost_answers: usize,
 }
 
@@ -133,7 +140,6 @@ enum Mode {
     #[default]
     Passing,
     Stalling,
-    StallingRequests(Api),
     Refusing,
     Gone,
 }
@@ -185,7 +191,7 @@ impl Shared {
         loop {
             let request = self.receive(&connection.client)?;
             let is = |kind: Api| request.get(4..6) == Some(&(kind as i16).to_be_bytes());
-            let held = |state: &mut State| matches!(state.mode, Mode::StallingRequests(kind) if is(kind));
+            let held = |state: &mut State| state.stalled.iter().copied().any(is);
             let mut state = self.changed.wait_while(self.state(), held).unwrap();
             if state.doomed.extract_if(.., |kind| is(*kind)).next().is_some() {
                 *connection.doomed.lock().unwrap() = request.get(8..12).map(Vec::from);
@@ -201,7 +207,8 @@ impl Shared {
             if connection.doomed.lock().unwrap().as_deref().is_some_and(|id| answer.get(4..8) == Some(id)) {
                 let mut state = self.state();
                 state.lost_answers += 1;
-                state.mode = state.mode_after_loss.take().unwrap_or(state.mode);
+                let retry = state.stalled_after_loss.take();
+                state.stalled.extend(retry);
                 return Ok(());
             }
             if self.speaks_kafka {

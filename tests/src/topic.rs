@@ -74,6 +74,12 @@ impl Topic {
         wait_until("the topic to go", || !self.exists());
     }
 
+    /// Deletes it, and with it every group's commits for it, and creates an empty topic of the same name.
+    pub fn recreate(&self, partitions: i32) {
+        self.delete();
+        self.create(partitions);
+    }
+
     /// Drops the records below `offset`, as retention would.
     pub fn delete_records_before(&self, partition: i32, offset: i64) {
         let mut list = TopicPartitionList::new();

@@ -4,10 +4,49 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use crate::{Kafka, PATIENCE, Topic};
+use crate::{Group, Kafka, PATIENCE, Topic, wait_until};
 
 const PRODUCE: i16 = 0;
 const FETCH: i16 = 1;
+const OFFSET_COMMIT: i16 = 8;
+const OFFSET_FETCH: i16 = 9;
+
+/// A commit as the broker holds it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredCommit {
+    /// The next offset to read.
+    pub offset: i64,
+    /// -1 stands for none.
+    pub leader_epoch: i32,
+    /// Whatever its writer added.
+    pub metadata: Vec<u8>,
+}
+
+impl Group {
+    /// The commit for partition 0.
+    pub fn stored(&self, topic: &Topic) -> StoredCommit {
+        // This waits until the coordinator answers.
+        self.committed(topic);
+        let answer = topic.request(OFFSET_FETCH, 5, &string(self.id().as_bytes()), &[]);
+        // A correlation id, a throttle time, one topic and one partition's number come first, and two error codes last.
+        let fields = &answer[22 + topic.name().len()..answer.len() - 4];
+        StoredCommit {
+            offset: i64::from_be_bytes(fields[..8].try_into().expect("an offset")),
+            leader_epoch: i32::from_be_bytes(fields[8..12].try_into().expect("an epoch")),
+            metadata: fields[14..].to_vec(),
+        }
+    }
+
+    /// Commits for partition 0. The group must have no members.
+    pub fn store(&self, topic: &Topic, commit: &StoredCommit) {
+        self.committed(topic);
+        let no_generation_or_member = [0xff, 0xff, 0xff, 0xff, 0, 0];
+        let head = [&string(self.id().as_bytes())[..], &no_generation_or_member].concat();
+        let (offset, epoch) = (commit.offset.to_be_bytes(), commit.leader_epoch.to_be_bytes());
+        let fields = [&offset[..], &epoch, &string(&commit.metadata)].concat();
+        wait_until("the group to take a commit", || topic.request(OFFSET_COMMIT, 6, &head, &fields).ends_with(&[0, 0]));
+    }
+}
 
 impl Topic {
     /// Writes one record whose only header has this name, of fewer than 50 bytes, and a null value.
@@ -34,7 +73,7 @@ impl Topic {
 
     fn request(&self, api_key: i16, version: i16, head: &[u8], for_partition: &[u8]) -> Vec<u8> {
         let (one, name) = (1_i32.to_be_bytes(), self.name().as_bytes());
-        let topic = [&one[..], &(name.len() as u16).to_be_bytes(), name, &one, &[0; 4], for_partition].concat();
+        let topic = [&one[..], &string(name), &one, &[0; 4], for_partition].concat();
         self.kafka().request(api_key, version, &[head, &topic].concat())
     }
 }
@@ -54,6 +93,10 @@ impl Kafka {
         broker.read_exact(&mut answer).expect("an answer");
         answer
     }
+}
+
+fn string(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u16).to_be_bytes(), bytes].concat()
 }
 
 fn sized(bytes: &[u8]) -> Vec<u8> {
