@@ -73,6 +73,16 @@ impl Membership {
 }
 
 impl Driver {
+    /// The partitions that are assigned and not started, each with what it waits for.
+    #[allow(dead_code, reason = "the status is to show it")]
+    pub(super) fn waiting_partitions(&self) -> impl Iterator<Item = (&TopicPartition, &str)> {
+        let partitions = match &self.membership.state {
+            State::Assigning(partitions, _) => &partitions[..],
+            _ => &[],
+        };
+        partitions.iter().map(|partition| (partition, "its offsets are being looked up"))
+    }
+
     pub(super) fn serve_group(&mut self, now: Instant) -> anyhow::Result<()> {
         if let State::Dead(retry_at) = self.membership.state {
             return if now >= retry_at && self.ending.is_none() { self.replace_consumer() } else { Ok(()) };

@@ -129,7 +129,8 @@ fn resolve_start(pipeline: &Pipeline, reader: &OffsetReader, partitions: &[Topic
 impl Driver {
     /// A bounded run ends when the group's commits reach every end, whoever made them.
     pub(super) fn watch_ends(&mut self, now: Instant) {
-        if self.span.is_complete() {
+        // Under at-most-once the commit reaches the end before the records are sent.
+        if self.span.is_complete() && self.core.in_flight().records == 0 {
             return self.stop();
         }
         let waits_for_others = self.span.ends.is_some()

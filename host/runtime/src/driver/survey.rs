@@ -78,6 +78,14 @@ impl Survey {
         self.topics.values().flatten().cloned().collect()
     }
 
+    /// The topics that the pipeline names and cannot read, each with a reason such as "does not exist".
+    #[allow(dead_code, reason = "the status is to show it")]
+    pub(super) fn missing_topics(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pipeline = &self.surveyor.pipeline;
+        let missing = pipeline.source.topics.named().into_iter().filter(|name| !self.topics.contains_key(*name));
+        missing.map(|name| (name, if pipeline.may_read(name) { "does not exist" } else { "may not be read" }))
+    }
+
     /// Remembers a topic's id, and returns whether it had another before.
     pub(super) fn is_recreated(&mut self, topic: &str, id: u128) -> bool {
         self.ids.insert(topic.into(), id).is_some_and(|known| known != id)
