@@ -8,7 +8,7 @@ use spouthost_core::PartitionId;
 
 use super::{Driver, Message};
 use crate::Offsets;
-use crate::kafka::{CommitError, Transactions};
+use crate::kafka::{CommitError, Subject, Transactions};
 
 pub(super) struct Committer {
     method: Method,
@@ -108,7 +108,8 @@ impl Driver {
         }
         self.vitals.note_commit(&offsets, outcome.is_ok(), &self.owned);
         self.membership.note_commit(outcome.as_ref().is_err_and(|error| error.fenced));
-        let failure = outcome.as_ref().err().map(|error| error.reason.clone());
+        let subject = Subject::reading(offsets.keys().map(|it| &*it.topic)).in_group(self.pipeline.group.as_deref());
+        let failure = outcome.as_ref().err().map(|error| subject.advise(&error.reason));
         match &failure {
             None => tracing::debug!("committed {offsets:?}"),
             Some(reason) if self.committer.failure != failure => {

@@ -11,6 +11,7 @@ mod inspect;
 mod journal;
 mod loss;
 mod membership;
+mod offline;
 mod outlets;
 mod owned;
 mod reports;

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::batch::Stream;
 use crate::config::{Pipeline, SinkKind, TopicFilter, Topics};
-use crate::kafka::{self, Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions};
+use crate::kafka::{Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions};
 use crate::produce::lock;
 use crate::sandbox::Plugin;
 use crate::swap::{Kind, Lineup, Swapped};
@@ -150,18 +150,13 @@ impl Runner {
     /// Loads the plugins and checks all that can be checked with no broker. Returns the declared streams.
     pub fn check(mut self) -> anyhow::Result<Arc<[Stream]>> {
         let streams = self.load_plugins()?.1.streams()?;
-        kafka::validate(&self.pipeline.kafka)?;
         // A provider is first given its settings when it is asked.
         if let Some(provider) = &self.provider {
             let pattern =
                 lock(provider).pattern(&[]).map_err(|error| invalid!("the topic provider failed: {error:#}"))?;
             TopicFilter::new(&pattern)?;
         }
-        for sink in &self.pipeline.sinks {
-            if let SinkKind::Kafka(sink) = &sink.kind {
-                sink.kafka.iter().try_for_each(kafka::validate)?;
-            }
-        }
+        super::offline::try_clients(self.pipeline, &streams)?;
         Ok(streams)
     }
 

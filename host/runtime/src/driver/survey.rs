@@ -55,7 +55,7 @@ impl Survey {
             bail!("{missing} does not exist; check `assign`");
         }
         if topics.is_empty() {
-            tracing::warn!("no topic matches the pattern yet");
+            tracing::warn!("no topic matches the pattern yet; a topic is seen only with an ACL on it, such as Read");
         }
         let (ids, due) = (lookup.topic_ids(&names_of(&topics)), Some(Instant::now() + source.refresh));
         Ok(Self { surveyor, topics, ids, due, is_outdated: false })

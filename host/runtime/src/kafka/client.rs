@@ -9,7 +9,8 @@ use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::watch::{Watch, hide};
-use crate::config::{Properties, Scope, printable};
+use super::{fit, keys};
+use crate::config::{Properties, Scope};
 use crate::{Invalid, invalid};
 
 /// What a client is for.
@@ -20,11 +21,11 @@ pub(crate) enum Role {
     Producer,
 }
 
-const FETCH_MAX_BYTES: u32 = 16 << 20;
-
 const DEFAULTS: [(&str, &str); 2] = [("client.id", "spout"), ("socket.nagle.disable", "true")];
 
-const CONSUMER_DEFAULTS: [(&str, &str); 4] = [
+const CONSUMER_DEFAULTS: [(&str, &str); 5] = [
+    // Without it, a batch that was damaged on a broker's disk is delivered as it is.
+    ("check.crcs", "true"),
     ("isolation.level", "read_committed"),
     // By default a full queue stops fetching for a second, however fast it drains.
     ("fetch.queue.backoff.ms", "10"),
@@ -62,13 +63,10 @@ const PRODUCER_FORCED: [(&str, &str); 5] = [
 /// Checks that a consumer and a producer can be made, certificates and keys included. It opens no connection.
 pub fn validate(properties: &Properties) -> anyhow::Result<()> {
     properties.check().map_err(Invalid)?;
-    let offline = |role| {
-        let mut config = client_config(properties, role);
-        config.remove("bootstrap.servers").remove("sasl.oauthbearer.method");
-        config
-    };
-    create::<BaseConsumer<Watch>, _>(&offline(Role::Consumer), Watch::new(properties))?;
-    create::<BaseProducer<Watch>, _>(&offline(Role::Producer), Watch::new(properties))?;
+    let mut offline = properties.clone();
+    offline.go_offline();
+    create::<BaseConsumer<Watch>, _>(&client_config(&offline, Role::Consumer), Watch::new(properties))?;
+    create::<BaseProducer<Watch>, _>(&client_config(&offline, Role::Producer), Watch::new(properties))?;
     Ok(())
 }
 
@@ -83,10 +81,14 @@ pub(crate) fn client_config(properties: &Properties, role: Role) -> ClientConfig
     let layers: BTreeMap<_, _> = layers.collect();
     let mut config: ClientConfig = layers.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     match role {
-        Role::Consumer => fit_consumer(&mut config),
-        Role::Producer => fit_producer(&mut config),
+        Role::Consumer => fit::consumer(&mut config),
+        Role::Producer => fit::producer(&mut config, properties),
     }
-    fit_security(&mut config, properties);
+    fit::reconnects(&mut config);
+    fit::security(&mut config, properties);
+    if properties.is_offline() {
+        fit::offline(&mut config);
+    }
     let debugging = properties.get("debug").is_some();
     config.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Info });
     config
@@ -98,7 +100,9 @@ where
     C: ClientContext,
     T: FromClientConfigAndContext<C>,
 {
-    check_files(config)?;
+    // The files are read for each client, so that one that replaces another has the certificates of the day.
+    let mut config = config.clone();
+    keys::load(&mut config).map_err(Invalid)?;
     config.create_with_context(context).map_err(|error| {
         let why = match error {
             // Its own text ends with the value.
@@ -132,74 +136,18 @@ pub(crate) fn check_property(name: &str, value: &str) -> Result<(), String> {
     }
 }
 
-/// OpenSSL's own errors name neither the file nor the cause.
-fn check_files(config: &ClientConfig) -> anyhow::Result<()> {
-    for name in Properties::path_names() {
-        if let Some(path) = config.get(name).filter(|path| *path != "probe") {
-            std::fs::metadata(path).map_err(|error| invalid!("`{name}`: cannot read {}: {error}", printable(path)))?;
-        }
-    }
-    Ok(())
-}
-
-fn fit_consumer(config: &mut ClientConfig) {
-    if config.get("group.protocol") != Some("consumer") {
-        set_default(config, "partition.assignment.strategy", "cooperative-sticky");
-    }
-    // librdkafka wants `message.max.bytes <= fetch.max.bytes`, though a consumer reads any record whatever they say.
-    let message = number(config, "message.max.bytes").unwrap_or(1_000_000);
-    let fetch = number(config, "fetch.max.bytes").unwrap_or(FETCH_MAX_BYTES).max(1000);
-    config.set("fetch.max.bytes", fetch.to_string()).set("message.max.bytes", message.min(fetch).to_string());
-}
-
-fn fit_producer(config: &mut ClientConfig) {
-    if config.get("transaction.timeout.ms").is_none() {
-        config.set("message.timeout.ms", "0");
-    }
-    // The most that an idempotent producer may have.
-    if number(config, "max.in.flight.requests.per.connection").is_some_and(|requests| requests > 5) {
-        config.remove("max.in.flight.requests.per.connection");
-    }
-}
-
-fn fit_security(config: &mut ClientConfig, properties: &Properties) {
-    if properties.get("ssl.keystore.type") == Some("PEM")
-        && let Some(path) = properties.get("ssl.keystore.location")
-    {
-        config.remove("ssl.keystore.location").set("ssl.key.location", path).set("ssl.certificate.location", path);
-    }
-    // The built-in OpenSSL does not know where this system keeps its authorities, unless the environment says.
-    let told = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().find_map(|name| std::env::var(name).ok());
-    let authorities = told.filter(|path| std::path::Path::new(path).exists()).unwrap_or_else(|| "probe".into());
-    if config.get("ssl.ca.pem").is_none() {
-        set_default(config, "ssl.ca.location", &authorities);
-    }
-    if config.get("sasl.oauthbearer.token.endpoint.url").is_some() {
-        set_default(config, "sasl.oauthbearer.method", "oidc");
-        if config.get("https.ca.pem").is_none() {
-            set_default(config, "https.ca.location", &authorities);
-        }
-    }
-}
-
 fn creation_hint(why: &str) -> &'static str {
-    if why.contains("ssl.ca.location") {
-        " (it must be a PEM file; `keytool -list -rfc -keystore FILE` turns a Java trust store into one)"
-    } else if why.contains("PKCS#12") {
-        " (check `ssl.keystore.password`; for a PEM file, set `ssl.keystore.type=PEM`)"
+    if why.contains("key values mismatch") || why.contains("Private key check failed") {
+        " (the client's private key and its certificate must both be given, and belong together)"
+    } else if why.contains("key too small") || why.contains("md too weak") {
+        " (the client's certificate is too weak for OpenSSL: have a new one made)"
+    } else if why.contains("ssl.certificate.location") {
+        " (it must be a PEM file; a PKCS#12 file goes in `ssl.keystore.location`)"
+    } else if why.contains("ssl.ca.location") {
+        " (it must hold the certificates of the authorities to trust)"
     } else {
         ""
     }
-}
-
-fn set_default(config: &mut ClientConfig, name: &str, value: &str) {
-    if config.get(name).is_none() {
-        config.set(name, value);
-    }
-}
-
-fn number(config: &ClientConfig, name: &str) -> Option<u32> {
-    config.get(name)?.parse().ok()
 }
 
 #[cfg(test)]
@@ -254,8 +202,23 @@ mod tests {
             ("max.request.size", "50000000"),
             ("fetch.max.bytes", "2000"),
             ("max.in.flight", "9"),
+            ("max.poll.interval.ms", "1000"),
+            ("session.timeout.ms", "600000"),
+            ("receive.message.max.bytes", "1000000"),
+            ("reconnect.backoff.ms", "20000"),
+            ("reconnect.backoff.max.ms", "50"),
         ] {
             validate(&Properties::from_pairs([("bootstrap.servers", "unused:1"), pair]).unwrap()).unwrap();
+        }
+    }
+
+    #[test]
+    fn each_codec_has_its_own_level() {
+        let levels =
+            [("compression.gzip.level", "4"), ("compression.lz4.level", "9"), ("compression.zstd.level", "15")];
+        for (codec, level) in [("gzip", Some("4")), ("lz4", None), ("zstd", Some("12")), ("snappy", None)] {
+            let pairs = [&levels[..], &[("compression.type", codec)]].concat();
+            assert_eq!(config(&pairs, Role::Producer).get("compression.level"), level, "{codec}");
         }
     }
 
@@ -263,10 +226,10 @@ mod tests {
     fn validation_names_a_missing_file_and_a_clash() {
         for (pair, cause) in [
             (("ssl.truststore.location", "no/ca.pem"), "cannot read no/ca.pem"),
-            (("max.poll.interval.ms", "1000"), "session.timeout.ms"),
+            (("session.timeout.ms", "9000"), "session.timeout.ms"),
         ] {
-            let error =
-                validate(&Properties::from_pairs([("bootstrap.servers", "unused:1"), pair]).unwrap()).unwrap_err();
+            let pairs = [("bootstrap.servers", "unused:1"), ("group.protocol", "consumer"), pair];
+            let error = validate(&Properties::from_pairs(pairs).unwrap()).unwrap_err();
             assert!(Invalid::is_cause_of(&error) && error.to_string().contains(cause), "{error}");
         }
     }

@@ -129,7 +129,7 @@ impl Consumer {
                     | InvalidRequest
                     | GroupAuthorizationFailed
             );
-            Some(GroupEvent::Dead { reason, permanent })
+            Some(GroupEvent::Dead { reason: self.client.context().watch.advise(&reason), permanent })
         };
         dead().or_else(|| lock(&self.client.context().events).pop_front())
     }

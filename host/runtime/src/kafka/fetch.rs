@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::types::RDKafkaRespErr::*;
 
+use super::Subject;
 use super::ffi::{Client, Code, FetchQueue, Message, Waker};
 use crate::batch::Records;
 use crate::{Bound, Offsets, TopicPartition};
@@ -121,8 +122,8 @@ impl Fetcher {
             }
             END => (Fetched::End(partition, first.offset()), 1),
             code if OUT_OF_RANGE.contains(&code) => (Fetched::OutOfRange(partition), 1),
-            code if UNREADABLE.contains(&code) => (Fetched::Unreadable(partition, first.error_text()), 1),
-            _ => (Fetched::Trouble(partition, first.error_text()), 1),
+            code if UNREADABLE.contains(&code) => (Fetched::Unreadable(partition, advice(first)), 1),
+            _ => (Fetched::Trouble(partition, advice(first)), 1),
         };
         if let Some(cursor) = cursor.filter(|_| !matches!(fetched, Fetched::Trouble(..))) {
             cursor.silent_since = None;
@@ -155,6 +156,10 @@ fn gather<'a>(partition: TopicPartition, messages: impl Iterator<Item = &'a Mess
         }
     }
     records
+}
+
+fn advice(error: &Message) -> String {
+    Subject::reading([&*partition_of(error).topic]).advise(&error.error_text())
 }
 
 fn partition_of(message: &Message) -> TopicPartition {

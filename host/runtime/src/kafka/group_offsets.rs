@@ -6,6 +6,7 @@ use anyhow::Context;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
+use super::Subject;
 use super::link::{Link, Patience, check_names, from_list, to_list};
 use super::offsets::each;
 use crate::config::{PartitionTable, Properties, group_name};
@@ -49,8 +50,9 @@ impl GroupOffsets {
         }
         check_names(partitions.iter().map(|partition| &*partition.topic))?;
         let wanted = each(partitions, PartitionTable::LATEST);
+        let subject = Subject::looking_up(partitions.iter().map(|partition| &*partition.topic));
         self.link
-            .ask(|client, timeout| from_list(&client.committed_offsets(to_list(&wanted)?, timeout)?))
+            .ask_about(subject, |client, timeout| from_list(&client.committed_offsets(to_list(&wanted)?, timeout)?))
             .with_context(|| format!("cannot read the commits of group {}", self.group))
     }
 
@@ -63,11 +65,15 @@ impl GroupOffsets {
         if let Some((partition, offset)) = offsets.iter().find(|(_, offset)| **offset < 0) {
             return Err(invalid!("cannot commit the negative offset {offset} for {partition}"));
         }
-        let outcome = self.link.ask(|client, _| match client.commit(&to_list(offsets)?, CommitMode::Sync) {
-            Ok(()) => Ok(OutsideCommit::Stored),
-            Err(error) if error.rdkafka_error_code().is_some_and(means_members) => Ok(OutsideCommit::GroupHasMembers),
-            Err(error) => Err(error),
-        });
+        let subject = Subject::reading(offsets.keys().map(|partition| &*partition.topic));
+        let outcome =
+            self.link.ask_about(subject, |client, _| match client.commit(&to_list(offsets)?, CommitMode::Sync) {
+                Ok(()) => Ok(OutsideCommit::Stored),
+                Err(error) if error.rdkafka_error_code().is_some_and(means_members) => {
+                    Ok(OutsideCommit::GroupHasMembers)
+                }
+                Err(error) => Err(error),
+            });
         outcome.with_context(|| format!("cannot commit for group {}", self.group))
     }
 }

@@ -1,6 +1,7 @@
 //! A connection for questions and answers. It never joins a group or fetches a record.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
+use super::Subject;
 use super::client::{Role, client_config, create_consumer};
 use super::watch::Watch;
 use crate::config::{Properties, illegal_topic};
@@ -16,6 +18,8 @@ use crate::{Invalid, Offsets, TopicPartition, is_legal_topic};
 
 /// Once a broker is known to be unreachable, the time left for another to answer.
 const GRACE: Duration = Duration::from_secs(4);
+/// A refusal to name a group's coordinator is heard only between tries, so a short one comes before the attempts.
+const FIRST_TRY: Duration = Duration::from_secs(1);
 /// librdkafka counts milliseconds in 32 bits.
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
@@ -50,6 +54,9 @@ impl Default for Patience {
 pub(super) struct Link {
     client: BaseConsumer<Watch>,
     watch: Watch,
+    group: Option<String>,
+    /// Whether the user may not ask who coordinates the group. A request that needs to know then only times out.
+    is_group_forbidden: AtomicBool,
     connected: OnceLock<()>,
     pub(super) patience: Patience,
 }
@@ -63,6 +70,10 @@ impl Link {
         }
         // It is polled only while it is asked something, so they would pile up.
         config.remove("statistics.interval.ms");
+        // A port that speaks another protocol is found out by the size of what it seems to answer.
+        if properties.get("receive.message.max.bytes").is_none() {
+            config.remove("receive.message.max.bytes");
+        }
         if let Some(group) = group {
             // A commit has no timeout of its own: it waits this long for the coordinator.
             config.set("group.id", group).set("session.timeout.ms", "10000");
@@ -75,6 +86,8 @@ impl Link {
         Ok(Self {
             client: create_consumer(&config, watch.clone())?,
             watch,
+            group: group.map(Into::into),
+            is_group_forbidden: AtomicBool::new(false),
             connected: OnceLock::new(),
             patience: Patience::default(),
         })
@@ -83,23 +96,40 @@ impl Link {
     /// Makes a request until it succeeds, fails for good or is out of attempts.
     pub(super) fn ask<T>(
         &self,
+        request: impl FnMut(&BaseConsumer<Watch>, Duration) -> KafkaResult<T>,
+    ) -> anyhow::Result<T> {
+        self.ask_about(Subject::looking_up([]), request)
+    }
+
+    /// Likewise, for a request that names topics. A refusal then says which ACL is missing.
+    pub(super) fn ask_about<T>(
+        &self,
+        subject: Subject<'_>,
         mut request: impl FnMut(&BaseConsumer<Watch>, Duration) -> KafkaResult<T>,
     ) -> anyhow::Result<T> {
         self.connect()?;
-        let mut attempts = 0;
+        let (mut attempts, mut first_try) = (0, self.group.as_ref().map(|_| FIRST_TRY));
         loop {
-            let result = request(&self.client, self.patience.timeout.min(MAX_TIMEOUT));
+            let result = request(&self.client, self.patience.timeout.min(first_try.unwrap_or(MAX_TIMEOUT)));
             self.listen(Duration::from_millis(1));
-            attempts += 1;
             let error = match result {
                 Ok(answer) => {
                     self.watch.clear();
+                    self.is_group_forbidden.store(false, Ordering::Relaxed);
                     return Ok(answer);
                 }
                 Err(error) => error,
             };
             let refused = self.watch.trouble().is_some_and(|trouble| trouble.is_refusal());
-            if refused || is_forbidden(&error) || attempts >= self.patience.attempts {
+            if let Some(code) = self.forbidden(&error) {
+                let advice = subject.in_group(self.group.as_deref()).advise(&code.to_string());
+                return Err(anyhow!("this user's ACLs do not allow it: {advice}"));
+            }
+            if first_try.take().is_some() && error.rdkafka_error_code() == Some(Code::OperationTimedOut) {
+                continue;
+            }
+            attempts += 1;
+            if refused || attempts >= self.patience.attempts {
                 return Err(self.explain(&error));
             }
             tracing::debug!("asking Kafka again, after: {error}");
@@ -131,7 +161,23 @@ impl Link {
     /// Lets the watch hear what has happened.
     fn listen(&self, wait: Duration) {
         let deadline = Instant::now() + Duration::from_millis(100);
-        while self.client.poll(wait).is_some() && Instant::now() < deadline {}
+        while let Some(heard) = self.client.poll(wait) {
+            if heard.is_err_and(|error| error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)) {
+                self.is_group_forbidden.store(true, Ordering::Relaxed);
+            }
+            if Instant::now() >= deadline {
+                break;
+            }
+        }
+    }
+
+    /// The refusal by an ACL that is behind `error`, if there is one.
+    fn forbidden(&self, error: &KafkaError) -> Option<Code> {
+        use Code::{ClusterAuthorizationFailed, GroupAuthorizationFailed, TopicAuthorizationFailed};
+        match error.rdkafka_error_code()? {
+            code @ (TopicAuthorizationFailed | GroupAuthorizationFailed | ClusterAuthorizationFailed) => Some(code),
+            _ => self.is_group_forbidden.load(Ordering::Relaxed).then_some(GroupAuthorizationFailed),
+        }
     }
 
     fn explain(&self, error: &KafkaError) -> anyhow::Error {
@@ -140,18 +186,10 @@ impl Link {
                 self.watch.explain(code)
             }
             Some(code @ (Code::WaitingForCoordinator | Code::RequestTimedOut)) => self.watch.explain(code),
-            Some(code) if is_forbidden(error) => anyhow!("this user's ACLs do not allow it: {code}"),
-            Some(code) => anyhow!("{code}"),
+            Some(code) => anyhow!(self.watch.advise(&code.to_string())),
             None => anyhow!("{error}"),
         }
     }
-}
-
-fn is_forbidden(error: &KafkaError) -> bool {
-    matches!(
-        error.rdkafka_error_code(),
-        Some(Code::TopicAuthorizationFailed | Code::GroupAuthorizationFailed | Code::ClusterAuthorizationFailed)
-    )
 }
 
 /// Refuses names that would make rdkafka panic.

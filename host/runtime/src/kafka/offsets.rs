@@ -5,6 +5,7 @@ use std::{fmt, thread};
 use anyhow::{Context, bail};
 use rdkafka::consumer::Consumer;
 
+use super::Subject;
 use super::link::{Link, Patience, check_names, from_list, to_list};
 use crate::config::{OnNoMatch, PartitionTable, Position, Properties};
 use crate::{Offsets, TopicPartition};
@@ -134,7 +135,8 @@ impl OffsetReader {
             return Ok(Offsets::new());
         }
         check_names(times.keys().map(|partition| &*partition.topic))?;
-        self.link.ask(|client, timeout| from_list(&client.offsets_for_times(to_list(times)?, timeout)?))
+        let subject = Subject::looking_up(times.keys().map(|partition| &*partition.topic));
+        self.link.ask_about(subject, |client, timeout| from_list(&client.offsets_for_times(to_list(times)?, timeout)?))
     }
 }
 

@@ -88,7 +88,8 @@ impl KafkaProducer {
         };
         let batch_size = BatchSize::new(config.get("batch.size").and_then(|bytes| bytes.parse().ok()));
         let hashes_like_java = config.get("partitioner").is_some_and(|name| name.starts_with("murmur2"));
-        let recipe = Recipe { config, watch: Watch::new(properties), source_partitions, waker };
+        let watch = Watch::new(properties).with_transactional_id(config.get("transactional.id"));
+        let recipe = Recipe { config, watch, source_partitions, waker };
         Ok(Self {
             mode,
             live: recipe.make()?,

@@ -8,8 +8,8 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::MetadataTopic;
 
-use super::OffsetReader;
 use super::link::check_names;
+use super::{OffsetReader, Subject};
 use crate::config::{TopicFilter, is_internal_topic};
 use crate::{TopicPartition, is_legal_topic};
 
@@ -76,7 +76,7 @@ impl OffsetReader {
     }
 
     fn topic(&self, name: &str) -> anyhow::Result<Option<Vec<TopicPartition>>> {
-        let found = self.link.ask(|client, timeout| {
+        let found = self.link.ask_about(Subject::looking_up([name]), |client, timeout| {
             let metadata = client.fetch_metadata(Some(name), timeout)?;
             match metadata.topics().iter().find(|topic| topic.name() == name) {
                 Some(topic) if is_missing(topic) => Ok(None),

@@ -141,9 +141,9 @@ impl Drop for Transactions {
     }
 }
 
-fn begin(client: &Client, wanted: impl Fn() -> bool) -> KafkaResult<()> {
-    persist(wanted, || client.init_transactions(TRY))?;
-    client.begin_transaction()
+fn begin(client: &Client, wanted: impl Fn() -> bool) -> anyhow::Result<()> {
+    let begun = persist(wanted, || client.init_transactions(TRY)).and_then(|()| client.begin_transaction());
+    begun.map_err(|error| anyhow!(client.context().advise(&error.to_string())))
 }
 
 fn commit(

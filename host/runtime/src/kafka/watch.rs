@@ -1,7 +1,7 @@
 //! What librdkafka says in the background. A request that cannot get through only times out; the cause comes here.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientContext;
@@ -10,7 +10,7 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
-use super::Statistics;
+use super::{Statistics, Subject};
 use crate::config::{Properties, printable};
 
 /// Each kind of message is logged once in this time.
@@ -29,6 +29,8 @@ struct Shared {
     servers: String,
     protocol: String,
     secrets: Vec<String>,
+    group: Option<String>,
+    transactional_id: OnceLock<String>,
     /// Whether trouble is only remembered, as its owner will report it.
     silent: bool,
     state: Mutex<State>,
@@ -67,7 +69,8 @@ impl Trouble {
 
 impl Watch {
     pub(crate) fn new(properties: &Properties) -> Self {
-        Self::with(properties, false)
+        // An offline client would warn of what was taken from its properties to keep it offline.
+        Self::with(properties, properties.is_offline())
     }
 
     /// One that logs no connection errors, for a client whose calls return them.
@@ -80,9 +83,25 @@ impl Watch {
             servers: properties.get("bootstrap.servers").unwrap_or_default().into(),
             protocol: properties.get("security.protocol").unwrap_or("plaintext").into(),
             secrets: properties.secrets().map(Into::into).collect(),
+            group: properties.get("group.id").map(Into::into),
+            transactional_id: OnceLock::new(),
             silent,
             state: Mutex::default(),
         }))
+    }
+
+    /// For a producer: the id, if it has one, that its ACL must cover.
+    pub(super) fn with_transactional_id(self, id: Option<&str>) -> Self {
+        if let Some(id) = id {
+            self.0.transactional_id.get_or_init(|| id.into());
+        }
+        self
+    }
+
+    /// `reason`, and then the ACL or the setting that cures it, if one is known.
+    pub(super) fn advise(&self, reason: &str) -> String {
+        let transactional_id = self.0.transactional_id.get().map(String::as_str);
+        Subject::default().in_group(self.0.group.as_deref()).in_transaction(transactional_id).advise(reason)
     }
 
     /// The most telling recent error.
@@ -197,7 +216,7 @@ impl ClientContext for Watch {
             None if matches!(code, Code::AllBrokersDown | Code::AutoOffsetReset | Code::GaplessGuarantee) => {
                 tracing::debug!(target: "librdkafka", "{reason}");
             }
-            None => self.report(&format!("{code:?}"), &reason),
+            None => self.report(&format!("{code:?}"), &self.advise(&reason)),
         }
     }
 
@@ -230,6 +249,12 @@ fn refusal(code: Code, reason: &str) -> Option<(Kind, String)> {
                 Kind::Certificate,
                 "the broker's certificate is not trusted",
                 "`ssl.ca.location` and the broker's host name",
+            )
+        } else if says(reason, &["alert handshake failure", "alert protocol version"]) {
+            (
+                Kind::Certificate,
+                "the broker refused the TLS handshake",
+                "`ssl.cipher.suites`, that it has TLS 1.2 or later, and whether it wants `ssl.certificate.location`",
             )
         } else if says(reason, &ALERTS) {
             (Kind::Certificate, "the broker wants a client certificate that it trusts", "`ssl.certificate.location`")

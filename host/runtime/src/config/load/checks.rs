@@ -51,6 +51,13 @@ impl Loader<'_> {
             if let Some(topic) = table.topics().into_iter().find(|topic| !named.is_empty() && !named.contains(topic)) {
                 return Err(self.document.error(key, format!("the position names topic {topic}, which is not read")));
             }
+            // With `assign`, the partitions are known already. A group's commits would make the start moot.
+            if let Topics::Assign(assigned) = &source.topics
+                && (key == "source.end" || pipeline.group.is_none())
+            {
+                let partitions: Vec<_> = assigned.iter().cloned().collect();
+                table.cover(&partitions).map_err(|why| self.document.error(key, why))?;
+            }
         }
         Ok(())
     }
@@ -139,6 +146,10 @@ impl Loader<'_> {
             let why =
                 format!("needs an interval shorter than `transaction.timeout.ms`, which is {}", timeout.as_millis());
             return refuse("commit.interval", &why);
+        }
+        if pipeline.kafka.millis("linger.ms").is_some_and(|linger| linger >= timeout) {
+            let why = format!("needs a `linger.ms` below `transaction.timeout.ms`, which is {}", timeout.as_millis());
+            return refuse("kafka.linger.ms", &why);
         }
         Ok(())
     }

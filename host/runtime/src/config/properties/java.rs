@@ -4,19 +4,36 @@ use super::translate::Meaning;
 use crate::config::spelling::{self, quote};
 use crate::transform::Deserializer;
 
-pub(super) const NO_JKS: &str = "Java key stores cannot be read. Export a trust store with \
-    `keytool -list -rfc -keystore FILE > ca.pem` and set `ssl.ca.location`; convert a key store with \
-    `keytool -importkeystore -srckeystore FILE -destkeystore client.p12 -deststoretype PKCS12`";
+/// The types of key store that are files. Which of them a file is, its content tells.
+pub(super) const STORE_TYPES: [&str; 3] = ["PEM", "PKCS12", "JKS"];
+
 pub(super) const NO_KERBEROS: &str = "Kerberos is not built in; use SCRAM, PLAIN, OAUTHBEARER or a client certificate";
 
 /// Properties that change nothing that Spout promises, by their names or the start of them.
-const IGNORED: [(&[&str], &str); 11] = [
+const IGNORED: [(&[&str], &str); 15] = [
     (&["key.serializer", "value.serializer"], "a sink writes the bytes of a tuple's `key` and `value` fields"),
-    (&["buffer.memory", "max.block.ms"], "`max_in_flight` bounds what is buffered"),
+    (&["buffer.memory", "buffer.memory.", "max.block.ms"], "`max_in_flight` bounds what is buffered"),
     (&["default.api.timeout.ms", "socket.connection.setup.timeout.max.ms"], "`socket.timeout.ms` is the nearest"),
     (&["exclude.internal.topics"], "internal topics are never read"),
     (&["ssl.protocol", "ssl.enabled.protocols"], "TLS 1.2 or 1.3 is agreed with the broker"),
-    (&["ssl.truststore.password"], "`ssl.ca.location` is a PEM file, which has no password"),
+    (&["ssl.provider", "security.providers"], "the built-in OpenSSL does all cryptography"),
+    (&["share."], "Spout reads in a consumer group, not a share group"),
+    (&["bootstrap.resolve.timeout.ms"], "a broker's name is looked up again at each try to connect"),
+    (
+        &["sasl.oauthbearer.header.urlencode"],
+        "the client id and secret are sent as they are; URL-encode them if need be",
+    ),
+    (
+        &[
+            "sasl.oauthbearer.allow.unverified.",
+            "sasl.oauthbearer.clock.skew.seconds",
+            "sasl.oauthbearer.expected.",
+            "sasl.oauthbearer.jwks.",
+            "sasl.oauthbearer.jwt.validator.class",
+            "sasl.oauthbearer.scope.claim.name",
+        ],
+        "it is the broker that validates tokens",
+    ),
     (
         &["schema.registry.", "basic.auth.", "specific.avro.reader"],
         "there is no schema registry client; decode in a plugin",
@@ -26,16 +43,19 @@ const IGNORED: [(&[&str], &str); 11] = [
     (&["api.version.", "broker.version.fallback"], "versions are agreed with the broker"),
     (
         &[
+            "internal.leave.group.on.close",
+            "internal.throw.on.fetch.stable.offset.unsupported",
+            "metadata.cluster.check.enable",
             "metadata.max.idle.ms",
             "partitioner.adaptive.",
             "partitioner.availability.",
+            "partitioner.rack.aware",
             "sasl.login.connect.",
             "sasl.login.read.",
             "sasl.login.refresh.",
             "sasl.login.retry.",
             "ssl.keymanager.",
             "ssl.trustmanager.",
-            "ssl.provider",
             "ssl.secure.random.",
         ],
         "librdkafka has no such setting, and needs none",
@@ -43,15 +63,25 @@ const IGNORED: [(&[&str], &str); 11] = [
 ];
 
 /// Properties whose loss would change what happens.
-const REFUSED: [(&[&str], &str); 5] = [
+const REFUSED: [(&[&str], &str); 7] = [
     (&["interceptor.classes"], "Java classes cannot be loaded; do that work in a [[transform]] plugin"),
     (
-        &["partitioner.class", "partitioner.ignore.keys"],
+        &["partitioner.class"],
         "use a sink's `partition` key, `partitioner`, or a plugin that sets a tuple's `partition` attribute",
     ),
-    (&["config.providers"], "write ${VAR} in the pipeline file to read a secret from the environment"),
+    (&["bootstrap.controllers"], "Spout talks to brokers only; set `bootstrap.servers`"),
+    (&["transaction.two.phase.commit.enable"], "Spout commits its own transactions, with no outside coordinator"),
     (
-        &["sasl.client.callback.handler.class", "sasl.login.callback.handler.class", "sasl.login.class"],
+        &["config.providers", "config.providers."],
+        "write ${VAR} in the pipeline file to read a secret from the environment",
+    ),
+    (
+        &[
+            "sasl.client.callback.handler.class",
+            "sasl.login.callback.handler.class",
+            "sasl.login.class",
+            "sasl.oauthbearer.jwt.retriever.class",
+        ],
         "Java classes cannot be loaded; for OAUTHBEARER, set `sasl.oauthbearer.token.endpoint.url`",
     ),
     (&["plugin.library.paths", "ssl.engine."], "native code cannot be loaded; do that work in a [[transform]] plugin"),
@@ -63,18 +93,39 @@ pub(super) fn without_equivalent(name: &str, value: &str) -> Option<Result<Meani
         let listed = |known: &&str| if known.ends_with('.') { name.starts_with(known) } else { name == *known };
         table.iter().find(|(names, _)| names.iter().any(listed)).map(|(_, why)| *why)
     };
-    match name {
-        "ssl.truststore.type" if value.eq_ignore_ascii_case("pem") => Some(Ok(Meaning::Unset)),
-        "ssl.truststore.type" => Some(Err(NO_JKS.into())),
-        "sasl.login.callback.handler.class" if class(value) == "oauthbearerlogincallbackhandler" => {
-            Some(Ok(Meaning::Set(vec![("sasl.oauthbearer.method".into(), "oidc".into())])))
-        }
-        _ => match reason(&REFUSED) {
-            Some(_) if value.is_empty() => Some(Ok(Meaning::Unset)),
-            Some(why) => Some(Err(why.into())),
-            None => reason(&IGNORED).map(|why| Ok(Meaning::Ignored(why))),
-        },
+    if name == "ssl.truststore.type" {
+        let is_file = value.is_empty() || STORE_TYPES.iter().any(|known| value.eq_ignore_ascii_case(known));
+        return Some(if is_file { Ok(Meaning::Unset) } else { Err("use a PEM or PKCS12 file".into()) });
     }
+    if let Some(meaning) = built_in_class(name, &class(value)) {
+        return Some(Ok(meaning));
+    }
+    match reason(&REFUSED) {
+        Some(_) if value.is_empty() || value.eq_ignore_ascii_case("false") => Some(Ok(Meaning::Unset)),
+        Some(why) => Some(Err(why.into())),
+        None => reason(&IGNORED).map(|why| Ok(Meaning::Ignored(why))),
+    }
+}
+
+/// What one of the Java client's own classes does, if librdkafka does the same.
+fn built_in_class(name: &str, class: &str) -> Option<Meaning> {
+    let set = |name: &str, value: &str| Meaning::Set(vec![(name.into(), value.into())]);
+    Some(match (name, class) {
+        ("sasl.login.callback.handler.class", "oauthbearerlogincallbackhandler") => {
+            set("sasl.oauthbearer.method", "oidc")
+        }
+        ("sasl.oauthbearer.jwt.retriever.class", "jwtbearerjwtretriever") => {
+            set("sasl.oauthbearer.grant.type", "urn:ietf:params:oauth:grant-type:jwt-bearer")
+        }
+        ("sasl.oauthbearer.jwt.retriever.class", "defaultjwtretriever" | "clientcredentialsjwtretriever")
+        | ("ssl.engine.factory.class", "defaultsslenginefactory")
+        | ("partitioner.class", "defaultpartitioner") => Meaning::Unset,
+        ("partitioner.class", "roundrobinpartitioner" | "uniformstickypartitioner") => Meaning::Nearest(
+            ("partitioner".into(), "random".into()),
+            "that too spreads records whatever their keys".into(),
+        ),
+        _ => return None,
+    })
 }
 
 pub(super) fn deserializer(value: &str) -> Result<Deserializer, String> {
@@ -96,7 +147,7 @@ pub(super) fn deserializer(value: &str) -> Result<Deserializer, String> {
 }
 
 /// A list of assignors, as librdkafka names them.
-pub(super) fn assignors(list: &str) -> Result<String, String> {
+pub(super) fn assignors(list: &str) -> Result<Meaning, String> {
     const COOPERATIVE: &str = "cooperative-sticky";
     let choices = [
         ("range", "range"),
@@ -104,19 +155,46 @@ pub(super) fn assignors(list: &str) -> Result<String, String> {
         (COOPERATIVE, COOPERATIVE),
         ("cooperativesticky", COOPERATIVE),
     ];
-    let mut names = Vec::new();
+    let (mut names, mut has_eager_sticky) = (Vec::new(), false);
     for entry in list.trim_matches(['[', ']']).split(',') {
-        names.push(match class(entry).trim_end_matches("assignor") {
-            "sticky" => return Err("there is no eager sticky assignor; use `cooperative-sticky`".into()),
-            name => spelling::choose(name, &choices)?,
-        });
+        let class = class(entry);
+        let name = class.trim_end_matches("assignor");
+        has_eager_sticky |= name == "sticky";
+        names.push(if name == "sticky" { COOPERATIVE } else { spelling::choose(name, &choices)? });
     }
     // librdkafka refuses a mix. The Java client rebalances eagerly while its list has any eager assignor.
     if names.iter().any(|name| *name != COOPERATIVE) {
         names.retain(|name| *name != COOPERATIVE);
     }
     names.dedup();
-    Ok(names.join(","))
+    let pair = ("partition.assignment.strategy".into(), names.join(","));
+    Ok(if has_eager_sticky {
+        Meaning::Nearest(pair, "there is no eager sticky assignor".into())
+    } else {
+        Meaning::Set(vec![pair])
+    })
+}
+
+/// A list of cipher suites, as OpenSSL names them. It sets only those of TLS 1.2.
+pub(super) fn cipher_suites(list: &str) -> Result<Meaning, String> {
+    const TLS_13: &str = "the suites of TLS 1.3 cannot be chosen, and TLS 1.2 or 1.3 is agreed with the broker";
+    let is_standard = |name: &str| name.starts_with("TLS_") || name.starts_with("SSL_");
+    let (mut suites, mut names_tls_13) = (Vec::new(), false);
+    for entry in list.trim_matches(['[', ']']).split([',', ':', ' ']).filter(|entry| !entry.is_empty()) {
+        match if is_standard(entry) { openssl::ssl::cipher_name(entry) } else { entry } {
+            // Lists from Java name suites that are too old for OpenSSL, beside those that are used.
+            "(NONE)" => {}
+            name if is_standard(name) => names_tls_13 |= !name.ends_with("_SCSV"),
+            name => suites.push(name),
+        }
+    }
+    let pair = ("ssl.cipher.suites".into(), suites.join(":"));
+    match (suites.is_empty(), names_tls_13) {
+        (true, true) => Ok(Meaning::Ignored(TLS_13)),
+        (true, false) => Err("OpenSSL has none of these; use one such as TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384".into()),
+        (false, true) => Ok(Meaning::Nearest(pair, TLS_13.into())),
+        (false, false) => Ok(Meaning::Set(vec![pair])),
+    }
 }
 
 /// Restores the line breaks of PEM text, which continued lines lose and OpenSSL needs.

@@ -3,6 +3,7 @@
 mod jaas;
 mod java;
 mod names;
+mod ranges;
 #[cfg(test)]
 mod tests;
 mod translate;
@@ -38,6 +39,8 @@ const MAX_VALUE_BYTES: usize = 1 << 20;
 pub struct Properties {
     values: BTreeMap<String, String>,
     warnings: Vec<String>,
+    /// Whether clients that are made from them connect to nothing.
+    is_offline: bool,
 }
 
 impl Properties {
@@ -95,7 +98,7 @@ impl Properties {
         other.warnings.iter().for_each(|warning| self.warn(warning.clone()));
     }
 
-    /// What was accepted but is ignored.
+    /// What was accepted, but is ignored or changed.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -148,21 +151,48 @@ impl Properties {
         self.get("bootstrap.servers").into_iter().flat_map(|servers| servers.split(','))
     }
 
+    pub(crate) fn uses_sasl(&self) -> bool {
+        self.get("security.protocol").is_some_and(|protocol| protocol.starts_with("sasl"))
+    }
+
+    /// From here on, a client that is made from these properties connects to nothing.
+    pub(crate) fn go_offline(&mut self) {
+        self.is_offline = true;
+    }
+
+    pub(crate) fn is_offline(&self) -> bool {
+        self.is_offline
+    }
+
     /// Refuses properties that are missing, or that cannot work together.
     pub(crate) fn check(&self) -> Result<(), String> {
         if self.get("bootstrap.servers").is_none() {
             return Err("no broker is named: set `bootstrap.servers`, such as \"localhost:9092\", or pass -b".into());
         }
-        let uses_sasl = self.get("security.protocol").is_some_and(|protocol| protocol.starts_with("sasl"));
-        let has_login = self.get("sasl.username").is_some() && self.get("sasl.password").is_some();
+        if !self.uses_sasl() {
+            return Ok(());
+        }
         match self.get("sasl.mechanism") {
-            None if uses_sasl => {
-                Err("set `sasl.mechanism` to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER".into())
-            }
-            Some(mechanism) if uses_sasl && mechanism != "OAUTHBEARER" && !has_login => {
+            None => Err("set `sasl.mechanism` to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER".into()),
+            Some("GSSAPI") => Err(format!("`sasl.mechanism` is GSSAPI, and {}", java::NO_KERBEROS)),
+            Some("OAUTHBEARER") => self.check_token_source(),
+            Some(_) if self.get("sasl.username").is_some() && self.get("sasl.password").is_some() => Ok(()),
+            Some(mechanism) => {
                 Err(format!("{mechanism} needs `sasl.username` and `sasl.password`, or `sasl.jaas.config`"))
             }
-            _ => Ok(()),
+        }
+    }
+
+    /// A client with nowhere to get a token would wait for one for ever.
+    fn check_token_source(&self) -> Result<(), String> {
+        let is_unsigned = self.get("enable.sasl.oauthbearer.unsecure.jwt") == Some("true");
+        match (self.get("sasl.oauthbearer.method"), self.get("sasl.oauthbearer.token.endpoint.url")) {
+            // librdkafka checks the rest.
+            (Some("oidc"), _) | (None, Some(_)) => Ok(()),
+            _ if is_unsigned && self.get("sasl.oauthbearer.config").is_some() => Ok(()),
+            _ if is_unsigned => Err("an unsigned token needs `sasl.oauthbearer.config`, as in `principal=me`".into()),
+            (Some(_), Some(_)) => Err("the token endpoint is used only with `sasl.oauthbearer.method=oidc`".into()),
+            (_, None) => Err("OAUTHBEARER needs `sasl.oauthbearer.token.endpoint.url`, to get its tokens from".into()),
         }
     }
 
@@ -174,6 +204,10 @@ impl Properties {
         let canonical = names::canonical(name);
         match translate::meaning(&canonical, value.trim(), folder)? {
             Meaning::Set(pairs) => self.values.extend(pairs),
+            Meaning::Nearest((canonical, nearest), why) => {
+                self.warn(format!("{} is taken as {}: {why}", spelling::quote(name.trim()), spelling::quote(&nearest)));
+                self.values.insert(canonical, nearest);
+            }
             Meaning::Unset => drop(self.values.remove(&canonical)),
             Meaning::Ignored(why) => self.warn(format!("{} is ignored: {why}", spelling::quote(name.trim()))),
         }

@@ -52,10 +52,11 @@ const PRODUCER: &str = "
 
 const SPOUT: &str = "
     auto.offset.reset auto.commit.interval.ms max.poll.records key.deserializer value.deserializer transactional.id
-    ssl.keystore.type";
+    ssl.keystore.type ssl.truststore.password partitioner.ignore.keys
+    compression.gzip.level compression.lz4.level compression.zstd.level";
 
 /// Other spellings: librdkafka's own, then the Java client's.
-const ALIASES: [(&str, &str); 26] = [
+const ALIASES: [(&str, &str); 23] = [
     ("metadata.broker.list", "bootstrap.servers"),
     ("max.in.flight", "max.in.flight.requests.per.connection"),
     ("sasl.mechanisms", "sasl.mechanism"),
@@ -73,9 +74,6 @@ const ALIASES: [(&str, &str); 26] = [
     ("max.request.size", "message.max.bytes"),
     ("send.buffer.bytes", "socket.send.buffer.bytes"),
     ("receive.buffer.bytes", "socket.receive.buffer.bytes"),
-    ("compression.gzip.level", "compression.level"),
-    ("compression.lz4.level", "compression.level"),
-    ("compression.zstd.level", "compression.level"),
     ("ssl.truststore.location", "ssl.ca.location"),
     ("ssl.truststore.certificates", "ssl.ca.pem"),
     ("ssl.keystore.key", "ssl.key.pem"),

@@ -44,6 +44,13 @@ fn translates_java_names_and_values() {
             "partition.assignment.strategy=a.RangeAssignor, a.CooperativeStickyAssignor",
             "partition.assignment.strategy=range",
         ),
+        ("partition.assignment.strategy=a.StickyAssignor", "partition.assignment.strategy=cooperative-sticky"),
+        ("partitioner.class=a.RoundRobinPartitioner", "partitioner=random"),
+        ("max.poll.interval.ms=2147483647", "max.poll.interval.ms=86400000"),
+        (
+            "ssl.cipher.suites=TLS_AES_256_GCM_SHA384, TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,!aNULL",
+            "ssl.cipher.suites=ECDHE-RSA-AES128-GCM-SHA256:!aNULL",
+        ),
         ("linger.ms=1\nqueue.buffering.max.ms=2\nreceive.buffer.bytes=-1", "linger.ms=2"),
     ] {
         assert_eq!(lines(java), [ours]);
@@ -92,6 +99,8 @@ fn warns_of_what_it_ignores() {
     let [commit, registry] = properties.warnings() else { panic!("{:?}", properties.warnings()) };
     assert!(commit.starts_with("`enable.auto.commit` is ignored: auto commit is always off"), "{commit}");
     assert!(registry.contains("decode in a plugin"), "{registry}");
+    let nearest = parse("compression.zstd.level=15").unwrap();
+    assert_eq!(nearest.warnings(), ["`compression.zstd.level` is taken as `12`: the range here is 1 to 12"]);
     let quoted = parse("sasl.password=\"a\"").unwrap();
     assert_eq!(quoted.warnings(), ["`sasl.password`: in a .properties file, quotes are part of the value"]);
 }
@@ -106,11 +115,16 @@ fn refuses_with_the_way_round_and_no_secret() {
         ("session.timeout.ms=0", "outside allowed range"),
         ("session.timeout.ms=4294967297", "expected a whole number"),
         ("isolation.level=read_comitted", "did you mean `read_committed`?"),
-        ("ssl.truststore.location=trust.jks", "keytool"),
+        ("ssl.truststore.type=PKCS11", "use a PEM or PKCS12 file"),
+        ("ssl.cipher.suites=TLS_NO_SUCH_SUITE", "OpenSSL has none of these"),
+        ("compression.zstd.level=23", "from -131072 to 22"),
+        ("linger.ms=-1", "outside allowed range"),
+        ("partitioner.class=com.example.Mine", "use a sink's `partition` key"),
+        ("sasl.oauthbearer.token.endpoint.url=file:///sesame", "cannot be read from a file"),
         ("interceptor.classes=a.B", "[[transform]]"),
         ("plugin.library.paths=a.so", "native code cannot be loaded"),
         ("value.deserializer=io.confluent.KafkaAvroDeserializer", "decode in a plugin"),
-        ("sasl.mechanism=GSSAPI", "Kerberos is not built in"),
+        ("sasl.jaas.config=Krb5LoginModule required;", "Kerberos is not built in"),
         ("sasl.jaas.config=PlainLoginModule required username=a password=\"sesame;", "expected a login"),
         ("sasl.jaas.config=PlainLoginModule required username=a password=\u{201c}sesame\u{201d};", "expected a login"),
         ("sasl.password=\nopen/sesame+1", "line 2: unknown property"),

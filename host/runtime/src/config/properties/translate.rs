@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::names::{self, Scope};
-use super::{jaas, java};
+use super::{jaas, java, ranges};
 use crate::config::spelling::{self, quote};
 use crate::config::values;
 
@@ -11,6 +11,8 @@ use crate::config::values;
 pub(super) enum Meaning {
     /// These canonical properties get these values.
     Set(Vec<(String, String)>),
+    /// This canonical property gets a value other than the one that was asked for, for this reason.
+    Nearest((String, String), String),
     /// The default applies.
     Unset,
     /// Nothing, for this reason.
@@ -45,6 +47,9 @@ pub(super) fn meaning(name: &str, value: &str, folder: &Path) -> Result<Meaning,
             _ => java::without_equivalent(name, value).unwrap_or_else(|| Err(unknown(name))),
         };
     };
+    if let Some(nearest) = ranges::nearest(name, value) {
+        return Ok(nearest);
+    }
     let value = match (name, value) {
         ("ssl.endpoint.identification.algorithm", "") => "none".into(),
         ("bootstrap.servers", _) => servers(value)?,
@@ -52,7 +57,12 @@ pub(super) fn meaning(name: &str, value: &str, folder: &Path) -> Result<Meaning,
         (_, "") | ("socket.send.buffer.bytes" | "socket.receive.buffer.bytes" | "connections.max.idle.ms", "-1") => {
             return Ok(Meaning::Unset);
         }
-        _ if names::is_path(name) => path(value, folder)?,
+        ("compression.gzip.level" | "compression.lz4.level" | "compression.zstd.level", _) => {
+            return ranges::compression_level(name, value);
+        }
+        ("partition.assignment.strategy", _) => return java::assignors(value),
+        ("ssl.cipher.suites", _) => return java::cipher_suites(value),
+        _ if names::is_path(name) => path(value, folder),
         _ => normal(name, value)?,
     };
     if scope != Scope::Spout {
@@ -91,12 +101,14 @@ fn normal(name: &str, value: &str) -> Result<String, String> {
         "isolation.level" => word(&["read_committed", "read_uncommitted"]),
         "group.protocol" => word(&["classic", "consumer"]),
         "compression.type" => word(&["none", "gzip", "snappy", "lz4", "zstd"]),
-        "sasl.mechanism" if value.eq_ignore_ascii_case("gssapi") => Err(java::NO_KERBEROS.into()),
+        // Java's default is refused only where SASL is used.
+        "sasl.mechanism" if value.eq_ignore_ascii_case("gssapi") => Ok("GSSAPI".into()),
         "sasl.mechanism" => word(&["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]),
-        "ssl.keystore.type" if value.eq_ignore_ascii_case("jks") => Err(java::NO_JKS.into()),
-        "ssl.keystore.type" => word(&["PEM", "PKCS12"]),
+        "sasl.oauthbearer.method" => word(&["default", "oidc"]),
+        "sasl.oauthbearer.token.endpoint.url" => token_endpoint(value),
+        "ssl.keystore.type" => word(&java::STORE_TYPES),
+        "enable.sasl.oauthbearer.unsecure.jwt" | "partitioner.ignore.keys" => flag(value),
         "auto.offset.reset" => offset_reset(value),
-        "partition.assignment.strategy" => java::assignors(value),
         "key.deserializer" | "value.deserializer" => java::deserializer(value).map(|_| value.into()),
         "max.poll.records" => values::whole_number(value, 1..=i32::MAX as u32).map(|number| number.to_string()),
         "auto.commit.interval.ms" => values::whole_number(value, 0..=86_400_000).map(|number| number.to_string()),
@@ -115,6 +127,21 @@ fn number(name: &str, value: &str) -> Result<String, String> {
         (_, Ok(number)) if name == "linger.ms" && number.is_finite() => Ok(number.to_string()),
         _ => Err(format!("expected a whole number up to {}, with no unit, not {}", i32::MAX, quote(value))),
     }
+}
+
+fn flag(value: &str) -> Result<String, String> {
+    let choices = [("true", true), ("false", false), ("t", true), ("f", false), ("1", true), ("0", false)];
+    let flag =
+        spelling::choose(value, &choices).map_err(|_| format!("expected true or false, not {}", quote(value)))?;
+    Ok(flag.to_string())
+}
+
+/// The error leaves the URL out, as it may hold a secret.
+fn token_endpoint(url: &str) -> Result<String, String> {
+    if url.to_lowercase().starts_with("file:") {
+        return Err("a token cannot be read from a file; give the https:// address that issues tokens".into());
+    }
+    Ok(url.into())
 }
 
 /// `none`, or the text of a position.
@@ -175,10 +202,7 @@ pub(crate) fn group_name(name: &str) -> Result<String, String> {
     Ok(name.into())
 }
 
-fn path(value: &str, folder: &Path) -> Result<String, String> {
-    if value.to_lowercase().ends_with(".jks") {
-        return Err(java::NO_JKS.into());
-    }
+fn path(value: &str, folder: &Path) -> String {
     // `probe` is librdkafka's word for the system's authorities.
-    Ok(if value == "probe" { value.into() } else { folder.join(value).to_string_lossy().into_owned() })
+    if value == "probe" { value.into() } else { folder.join(value).to_string_lossy().into_owned() }
 }

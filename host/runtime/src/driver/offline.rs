@@ -1,0 +1,61 @@
+//! A pipeline's clients and sinks, made as a run makes them but with nothing to connect to.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::fs::Access;
+
+use super::Control;
+use super::outlets::{Outlets, Plan};
+use crate::batch::Stream;
+use crate::config::{BoltSink, Pipeline, SinkKind};
+use crate::kafka::{Consumer, GroupOffsets, OffsetReader};
+use crate::{Guarantee, invalid};
+
+/// A consumer with no broker closes at once.
+const CLOSE: Duration = Duration::from_secs(1);
+
+/// Fails as a run would before it first hears from a broker. It opens no connection, and starts no bolt.
+pub(super) fn try_clients(mut pipeline: Pipeline, streams: &[Stream]) -> anyhow::Result<()> {
+    pipeline.kafka.go_offline();
+    for sink in &mut pipeline.sinks {
+        match &mut sink.kind {
+            SinkKind::Kafka(kafka) => kafka.kafka.iter_mut().for_each(|properties| properties.go_offline()),
+            SinkKind::Bolt(bolt) => {
+                find_program(bolt)?;
+                sink.kind = SinkKind::Drop;
+            }
+            SinkKind::Stdout | SinkKind::Http(_) | SinkKind::Drop => {}
+        }
+    }
+    let mut member = pipeline.kafka.clone();
+    if let Some(group) = &pipeline.group {
+        GroupOffsets::new(&pipeline.kafka, group)?;
+        member.set("group.id", group)?;
+    }
+    Consumer::new(&member)?.close(Instant::now() + CLOSE);
+    let (reader, (control, _inbox)) = (Arc::new(OffsetReader::new(&pipeline.kafka)?), Control::new());
+    let identity = pipeline.group.as_ref().unwrap_or(&pipeline.name);
+    let plan = Plan { pipeline: &pipeline, streams, identity, reader: &reader, control: &control };
+    let mut outlets = Outlets::start(&plan, None)?;
+    if pipeline.settings.guarantee == Guarantee::ExactlyOnce {
+        outlets.home(&plan)?;
+    }
+    Ok(())
+}
+
+/// Looks for a bolt's program where starting it would.
+fn find_program(bolt: &BoltSink) -> anyhow::Result<()> {
+    let program = bolt.command.first().map_or("", String::as_str);
+    let can_run = |path: &Path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
+    let search_path = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+    if program.contains('/') && !can_run(&bolt.folder.join(program)) {
+        return Err(invalid!("the bolt {program:?} is not an executable file"));
+    }
+    let is_in = |folder: PathBuf| can_run(&bolt.folder.join(folder).join(program));
+    if !program.contains('/') && !std::env::split_paths(&search_path).any(is_in) {
+        return Err(invalid!("the bolt {program:?} is not on the PATH"));
+    }
+    Ok(())
+}
