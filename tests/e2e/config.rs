@@ -1,5 +1,9 @@
 //! Pipeline and properties files, as the binary reads them.
 
+mod java;
+mod limits;
+mod offline;
+
 use std::fs;
 use std::io::ErrorKind;
 use std::net::TcpListener;

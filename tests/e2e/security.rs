@@ -1,6 +1,7 @@
 //! TLS and SASL against the real broker, configured as the Java client would be.
 
 mod acls;
+mod stores;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};

@@ -129,6 +129,11 @@ pub fn key_file(name: &str) -> PathBuf {
     PathBuf::from(setting("SPOUT_TEST_KEYS")).join(name)
 }
 
+/// The first segment of a partition on the shared broker, whose data lies beside its keys.
+pub fn shared_log_file(topic: &Topic, partition: i32) -> PathBuf {
+    key_file("../data").join(format!("{topic}-{partition}/{:020}.log", 0))
+}
+
 /// A name that no other test, or run of tests, has.
 pub fn unique(prefix: &str) -> String {
     let suffix: String = std::iter::repeat_with(fastrand::lowercase).take(10).collect();
