@@ -1,4 +1,4 @@
-//! The `bolt` sink, with real pystorm bolts.
+//! The `bolt` sink, with real bolts of pystorm and of Storm's own storm.py.
 
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -8,7 +8,7 @@ use rustix::process::{Pid, kill_process_group};
 use serde_json::{Value, json};
 use spouthost_tests::{Kafka, Pipeline, Signal, Spout, Topic, holds_for, plugin, root, wait_until};
 
-/// Some values in a topic, a bolt of tests/bolts/bolts.py, and a topic for dead letters.
+/// Some values in a topic, a bolt of tests/bolts, and a topic for dead letters.
 struct Rig {
     topic: Topic,
     dead: Topic,
@@ -22,12 +22,16 @@ impl Rig {
 
     /// `keys` is the rest of the sink's table.
     fn endless(class: &str, keys: &str, values: &[&str], settings: &str) -> Rig {
+        Rig::from_file("bolts.py", class, keys, values, settings)
+    }
+
+    fn from_file(file: &str, class: &str, keys: &str, values: &[&str], settings: &str) -> Rig {
         let bolts = root().join("tests/bolts");
-        assert!(bolts.join("libs/pystorm").exists(), "pystorm is missing: `tests/run e2e` fetches it");
+        assert!(bolts.join("libs/storm.py").exists(), "the libraries are missing: `tests/run e2e` fetches them");
         let (topic, dead) = (Kafka::shared().topic(1), Kafka::shared().topic(1));
         topic.produce(values.iter().copied());
         let bolts = bolts.display();
-        let command = format!("['env', 'PYTHONPATH={bolts}/libs', 'python3', '{bolts}/bolts.py', '{class}']");
+        let command = format!("['env', 'PYTHONPATH={bolts}/libs', 'python3', '{bolts}/{file}', '{class}']");
         let pipeline = Pipeline::reading(&topic)
             .with(format!("[[sink]]\ntype = 'bolt'\ncommand = {command}\n{keys}"))
             .with("retry = { attempts = 1, backoff = { first = '10ms', max = '100ms' } }\ncommit.interval = '50ms'")
@@ -150,6 +154,28 @@ fn a_batching_bolt_gets_its_ticks() {
     let spout = rig.run();
     assert_eq!(emitted(&spout), ["a", "b", "c", "d", "e"]);
     assert!(emits(&spout).iter().any(|emit| emit["stream"] == "batches" && emit["anchors"][1].is_object()));
+}
+
+#[test]
+fn a_bolt_that_takes_a_tick_for_a_tuple_is_told_of_the_setting() {
+    for (class, symptom) in [
+        ("Forwards", "anchored to a tick"),
+        ("Raises", "failed on a tick tuple with IndexError"),
+        ("Dies", "exited with status 0 on a tick tuple"),
+    ] {
+        let rig = Rig::from_file("plain.py", class, "", &["a"], "");
+        let spout = rig.pipeline.start();
+        assert!(spout.wait_for_log(symptom).contains(r#"`tick = "never"`"#), "{class}");
+        rig.pipeline.group().wait_for_commits(&rig.topic, &[1]);
+        spout.stop();
+        assert_eq!(rig.dead.read(), []);
+    }
+}
+
+#[test]
+fn a_bolt_can_do_without_ticks() {
+    let rig = Rig::from_file("plain.py", "Waits", "tick = 'never'", &["a"], "source.end = 'latest'");
+    assert_eq!(emitted(rig.run().never_logged("starting it again")), ["a"]);
 }
 
 #[test]

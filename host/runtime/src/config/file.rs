@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, json_schema};
 use serde::Deserialize;
 use spouthost_core::{CommitMode, GiveUp, Guarantee, Order, RetryMode};
 use toml::{Table, Value};
@@ -154,8 +155,8 @@ pub(super) struct Sink {
     pub(super) order: Option<Typed<Order>>,
     /// For bolt: the program and its arguments.
     pub(super) command: Option<Vec<String>>,
-    /// For bolt: the time between tick tuples.
-    pub(super) tick: Option<Typed<Wait>>,
+    /// For bolt: the time between tick tuples, or "never". Default: "1s".
+    pub(super) tick: Option<Typed<Tick>>,
     /// For bolt: its topology's configuration.
     #[schemars(with = "AnyTable")]
     pub(super) conf: Option<Table>,
@@ -271,6 +272,24 @@ impl FromValue for Attempts {
         }
         let count = values::whole_number(&text, 1..=BILLION);
         count.map(|count| Self(Some(count))).map_err(|why| format!("{why}; \"forever\" is allowed too"))
+    }
+}
+
+/// The time between ticks, or none for "never".
+#[derive(Clone, Copy)]
+pub(super) struct Tick(pub(super) Option<Duration>);
+
+impl FromValue for Tick {
+    fn from_value(value: &Value) -> Result<Self, String> {
+        if values::scalar(value)?.eq_ignore_ascii_case("never") {
+            return Ok(Self(None));
+        }
+        let wait = <Wait>::from_value(value);
+        wait.map(|wait| Self(Some(wait.0))).map_err(|why| format!("{why}; \"never\" is allowed too"))
+    }
+
+    fn schema() -> Schema {
+        json_schema!({ "type": "string", "examples": ["1s", "never"] })
     }
 }
 

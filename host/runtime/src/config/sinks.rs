@@ -162,7 +162,9 @@ pub struct BoltSink {
     pub concurrency: usize,
     /// Which tuples wait for each other.
     pub order: Order,
-    /// The time between tick tuples.
+    /// Whether the bolt gets tick tuples. `tick = "never"` makes it false.
+    pub ticks: bool,
+    /// The time between them, if the file gives one.
     pub tick: Option<Duration>,
     /// Handed to the child as the topology's configuration. It may hold secrets.
     pub conf: serde_json::Map<String, serde_json::Value>,

@@ -123,7 +123,8 @@ impl Loader<'_> {
             folder: self.origin.folder.clone(),
             concurrency: or(sink.concurrency, Count(DEFAULT_CONCURRENCY)).0 as usize,
             order: or(sink.order, Order::default()),
-            tick: sink.tick.map(|tick| tick.0.0),
+            ticks: sink.tick.is_none_or(|tick| tick.0.0.is_some()),
+            tick: sink.tick.and_then(|tick| tick.0.0),
             conf: conf
                 .collect::<Result<_, String>>()
                 .map_err(|why| self.document.error(&format!("{key}.conf"), why))?,

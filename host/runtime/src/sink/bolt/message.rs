@@ -22,6 +22,8 @@ pub(super) const NO_TASKS: &[u8] = b"[]\nend\n";
 /// Storm's own way to ask for ticks.
 pub(super) const TICK_SECONDS: &str = "topology.tick.tuple.freq.secs";
 
+const TICK_ID: &str = "-2";
+
 const PYTHON_KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
     finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
 
@@ -55,12 +57,20 @@ impl Message<'_> {
         }
     }
 
+    /// The tuples that an emit is anchored to.
     pub(super) fn anchors(&self) -> impl Iterator<Item = u64> {
-        let anchors = match &self.anchors {
-            Some(Value::Array(anchors)) => anchors.as_slice(),
+        self.anchor_ids().iter().filter_map(id)
+    }
+
+    pub(super) fn is_anchored_to_tick(&self) -> bool {
+        self.anchor_ids().iter().any(|id| id == TICK_ID)
+    }
+
+    fn anchor_ids(&self) -> &[Value] {
+        match &self.anchors {
+            Some(Value::Array(anchors)) => anchors,
             one => one.as_slice(),
-        };
-        anchors.iter().filter_map(id)
+        }
     }
 
     /// Whether the bolt is now blocked until it reads [`NO_TASKS`].
@@ -100,19 +110,16 @@ pub(super) fn conf(
     given: &Map<String, Value>,
     pipeline: &str,
     timeout: Duration,
-    tick: Duration,
+    tick: Option<Duration>,
 ) -> Map<String, Value> {
-    let ours = [
-        ("topology.name", pipeline.into()),
-        ("topology.message.timeout.secs", seconds(timeout).into()),
-        (TICK_SECONDS, seconds(tick).into()),
-    ];
-    ours.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(given.clone()).collect()
+    let ours = [("topology.name", pipeline.into()), ("topology.message.timeout.secs", seconds(timeout).into())];
+    let ours = ours.into_iter().chain(tick.map(|tick| (TICK_SECONDS, seconds(tick).into())));
+    ours.map(|(name, value)| (name.to_owned(), value)).chain(given.clone()).collect()
 }
 
 /// A bolt that batches acks nothing without ticks.
 pub(super) fn write_tick(every: Duration, out: &mut Vec<u8>) {
-    let tick = json!({ "id": "-2", "comp": "__system", "stream": "__tick", "task": -1, "tuple": [seconds(every)] });
+    let tick = json!({ "id": TICK_ID, "comp": "__system", "stream": "__tick", "task": -1, "tuple": [seconds(every)] });
     write_frame(&tick, out);
 }
 

@@ -12,6 +12,9 @@ use crate::multilang::Frame;
 use crate::sink::Delivery;
 use crate::transform::printable;
 
+/// Storm sends ticks only to a bolt that asks for them, so many bolts take one for a tuple like any other.
+const TICK_ADVICE: &str = r#"if it does not expect ticks, set `tick = "never"` in its [[sink]]"#;
+
 #[derive(Default)]
 pub(super) struct Session {
     /// Bytes for the bolt's stdin.
@@ -19,10 +22,13 @@ pub(super) struct Session {
     /// Lines for Spout's stdout, which must be written before `verdicts` are reported.
     pub(super) emitted: Vec<u8>,
     pub(super) verdicts: Vec<(u64, Verdict)>,
+    /// Whether the pipeline file asked for ticks, so that an emit which is anchored to one is probably meant.
+    pub(super) expects_ticks: bool,
+    has_anchored_to_tick: bool,
     stage: Stage,
     flights: BTreeMap<u64, Flight>,
-    /// When each unanswered heartbeat was sent.
-    heartbeats: VecDeque<Instant>,
+    /// Those that are not yet answered.
+    heartbeats: VecDeque<Heartbeat>,
     /// When the bolt last finished with a tuple, tick or heartbeat.
     progress: Option<Instant>,
     exception: Option<Exception>,
@@ -41,6 +47,11 @@ enum Stage {
 struct Flight {
     delivery: Delivery,
     sent: Instant,
+}
+
+struct Heartbeat {
+    sent: Instant,
+    follows_tick: bool,
 }
 
 /// An error that the bolt reported, and the tuples that it has failed since. A batching bolt fails all that it holds.
@@ -72,19 +83,34 @@ impl Session {
 
     pub(super) fn heartbeat(&mut self, now: Instant) {
         self.input.extend_from_slice(HEARTBEAT);
-        self.heartbeats.push_back(now);
+        self.heartbeats.push_back(Heartbeat { sent: now, follows_tick: false });
+    }
+
+    /// A heartbeat follows each tick, as a bolt need not ack one. Its answer shows that the bolt got past the tick.
+    pub(super) fn tick(&mut self, every: Duration, now: Instant) {
+        message::write_tick(every, &mut self.input);
+        self.input.extend_from_slice(HEARTBEAT);
+        self.heartbeats.push_back(Heartbeat { sent: now, follows_tick: true });
+    }
+
+    /// Whether the bolt has got as far as a tick, and holds no tuple that could be the cause of its trouble.
+    fn is_on_tick(&self) -> bool {
+        let tick = self.heartbeats.front().filter(|heartbeat| heartbeat.follows_tick);
+        self.exception.is_none() && tick.is_some_and(|tick| self.flights.values().all(|flight| flight.sent > tick.sent))
     }
 
     /// Whether the bolt has owed an answer, and finished nothing, for the whole timeout.
     pub(super) fn is_hung(&self, now: Instant) -> bool {
-        let waiting_since = self.heartbeats.front().map(|&sent| self.progress.map_or(sent, |last| last.max(sent)));
+        let oldest = self.heartbeats.front().map(|heartbeat| heartbeat.sent);
+        let waiting_since = oldest.map(|sent| self.progress.map_or(sent, |last| last.max(sent)));
         self.is_ready() && waiting_since.is_some_and(|since| now.duration_since(since) >= self.timeout)
     }
 
     /// Does not hold `pause`, in which Spout was not listening, against the bolt.
     pub(super) fn excuse(&mut self, pause: Duration) {
         let sent = self.flights.values_mut().map(|flight| &mut flight.sent);
-        sent.chain(&mut self.heartbeats).chain(&mut self.progress).for_each(|instant| *instant += pause);
+        let heartbeats = self.heartbeats.iter_mut().map(|heartbeat| &mut heartbeat.sent);
+        sent.chain(heartbeats).chain(&mut self.progress).for_each(|instant| *instant += pause);
     }
 
     /// An error means that the bolt can no longer be followed.
@@ -117,13 +143,15 @@ impl Session {
         Ok(())
     }
 
-    /// The bolt is gone, and `how` says why. Gives every tuple in flight its verdict.
-    pub(super) fn end(&mut self, how: &str) {
+    /// The bolt is gone, and `how` says why. Gives every tuple in flight its verdict, and adds to `how` what it knows.
+    pub(super) fn end(&mut self, how: &str) -> String {
+        let on_tick = self.is_on_tick();
+        let how = if on_tick { format!("{how} on a tick tuple ({TICK_ADVICE})") } else { how.to_owned() };
         let reason: Arc<str> = match &self.exception {
             Some(exception) => format!("the bolt {how} after {}", exception.reason).into(),
             None => format!("the bolt {how}").into(),
         };
-        let culprit_is_known = self.exception.as_ref().is_some_and(|exception| !exception.failed.is_empty());
+        let culprit_is_known = on_tick || self.exception.as_ref().is_some_and(|exception| !exception.failed.is_empty());
         self.blame();
         for (id, flight) in std::mem::take(&mut self.flights) {
             let verdict = if culprit_is_known {
@@ -135,6 +163,7 @@ impl Session {
             };
             self.verdicts.push((id, verdict));
         }
+        how
     }
 
     fn ack(&mut self, id: Option<u64>, now: Instant) {
@@ -162,7 +191,7 @@ impl Session {
         if self.exception.as_ref().is_some_and(|exception| !exception.failed.is_empty()) {
             self.blame();
         }
-        let Some(read_to) = self.heartbeats.pop_front() else { return };
+        let Some(Heartbeat { sent: read_to, .. }) = self.heartbeats.pop_front() else { return };
         let timeout = self.timeout;
         for (id, _) in self.flights.extract_if(.., |_, flight| read_to.duration_since(flight.sent) >= timeout) {
             let reason = format!("the bolt neither acked nor failed the tuple in {timeout:?}");
@@ -174,6 +203,10 @@ impl Session {
         let anchors = message.anchors().filter_map(|id| self.flights.get(&id));
         let records = anchors.flat_map(|flight| flight.delivery.tuples()).map(|(_, tuple)| tuple.record());
         message.write_emit(records, &mut self.emitted);
+        if message.is_anchored_to_tick() && !std::mem::replace(&mut self.has_anchored_to_tick, true) {
+            let advice = format!("the bolt emitted a tuple that is anchored to a tick: {TICK_ADVICE}");
+            if self.expects_ticks { tracing::info!("{advice}") } else { tracing::warn!("{advice}") }
+        }
         if message.awaits_tasks() {
             self.input.extend_from_slice(NO_TASKS);
         }
@@ -182,6 +215,9 @@ impl Session {
     fn error(&mut self, text: &str, now: Instant) {
         self.blame();
         let reason = summary(text);
+        if self.is_on_tick() {
+            return tracing::error!("the bolt failed on a tick tuple with {reason}: {TICK_ADVICE}");
+        }
         message::log(Some(4), &reason);
         if self.is_ready() {
             self.exception = Some(Exception { reason: reason.into(), failed: Vec::new() });

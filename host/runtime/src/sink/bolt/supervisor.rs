@@ -35,7 +35,9 @@ pub(super) struct Supervisor {
     command: Vec<String>,
     dir: PathBuf,
     conf: serde_json::Map<String, serde_json::Value>,
-    tick: Duration,
+    /// The time between ticks, unless there are none.
+    tick: Option<Duration>,
+    expects_ticks: bool,
     /// The streams that the bolt is told of in its handshake.
     streams: Vec<Stream>,
     retry: Retry,
@@ -70,12 +72,14 @@ impl Supervisor {
             .get(TICK_SECONDS)
             .and_then(|seconds| seconds.as_u64())
             .filter(|seconds| (1..1 << 32).contains(seconds));
-        let tick = config.tick.or(asked.map(Duration::from_secs)).unwrap_or(SECOND);
+        let asked = config.tick.or(asked.map(Duration::from_secs));
+        let tick = config.ticks.then(|| asked.unwrap_or(SECOND));
         Self {
             command: config.command.clone(),
             dir: config.folder.clone(),
             conf: message::conf(&config.conf, context.pipeline, context.retry.timeout, tick),
             tick,
+            expects_ticks: asked.is_some(),
             streams: context.streams.to_vec(),
             retry: context.retry.clone(),
             reporter: context.reporter.clone(),
@@ -114,6 +118,7 @@ impl Supervisor {
         let mut handshake = Vec::new();
         message::write_handshake(&self.conf, &self.streams, child.pid_dir(), &mut handshake);
         let mut session = Session::new(handshake, self.retry.timeout);
+        session.expects_ticks = self.expects_ticks;
         let how = match self.converse(&mut session, &mut child, stdin, &mut stdout, first).await {
             End::Broken(how) => how,
             End::Exited => child.finish(stdout).await,
@@ -126,7 +131,7 @@ impl Supervisor {
                 return None;
             }
         };
-        session.end(&how);
+        let how = session.end(&how);
         self.publish(&mut session).await.is_none().then_some((how, session.is_ready()))
     }
 
@@ -140,7 +145,7 @@ impl Supervisor {
     ) -> End {
         let (mut frames, mut buffer) = (Frames::new(MAX_FRAME), vec![0; 64 << 10]);
         let (born, mut exited) = (Instant::now(), false);
-        let (mut heartbeats, mut ticks) = (every(SECOND), every(self.tick));
+        let (mut heartbeats, mut ticks) = (every(SECOND), every(self.tick.unwrap_or(SECOND)));
         loop {
             let end = tokio::select! {
                 request = self.inbox.recv() => self.accept(request),
@@ -159,8 +164,8 @@ impl Supervisor {
                     None
                 }
                 _ = heartbeats.tick() => self.watch(session, born),
-                _ = ticks.tick(), if session.is_ready() => {
-                    message::write_tick(self.tick, &mut session.input);
+                _ = ticks.tick(), if self.tick.is_some() && session.is_ready() => {
+                    session.tick(ticks.period(), Instant::now());
                     None
                 }
             };

@@ -91,6 +91,29 @@ fn a_silent_death_charges_only_a_tuple_that_was_alone() {
 }
 
 #[test]
+fn a_death_on_a_tick_names_the_setting_and_charges_no_tuple_behind_it() {
+    let mut bolt = Bolt::holding(0);
+    bolt.session.tick(TIMEOUT, bolt.now);
+    bolt.session.send(Delivery { alone: true, ..deliveries(1) }, bolt.now + Duration::from_millis(1));
+    bolt.says(&[ERROR]);
+    let verdicts = bolt.dies();
+    assert!(matches!(&verdicts[..], [(0, Verdict::Unavailable { reason, .. })] if reason.contains("tick = \"never\"")));
+}
+
+#[test]
+fn a_tick_is_not_blamed_once_it_is_passed_or_while_a_tuple_is_held() {
+    let mut batching = Bolt::holding(2);
+    batching.session.tick(TIMEOUT, batching.now);
+    assert_eq!(batching.dies(), [(0, SUSPECT), (1, SUSPECT)]);
+
+    let mut bolt = Bolt::holding(0);
+    bolt.session.tick(TIMEOUT, bolt.now);
+    bolt.session.send(Delivery { alone: true, ..deliveries(1) }, bolt.now + Duration::from_millis(1));
+    bolt.says(&[SYNC]);
+    assert_eq!(bolt.dies(), [(0, Verdict::Fail("the bolt died".into()))]);
+}
+
+#[test]
 fn a_tuple_does_not_time_out_behind_slow_ones() {
     let mut bolt = Bolt::holding(3);
     for id in 0..3 {
