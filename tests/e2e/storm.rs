@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use spouthost_tests::{Kafka, Pipeline, Signal, Spout, Topic, holds_for, numbers, root, wait_for};
+use spouthost_tests::{Kafka, Pipeline, Record, Signal, Spout, Topic, holds_for, numbers, plugin, root, wait_for};
 
 /// Storm's side of one spout task.
 struct Task {
@@ -16,17 +16,21 @@ struct Task {
 }
 
 impl Task {
-    fn launch(pipeline: &Pipeline, fields: &[&str]) -> Task {
+    fn launch(pipeline: &Pipeline, fields: &[&str], conf: Value) -> Task {
         let (reader, stdin) = io::pipe().unwrap();
         let spout = Spout::spawn(Spout::command().arg("storm").arg(pipeline.path()).stdin(reader));
         let mut task = Task { spout, stdin, frames_read: 0 };
         let context = json!({ "taskid": 3, "stream->outputfields": { "default": fields } });
-        task.write(json!({ "conf": {}, "pidDir": pipeline.folder(), "context": context }));
+        task.write(json!({ "conf": conf, "pidDir": pipeline.folder(), "context": context }));
         task
     }
 
     fn start(pipeline: &Pipeline) -> Task {
-        let mut task = Task::launch(pipeline, &["key", "value"]);
+        Task::start_with(pipeline, json!({}))
+    }
+
+    fn start_with(pipeline: &Pipeline, conf: Value) -> Task {
+        let mut task = Task::launch(pipeline, &["key", "value"], conf);
         let pid = task.spout.pid();
         assert_eq!(task.read(), json!({ "pid": pid }));
         assert!(pipeline.folder().join(pid.to_string()).exists());
@@ -76,6 +80,10 @@ fn a_real_topology_acks_every_record_in_the_end() {
     assert!(example.join("classes/Topology.class").exists(), "Storm is missing: `tests/run e2e` builds the example");
     let topic = Kafka::shared().topic(4);
     let pipeline = Pipeline::reading(&topic).with("retry.mode = 'record'").quick_rebalances();
+    let pipeline = pipeline.transform(plugin("scripted"), "settings.value = 'json'");
+    // The topology serializes every tuple. This one has a map, a list and a long decimal.
+    let document = r#"[{"n":0.30000000000000004}]"#;
+    topic.produce([Record::new(document).key(b"\xff")]);
     let mut java = Command::new("java");
     java.args(["-Xmx700m", "-XX:TieredStopAtLevel=1", "-cp", &format!("{0}/classes:{0}/libs/*", example.display())]);
     java.arg(format!("-Djava.io.tmpdir={}", pipeline.folder().display())).current_dir(pipeline.folder());
@@ -95,7 +103,9 @@ fn a_real_topology_acks_every_record_in_the_end() {
         count >= 200 && reported("acked ", 4).len() == 2
     });
     pipeline.group().wait_until_caught_up(&topic);
-    assert_eq!(numbers(reported("acked ", 1)), Vec::from_iter(0..count));
+    let mut acked = reported("acked ", 1);
+    assert!(acked.remove(document) && !storm.stdout().contains("cannot serialize"));
+    assert_eq!(numbers(acked), Vec::from_iter(0..count));
     assert!(!reported("failed ", 1).is_empty() && !reported("ignored ", 1).is_empty());
     storm.kill();
     spouthost_tests::wait_until("the tasks to leave", || pipeline.group().members().is_empty());
@@ -149,6 +159,19 @@ fn the_log_goes_to_storm_in_frames() {
 }
 
 #[test]
+fn a_binary_value_is_a_map_unless_that_would_kill_a_worker() {
+    let topic = Kafka::shared().topic(1);
+    topic.produce([Record::new(b"\xff")]);
+    for (workers, expected) in [(1, json!({ "base64": "/w==" })), (2, json!(r#"{"base64":"/w=="}"#))] {
+        let pipeline = Pipeline::reading(&topic);
+        let mut task = Task::start_with(&pipeline, json!({ "topology.workers": workers }));
+        let [emit] = task.take();
+        assert_eq!(emit["tuple"][1], expected);
+        assert_eq!(task.spout.stdout().contains("`topology.kryo.register`"), workers > 1);
+    }
+}
+
+#[test]
 fn at_most_once_tuples_have_no_id() {
     let (topic, pipeline) = three_records("guarantee = 'at-most-once'");
     let mut task = Task::start(&pipeline);
@@ -159,7 +182,7 @@ fn at_most_once_tuples_have_no_id() {
 #[test]
 fn a_topology_or_file_that_does_not_fit_is_refused() {
     let (_topic, pipeline) = three_records("");
-    Task::launch(&pipeline, &["word"]).spout.exits_with(2).logged("`default`").logged("key, value");
+    Task::launch(&pipeline, &["word"], json!({})).spout.exits_with(2).logged("`default`").logged("key, value");
     let with_sink = pipeline.with("[[sink]]\ntype = 'stdout'");
-    Task::launch(&with_sink, &["key", "value"]).spout.exits_with(2).logged("the topology is the only sink");
+    Task::launch(&with_sink, &["key", "value"], json!({})).spout.exits_with(2).logged("the topology is the only sink");
 }

@@ -1,4 +1,8 @@
+import java.math.BigDecimal;
 import java.util.Map;
+import org.apache.storm.Config;
+import org.apache.storm.shade.net.minidev.json.JSONArray;
+import org.apache.storm.shade.net.minidev.json.JSONObject;
 import org.apache.storm.spout.ShellSpout;
 import org.apache.storm.topology.IRichSpout;
 import org.apache.storm.topology.OutputFieldsDeclarer;
@@ -18,8 +22,13 @@ public final class KafkaSpout extends ShellSpout implements IRichSpout {
         declarer.declareStream("default", new Fields("key", "value"));
     }
 
+    /** Lets workers exchange the classes that Storm makes of binary values, JSON values and long decimals. */
     @Override
     public Map<String, Object> getComponentConfiguration() {
-        return null;
+        Config config = new Config();
+        config.registerSerialization(JSONObject.class);
+        config.registerSerialization(JSONArray.class);
+        config.registerSerialization(BigDecimal.class);
+        return config;
     }
 }

@@ -28,6 +28,8 @@ public final class Topology {
         Config config = new Config();
         config.setMaxSpoutPending(1000);
         config.setMessageTimeoutSecs(3);
+        // One worker then shows what would fail between several.
+        config.put(Config.TOPOLOGY_TESTING_ALWAYS_TRY_SERIALIZE, true);
 
         localCluster().submitTopology("orders", config, topology.createTopology());
         Thread.currentThread().join();

@@ -1,6 +1,7 @@
 //! Apache Storm's multi-lang protocol, which Spout speaks to bolts and to Storm itself.
 
 mod frame;
+mod kryo;
 mod shell_spout;
 
 pub(crate) use frame::{END, Frame, Frames, MAX_FRAME};

@@ -9,6 +9,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
 use serde_json::{Value, json};
 use tracing::Level;
 
+use super::kryo::Kryo;
 use super::{END, Frames, MAX_FRAME, write_frame};
 use crate::batch::{Stream, Tuple};
 use crate::config::Pipeline;
@@ -79,7 +80,7 @@ impl ShellSpout {
         let spout = Spout::from_pipeline(pipeline).without_timeout().build()?;
         let served = check_streams(spout.streams(), &handshake["context"]["stream->outputfields"])
             .and_then(|()| announce(Path::new(pid_dir)))
-            .and_then(|()| self.answer_commands(&spout, &input));
+            .and_then(|()| self.answer_commands(&spout, Kryo::new(&handshake["conf"]), &input));
         let closed = spout.close().map(drop);
         // Storm may go away in the middle of an answer.
         let is_gone = |error: &anyhow::Error| {
@@ -88,11 +89,16 @@ impl ShellSpout {
         served.or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) }).and(closed)
     }
 
-    fn answer_commands(&self, spout: &Spout, input: &Receiver<anyhow::Result<Value>>) -> anyhow::Result<()> {
+    fn answer_commands(
+        &self,
+        spout: &Spout,
+        mut kryo: Kryo,
+        input: &Receiver<anyhow::Result<Value>>,
+    ) -> anyhow::Result<()> {
         let mut frames = Vec::new();
         while let Some(message) = self.next(input)? {
             frames.clear();
-            let obeyed = obey(spout, &message, &mut frames);
+            let obeyed = obey(spout, &mut kryo, &message, &mut frames);
             for (level, line) in self.logs.try_iter().take(MAX_WAITING_LOGS) {
                 write_frame(&json!({ "command": "log", "msg": line, "level": storm_level(level) }), &mut frames);
             }
@@ -114,13 +120,13 @@ impl ShellSpout {
     }
 }
 
-fn obey(spout: &Spout, message: &Value, frames: &mut Vec<u8>) -> anyhow::Result<()> {
+fn obey(spout: &Spout, kryo: &mut Kryo, message: &Value, frames: &mut Vec<u8>) -> anyhow::Result<()> {
     let id = || message["id"].as_str()?.parse::<TupleId>().ok();
     match message["command"].as_str().unwrap_or_default() {
         // One tuple, as Storm checks its pending limit between commands; and no wait, as acks share its thread.
         "next" => {
             if let Next::Tuple(emitted) = spout.next_tuple(Duration::ZERO)? {
-                write_emit(emitted.id(), &emitted.tuple(), frames);
+                write_emit(emitted.id(), &emitted.tuple(), kryo, frames);
             }
         }
         "ack" => spout.ack(id()),
@@ -136,7 +142,7 @@ fn obey(spout: &Spout, message: &Value, frames: &mut Vec<u8>) -> anyhow::Result<
     Ok(())
 }
 
-fn write_emit(id: Option<TupleId>, tuple: &Tuple<'_>, out: &mut Vec<u8>) {
+fn write_emit(id: Option<TupleId>, tuple: &Tuple<'_>, kryo: &mut Kryo, out: &mut Vec<u8>) {
     out.extend_from_slice(br#"{"command":"emit","#);
     if let Some(id) = id {
         write!(out, r#""id":"{id}","#).expect("writing to a Vec cannot fail");
@@ -144,7 +150,7 @@ fn write_emit(id: Option<TupleId>, tuple: &Tuple<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(br#""stream":"#);
     json::write_text(tuple.stream().name(), out);
     out.extend_from_slice(br#","tuple":"#);
-    json::write_list(tuple.values(), out, json::write_value);
+    json::write_list(tuple.values(), out, |value, out| kryo.write_value(value, out));
     out.extend_from_slice(br#","need_task_ids":false}"#);
     out.extend_from_slice(END);
 }

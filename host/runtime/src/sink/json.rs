@@ -58,7 +58,7 @@ pub(crate) fn write_headers(headers: Headers<'_>, out: &mut Vec<u8>) {
     });
 }
 
-pub(crate) fn write_list<T>(items: impl IntoIterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+pub(crate) fn write_list<T>(items: impl IntoIterator<Item = T>, out: &mut Vec<u8>, write: impl FnMut(T, &mut Vec<u8>)) {
     write_separated(*b"[]", items, out, write);
 }
 
@@ -118,7 +118,7 @@ fn write_separated<T>(
     [open, close]: [u8; 2],
     items: impl IntoIterator<Item = T>,
     out: &mut Vec<u8>,
-    write: impl Fn(T, &mut Vec<u8>),
+    mut write: impl FnMut(T, &mut Vec<u8>),
 ) {
     out.push(open);
     for (index, item) in items.into_iter().enumerate() {

@@ -11,6 +11,7 @@
 //! | `every_type = true` | The fields are `key`, `null`, `boolean` (true), `integer` (the offset), `float` (1.5), `text` (`é`), `bytes` (ff 00) and `json` (`{"a":[1]}`) |
 //! | `value = "count"` | The value is how many records this instance has seen, this one included |
 //! | `value = "attempt"` | The value is the record's attempt |
+//! | `value = "json"` | The value is the record's, as a `json` value |
 //! | `value = "record"`, `"settings"` | The value is text that describes all of the record, or all of the settings |
 //! | `drop_repeats = true` | Filters a value that this instance has seen |
 //! | `leak = N` | Leaks N bytes |
@@ -129,6 +130,7 @@ impl Scripted {
         let value = match self.value.as_deref() {
             Some("count") => self.count.into(),
             Some("attempt") => i64::from(record.attempt).into(),
+            Some("json") => record.value.and_then(|value| str::from_utf8(value).ok()).map(Value::Json).into(),
             Some("settings") => Value::Text(&self.settings),
             Some("record") => {
                 let Record { topic, partition, offset, timestamp, key, value, attempt, .. } = record;
