@@ -51,6 +51,22 @@ fn a_dead_letter_becomes_a_test_in_one_pipe() {
 }
 
 #[test]
+fn what_kcat_prints_for_binary_records_gives_their_bytes() {
+    let start = br#"{"topic":"t","partition":0,"offset":0,"tstype":"create","ts":7,"broker":1,"#;
+    let binary = b"\"headers\":[\"h\",\"\xff\\u0000\"],\"key\":\"\\u0000\\n\xc8\",\"payload\":\"caf\xc3\xa9\"}\r\n";
+    let tombstone = b"\"key\":\"caf\xc3\xa9\",\"payload\":null}\n";
+    let lines = printed(&Desk::new().test(plugin("passthrough"), "", [&start[..], binary, start, tombstone].concat()));
+    assert_eq!(lines[0]["fields"], json!({"key": {"base64": "AArI"}, "value": "café"}));
+    assert_eq!(lines[0]["headers"], json!([["h", {"base64": "/wA="}]]));
+    assert_eq!(lines[1]["fields"], json!({"key": "café", "value": null}));
+
+    Desk::new()
+        .test(plugin("passthrough"), "", b"{\"key\":null,\"value\":\"caf\xe9\"}")
+        .exits_with(2)
+        .logged("not UTF-8");
+}
+
+#[test]
 fn inspect_tells_what_a_plugin_is() {
     let (desk, bytes) = (Desk::new(), fs::read(plugin("route")).unwrap());
     desk.write("route.wasm", &bytes);

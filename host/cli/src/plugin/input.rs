@@ -8,6 +8,8 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde_json::value::RawValue;
 use spouthost::invalid;
 
+use super::kcat;
+
 const MAX_MIB: u64 = 256;
 
 /// One line, or one JSON document that was printed over several.
@@ -76,7 +78,8 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
         [0, 1..=255, ..] => (UTF_16BE, 0),
         _ => (UTF_8, 0),
     });
-    let (text, is_damaged) = encoding.decode_without_bom_handling(&bytes[mark..]);
+    let bytes = if encoding == UTF_8 { kcat::encode_binary(&bytes[mark..]) } else { bytes[mark..].into() };
+    let (text, is_damaged) = encoding.decode_without_bom_handling(&bytes);
     let text = text.trim_end_matches('\u{1a}').replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
     if is_damaged {
         let line = 1 + text.lines().take_while(|line| !line.contains('\u{fffd}')).count();

@@ -4,6 +4,7 @@ mod build;
 mod expected;
 mod input;
 mod inspect;
+mod kcat;
 mod new;
 mod project;
 mod samples;

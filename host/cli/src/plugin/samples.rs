@@ -90,6 +90,9 @@ fn record(text: &str, topic: &str, offset: i64) -> Result<Records, String> {
     if let Some(Object(fields)) = object.get("fields", "an object")? {
         object.0.extend(fields.into_iter().filter(|(name, _)| name == "key" || name == "value"));
     }
+    if ["key_error", "payload_error"].iter().any(|name| object.0.contains_key(*name)) {
+        return Err("kcat could not decode this record, and printed null in its place: run it without -s".into());
+    }
     let value = match (object.0.get("value"), object.0.get("payload")) {
         (Some(_), Some(payload)) if payload.get() == "false" => {
             return Err("this dead letter was written without its key and value".into());
@@ -200,6 +203,7 @@ mod tests {
             ("7\n{\"key\":1,\"value\":2}", "line 2 describes a whole record, and line 1 does not"),
             (r#"{"key":1,"value":2,"offset":"x"}"#, "line 1: `offset` must be"),
             (r#"{"key":1,"value":{"base64":"?"}}"#, "line 1: `base64` is not"),
+            (r#"{"topic":"t","partition":0,"offset":0,"key":null,"payload":null,"payload_error":""}"#, "line 1: kcat"),
             (r#"{"key":1,"value":2,"headers":["a"]}"#, "line 1: `headers` must be"),
             (r#"{"topic":"t","partition":0,"offset":0,"key":null,"value":null,"payload":false}"#, "line 1: this dead"),
         ] {
