@@ -7,7 +7,7 @@ use spouthost::TopicPartition;
 use spouthost::batch::{Records, Value};
 use spouthost::sandbox::{PluginSpec, WasmTransformer};
 use spouthost::transform::{Chain, Setting, Transformer};
-use spouthost_tests::{Kafka, Pipeline, Record, plugin};
+use spouthost_tests::{Kafka, Pipeline, Record, Spout, plugin};
 
 #[test]
 fn records_pass_through_every_stage_and_an_error_names_its_own() {
@@ -42,6 +42,22 @@ fn records_pass_through_every_stage_and_an_error_names_its_own() {
         assert_eq!(letter.header_text("spout.plugin"), Some(&*sha256));
     }
     assert_eq!(pipeline.group().committed(&input), input.ends());
+}
+
+#[test]
+fn check_warns_of_a_stream_that_bypasses_a_later_stage() {
+    let route = ("route", "settings = { field = 't', streams = 'aside' }");
+    let redact = ("redact", "settings.fields = 'pin'");
+    let warnings = |stages: [(&str, &str); 2], sinks: &str| {
+        let pipeline = Pipeline::new(&Kafka::shared()).with("source.topics = ['orders']").with(sinks);
+        let pipeline = stages.iter().fold(pipeline, |pipeline, (name, keys)| pipeline.transform(plugin(name), keys));
+        Spout::spawn(Spout::command().arg("check").arg(pipeline.path())).succeeds().log_lines("bypasses")
+    };
+    let [warning] = &warnings([route, redact], "")[..] else { panic!("there should be one warning") };
+    assert!(warning.contains("stream `aside` of stage `route`") && warning.contains("bypasses `redact`"), "{warning}");
+    assert!(warnings([redact, route], "").is_empty());
+    let dropped = "sink = [{ type = 'drop', streams = 'aside' }, { type = 'stdout', streams = 'default' }]";
+    assert!(warnings([route, redact], dropped).is_empty());
 }
 
 #[test]
