@@ -1,5 +1,8 @@
 //! The example plugins that read JSON, through `spout plugin test`.
 
+mod paths;
+pub(crate) mod producers;
+
 use serde_json::{Value, json};
 use spouthost_tests::plugin;
 
@@ -72,4 +75,47 @@ fn debezium_unwraps_rows_deletes_and_tombstones() {
     }
     let snapshot = printed(&Desk::new().test(plugin("debezium"), "", r#"{"op":"r","after":{}}"#));
     assert_eq!(snapshot[0]["headers"], json!([["op", "r"]]));
+}
+
+#[test]
+fn debezium_drops_its_events_that_have_no_row_and_nothing_else() {
+    let source = json!({"connector": "postgresql", "name": "shop"});
+    let events = [
+        json!({"ts_ms": 1}),
+        json!({"source": source, "databaseName": "shop", "ddl": null, "tableChanges": []}),
+        json!({"source": source, "position": {}, "ddl": "DROP TABLE t"}),
+        json!({"status": "BEGIN", "id": "7:1", "ts_ms": 1, "event_count": null, "data_collections": null}),
+        json!({"status": "END", "id": "7:2", "event_count": 1, "data_collections": [{"event_count": 1}]}),
+        json!({"id": "1", "aggregate_type": "Initial Snapshot", "type": "STARTED", "additional_data": {}}),
+        json!({"source": source, "op": "t", "before": null, "after": null}),
+        json!({"source": source, "op": "m", "message": {"prefix": "p", "content": "AA=="}}),
+    ];
+    let wrapped = events.clone().map(|event| json!({"schema": {"type": "struct"}, "payload": event}));
+    assert_eq!(outcomes("debezium", "", json!({"serverName": "shop"}), json!([events, wrapped].concat())), json!([]));
+
+    let rows = json!([{"id": 1, "ts_ms": 1}, {"id": 1, "status": "END"}, {"source": "web", "ddl": "x"}, {}]);
+    let refused = outcomes("debezium", "", json!("k"), rows);
+    assert_eq!(refused.to_string().matches("it is not a change event").count(), 4);
+
+    let tombstone = json!([{"schema": null, "payload": null}]);
+    assert_eq!(outcomes("debezium", "", json!("k"), tombstone), json!([[0, "default", "k", null]]));
+}
+
+#[test]
+fn debezium_does_not_pass_its_placeholder_as_data() {
+    let (text, base64) = ("__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==");
+    let row = json!({
+        "id": 1, "text": text, "bytes": base64, "texts": [text], "blobs": [base64], "numbers": text.as_bytes(),
+        "uuids": ["b68a35a7-17ad-35b3-af2a-ae46edb4545a"], "map": {text: text}, "hstore": json!({text: text}).to_string(),
+        "no\"te": format!("see {text}"), "none": [],
+    });
+    let run = |flags, event: Value| printed(&Desk::new().test(plugin("debezium"), flags, event.to_string())).remove(0);
+    let (update, delete) = (json!({"op": "u", "after": row}), json!({"op": "d", "before": row}));
+
+    for line in [run("", update.clone()), run("--set deletes=before", delete)] {
+        assert_eq!(line["fields"]["value"], json!({"id": 1, "no\"te": row["no\"te"], "none": []}).to_string());
+        assert_eq!(line["headers"][1], json!(["unavailable", "text,bytes,texts,blobs,numbers,uuids,map,hstore"]));
+    }
+    assert!(run("--set unavailable=invalid", update.clone())["message"].to_string().contains("REPLICA IDENTITY FULL"));
+    assert_eq!(run("--set unavailable=keep", update)["fields"]["value"], row.to_string());
 }

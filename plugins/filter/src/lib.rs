@@ -1,27 +1,32 @@
 //! Keeps the records in which a JSON field has one of some values:
 //! `settings = { field = "user.country", values = "DE,FR" }`.
 //!
-//! With `invert = true` it keeps the others. A value that is not JSON is invalid, and tombstones pass.
+//! With `invert = true` it keeps the others. Of the values that a `*` finds, any one will do. A value that is not JSON
+//! is invalid, and tombstones pass.
 
-use spouthost_sdk::json::Json;
+use spouthost_sdk::json::{Json, Path};
 use spouthost_sdk::{Error, Output, Record, Settings, Transformer};
 
 struct Filter {
-    field: String,
+    field: Path,
     values: Vec<String>,
     invert: bool,
 }
 
 impl Transformer for Filter {
     fn configure(settings: &Settings) -> Result<Self, String> {
-        let (field, values) = (settings.require::<&str>("field")?.into(), settings.require("values")?);
-        Ok(Self { field, values, invert: settings.get("invert")?.unwrap_or(false) })
+        let (field, values): (_, Vec<String>) = (settings.require("field")?, settings.require("values")?);
+        let invert = settings.get("invert")?.unwrap_or(false);
+        if values.is_empty() && !invert {
+            return Err("the setting `values` is empty, so every record would be dropped".into());
+        }
+        Ok(Self { field, values, invert })
     }
 
     fn transform(&mut self, record: Record<'_>, out: &mut Output<'_>) -> Result<(), Error> {
         if let Some(value) = record.value {
-            let found = Json::parse(value)?.at(&self.field);
-            let matches = found.is_some_and(|found| self.values.iter().any(|wanted| is_same(found, wanted)));
+            let mut found = self.field.find(Json::parse(value)?);
+            let matches = found.any(|found| self.values.iter().any(|wanted| is_same(found, wanted)));
             if matches == self.invert {
                 return Ok(());
             }

@@ -1,6 +1,7 @@
 //! A plugin's `settings` and `files` from the pipeline file.
 
 use crate::bindings::types::{self, FieldValue};
+use crate::json::{BadPath, Path};
 use crate::{Value, json};
 
 /// A plugin's settings. Tables and arrays are JSON, and files are bytes.
@@ -13,13 +14,21 @@ pub trait FromSetting<'a>: Sized {
 
     /// `None` if `value` is not of this type.
     fn from_setting(value: Value<'a>) -> Option<Self>;
+
+    /// What is wrong with a `value` that was refused, where there is more to say than [`Self::EXPECTED`].
+    fn fault(_value: Value<'a>) -> Option<String> {
+        None
+    }
 }
 
 impl Settings {
     /// The setting called `name`, if it is there. It is an error for it to be of another type.
     pub fn get<'a, T: FromSetting<'a>>(&'a self, name: &str) -> Result<Option<T>, String> {
         let Some((_, value)) = self.iter().find(|&(found, _)| found == name) else { return Ok(None) };
-        T::from_setting(value).map(Some).ok_or_else(|| format!("the setting `{name}` must be {}", T::EXPECTED))
+        T::from_setting(value).map(Some).ok_or_else(|| {
+            let fault = T::fault(value).map(|fault| format!(": {fault}")).unwrap_or_default();
+            format!("the setting `{name}` must be {}{fault}", T::EXPECTED)
+        })
     }
 
     /// The setting called `name`, which must be there.
@@ -83,9 +92,57 @@ from_setting! {
         Value::Bytes(bytes) => Some(bytes),
         Value::Text(text) => Some(text.as_bytes())
     }
-    /// An array of strings, or text that is split at commas and trimmed.
+    /// An array of strings, also one that is written as text, or other text that is split at commas and trimmed.
     Vec<String>, "a list, such as \"a,b\" or [\"a\", \"b\"]" {
         Value::Json(array) => json::strings(array.as_bytes()),
-        Value::Text(text) => Some(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect())
+        Value::Text(text) => Some(list(text, text.split(',')))
     }
+}
+
+impl FromSetting<'_> for Path {
+    const EXPECTED: &'static str = "a field path, such as user.email or items.0.sku";
+
+    fn from_setting(value: Value<'_>) -> Option<Self> {
+        path(value)?.ok()
+    }
+
+    fn fault(value: Value<'_>) -> Option<String> {
+        Some(path(value)?.err()?.to_string())
+    }
+}
+
+/// A list, as for `Vec<String>`. A comma within a quoted name is part of the name.
+impl FromSetting<'_> for Vec<Path> {
+    const EXPECTED: &'static str = "a list of field paths, such as \"email,items.*.sku\"";
+
+    fn from_setting(value: Value<'_>) -> Option<Self> {
+        paths(value)?.ok()
+    }
+
+    fn fault(value: Value<'_>) -> Option<String> {
+        Some(paths(value)?.err()?.to_string())
+    }
+}
+
+/// `None` if `value` is not text.
+fn path(value: Value<'_>) -> Option<Result<Path, BadPath>> {
+    match value {
+        Value::Json(_) => None,
+        _ => <&str>::from_setting(value).map(str::parse),
+    }
+}
+
+/// `None` if `value` is not a list.
+fn paths(value: Value<'_>) -> Option<Result<Vec<Path>, BadPath>> {
+    let written = match value {
+        Value::Text(text) => list(text, json::split_outside_quotes(text, b',')),
+        _ => Vec::<String>::from_setting(value)?,
+    };
+    Some(written.iter().map(|path| path.parse()).collect())
+}
+
+/// A flag or a variable can give an array only as text. Any other `text` is its `parts` between commas.
+fn list<'a>(text: &str, parts: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let items = || parts.into_iter().map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect();
+    json::strings(text.as_bytes()).unwrap_or_else(items)
 }

@@ -85,6 +85,7 @@ fn start(language: &str, kind: &str) -> Desk {
 fn build_and_run(desk: &Desk) {
     desk.run("plugin build mine").succeeds();
     desk.run("plugin test mine/mine.wasm --input mine/samples.jsonl --expect mine/expected.jsonl").succeeds();
+    crate::examples::producers::assert_reads_or_explains(&desk.path("mine/mine.wasm"), "");
 
     let orders = [r#"{"total":100}"#, r#"{"total":99.5}"#, r#"{"total":1e3}"#];
     let topic = Kafka::shared().topic(1);

@@ -95,12 +95,12 @@ fn scaffold(language: Language) -> Vec<File> {
         Language::Python => (
             template!("python/pyproject.toml.in"),
             template!("python/gitignore"),
-            &folder!("sdk/", "python/sdk/", ["spout.py", "spout_wire.py"]),
+            &folder!("sdk/", "python/sdk/", ["spout.py", "spout_formats.py", "spout_wire.py"]),
         ),
         Language::Javascript => (
             template!("javascript/package.json.in"),
             template!("javascript/gitignore"),
-            &folder!("sdk/", "javascript/sdk/", ["spout.js", "wire.js"]),
+            &folder!("sdk/", "javascript/sdk/", ["formats.js", "spout.js", "wire.js"]),
         ),
     };
     [&[(language.manifest(), manifest), (".gitignore", ignored)], sdk].concat()
@@ -112,7 +112,11 @@ fn rust_sdk() -> Vec<File> {
         "rust/sdk-src/",
         ["bindings.rs", "export.rs", "layout.rs", "lib.rs", "output.rs", "record.rs", "settings.rs"]
     );
-    let json = folder!("sdk/src/json/", "rust/sdk-src/json/", ["mod.rs", "scan.rs", "tests.rs", "text.rs", "view.rs"]);
+    let json = folder!(
+        "sdk/src/json/",
+        "rust/sdk-src/json/",
+        ["malformed.rs", "mod.rs", "path.rs", "replace.rs", "scan.rs", "tests.rs", "text.rs", "view.rs"]
+    );
     [&[("sdk/Cargo.toml", template!("rust/sdk.toml.in"))][..], &top, &json].concat()
 }
 

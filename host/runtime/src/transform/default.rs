@@ -92,7 +92,19 @@ impl Deserializer {
 
     fn exactly<const N: usize>(self, part: &str, bytes: &[u8]) -> Result<[u8; N], TransformError> {
         bytes.try_into().map_err(|_| {
-            TransformError::Invalid(format!("the {part} has {} bytes, but {self:?}Deserializer needs {N}", bytes.len()))
+            let (length, cause) = (bytes.len(), likely_cause(bytes));
+            TransformError::Invalid(format!("the {part} has {length} bytes, but {self:?}Deserializer needs {N}{cause}"))
         })
+    }
+}
+
+/// Why `bytes` are not a number, where their shape shows it. Eight bytes are a long, which often starts with zeros too.
+fn likely_cause(bytes: &[u8]) -> &'static str {
+    match bytes {
+        [0, _, _, _, _, _, ..] if bytes.len() != 8 => {
+            ": it starts as a schema registry's prefix does; decode it in a plugin, or use ByteArray"
+        }
+        [b'{' | b'[' | b'"', ..] | [0xef, 0xbb, 0xbf, ..] => ": it looks like text; use String",
+        _ => "",
     }
 }

@@ -61,6 +61,10 @@ fn a_number_of_the_wrong_length_is_invalid() {
     let refusal = transformer.transform_batch(&records(&[b"1234"]), 0..1, 1).unwrap().refusal.unwrap();
     assert_eq!(refusal.error, TransformError::Invalid("the value has 4 bytes, but LongDeserializer needs 8".into()));
     assert_eq!(refusal.stage.name, "default");
+    for (value, cause) in [(&b"\0\0\0\0\x0742"[..], "schema registry"), (b"{\"n\":42}\n", "use String")] {
+        let refusal = transformer.transform_batch(&records(&[value]), 0..1, 1).unwrap().refusal.unwrap();
+        assert!(refusal.error.message().contains(cause), "{refusal:?}");
+    }
 }
 
 #[test]

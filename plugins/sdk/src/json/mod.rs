@@ -1,69 +1,36 @@
 //! Checks, reads and edits JSON without building a tree.
 //!
-//! The grammar is RFC 8259's: one UTF-8 document, nested to any depth.
+//! The grammar is RFC 8259's: one UTF-8 document, nested to any depth. A byte order mark may come before it, and zero
+//! bytes after it.
 
+mod malformed;
+mod path;
+mod replace;
 mod scan;
 #[cfg(test)]
 mod tests;
 mod text;
 mod view;
 
-use std::fmt;
-
+pub use malformed::Malformed;
+pub(crate) use path::split_outside_quotes;
+pub use path::{BadPath, Path};
+pub use replace::{replace_fields, replace_paths};
+pub use text::quote;
 pub use view::Json;
 
-/// The bytes are not one JSON document.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Malformed {
-    at: usize,
-}
-
-impl fmt::Display for Malformed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "malformed JSON at byte {}", self.at)
-    }
-}
-
-impl std::error::Error for Malformed {}
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Checks that `json` is one JSON document.
 pub fn validate(json: &[u8]) -> Result<(), Malformed> {
-    scan::finish(json, scan::skip_value(json, 0)?)
+    let checked = scan::skip_value(json, start(json)).and_then(|end| scan::finish(json, end));
+    checked.map_err(|stop| Malformed::new(json, stop.at))
 }
 
-/// Checks `json`, and replaces the values of some of its fields, at any depth. All other bytes stay as they are.
-///
-/// `replacement` is given each field's name, with its escapes decoded, and may return the JSON to put in place of the
-/// whole value. The result is in `scratch`, which is worth keeping between calls, or is `json` if nothing changed.
-///
-/// ```
-/// # use spouthost_sdk::json;
-/// let mut scratch = Vec::new();
-/// let order = br#"{"id": 7, "user": {"email": "a@b.c"}}"#;
-/// let masked = json::replace_fields(order, &mut scratch, |name| (name == b"email").then_some("null"))?;
-/// assert_eq!(masked, br#"{"id": 7, "user": {"email": null}}"#);
-/// # Ok::<(), json::Malformed>(())
-/// ```
-pub fn replace_fields<'a, 'r>(
-    json: &'a [u8],
-    scratch: &'a mut Vec<u8>,
-    mut replacement: impl FnMut(&[u8]) -> Option<&'r str>,
-) -> Result<&'a [u8], Malformed> {
-    scratch.clear();
-    let mut copied = 0;
-    let end = scan::value(json, 0, |name, start| {
-        let Some(replacement) = replacement(name) else { return Ok(None) };
-        scratch.extend_from_slice(&json[copied..start]);
-        scratch.extend_from_slice(replacement.as_bytes());
-        copied = scan::skip_value(json, start)?;
-        Ok(Some(copied))
-    })?;
-    scan::finish(json, end)?;
-    if copied == 0 {
-        return Ok(json);
-    }
-    scratch.extend_from_slice(&json[copied..]);
-    Ok(scratch)
+/// Where the document starts.
+#[inline(always)]
+fn start(json: &[u8]) -> usize {
+    if matches!(json, [0xef, 0xbb, 0xbf, ..]) { BYTE_ORDER_MARK.len() } else { 0 }
 }
 
 /// The items of `json`, if it is an array of strings.

@@ -2,7 +2,13 @@
 //!
 //! The host checks its time limit at every call and every turn of a loop, so the common cases avoid both.
 
-use super::{Malformed, text};
+use super::text;
+
+/// Where the bytes leave the grammar.
+#[derive(Clone, Copy)]
+pub(super) struct Stop {
+    pub(super) at: usize,
+}
 
 /// Reads one value. `field` is given the name of each field in it and the position of the field's value, and may read
 /// that value itself and return its end.
@@ -10,8 +16,8 @@ use super::{Malformed, text};
 pub(super) fn value(
     json: &[u8],
     mut at: usize,
-    mut field: impl FnMut(&[u8], usize) -> Result<Option<usize>, Malformed>,
-) -> Result<usize, Malformed> {
+    mut field: impl FnMut(&[u8], usize) -> Result<Option<usize>, Stop>,
+) -> Result<usize, Stop> {
     let (mut nesting, mut outer) = (Nesting::TOP, Vec::new());
     loop {
         let mut first = token(json, &mut at);
@@ -45,7 +51,7 @@ pub(super) fn value(
                 break;
             }
             if next != closing(nesting.in_object()) {
-                return Err(Malformed { at: at - 1 });
+                return Err(Stop { at: at - 1 });
             }
             nesting.leave(&mut outer);
         }
@@ -53,21 +59,29 @@ pub(super) fn value(
 }
 
 /// Reads one value, and looks at no field.
-pub(super) fn skip_value(json: &[u8], at: usize) -> Result<usize, Malformed> {
+pub(super) fn skip_value(json: &[u8], at: usize) -> Result<usize, Stop> {
     value(json, at, |_, _| Ok(None))
 }
 
-/// Checks what the grammar leaves: that only space follows `at`, and that the whole is UTF-8.
+/// Checks what the grammar leaves: that only padding follows `at`, and that the whole is UTF-8.
 #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
-pub(super) fn finish(json: &[u8], mut at: usize) -> Result<(), Malformed> {
-    token(json, &mut at);
-    if at < json.len() {
-        return Err(Malformed { at });
+pub(super) fn finish(json: &[u8], mut at: usize) -> Result<(), Stop> {
+    while let Some(&byte) = json.get(at) {
+        if !is_padding(byte) {
+            return Err(Stop { at });
+        }
+        at += 1;
     }
     if text::is_ascii(json) {
         return Ok(());
     }
-    str::from_utf8(json).map(drop).map_err(|error| Malformed { at: error.valid_up_to() })
+    str::from_utf8(json).map(drop).map_err(|error| Stop { at: error.valid_up_to() })
+}
+
+/// Space, or the zero that a C program ends its string with.
+#[inline(always)]
+pub(super) fn is_padding(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\n' | b'\r' | 0)
 }
 
 /// The open arrays and objects: the bits of [`Nesting::TOP`], and then a bit for each, set for an object.
@@ -126,36 +140,36 @@ fn token(json: &[u8], at: &mut usize) -> u8 {
 
 /// Moves past a field's name and colon. Returns the name as it is written, and whether it has escapes.
 #[inline(always)]
-fn name<'a>(json: &'a [u8], first: u8, at: &mut usize) -> Result<(&'a [u8], bool), Malformed> {
+fn name<'a>(json: &'a [u8], first: u8, at: &mut usize) -> Result<(&'a [u8], bool), Stop> {
     if first != b'"' {
-        return Err(Malformed { at: *at });
+        return Err(Stop { at: *at });
     }
     let (end, escaped) = text::string(json, *at)?;
     let name = &json[*at + 1..end - 1];
     *at = end;
     if token(json, at) != b':' {
-        return Err(Malformed { at: *at });
+        return Err(Stop { at: *at });
     }
     *at += 1;
     Ok((name, escaped))
 }
 
 #[inline(always)]
-fn scalar(json: &[u8], first: u8, at: usize) -> Result<usize, Malformed> {
+fn scalar(json: &[u8], first: u8, at: usize) -> Result<usize, Stop> {
     match first {
         b'-' => number(json, at + 1),
         b'0'..=b'9' => number(json, at),
         _ => match json.get(at..) {
             Some([b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..]) => Ok(at + 4),
             Some([b'f', b'a', b'l', b's', b'e', ..]) => Ok(at + 5),
-            _ => Err(Malformed { at }),
+            _ => Err(Stop { at }),
         },
     }
 }
 
 /// Reads a number, from after its sign.
 #[inline(always)]
-fn number(json: &[u8], mut at: usize) -> Result<usize, Malformed> {
+fn number(json: &[u8], mut at: usize) -> Result<usize, Stop> {
     at = if peek(json, at) == b'0' { at + 1 } else { digits(json, at)? };
     if peek(json, at) == b'.' {
         at = digits(json, at + 1)?;
@@ -167,10 +181,10 @@ fn number(json: &[u8], mut at: usize) -> Result<usize, Malformed> {
 }
 
 #[inline(always)]
-fn digits(json: &[u8], start: usize) -> Result<usize, Malformed> {
+fn digits(json: &[u8], start: usize) -> Result<usize, Stop> {
     let mut at = start;
     while peek(json, at).is_ascii_digit() {
         at += 1;
     }
-    if at == start { Err(Malformed { at }) } else { Ok(at) }
+    if at == start { Err(Stop { at }) } else { Ok(at) }
 }

@@ -21,6 +21,14 @@ fn mask_tree(value: &mut Value) {
     }
 }
 
+fn children(value: &mut Value) -> Vec<&mut Value> {
+    match value {
+        Value::Array(items) => items.iter_mut().collect(),
+        Value::Object(fields) => fields.values_mut().collect(),
+        _ => Vec::new(),
+    }
+}
+
 fn tree(view: Json<'_>) -> Value {
     match (view.fields(), view.items(), view.as_str()) {
         (Some(fields), ..) => fields.map(|(name, _)| (name.to_string(), tree(view.get(&name).unwrap()))).collect(),
@@ -58,6 +66,29 @@ proptest! {
     }
 
     #[test]
+    fn replacing_paths_agrees_with_editing_a_tree(document in documents()) {
+        let mut expected: Value = serde_json::from_str(&document).unwrap();
+        for child in children(&mut expected) {
+            child.get_mut("pin").into_iter().for_each(|pin| *pin = json!(0));
+        }
+        expected.get_mut(1).into_iter().for_each(|item| *item = json!(0));
+        let paths = ["*.pin", "1"].map(|path| path.parse().unwrap());
+        let masked = replace_paths(document.as_bytes(), &paths, "0").unwrap();
+        prop_assert_eq!(serde_json::from_slice::<Value>(&masked).unwrap(), expected);
+    }
+
+    #[test]
+    fn any_name_can_be_quoted_and_no_text_makes_a_path_panic(name in r#"[a0 .,*$"'\\\[\]\né]{0,8}"#) {
+        let document = json!({ &name: { &name: 1 } }).to_string();
+        let document = Json::parse(document.as_bytes()).unwrap();
+        let path: Path = format!("{0}.{0}", quote(&name)).parse().unwrap();
+        prop_assert_eq!(path.find(document).map(Json::text).collect::<Vec<_>>(), ["1"]);
+        if let Ok(path) = name.parse::<Path>() {
+            replace_paths(document.text().as_bytes(), &[path], "0").unwrap();
+        }
+    }
+
+    #[test]
     fn a_view_agrees_with_a_tree(document in documents()) {
         prop_assert_eq!(tree(Json::parse(document.as_bytes()).unwrap()), serde_json::from_str::<Value>(&document).unwrap());
     }
@@ -72,7 +103,8 @@ proptest! {
         let mut bytes = document.into_bytes();
         let start = place.index(bytes.len() + 1);
         bytes.splice(start..bytes.len().min(start + removed), added);
-        let sound = str::from_utf8(&bytes).is_ok_and(|text| serde_json::from_str::<&RawValue>(text).is_ok());
+        let text = str::from_utf8(&bytes).map(|text| text.trim_end_matches(['\0', ' ', '\t', '\r', '\n']));
+        let sound = text.is_ok_and(|text| serde_json::from_str::<&RawValue>(text).is_ok());
         prop_assert_eq!(validate(&bytes).is_ok(), sound);
         prop_assert_eq!(mask(&bytes).is_ok(), sound);
     }
@@ -90,6 +122,13 @@ fn nesting_has_no_limit_and_must_match() {
 fn an_unchanged_document_is_not_copied() {
     let json: &[u8] = br#"{"a": 1}"#;
     assert!(std::ptr::eq(replace_fields(json, &mut Vec::new(), |_| None).unwrap(), json));
+}
+
+#[test]
+fn at_takes_a_path_or_names_just_as_they_are() {
+    let document = Json::parse(br#"{"a": [{"b.c": 1}], "": {"*x": 2}, "d ": 3, "d": 4}"#).unwrap();
+    let found = [r#"a.*."b.c""#, ".*x", "d ", " d", "a.1"].map(|path| document.at(path).map(Json::text));
+    assert_eq!(found, [Some("1"), Some("2"), Some("3"), Some("4"), None]);
 }
 
 #[test]

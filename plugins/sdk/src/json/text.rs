@@ -1,12 +1,12 @@
 //! JSON's strings, read sixteen bytes at a time.
 
-use super::Malformed;
+use super::scan::Stop;
 
 const BLOCK: usize = 16;
 
 /// Reads the string whose quote is at `at`. Returns where it ends, and whether it has escapes.
 #[inline(always)]
-pub(super) fn string(json: &[u8], at: usize) -> Result<(usize, bool), Malformed> {
+pub(super) fn string(json: &[u8], at: usize) -> Result<(usize, bool), Stop> {
     let start = at + 1;
     if let Some(block) = json[start..].first_chunk() {
         let length = plain_prefix(block);
@@ -18,7 +18,7 @@ pub(super) fn string(json: &[u8], at: usize) -> Result<(usize, bool), Malformed>
 }
 
 #[inline(always)]
-fn long_string(json: &[u8], mut at: usize) -> Result<(usize, bool), Malformed> {
+fn long_string(json: &[u8], mut at: usize) -> Result<(usize, bool), Stop> {
     let mut escaped = false;
     loop {
         let rest = &json[at..];
@@ -34,7 +34,7 @@ fn long_string(json: &[u8], mut at: usize) -> Result<(usize, bool), Malformed> {
             [b'"', ..] => return Ok((at + 1, escaped)),
             [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
             [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|digit| digit.is_ascii_hexdigit()) => 6,
-            _ => return Err(Malformed { at }),
+            _ => return Err(Stop { at }),
         };
         escaped = true;
     }
@@ -67,6 +67,19 @@ pub(super) fn unescape(mut written: &[u8]) -> String {
         written = &written[length..];
     }
     String::from_utf16_lossy(&units)
+}
+
+/// `text` as a JSON string, in its quotes.
+pub fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            ..' ' => quoted += &format!("\\u{:04x}", u32::from(character)),
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "\""
 }
 
 /// Faster than the standard method in WebAssembly, whose words have only four bytes.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Malformed, scan, text, validate};
+use super::{Malformed, Path, scan, start, text, validate};
 
 /// A JSON value, borrowed from a document that has been checked. Each look-up scans it again.
 ///
@@ -20,7 +20,8 @@ impl<'a> Json<'a> {
     /// Checks that `bytes` are one document.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
         validate(bytes)?;
-        str::from_utf8(bytes.trim_ascii()).map(Self).map_err(|error| Malformed { at: error.valid_up_to() })
+        let text = str::from_utf8(bytes).map_err(|error| Malformed::new(bytes, error.valid_up_to()))?;
+        Ok(Self(text[start(bytes)..].trim_matches(|c| u8::try_from(c).is_ok_and(scan::is_padding))))
     }
 
     /// The value as it is written.
@@ -33,9 +34,16 @@ impl<'a> Json<'a> {
         self.fields()?.filter(|(found, _)| found == name).last().map(|(_, value)| value)
     }
 
-    /// The value at a path of field names and array indexes, such as `items.0.price`.
+    /// The first value that a [`Path`] leads to, such as `items.0.price`. A path from a setting is better parsed once,
+    /// as that reports its mistakes.
     pub fn at(self, path: &str) -> Option<Self> {
-        path.split('.').try_fold(self, |value, step| value.get(step).or_else(|| value.items()?.nth(step.parse().ok()?)))
+        let step = |value: Self, name: &str| value.get(name).or_else(|| value.items()?.nth(name.parse().ok()?));
+        // Most paths are only names and dots, and need no allocation.
+        let found = path.split('.').try_fold(self, step);
+        if found.is_some() || !path.contains(['*', '"', '[', '$', ' ']) {
+            return found;
+        }
+        path.parse::<Path>().ok()?.find(self).next()
     }
 
     /// Its names and values, if it is an object.
@@ -53,6 +61,19 @@ impl<'a> Json<'a> {
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         let written = self.0.strip_prefix('"')?.strip_suffix('"')?;
         Some(if written.contains('\\') { text::unescape(written.as_bytes()).into() } else { written.into() })
+    }
+
+    /// Its content, if it is a string that holds a JSON document with fields, as a value that was encoded twice is.
+    ///
+    /// It is an error for the content to start as an object does, and not be JSON.
+    pub fn embedded(self) -> Result<Option<Cow<'a, str>>, Malformed> {
+        let Some(content) = self.as_str().filter(|content| content.contains('"')) else { return Ok(None) };
+        let inside = content.trim_start_matches(['\u{feff}', '[', ' ', '\t', '\n', '\r']).strip_prefix('{');
+        match validate(content.as_bytes()) {
+            Ok(()) => Ok(Some(content)),
+            Err(error) if inside.is_some_and(|inside| inside.trim_start().starts_with('"')) => Err(error.in_string()),
+            Err(_) => Ok(None),
+        }
     }
 
     /// A string's content, or any other value as it is written, for comparing with a setting.

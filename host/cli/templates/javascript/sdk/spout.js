@@ -1,5 +1,7 @@
 // What a Spout plugin is given, and what it may return or throw.
 
+import { likelyCause } from "./formats.js";
+
 /**
  * @typedef {{ [name: string]: any }} Settings The pipeline's `settings`, and its `files` as bytes.
  * @typedef {{ [name: string]: unknown }} Fields A tuple's values. Objects become JSON; `key` defaults to the record's.
@@ -10,6 +12,9 @@
  */
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+/** Space, and the zero that a C program ends its string with. */
+const PADDING = [0x20, 0x09, 0x0a, 0x0d, 0x00];
 
 /** One Kafka record. */
 export class Record {
@@ -36,9 +41,21 @@ export class Record {
     return this.value && utf8.decode(this.value);
   }
 
-  /** @returns {any} The value as JSON, or null for a tombstone. Integers past 2^53 lose digits. */
+  /**
+   * The value may have a byte order mark, and end in zero bytes. Integers past 2^53 lose digits.
+   * @returns {any} The value as JSON, or null for a tombstone.
+   */
   json() {
-    return JSON.parse(this.text() ?? "null");
+    if (this.value === null) return null;
+    const end = this.value.findLastIndex((byte) => !PADDING.includes(byte)) + 1;
+    try {
+      return JSON.parse(utf8.decode(this.value.subarray(0, end)));
+    } catch (error) {
+      if (!(error instanceof Error)) throw error;
+      const cause = likelyCause(this.value, error);
+      if (cause) error.message += `: ${cause}`;
+      throw error;
+    }
   }
 
   /**

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from spout_formats import likely_cause
+
 Settings = dict[str, Any]
 """The pipeline's `settings`, and its `files` as bytes."""
 
@@ -33,8 +35,15 @@ class Record:
         return None if self.value is None else self.value.decode()
 
     def json(self) -> Any:
-        """The value as JSON, or None for a tombstone."""
-        return None if self.value is None else json.loads(self.value.decode())
+        """The value as JSON, or None for a tombstone. It may have a byte order mark, and end in zero bytes."""
+        if self.value is None:
+            return None
+        try:
+            return json.loads(self.value.decode().removeprefix("\ufeff").rstrip("\0 \t\r\n"))
+        except ValueError as error:
+            if cause := likely_cause(self.value):
+                error.add_note(cause)
+            raise
 
     def header(self, name: str) -> bytes | None:
         """The value of the last header of this name."""

@@ -35,7 +35,7 @@ def wired(value: Any) -> types.FieldValue:
 
 
 def describe(error: Exception) -> str:
-    """An exception's message. One that the plugin did not mean also gets its type and line."""
+    """An exception's message. One that the plugin did not mean also gets its type, notes and line."""
     if isinstance(error, Invalid | Retry | Hold):
         return encodable(str(error))
     place, trace = "", error.__traceback__
@@ -43,7 +43,8 @@ def describe(error: Exception) -> str:
         if trace.tb_frame.f_globals.get("__name__") == "plugin":
             place = f" (plugin.py, line {trace.tb_lineno})"
         trace = trace.tb_next
-    return encodable(f"{type(error).__name__}: {error}{place}")
+    notes = "".join(f": {note}" for note in getattr(error, "__notes__", []))
+    return encodable(f"{type(error).__name__}: {error}{notes}{place}")
 
 
 def encodable(text: str) -> str:
