@@ -31,6 +31,7 @@ fn redact_masks_a_path_from_the_top_and_a_whole_name_at_any_depth() {
         ("items.1.id", &[4]),
         ("items.*.id", &[3, 4]),
         ("items[*].id", &[3, 4]),
+        ("items.id", &[3, 4]),
         (r#""a,b".*,items.0.id"#, &[3, 5]),
         (r#"["n","items.0.id"]"#, &[3, 6]),
     ] {

@@ -84,10 +84,12 @@ fn no_way_of_writing_a_field_gets_it_past_redact() {
         format!("\u{feff}{user}\r\n\0"),
         r#"{"user":{"email":"ada@a","email":"ada@b"},"user":{"email":"ada@c"}}"#.into(),
         r#" { "\u0075ser" : { "em\u0061il" : ["ada@example.com"] } }"#.into(),
+        format!("[{user},{user}]"),
+        format!(r#"{{"schema":{{}},"payload":{user}}}"#),
         json!(user).to_string(),
         json!(json!(user).to_string()).to_string(),
     ];
-    for fields in ["email", "user.email", "*.email"] {
+    for fields in ["email", "user.email", "user.*"] {
         for line in lines(&plugin("redact"), &format!("--set fields={fields}"), &values) {
             let value = line["fields"]["value"].as_str().unwrap();
             assert!(value.contains("***") && !value.contains("ada@"), "{fields}: {value}");

@@ -103,13 +103,6 @@ impl Step {
         }
     }
 
-    pub(super) fn takes_item(&self, item: usize) -> bool {
-        match self {
-            Self::Name { index, .. } => *index == Some(item),
-            Self::Every => true,
-        }
-    }
-
     fn parse(written: &str) -> Result<Self, &'static str> {
         match written.trim() {
             "" => Err("has an empty name"),

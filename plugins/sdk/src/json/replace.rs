@@ -42,8 +42,9 @@ pub fn replace_fields<'a, 'r>(
 
 /// Checks `json`, and puts the JSON `replacement` in place of every value that one of `paths` leads to.
 ///
-/// So that nothing escapes, a path takes every member of a name that is repeated, and goes on into a string that
-/// [holds JSON](Json::embedded).
+/// It is meant for masking, so it reaches further than [`Path::find`]. A path takes every member of a name that is
+/// repeated. It goes on into a string that [holds JSON](Json::embedded), into the `payload` of Kafka Connect's schema
+/// envelope, and into each object of an array for which it has no index.
 ///
 /// ```
 /// # use spouthost_sdk::json;
@@ -89,14 +90,21 @@ fn find_edits<'a, 'r>(
         edits.push((value, replacement.into()));
         return Ok(());
     }
-    let onward = |takes: &dyn Fn(&Step) -> bool| -> Vec<_> {
-        paths.iter().filter(|path| takes(&path[0])).map(|path| &path[1..]).collect()
-    };
     for (name, member) in value.fields().into_iter().flatten() {
-        find_edits(member, &onward(&|step| step.takes_member(&name)), replacement, edits)?;
+        let mut onward: Vec<_> =
+            paths.iter().filter(|path| path[0].takes_member(&name)).map(|path| &path[1..]).collect();
+        if name == "payload" && value.get("schema").is_some() {
+            onward.extend(paths);
+        }
+        find_edits(member, &onward, replacement, edits)?;
     }
     for (index, item) in value.items().into_iter().flatten().enumerate() {
-        find_edits(item, &onward(&|step| step.takes_item(index)), replacement, edits)?;
+        let onward = paths.iter().filter_map(|&path| match path[0] {
+            Step::Every => Some(&path[1..]),
+            Step::Name { index: Some(wanted), .. } => (wanted == index).then_some(&path[1..]),
+            Step::Name { index: None, .. } => item.fields().map(|_| path),
+        });
+        find_edits(item, &onward.collect::<Vec<_>>(), replacement, edits)?;
     }
     if let Some(inner) = value.embedded()?
         && let Some(edited) = replace(inner.as_bytes(), paths, replacement)?

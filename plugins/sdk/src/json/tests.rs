@@ -69,7 +69,8 @@ proptest! {
     fn replacing_paths_agrees_with_editing_a_tree(document in documents()) {
         let mut expected: Value = serde_json::from_str(&document).unwrap();
         for child in children(&mut expected) {
-            child.get_mut("pin").into_iter().for_each(|pin| *pin = json!(0));
+            let objects = if child.is_array() { children(child) } else { vec![child] };
+            objects.into_iter().filter_map(|object| object.get_mut("pin")).for_each(|pin| *pin = json!(0));
         }
         expected.get_mut(1).into_iter().for_each(|item| *item = json!(0));
         let paths = ["*.pin", "1"].map(|path| path.parse().unwrap());
