@@ -106,8 +106,8 @@ fn debezium_does_not_pass_its_placeholder_as_data() {
     let (text, base64) = ("__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==");
     let row = json!({
         "id": 1, "text": text, "bytes": base64, "texts": [text], "blobs": [base64], "numbers": text.as_bytes(),
-        "uuids": ["b68a35a7-17ad-35b3-af2a-ae46edb4545a"], "map": {text: text}, "hstore": json!({text: text}).to_string(),
-        "no\"te": format!("see {text}"), "none": [],
+        "uuids": ["b68a35a7-17ad-35b3-af2a-ae46edb4545a"], "map": {text: text},
+        "hstore": json!({text: text}).to_string(), "no\"te": format!("see {text}"), "none": [],
     });
     let run = |flags, event: Value| printed(&Desk::new().test(plugin("debezium"), flags, event.to_string())).remove(0);
     let (update, delete) = (json!({"op": "u", "after": row}), json!({"op": "d", "before": row}));

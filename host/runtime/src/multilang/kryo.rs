@@ -11,6 +11,9 @@ use crate::sink::json;
 /// Storm reads a decimal of more characters as a `BigDecimal`.
 const MAX_DOUBLE_LENGTH: usize = 18;
 
+/// Storm's parser kills the worker past 400 levels, and a tuple's frame has two of its own.
+const MAX_DEPTH: usize = 398;
+
 /// Writes values for one topology.
 pub(super) struct Kryo {
     knows_maps: bool,
@@ -50,12 +53,22 @@ impl Kryo {
         let is_long_decimal = || written.len() > MAX_DOUBLE_LENGTH && written.iter().any(|byte| b".eE".contains(byte));
         let as_text = || Json::from(String::from_utf8_lossy(written)).to_string();
         let simpler = match written {
-            [b'{', ..] if !self.knows_maps => as_text(),
-            [b'[', ..] if !self.knows_lists => as_text(),
-            [b'-' | b'0'..=b'9', ..] if !self.knows_decimals && is_long_decimal() => round(written),
+            [b'{' | b'[', ..] if is_too_deep(written) => {
+                tracing::warn!(
+                    "a JSON value has more than the {MAX_DEPTH} levels that Storm reads, so it is sent as text"
+                );
+                as_text()
+            }
+            [b'{', ..] if !self.knows_maps => self.warned(as_text()),
+            [b'[', ..] if !self.knows_lists => self.warned(as_text()),
+            [b'-' | b'0'..=b'9', ..] if !self.knows_decimals && is_long_decimal() => self.warned(round(written)),
             _ => return,
         };
         out.splice(start.., simpler.into_bytes());
+    }
+
+    /// Passes `simpler` on, with a warning the first time.
+    fn warned(&mut self, simpler: String) -> String {
         if !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
                 "this topology cannot serialize maps, lists or long decimals, so binary and JSON values are sent as \
@@ -63,7 +76,24 @@ impl Kryo {
                  and java.math.BigDecimal, to `topology.kryo.register`"
             );
         }
+        simpler
     }
+}
+
+fn is_too_deep(document: &[u8]) -> bool {
+    let (mut depth, mut in_string, mut bytes) = (0, false, document.iter());
+    while depth <= MAX_DEPTH
+        && let Some(byte) = bytes.next()
+    {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string => depth -= 1,
+            _ => {}
+        }
+    }
+    depth > MAX_DEPTH
 }
 
 /// Keeps as many of a decimal's digits as Storm still reads as a `Double`. One too large for that becomes text.
@@ -93,6 +123,15 @@ mod tests {
         let (mut kryo, mut out) = (Kryo::new(conf), Vec::new());
         json::write_list(values, &mut out, |value, out| kryo.write_value(value, out));
         String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn a_document_too_deep_for_storm_is_text() {
+        for (depth, start) in [(MAX_DEPTH, b'['), (MAX_DEPTH + 1, b'"')] {
+            let (document, mut out) = (format!(r#"{}"\"[]]["{}"#, "[".repeat(depth), "]".repeat(depth)), Vec::new());
+            Kryo::new(&json!({})).write_value(Value::Json(&document), &mut out);
+            assert_eq!(out[0], start);
+        }
     }
 
     #[test]
