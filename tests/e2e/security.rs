@@ -159,6 +159,14 @@ fn sasl_logs_in_or_reports_a_wrong_password() {
 #[test]
 fn the_wrong_protocol_for_a_port_is_reported() {
     Client::new(Security::Tls, "security.protocol=PLAINTEXT").is_refused("is `security.protocol=plaintext` right");
+    let needless = format!("{}security.protocol=SASL_SSL", login("PLAIN", PASSWORD));
+    Client::new(Security::Tls, &needless).is_refused("takes no SASL login on this port; check `security.protocol`");
+}
+
+#[test]
+fn a_handshake_with_nothing_in_common_is_reported() {
+    let only_rsa = trusting("ca.crt") + "ssl.sigalgs.list=RSA-PSS+SHA256";
+    Client::new(Security::Tls, &only_rsa).is_refused("the broker refused the TLS handshake");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::FileExt;
 
-use spouthost_tests::{Kafka, Pipeline, Record, Topic, shared_log_file};
+use spouthost_tests::{Cluster, Kafka, Pipeline, Record, Topic, shared_log_file};
 
 use crate::checks::place;
 
@@ -80,4 +80,16 @@ fn a_value_that_the_broker_refuses_is_named() {
     let member = pipeline.start();
     member.wait_for_log("assigned");
     pipeline.property("partition.assignment.strategy", "range").start().wait_for_log("`partition.assignment.strategy`");
+}
+
+#[test]
+fn a_lone_broker_that_cannot_make_its_internal_topics_is_named() {
+    let factors = ["offsets.topic.replication.factor=3", "transaction.state.log.replication.factor=3"];
+    let cluster = Cluster::start_with(1, &factors);
+    let topic = cluster.kafka().topic(1);
+    // With no topic to read, the group is not asked for its commits.
+    let transactional = Pipeline::new(cluster.kafka()).with("source.pattern = 'none'\nguarantee = 'exactly-once'");
+    let (in_a_group, in_a_transaction) = (Pipeline::reading(&topic).start(), transactional.writing(&topic).start());
+    in_a_group.exits_with(1).logged("`offsets.topic.replication.factor`");
+    in_a_transaction.exits_with(1).logged("`transaction.state.log.replication.factor`");
 }

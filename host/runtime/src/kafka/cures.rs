@@ -79,10 +79,22 @@ impl<'a> Subject<'a> {
     pub(crate) fn advise(&self, reason: &str) -> String {
         let words = reason.to_lowercase();
         let listed = || CURES.iter().find(|(known, _)| words.contains(known)).map(|(_, cure)| (*cure).to_owned());
-        match self.missing_acl(&words).or_else(listed) {
+        match self.missing_acl(&words).or_else(|| self.missing_coordinator(&words)).or_else(listed) {
             Some(cure) => format!("{}; {cure}", reason.trim_end_matches('.')),
             None => reason.into(),
         }
+    }
+
+    /// A broker that cannot make its internal topics says only that there is no coordinator yet, and librdkafka waits.
+    fn missing_coordinator(&self, words: &str) -> Option<String> {
+        let setting = if self.transactional_id.is_some() && words.contains("timed out waiting for operation") {
+            "transaction.state.log.replication.factor"
+        } else if self.group.is_some() && self.is_lookup && words.starts_with("no answer from kafka") {
+            "offsets.topic.replication.factor"
+        } else {
+            return None;
+        };
+        Some(format!("if the cluster is up, check that it has as many brokers as its `{setting}`"))
     }
 
     fn missing_acl(&self, words: &str) -> Option<String> {

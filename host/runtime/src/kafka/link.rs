@@ -108,6 +108,7 @@ impl Link {
         mut request: impl FnMut(&BaseConsumer<Watch>, Duration) -> KafkaResult<T>,
     ) -> anyhow::Result<T> {
         self.connect()?;
+        let subject = subject.in_group(self.group.as_deref());
         let (mut attempts, mut first_try) = (0, self.group.as_ref().map(|_| FIRST_TRY));
         loop {
             let result = request(&self.client, self.patience.timeout.min(first_try.unwrap_or(MAX_TIMEOUT)));
@@ -122,15 +123,14 @@ impl Link {
             };
             let refused = self.watch.trouble().is_some_and(|trouble| trouble.is_refusal());
             if let Some(code) = self.forbidden(&error) {
-                let advice = subject.in_group(self.group.as_deref()).advise(&code.to_string());
-                return Err(anyhow!("this user's ACLs do not allow it: {advice}"));
+                return Err(anyhow!("this user's ACLs do not allow it: {}", subject.advise(&code.to_string())));
             }
             if first_try.take().is_some() && error.rdkafka_error_code() == Some(Code::OperationTimedOut) {
                 continue;
             }
             attempts += 1;
             if refused || attempts >= self.patience.attempts {
-                return Err(self.explain(&error));
+                return Err(anyhow!(subject.advise(&self.explain(&error).to_string())));
             }
             tracing::debug!("asking Kafka again, after: {error}");
             thread::sleep(self.patience.interval);
@@ -186,7 +186,7 @@ impl Link {
                 self.watch.explain(code)
             }
             Some(code @ (Code::WaitingForCoordinator | Code::RequestTimedOut)) => self.watch.explain(code),
-            Some(code) => anyhow!(self.watch.advise(&code.to_string())),
+            Some(code) => anyhow!("{code}"),
             None => anyhow!("{error}"),
         }
     }

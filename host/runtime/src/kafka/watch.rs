@@ -242,6 +242,8 @@ fn refusal(code: Code, reason: &str) -> Option<(Kind, String)> {
     let (kind, summary, check) =
         if says(reason, &["Failed to acquire SASL OAUTHBEARER token", "Failed to retrieve OIDC"]) {
             (Kind::Token, "cannot get an OAuth token", "the token endpoint, client id and secret")
+        } else if reason.contains("Request not valid in current SASL state") {
+            (Kind::Login, "the broker takes no SASL login on this port", "`security.protocol` and the port")
         } else if code == Code::Authentication && !was_cut {
             (Kind::Login, "authentication failed", "the user name, password and `sasl.mechanism`")
         } else if reason.contains("certificate verify failed") {
