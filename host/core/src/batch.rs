@@ -9,6 +9,11 @@ pub trait Records: Clone {
 
     /// The memory that these records take.
     fn bytes(&self, range: Range<usize>) -> usize;
+
+    /// A copy of only the records at these ascending indexes. With none, one stuck record keeps its whole batch.
+    fn subset(&self, _indexes: &[usize]) -> Option<Self> {
+        None
+    }
 }
 
 /// A cheap handle on the tuples made from some [`Records`], sorted out by sink.
@@ -21,6 +26,11 @@ pub trait Tuples: Clone {
 
     /// A hash of the key of one of the tuples that go to `sink`, unless the key is null.
     fn key(&self, sink: usize, index: usize) -> Option<u64>;
+
+    /// A copy of only the tuples of these records, as if they were made from their [`Records::subset`].
+    fn of_records(&self, _indexes: &[usize]) -> Option<Self> {
+        None
+    }
 }
 
 /// Some of a batch's records, and never none.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::acks::RunId;
+use crate::run::RunId;
 
 /// Separate rows of give-ups that are remembered. Only those near the work in flight can still grow.
 const MAX_ROWS: usize = 4096;

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use crate::acks::Run;
+use crate::run::Run;
 use crate::{Records, Tuples};
 
 /// The ranges that came with an assignment, until the partition has been read past them.

@@ -15,6 +15,7 @@ mod kept;
 mod outbox;
 mod partition;
 mod roster;
+mod run;
 #[cfg(feature = "sabotage")]
 mod sabotage;
 mod settings;

@@ -222,8 +222,8 @@ impl<R: Records, T: Tuples> Partition<R, T> {
 
     /// The offsets that a record in flight stands for: its own, and the gap before it.
     pub(crate) fn span_of(&self, offset: i64) -> Range<i64> {
-        let slice = self.acks.find(offset).map(|(run, _)| &run.slice).or(self.queue.front());
-        slice.and_then(|slice| slice.span_of(offset)).unwrap_or(offset..offset + 1)
+        let in_run = self.acks.find(offset).and_then(|(run, _)| run.span_of(offset));
+        in_run.or_else(|| self.queue.front()?.span_of(offset)).unwrap_or(offset..offset + 1)
     }
 
     /// Forgets the queue, and the records at and above `offset`, so that they are fetched again under a new epoch.

@@ -80,7 +80,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         match partition.failures.letter(offset) {
             Some(Letter::Sent(_)) => {}
             Some(Letter::Unsent) if chosen.unwrap_or(self.settings.retry.give_up == GiveUp::DeadLetter) => {
-                let parcel = Parcel::new(id, run.id, record..record + 1, offset);
+                let place = offset.abs_diff(run.id.first_offset) as usize;
+                let parcel = Parcel::new(id, run.id, place..place + 1, offset);
                 self.outboxes[letters].queue(Parcel { alone: run.alone, ..parcel });
                 partition.failures.set_letter(offset, Letter::Sent(run.id));
                 #[cfg(feature = "sabotage")]

@@ -1,9 +1,9 @@
 //! Tuples are released to the outboxes when the guarantee allows, and sent when their sink can take them.
 
 use super::Core;
-use crate::acks::{Run, RunId};
 use crate::outbox::{Outbox, Parcel};
 use crate::partition::Partition;
+use crate::run::{Run, RunId};
 use crate::{Action, Guarantee, PartitionId, Records, Sending, Tuples};
 
 impl<R: Records, T: Tuples> Core<R, T> {
@@ -88,7 +88,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             let Some(free) = outbox.pass_lanes(parcel, |tuple| run.key(sink, tuple)) else { return };
             parcel = free;
         }
-        let (range, alone) = (parcel.tuples.clone(), parcel.alone);
+        let (range, alone) = (run.indexes(sink, parcel.tuples.clone()), parcel.alone);
         let last_offset = run.slice.records.offsets()[tuples.sources(sink)[range.end - 1] as usize];
         let first_id = self.note_sent(sink, parcel, last_offset);
         self.actions.push_back(Action::Send(Sending { sink, tuples, range, first_id, alone }));

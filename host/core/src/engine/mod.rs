@@ -2,6 +2,7 @@
 
 mod blockers;
 mod commit;
+mod compaction;
 mod dead_letters;
 mod dispatch;
 mod intake;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::commit::Committer;
+use self::compaction::Compaction;
 use crate::outbox::Outbox;
 use crate::partition::Partition;
 use crate::roster::{Needs, Roster};
@@ -40,6 +42,8 @@ pub struct Core<R, T> {
     committer: Committer,
     actions: VecDeque<Action<R, T>>,
     counts: Counts,
+    /// In the order in which they are due.
+    compactions: VecDeque<Compaction>,
     /// The source of partition ids, epochs, run ids and tuple ids.
     serial: u64,
     /// How many more jobs the plugin's workers can be given.
@@ -85,6 +89,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             outboxes: sinks.into_iter().chain([dead_letters]).map(Outbox::new).collect(),
             actions: VecDeque::new(),
             counts: Counts::default(),
+            compactions: VecDeque::new(),
             serial: 0,
             free_jobs: jobs,
             line: VecDeque::new(),
@@ -101,6 +106,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.expire_tuples();
         self.share_rate();
         self.renew_commits();
+        self.compact_runs();
         loop {
             // Rewinds come first, so that nothing is sent or committed from above a failure.
             self.abandon_slow_drains();
@@ -117,6 +123,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
         self.start_jobs();
         self.steer_consumer();
+        self.plan_compactions();
         self.rest_partitions();
     }
 
@@ -132,7 +139,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             let drain = partition.leaving.map(|leaving| leaving.abandon_at.unwrap_or(leaving.deadline));
             partition.backoff_until.into_iter().chain(drain)
         });
-        let others = [self.next_commit(), self.committer.next_renewal(), self.next_rate_tick()];
+        let others = [self.next_commit(), self.committer.next_renewal(), self.next_rate_tick(), self.next_compaction()];
         sinks.chain(partitions).chain(others.into_iter().flatten()).min()
     }
 

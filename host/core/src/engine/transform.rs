@@ -1,9 +1,9 @@
 //! Records go to the plugin, and come back as runs in the ack registry.
 
 use super::Core;
-use crate::acks::Run;
 use crate::failures::{Cause, Failure, Replay};
 use crate::partition::Partition;
+use crate::run::Run;
 use crate::{Action, Job, PartitionId, Records, Refusal, RetryMode, Transformed, Tuples};
 
 impl<R: Records, T: Tuples> Core<R, T> {

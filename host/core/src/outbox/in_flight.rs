@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::Parcel;
 use crate::PartitionId;
-use crate::acks::RunId;
+use crate::run::RunId;
 
 struct Sent {
     parcel: Parcel,

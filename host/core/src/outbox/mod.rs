@@ -11,8 +11,8 @@ use std::time::Instant;
 
 pub(crate) use self::in_flight::InFlight;
 pub(crate) use self::search::Whereabouts;
-use crate::acks::{Run, RunId};
 use crate::health::Health;
+use crate::run::{Run, RunId};
 use crate::{Order, PartitionId, Records, SinkPolicy, SinkSpec, Tuples};
 
 /// Under at-most-once, the most tuples that a bulk sink holds. They are committed, so a crash loses them.
@@ -29,7 +29,7 @@ type Place = (RunId, usize);
 pub(crate) struct Parcel {
     pub(crate) partition: PartitionId,
     pub(crate) run: RunId,
-    /// For a dead letter, its record's place in the run.
+    /// For a dead letter, how far its record's offset is from the run's first.
     pub(crate) tuples: Range<usize>,
     /// No tuple comes from a lower offset. For a parcel that was made as a single tuple, this is its offset.
     pub(crate) offset: i64,

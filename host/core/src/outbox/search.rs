@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::{Outbox, Parcel};
-use crate::acks::RunId;
+use crate::run::RunId;
 use crate::{Cause, PartitionId};
 
 /// Where a tuple is, from the least telling to the most.

@@ -24,6 +24,10 @@ impl Records for Batch {
     fn bytes(&self, range: Range<usize>) -> usize {
         range.len() * RECORD_BYTES
     }
+
+    fn subset(&self, indexes: &[usize]) -> Option<Self> {
+        Some(Self { partition: self.partition, offsets: indexes.iter().map(|&index| self.offsets[index]).collect() })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,5 +73,10 @@ impl Tuples for Output {
 
     fn key(&self, sink: usize, index: usize) -> Option<u64> {
         self.of(sink)[index].key
+    }
+
+    fn of_records(&self, indexes: &[usize]) -> Option<Self> {
+        let renumber = |(&source, &tuple)| Some((indexes.binary_search(&(source as usize)).ok()? as u32, tuple));
+        Some(Self(self.0.iter().map(|(sources, all)| sources.iter().zip(all).filter_map(renumber).unzip()).collect()))
     }
 }

@@ -126,6 +126,16 @@ impl Records {
         (0..self.len()).map(|index| self.get(index))
     }
 
+    /// A copy of only the records at these indexes.
+    pub(crate) fn subset(&self, indexes: &[usize]) -> Self {
+        let bytes = indexes.iter().map(|&index| self.bytes(index..index + 1) - Self::OVERHEAD).sum();
+        let mut subset = Self::with_capacity(self.partition.clone(), indexes.len(), bytes);
+        for record in indexes.iter().map(|&index| self.get(index)) {
+            subset.push(record.offset, record.timestamp, record.key, record.value, record.headers);
+        }
+        subset
+    }
+
     /// Numbers the records, so that those which share an offset differ in their [`place`](Self::place).
     pub(crate) fn number_from(&mut self, first: u64) {
         self.first_number = Some(first);

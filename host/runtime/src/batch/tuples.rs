@@ -4,11 +4,14 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use super::layout::Reader;
+use super::layout::{Reader, item};
 use super::value::RawValue;
 use super::{Headers, Record, Records, Stream, Value};
 
 const CACHE_LINE: usize = 64;
+
+/// What comes before a tuple's values: the kind of item, the stream and the count.
+const TUPLE_HEAD: usize = 5;
 
 /// The tuples made from a range of [`Records`], in the order of their records.
 ///
@@ -114,6 +117,27 @@ impl Tuples {
         for bytes in [self.records.packed(first.source as usize..last.source as usize + 1), &self.buffer] {
             std::hint::black_box(bytes.iter().step_by(CACHE_LINE).fold(0, |all, byte| all | byte));
         }
+    }
+
+    /// A copy of only the records at these ascending indexes, and of their tuples.
+    pub(crate) fn of_records(&self, indexes: &[usize]) -> Option<Self> {
+        let (records, streams) = (Arc::new(self.records.subset(indexes)), self.streams.clone());
+        let mut copy = Self { records, streams, buffer: Vec::new(), index: Vec::new(), bytes: 0, ..*self };
+        for (source, &index) in indexes.iter().enumerate() {
+            // A record's items run up to the next record's first tuple at most, and its own end is marked.
+            let (items, position) = (self.start_of(index)..self.start_of(index + 1), copy.buffer.len());
+            copy.buffer.extend_from_slice(if items.is_empty() { &[item::DONE] } else { &self.buffer[items] });
+            let end = copy.index_record(source, position, usize::MAX).ok()?.position;
+            copy.buffer.truncate(end);
+        }
+        copy.buffer.shrink_to_fit();
+        Some(copy)
+    }
+
+    /// Where the first tuple of the record at `source`, or of any later one, starts in the buffer.
+    fn start_of(&self, source: usize) -> usize {
+        let first = self.index.get(self.index.partition_point(|entry| (entry.source as usize) < source));
+        first.map_or(self.buffer.len(), |entry| entry.values as usize - TUPLE_HEAD)
     }
 
     pub(crate) fn mark_verbatim(&mut self) {

@@ -16,4 +16,8 @@ impl spouthost_core::Records for Batch {
     fn bytes(&self, range: Range<usize>) -> usize {
         self.0.bytes(range)
     }
+
+    fn subset(&self, indexes: &[usize]) -> Option<Self> {
+        Some(Self(Arc::new(self.0.subset(indexes))))
+    }
 }

@@ -106,4 +106,12 @@ impl spouthost_core::Tuples for Routed {
         }
         Some(hasher.finish())
     }
+
+    fn of_records(&self, indexes: &[usize]) -> Option<Self> {
+        let (all, shares) = &*self.0;
+        let takes = |sink: usize, stream: &str| {
+            shares[sink].tuples.iter().any(|&tuple| all.streams()[all.stream_index(tuple as usize)].name() == stream)
+        };
+        Some(Self::new(all.of_records(indexes)?, shares.len(), takes, |source| source))
+    }
 }

@@ -25,7 +25,7 @@ pub(super) struct Account {
     /// Their letters are confirmed, or the operator has skipped them.
     needing_no_letter: BTreeSet<i64>,
     /// The ranges that came with the assignment. Their records need not be sent.
-    kept: Vec<Range<i64>>,
+    pub(super) kept: Vec<Range<i64>>,
 }
 
 /// One reading of a record.

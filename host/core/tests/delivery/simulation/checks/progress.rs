@@ -51,7 +51,7 @@ pub(super) struct Drains {
 }
 
 impl Check for Drains {
-    fn judge(&mut self, event: &Event, Context { plan, ledger, logs, now }: Context) -> Finding {
+    fn judge(&mut self, event: &Event, Context { plan, ledger, now, .. }: Context) -> Finding {
         match event {
             Event::Revoked(lease) => _ = self.deadlines.entry(*lease).or_insert(now + plan.settings.commit.drain),
             Event::Read { lease, .. } | Event::Job { lease, .. } => {
@@ -68,9 +68,7 @@ impl Check for Drains {
                     |it: &i64| !account.given_up.contains(it) && all_tuples(plan, lease.partition, *it) != 0;
                 let done = account.records.range(..lowest).rfind(|(offset, _)| was_acked(offset));
                 // A commit stays where it is until the ranges that it came with have been read.
-                let is_pinned = logs[lease.partition].ranges.iter().any(|range| account.is_kept(range.start));
-                let is_kept = is_pinned || account.records.keys().any(|&offset| account.is_kept(offset));
-                let is_committed = is_kept || done.is_none_or(|(&offset, _)| offset < uncommitted.start);
+                let is_committed = !account.kept.is_empty() || done.is_none_or(|(&it, _)| it < uncommitted.start);
                 ensure!(is_committed || now == deadline || !plan.is(Guarantee::AtLeastOnce), "more was settled");
             }
             _ => {}
