@@ -1,5 +1,7 @@
 //! The `http` sink: what it sends, and what each answer means.
 
+mod bad_records;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -56,6 +58,31 @@ fn posts_each_tuple_with_a_key_that_lasts_across_attempts_and_runs() {
 }
 
 #[test]
+fn the_key_can_go_by_the_body_so_that_a_mended_plugin_s_request_is_new() {
+    for (keys, distinct) in [("", 1), ("idempotency_key = 'body'", 2)] {
+        let endpoint = Endpoint::start(|_| OK);
+        let (topic, pipeline) = posting(1, &endpoint, keys);
+        let pipeline = pipeline.transform(plugin("scripted"), "settings.inflate = '${SIZE}'").bounded();
+        for size in ["5", "5", "9"] {
+            pipeline.group().commit(&topic, &[0]);
+            Spout::spawn(pipeline.command().env("SIZE", size)).succeeds();
+        }
+        let requests = endpoint.requests();
+        let keys: HashSet<_> = requests.iter().map(|request| request.header("idempotency-key")).collect();
+        assert_eq!((requests.len(), keys.len()), (3, distinct));
+    }
+}
+
+#[test]
+fn a_conflict_with_a_request_that_is_still_running_is_tried_again() {
+    let endpoint = Endpoint::start(|request| Answer::Status([409, 409, 500, 200][request.attempt - 1]));
+    let (topic, pipeline) = posting(1, &endpoint, "");
+    let pipeline = pipeline.bounded();
+    pipeline.run().succeeds();
+    assert_eq!((offsets(endpoint.accepted()), pipeline.group().committed(&topic)), (vec![0], vec![1]));
+}
+
+#[test]
 fn the_body_can_be_the_value_alone() {
     let endpoint = Endpoint::start(|_| OK);
     let (topic, pipeline) = posting(0, &endpoint, "body = 'value'\norder = 'partition'\nheaders.Content-Type = 'a/b'");
@@ -95,7 +122,7 @@ fn silence_is_a_failure() {
 
 #[test]
 fn an_outage_costs_no_attempt_and_its_log_keeps_secrets() {
-    let statuses = [429, 502, 503, 504, 401, 403, 404];
+    let statuses = [429, 502, 503, 504, 401, 403, 404, 405, 407, 511];
     let endpoint = Endpoint::closed(move |request| Answer::Status(*statuses.get(request.attempt - 1).unwrap_or(&200)));
     let topic = Kafka::shared().topic(1);
     topic.fill(3);

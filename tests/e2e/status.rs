@@ -1,5 +1,7 @@
 //! `spout status`, `spout unstick` and `spout tap`.
 
+mod truth;
+
 use serde_json::{Value, json};
 use spouthost_tests::*;
 
@@ -28,7 +30,7 @@ pub(crate) fn deploy(server: &Server, token: &str, input: &Topic, more: &str) ->
 
 /// Waits until the value at `pointer` in the status of the pipeline's first partition is `expected`.
 fn wait_for_partition(server: &Server, name: &str, pointer: &str, expected: Value) {
-    let partition = || server.get(ACME, &format!("/v1/pipelines/{name}"))["live"]["partitions"][0].take();
+    let partition = || server.get(ACME, &format!("/v1/pipelines/{name}"))["live"]["partitions"][0].clone();
     wait_until_eq(pointer, || partition().pointer(pointer).cloned(), Some(expected));
 }
 

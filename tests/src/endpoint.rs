@@ -49,6 +49,10 @@ pub enum Answer {
     Status(u16),
     /// Answer with this status and header.
     WithHeader(u16, &'static str, String),
+    /// Answer with this status and body.
+    WithBody(u16, String),
+    /// Drop the connection.
+    HangUp,
     /// Answer 200 after this long.
     After(Duration),
     /// Keep it waiting, and ask again shortly.
@@ -155,7 +159,7 @@ async fn handle(
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
-) -> (StatusCode, HeaderMap) {
+) -> (StatusCode, HeaderMap, String) {
     let mut request = Request { uri, headers, body, attempt: 0, arrived: Instant::now(), answered: None };
     let index = {
         let mut log = shared.log.lock().unwrap();
@@ -165,7 +169,7 @@ async fn handle(
         log.requests.push(request.clone());
         log.requests.len() - 1
     };
-    let mut headers = HeaderMap::new();
+    let (mut headers, mut body) = (HeaderMap::new(), String::new());
     let status = loop {
         match (shared.answer)(&request) {
             Answer::Status(status) => break status,
@@ -173,6 +177,12 @@ async fn handle(
                 headers.insert(HeaderName::from_static(name), value.parse().expect("a header's value"));
                 break status;
             }
+            Answer::WithBody(status, text) => {
+                body = text;
+                break status;
+            }
+            // Unwinding ends the connection's task, and unlike a panic prints nothing.
+            Answer::HangUp => std::panic::resume_unwind(Box::new(())),
             Answer::After(time) => {
                 tokio::time::sleep(time).await;
                 break 200;
@@ -181,7 +191,7 @@ async fn handle(
         }
     };
     shared.log.lock().unwrap().requests[index].answered = Some((Instant::now(), status));
-    (StatusCode::from_u16(status).expect("a status"), headers)
+    (StatusCode::from_u16(status).expect("a status"), headers, body)
 }
 
 struct TlsListener(TcpListener, TlsAcceptor);

@@ -17,6 +17,8 @@ pub struct Proxy(Arc<Shared>);
 pub enum Api {
     /// Writes records.
     Produce = 0,
+    /// Reads records.
+    Fetch = 1,
     /// Commits offsets, outside a transaction.
     OffsetCommit = 8,
     /// Starts a producer, which ends any transaction that its id has open.

@@ -4,7 +4,7 @@ use clap::Args;
 
 use crate::client::ApiArgs;
 
-/// Start no more records of a pipeline, which keeps its partitions
+/// Stop a pipeline's output. It keeps its partitions
 #[derive(Args)]
 #[command(after_help = "Example:\n  spout pause orders")]
 pub(crate) struct PauseCommand {

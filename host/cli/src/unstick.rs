@@ -2,10 +2,9 @@
 
 use clap::Args;
 use spouthost::TopicPartition;
-use spouthost::inspection::Blocker;
 
 use crate::client::ApiArgs;
-use crate::serve::{Remedy, Unstick};
+use crate::serve::{Remedy, Unstick, Unstuck};
 
 /// Retry, skip or dead-letter the record that blocks a partition
 #[derive(Args)]
@@ -54,8 +53,14 @@ impl UnstickCommand {
         };
         let (client, partition) = (self.api.one()?, TopicPartition::new(self.topic.as_str(), self.partition));
         let order = Unstick { topic: self.topic, partition: self.partition, remedy, offset: self.offset };
-        let blocker: Blocker = client.post(&["pipelines", &self.name, "unstick"]).json(&order).send()?;
-        self.api.show(&client, &blocker, &format!("{doing} {partition} offset {}", blocker.offset));
+        let unstuck: Unstuck = client.post(&["pipelines", &self.name, "unstick"]).json(&order).send()?;
+        let outcome = match remedy {
+            Remedy::Retry if unstuck.paused => ", once the pipeline is resumed",
+            Remedy::Retry => "",
+            _ if unstuck.committed => ": done, and committed",
+            _ => ": not done yet, and a restart would bring the record back; `spout status` shows what it waits for",
+        };
+        self.api.show(&client, &unstuck, &format!("{doing} {partition} offset {}{outcome}", unstuck.blocker.offset));
         Ok(())
     }
 }

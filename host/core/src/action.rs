@@ -117,6 +117,8 @@ pub struct DeadLetter<R> {
     pub attempts: u32,
     /// Why it was given up.
     pub cause: Cause,
+    /// The sink's own words for that. They may quote the record, so they go only where its payload does.
+    pub explanation: Option<Arc<str>>,
     /// False once the broker has refused the letter with its payload.
     pub payload: bool,
     /// As in [`Sending::alone`].
@@ -133,6 +135,8 @@ pub enum Notice {
     GaveUp { partition: PartitionId, offset: i64, attempts: u32, cause: Cause },
     /// All below this record is settled, and the partition goes no further.
     Stopped { partition: PartitionId, offset: i64, cause: Cause },
+    /// At-most-once has committed these offsets, and will not see to the end of their delivery.
+    Abandoned { partition: PartitionId, offsets: Vec<Range<i64>> },
     /// A sink is being waited for. This repeats with each probe that fails.
     Unavailable { sink: Arc<str>, reason: Arc<str> },
     /// That sink answers again.

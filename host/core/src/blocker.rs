@@ -18,6 +18,8 @@ pub struct Blocker {
     pub wait: Wait,
     /// What last went wrong. With nothing, the record is simply on its way.
     pub cause: Option<Cause>,
+    /// The sink's own words for that. They may quote the record, so they stay out of logs.
+    pub explanation: Option<Arc<str>>,
     /// When it is next tried, or its sink probed.
     pub retry_at: Option<Instant>,
 }
@@ -43,6 +45,8 @@ pub enum Wait {
     Unavailable(Arc<str>),
     /// The confirmation of its dead letter.
     DeadLetter,
+    /// The end of its partition's pause.
+    Paused,
 }
 
 /// What an operator can do with a record that is stuck.
@@ -69,6 +73,8 @@ pub enum NoRemedy {
     Leaving,
     /// Under at-most-once, the record cannot be read again.
     AlreadySent,
+    /// Under exactly-once, earlier records must be sent with it, which a pause forbids.
+    Paused,
 }
 
 impl fmt::Display for NoRemedy {
@@ -78,6 +84,7 @@ impl fmt::Display for NoRemedy {
             Self::OtherRecord(offset) => write!(f, "the record that blocks it is at offset {offset}"),
             Self::Leaving => f.write_str("it is being handed over, and its next owner reads the record again"),
             Self::AlreadySent => f.write_str("at-most-once has sent the record already, so it can only be skipped"),
+            Self::Paused => f.write_str("earlier records must be committed with it, so resume the pipeline first"),
         }
     }
 }

@@ -53,6 +53,8 @@ pub(crate) struct History {
     /// Attempts that failed.
     pub(crate) attempts: u32,
     pub(crate) cause: Cause,
+    /// The sink's own words for that cause.
+    pub(crate) explanation: Option<Arc<str>>,
     /// The last id that was in use when it was last charged. Sendings up to it belong to that attempt.
     pub(crate) charged_at: u64,
     /// Each sink that has failed it, and how many acks that sink had given the first time.
@@ -71,6 +73,7 @@ impl History {
         Self {
             attempts: 0,
             cause,
+            explanation: None,
             charged_at: 0,
             first_failures: Vec::new(),
             letter: None,
@@ -142,8 +145,15 @@ impl FailureRegistry {
     /// The record's history, with `cause` as its latest.
     pub(crate) fn note(&mut self, offset: i64, cause: &Cause) -> &mut History {
         let history = self.histories.entry(offset).or_insert_with(|| History::new(cause.clone()));
-        (history.cause, history.held) = (cause.clone(), false);
+        (history.cause, history.explanation, history.held) = (cause.clone(), None, false);
         history
+    }
+
+    /// Adds the sink's own words to the record's latest cause.
+    pub(crate) fn explain(&mut self, offset: i64, explanation: Arc<str>) {
+        if let Some(history) = self.histories.get_mut(&offset) {
+            history.explanation = Some(explanation);
+        }
     }
 
     /// Gives back an attempt that turned out to be the sink's fault.

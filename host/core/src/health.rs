@@ -14,8 +14,34 @@ pub const OUTAGE_AFTER: usize = 20;
 /// a record. Otherwise a bad record with nothing behind it would be taken for the outage for ever.
 const PROBES_THAT_MEAN_BACK: u32 = 3;
 
+/// At a sink that often turns tuples away and then takes them, one is blamed only when it has been overtaken this often.
+const OVERTAKINGS_THAT_BLAME: u32 = 10;
+
 /// The records that have failed since the sink's last ack, with the attempts that this has cost each.
 pub(crate) type Casualties = BTreeMap<(PartitionId, i64), u32>;
+
+/// How the sink has fared between the times when it answered one tuple by saying that it is unavailable.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Trail {
+    /// The tuple's last sending. An ack of any later one overtakes it.
+    sent_as: u64,
+    /// The sink's count of recoveries then.
+    recoveries: u64,
+    overtakings: u32,
+    /// Whether it has been overtaken since any other tuple last got over the same trouble.
+    is_singled_out: bool,
+    /// Whether it was the only suspect last time too.
+    was_suspected: bool,
+}
+
+/// Whose fault it is that a sink has turned a tuple away as if it were unavailable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Blame {
+    Sink,
+    /// It looks like the tuple's, but an outage may just have begun. The next try will tell.
+    Undecided,
+    Tuple,
+}
 
 #[derive(Default)]
 struct Outage {
@@ -31,10 +57,18 @@ pub(crate) struct Health {
     outage: Option<Outage>,
     /// What was last given as the reason for an outage.
     pub(crate) reason: Option<Arc<str>>,
+    /// The sink's own words for that.
+    pub(crate) explanation: Option<Arc<str>>,
     /// An ack of something sent earlier ends an outage, but not the wait that the sink asked for.
     quiet_until: Option<Instant>,
     next_probe: Option<Instant>,
     acks: u64,
+    /// The latest sending that was acked.
+    last_acked: u64,
+    /// Acks of tuples that the sink had turned away before. They show that the trouble was not those tuples'.
+    recoveries: u64,
+    /// Whether, since the last ack, the sink has turned away a tuple that nothing has overtaken.
+    is_to_blame: bool,
     casualties: Casualties,
 }
 
@@ -63,10 +97,43 @@ impl Health {
     }
 
     /// Returns whether this ends an outage.
-    pub(crate) fn ack(&mut self) -> bool {
+    pub(crate) fn ack(&mut self, sent_as: u64, was_turned_away: bool) -> bool {
         self.acks += 1;
+        self.last_acked = self.last_acked.max(sent_as);
+        self.recoveries += u64::from(was_turned_away);
+        self.is_to_blame = false;
         self.casualties.clear();
         self.end_outage()
+    }
+
+    /// Judges a tuple that the sink has turned away as if it were unavailable.
+    ///
+    /// The first time, the sink is to blame. After that the tuple is, if tuples that were sent later have been acked,
+    /// unless other tuples are turned away too with nothing overtaking them, or get through on a later try.
+    pub(crate) fn blame(&mut self, trail: &mut Option<Trail>, sent_as: u64) -> Blame {
+        let Some(trail) = trail else {
+            let recoveries = self.recoveries;
+            *trail = Some(Trail { sent_as, recoveries, overtakings: 0, is_singled_out: false, was_suspected: false });
+            self.is_to_blame |= self.last_acked < sent_as;
+            return Blame::Sink;
+        };
+        let (is_overtaken, others_recovered) = (self.last_acked > trail.sent_as, self.recoveries > trail.recoveries);
+        trail.overtakings = trail.overtakings.saturating_add(is_overtaken.into());
+        trail.is_singled_out = (trail.is_singled_out || is_overtaken) && !others_recovered;
+        (trail.sent_as, trail.recoveries) = (sent_as, self.recoveries);
+        self.is_to_blame |= !trail.is_singled_out && trail.overtakings < OVERTAKINGS_THAT_BLAME;
+        let is_suspected = !self.is_to_blame && self.outage.as_ref().is_none_or(|outage| !outage.inferred);
+        match std::mem::replace(&mut trail.was_suspected, is_suspected) {
+            _ if !is_suspected => Blame::Sink,
+            false => Blame::Undecided,
+            true => Blame::Tuple,
+        }
+    }
+
+    /// The sink is unavailable for a reason that no tuple can have caused.
+    pub(crate) fn blame_sink(&mut self) -> Blame {
+        self.is_to_blame = true;
+        Blame::Sink
     }
 
     /// Notes a failure. If `most` records have now failed in a row, the sink is down, and they are returned.
@@ -111,7 +178,8 @@ impl Health {
         self.outage.get_or_insert_default()
     }
 
-    fn end_outage(&mut self) -> bool {
+    /// Returns whether there was one.
+    pub(crate) fn end_outage(&mut self) -> bool {
         self.next_probe = None;
         self.outage.take().is_some()
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use crate::acks::{AckRegistry, Load};
 use crate::batch::{Records, Slice, Tuples};
-use crate::failures::{Cause, FailureRegistry};
+use crate::failures::{Cause, FailureRegistry, Letter};
 use crate::kept::{Kept, Stored};
 use crate::window::Window;
 use crate::{Assignment, Bound, Status};
@@ -82,6 +82,8 @@ pub(crate) struct Partition<R, T> {
     /// Records that the rate limit lets it start.
     pub(crate) credit: f64,
     pub(crate) paused: bool,
+    /// Whether it is not fetched, as it holds all that it may of the in-flight bound.
+    pub(crate) is_over_share: bool,
     pub(crate) stop: Option<Stop>,
     pub(crate) leaving: Option<Leaving>,
 }
@@ -117,6 +119,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             backoff_until: None,
             credit: 0.0,
             paused: false,
+            is_over_share: false,
             stop: None,
             leaving: None,
         }
@@ -172,6 +175,18 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         } else if passes_limit {
             self.advance_to(self.limit());
         }
+    }
+
+    /// Whether the next record to fetch was given up. Even a paused partition reads that, to write its dead letter.
+    pub(crate) fn awaits_given_up(&self) -> bool {
+        self.queue.is_empty() && self.failures.letter(self.position) == Some(Letter::Unsent)
+    }
+
+    /// Takes in the record that it [awaits](Self::awaits_given_up), and no other.
+    pub(crate) fn fetch_given_up(&mut self, records: R) {
+        let next = records.offsets().iter().find(|&&offset| offset >= self.position);
+        next.into_iter().for_each(|&offset| self.advance_to(offset));
+        self.fetch(records, usize::from(self.awaits_given_up()));
     }
 
     /// Moves the position over offsets that hold no record.

@@ -66,6 +66,10 @@ impl<R: Records, T: Tuples> Roster<R, T> {
         self.awake.get_mut(&id).map(Box::as_mut)
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Partition<R, T>> {
+        self.awake.values().chain(self.asleep.values()).map(Box::as_ref)
+    }
+
     pub(crate) fn awake(&self) -> impl Iterator<Item = (PartitionId, &Partition<R, T>)> {
         self.awake.iter().map(|(&id, partition)| (id, partition.as_ref()))
     }

@@ -50,4 +50,18 @@ pub struct Counts {
     pub failed: u64,
     /// Records that were skipped or dead-lettered.
     pub given_up: u64,
+    /// Those of them that never got past the plugin, and so are not among the transformed.
+    pub refused: u64,
+    /// Those of them since a record was last delivered or filtered.
+    pub given_up_in_a_row: u64,
+    /// Records that at-most-once committed, and that were neither known to be delivered nor given up.
+    pub abandoned: u64,
+}
+
+impl Counts {
+    pub(crate) fn note_given_up(&mut self, was_transformed: bool) {
+        self.given_up += 1;
+        self.refused += u64::from(!was_transformed);
+        self.given_up_in_a_row += 1;
+    }
 }

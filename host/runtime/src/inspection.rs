@@ -14,7 +14,11 @@ use serde::{Deserialize, Serialize};
 pub struct Inspection {
     /// Why it has work and has not got on with it for `retry.timeout`, if that is so.
     pub stalled: Option<String>,
-    /// The sum of the partitions' lags, once the end of every log is known.
+    /// What has kept it from reading or committing for two seconds or more, if that is so.
+    pub trouble: Option<String>,
+    /// Says so if its last records were all given up.
+    pub failing: Option<String>,
+    /// The sum of the partitions' lags, while it is known which partitions it has and where their logs end.
     pub lag: Option<u64>,
     /// What counts against `max_in_flight`.
     pub in_flight: Load,
@@ -45,7 +49,7 @@ pub struct Load {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Totals {
-    /// Records that the plugins transformed, those that they filtered included.
+    /// Records that the plugins transformed or filtered, or that were given up there.
     pub records_in: u64,
     /// Tuples that sinks acked.
     pub tuples_out: u64,
@@ -55,6 +59,10 @@ pub struct Totals {
     pub failed: u64,
     /// Records that were skipped or dead-lettered.
     pub given_up: u64,
+    /// Those of them since a record was last delivered or filtered.
+    pub given_up_in_a_row: u64,
+    /// Records that at-most-once committed, and let go of before they were known to be delivered.
+    pub abandoned: u64,
     /// Commits and transactions that failed.
     pub failed_commits: u64,
     /// How often the log did not hold what was to be read next.
@@ -82,7 +90,7 @@ pub struct Partition {
     pub commit_point: i64,
     /// The next offset to fetch.
     pub position: i64,
-    /// Where the log ends, once Kafka has said.
+    /// Where the log ends, while Kafka says.
     pub end: Option<i64>,
     /// The offsets from the commit to the end. With no commit, from the commit point.
     pub lag: Option<u64>,
@@ -122,6 +130,8 @@ pub struct Blocker {
     pub stage: Option<String>,
     /// What last went wrong. With nothing, the record is simply on its way.
     pub error: Option<String>,
+    /// The sink's own words for that. They may quote the record, so a pipeline with `samples = false` has none.
+    pub explanation: Option<String>,
     /// How long it is until the record is next tried, or its sink probed.
     pub retry_in_seconds: Option<f64>,
     /// Offsets above it that are settled, and cannot be committed before it.
@@ -151,6 +161,8 @@ pub enum Wait {
     Outage,
     /// The confirmation of its dead letter.
     DeadLetter,
+    /// The end of a pause.
+    Paused,
     /// Something that a later version knows.
     #[serde(other)]
     Unknown,
@@ -165,6 +177,8 @@ pub struct Sink {
     pub name: String,
     /// Why it is unavailable, while it is.
     pub outage: Option<String>,
+    /// The last refusal that it explained in its own words, unless the pipeline has `samples = false`.
+    pub last_refusal: Option<String>,
     /// Tuples that await its verdict.
     pub in_flight: u64,
     /// Tuples that wait to be sent to it.

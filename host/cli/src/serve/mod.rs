@@ -47,7 +47,7 @@ pub(crate) use self::steering::{Seek, Sought};
 use self::store::Store;
 pub(crate) use self::store::check_name;
 pub(crate) use self::tap::{MAX_SAMPLES, Samples};
-pub(crate) use self::unstick::{Remedy, Unstick};
+pub(crate) use self::unstick::{Remedy, Unstick, Unstuck};
 use crate::signals;
 
 /// Run many tenants' pipelines, which they deploy over an API

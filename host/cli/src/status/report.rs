@@ -19,11 +19,11 @@ pub(super) fn list(pipelines: &[Status]) -> String {
     }
     let row = |status: &Status| {
         let live = status.live.as_ref();
-        let trouble = live.map_or(&status.error, |live| &live.stalled).as_deref();
+        let trouble = if live.is_some() { concern(status).map(|(_, why)| why) } else { status.error.as_deref() };
         [
             status.tenant.clone().unwrap_or_else(|| "-".into()),
             status.name.clone(),
-            state(status).into(),
+            concern(status).map_or(&*status.state, |(state, _)| state).into(),
             number(live.map(|live| live.partitions.len())),
             number(live.and_then(|live| live.lag)),
             number(live.map(|live| live.totals.records_in)),
@@ -40,8 +40,7 @@ pub(super) fn list(pipelines: &[Status]) -> String {
 pub(super) fn one(status: &Status) -> String {
     let mut facts = vec![("pipeline", status.name.clone())];
     facts.extend(status.tenant.clone().map(|tenant| ("tenant", tenant)));
-    let stalled = status.live.as_ref().and_then(|live| live.stalled.as_ref());
-    facts.push(("state", stalled.map_or(status.state.clone(), |why| format!("stalled: {why}"))));
+    facts.push(("state", concern(status).map_or(status.state.clone(), |(state, why)| format!("{state}: {why}"))));
     facts.extend(status.error.clone().map(|error| ("last error", error)));
     facts.extend((status.restarts > 0).then(|| ("restarts", status.restarts.to_string())));
     facts.extend(status.guarantee.clone().map(|guarantee| ("guarantee", guarantee)));
@@ -50,14 +49,22 @@ pub(super) fn one(status: &Status) -> String {
     facts.extend(status.live.iter().flat_map(flow));
     let mut paragraphs = vec![labelled("", facts)];
     if let Some(live) = &status.live {
-        paragraphs.push(partitions(&live.partitions));
+        paragraphs.push(partitions(live));
         paragraphs.extend(blockers(status, &live.partitions));
     }
     paragraphs.join("\n\n")
 }
 
-fn state(status: &Status) -> &str {
-    if status.live.as_ref().is_some_and(|live| live.stalled.is_some()) { "stalled" } else { &status.state }
+/// The state to show in place of the pipeline's own while something is wrong, and why.
+fn concern(status: &Status) -> Option<(&str, &str)> {
+    let live = status.live.as_ref()?;
+    let unless_paused = |state| if status.state == "paused" { "paused" } else { state };
+    let concerns = [
+        ("stalled", &live.stalled),
+        (unless_paused("waiting"), &live.trouble),
+        (unless_paused("failing"), &live.failing),
+    ];
+    concerns.into_iter().find_map(|(state, why)| Some((state, why.as_deref()?)))
 }
 
 fn plugin(versions: &Versions) -> Vec<(&'static str, String)> {
@@ -87,12 +94,20 @@ fn flow(live: &Inspection) -> Vec<(&'static str, String)> {
         format!("{} of {} records, {} of {}", now.records, most.records, HumanBytes(now.bytes), HumanBytes(most.bytes));
     let outages =
         live.sinks.iter().filter_map(|sink| Some(("unavailable", format!("{}: {}", sink.name, sink.outage.as_ref()?))));
-    [("records", records), ("in flight", load)].into_iter().chain(outages).collect()
+    let refusals = live
+        .sinks
+        .iter()
+        .filter_map(|sink| Some(("last refusal", format!("{}: {}", sink.name, sink.last_refusal.as_ref()?))));
+    let abandoned = (totals.abandoned > 0).then(|| ("abandoned", format!("{} records", totals.abandoned)));
+    let lag = live.lag.map_or("unknown".into(), |lag| lag.to_string());
+    let always = [("records", records), ("in flight", load), ("lag", lag)];
+    always.into_iter().chain(abandoned).chain(outages).chain(refusals).collect()
 }
 
-fn partitions(partitions: &[Partition]) -> String {
+fn partitions(Inspection { partitions, trouble, .. }: &Inspection) -> String {
     if partitions.is_empty() {
-        return "This member has no partition: it is joining its group, or the others have them all.".into();
+        let why = if trouble.is_some() { "" } else { ": there is none to read, or the others have them all" };
+        return format!("This member has no partition{why}.");
     }
     let row = |it: &Partition| {
         let notes = [(it.paused, "paused"), (it.leaving, "leaving"), (stuck(it).is_some(), "blocked")];
@@ -134,6 +149,7 @@ fn blocker(status: &Status, Partition { topic, partition, .. }: &Partition, bloc
     ];
     let error = blocker.stage.as_ref().zip(blocker.error.as_ref());
     facts.extend(error.map(|(stage, error)| ("last error", format!("{stage}: {error}"))));
+    facts.extend(blocker.explanation.clone().map(|explanation| ("its reason", explanation)));
     facts.extend(blocker.retry_in_seconds.map(|seconds| ("next try", format!("in {seconds:.1} s"))));
     facts.push(("behind it", format!("{} finished, and not committed", blocker.settled_behind)));
     if error.is_some() {

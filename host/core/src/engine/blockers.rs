@@ -7,7 +7,9 @@ use super::Core;
 use crate::failures::{Failure, Letter, Replay};
 use crate::outbox::{Outbox, Whereabouts};
 use crate::partition::Partition;
-use crate::{Blocker, Cause, Guarantee, NoRemedy, Notice, PartitionId, Records, Remedy, SinkStatus, Tuples, Wait};
+use crate::{
+    Action, Blocker, Cause, Guarantee, NoRemedy, Notice, PartitionId, Records, Remedy, SinkStatus, Tuples, Wait,
+};
 
 impl<R: Records, T: Tuples> Core<R, T> {
     /// The record that keeps a partition's commit from moving on, if it has any work.
@@ -15,9 +17,20 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let partition = self.partitions.get(id)?;
         let offset = blocking_offset(partition)?;
         let history = partition.failures.history(offset);
-        let (wait, retry_at, obstacle) = self.wait_of(partition, offset);
+        let (wait, retry_at, obstacle) = match self.wait_of(partition, offset) {
+            (Wait::Plugin | Wait::BackOff | Wait::Room(_), _, obstacle) if partition.paused => {
+                (Wait::Paused, None, obstacle)
+            }
+            waiting => waiting,
+        };
+        let explanation = match &wait {
+            Wait::Unavailable(sink) => {
+                self.outboxes.iter().find(|outbox| outbox.name == *sink).and_then(|it| it.health.explanation.clone())
+            }
+            _ => history.and_then(|history| history.explanation.clone()),
+        };
         let cause = obstacle.or_else(|| history.map(|history| history.cause.clone()));
-        Some(Blocker { offset, attempts: partition.failures.attempts(offset), wait, cause, retry_at })
+        Some(Blocker { offset, attempts: partition.failures.attempts(offset), wait, cause, explanation, retry_at })
     }
 
     /// How each sink is, and last the dead-letter topic.
@@ -50,10 +63,13 @@ impl<R: Records, T: Tuples> Core<R, T> {
         // A healthy partition's lowest record changes all the time, and skipping it would lose a good one.
         let cause = blocker.cause.clone().ok_or(NoRemedy::NotStuck)?;
         let may_have_left = self.is(Guarantee::AtMostOnce) && blocker.offset < partition.released_to;
+        let needs_replay = self.is(Guarantee::ExactlyOnce) && partition.base < blocker.offset;
         if offset.is_some_and(|offset| offset != blocker.offset) {
             return Err(NoRemedy::OtherRecord(blocker.offset));
         } else if partition.leaving.is_some() {
             return Err(NoRemedy::Leaving);
+        } else if partition.paused && remedy != Remedy::Retry && needs_replay {
+            return Err(NoRemedy::Paused);
         }
         match (remedy, &blocker.wait) {
             (Remedy::Skip, Wait::Stopped) if may_have_left => self.pass_released(id),
@@ -113,19 +129,25 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let (&Blocker { offset, attempts, .. }, letters) = (blocker, self.dead_letter_sink());
         let Some(partition) = self.partitions.get_mut(id) else { return };
         let is_released = partition.acks.find(offset).is_some_and(|(run, record)| record < run.released);
+        let is_transformed = partition.acks.find(offset).is_some();
         let is_news = partition.failures.letter(offset).is_none();
-        partition.failures.note(offset, &cause).wants_letter = Some(remedy == Remedy::DeadLetter);
+        let history = partition.failures.note(offset, &cause);
+        (history.wants_letter, history.explanation) = (Some(remedy == Remedy::DeadLetter), blocker.explanation.clone());
         partition.failures.set_letter(offset, Letter::Unsent);
         if let Some((run, record)) = partition.acks.find(offset).filter(|_| is_released) {
             for (sink, outbox) in self.outboxes[..letters].iter_mut().enumerate() {
-                outbox.set_apart(run.id, run.tuples_of(sink, record..record + 1));
+                let tuples = run.tuples_of(sink, record..record + 1);
+                // A sink that holds the record in its queue would go on waiting for it.
+                let cancels = outbox.in_flight.ids_of(run.id, &tuples);
+                self.actions.extend(cancels.into_iter().map(|ids| Action::Cancel { sink, ids }));
+                outbox.set_apart(run.id, tuples);
             }
             self.take_back(id, offset);
-        } else if offset >= partition.next_to_transform() || partition.acks.find(offset).is_some() {
+        } else if offset >= partition.next_to_transform() || is_transformed {
             self.read_again(id, offset);
         }
         if is_news {
-            self.counts.given_up += 1;
+            self.counts.note_given_up(is_transformed);
             self.notify(Notice::GaveUp { partition: id, offset, attempts, cause });
         }
     }

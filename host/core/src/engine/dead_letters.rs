@@ -29,7 +29,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
         partition.failures.set_letter(offset, Letter::Unsent);
         let attempts = partition.failures.attempts(offset);
-        self.counts.given_up += 1;
+        self.counts.note_given_up(was_sent);
         self.notify(Notice::GaveUp { partition: id, offset, attempts, cause });
         if was_sent {
             self.take_back(id, offset);
@@ -56,6 +56,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if offset < partition.released_to {
             self.doom_transaction();
         }
+        self.abandon_released(id, offset);
         self.discard_from(id, offset);
     }
 
@@ -114,6 +115,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             index: run.slice.range.start + record,
             attempts: history.attempts,
             cause: history.cause.clone(),
+            explanation: history.explanation.clone(),
             payload: !history.payload_refused,
             alone: parcel.alone,
         };
@@ -140,8 +142,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         };
         if self.is(Guarantee::ExactlyOnce) {
             self.replay_from(id, offset, if alone { Replay::Isolated } else { Replay::Windowed });
+        } else if matches!(verdict, Verdict::Suspect { .. }) {
+            self.outboxes[letters].queue_suspect(parcel);
         } else {
-            self.outboxes[letters].queue(Parcel { alone, ..parcel });
+            self.outboxes[letters].queue(parcel);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Tuples are released to the outboxes when the guarantee allows, and sent when their sink can take them.
 
 use super::Core;
-use crate::outbox::{Outbox, Parcel};
+use crate::outbox::{Outbox, Parcel, Until};
 use crate::partition::Partition;
 use crate::run::{Run, RunId};
 use crate::{Action, Guarantee, PartitionId, Records, Sending, Tuples};
@@ -71,8 +71,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     fn send_tuples(&mut self, sink: usize, mut parcel: Parcel) {
-        let outbox = &mut self.outboxes[sink];
-        let run = self.partitions.get(parcel.partition).and_then(|partition| partition.acks.run(parcel.run));
+        let partition = self.partitions.get(parcel.partition);
+        let is_held_back = partition.is_some_and(|partition| self.holds_back_tuples(partition));
+        let (outbox, run) = (&mut self.outboxes[sink], partition.and_then(|partition| partition.acks.run(parcel.run)));
         let Some((run, tuples)) = run.and_then(|run| Some((run, run.tuples.clone()?))) else {
             return outbox.finish(&parcel);
         };
@@ -84,6 +85,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
             outbox.queue(Parcel { tuples: wanted.end..parcel.tuples.end, ..parcel.clone() });
         }
         (parcel.tuples, parcel.offset) = (wanted, run.slice.offsets()[first]);
+        if is_held_back {
+            return outbox.defer(parcel, Until::Resumed);
+        }
         if outbox.is_bulk() {
             let Some(free) = outbox.pass_lanes(parcel, |tuple| run.key(sink, tuple)) else { return };
             parcel = free;
@@ -101,9 +105,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
         let first_id = self.serials(parcel.len());
         let outbox = &mut self.outboxes[sink];
-        outbox.room -= parcel.len();
         outbox.health.note_sent(self.now, self.settings.retry.backoff);
-        outbox.in_flight.insert(Parcel { sent_as: first_id, ..parcel });
+        outbox.note_sent(Parcel { sent_as: first_id, ..parcel });
         first_id
     }
 }

@@ -10,11 +10,11 @@ const QUEUE_BEHIND_WINDOW: usize = 2048;
 impl<R: Records, T: Tuples> Core<R, T> {
     /// How much may be fetched now. The last record may cross the limit on bytes, so that one of any size gets in.
     pub fn room(&self) -> Bound {
-        let room = self.room_under_bound();
-        if room.records == 0 && self.retries_only && self.partitions.any(|partition| self.awaits_retry(partition)) {
+        let (under_bound, in_shares) = (self.room_under_bound(), self.room_in_shares());
+        if under_bound.records == 0 && self.retries_only && self.partitions.any(|it| self.awaits_retry(it)) {
             return Bound { records: 1, bytes: 1 };
         }
-        room
+        room_of(under_bound.records.min(in_shares.records), under_bound.bytes.min(in_shares.bytes))
     }
 
     /// Changes the bytes of [`Settings::max_in_flight`](crate::Settings::max_in_flight). What is over them drains.
@@ -25,6 +25,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Takes in fetched records, which are pending from this moment.
     pub fn handle_records(&mut self, id: PartitionId, records: R) {
         let Some(partition) = self.partitions.get(id).filter(|it| it.reading == Reading::InStep) else { return };
+        if partition.paused {
+            return self.partitions.get_mut(id).into_iter().for_each(|it| it.fetch_given_up(records.clone()));
+        }
         let most = if self.retries_only {
             usize::from(self.awaits_retry(partition))
         } else if let Some(limit) = self.queue_limit(partition) {
@@ -74,22 +77,21 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     /// Records take half of the bytes at most, so that there is always room for what the plugin makes of them.
-    fn room_under_bound(&self) -> Bound {
+    pub(super) fn room_under_bound(&self) -> Bound {
         let (bound, load) = (self.settings.max_in_flight, self.partitions.load());
         let records = bound.records.saturating_sub(load.records);
-        let bytes = bound.bytes.div_ceil(2).saturating_sub(load.input);
-        let bytes = bytes.min(bound.bytes.saturating_sub(load.input + load.output));
-        if records == 0 || bytes == 0 { Bound { records: 0, bytes: 0 } } else { Bound { records, bytes } }
+        let bytes = self.half_of_bytes().saturating_sub(load.input);
+        room_of(records, bytes.min(bound.bytes.saturating_sub(load.input + load.output)))
     }
 
     /// A partition that is held back may queue only its share, or it would take the room of those that can work.
     fn queue_limit(&self, partition: &Partition<R, T>) -> Option<Bound> {
         let held_back = partition.backoff_until.is_some() || partition.window.is_some() || self.settings.rate.is_some();
-        let share = |of: usize| (of / (2 * self.partitions.len())).max(1);
         let bound = self.settings.max_in_flight;
         let most =
             partition.window.map_or(usize::MAX, |window| window.size().saturating_mul(4).max(QUEUE_BEHIND_WINDOW));
-        held_back.then(|| Bound { records: share(bound.records).min(most), bytes: share(bound.bytes / 2) })
+        held_back
+            .then(|| Bound { records: self.share_of(bound.records).min(most), bytes: self.share_of(bound.bytes / 2) })
     }
 
     /// Cuts the queue of a partition that has just been held back down to its share.
@@ -118,7 +120,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let is_full = |limit: Bound| queued.records * slack >= limit.records || queued.input * slack >= limit.bytes;
         partition.position < partition.limit()
             && partition.leaving.is_none()
-            && !partition.paused
+            && (!partition.paused || partition.awaits_given_up())
+            && !partition.is_over_share
             && !self.queue_limit(partition).is_some_and(is_full)
     }
 
@@ -140,4 +143,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
             });
         }
     }
+}
+
+/// With no room in one measure, there is none in the other.
+fn room_of(records: usize, bytes: usize) -> Bound {
+    if records == 0 || bytes == 0 { Bound { records: 0, bytes: 0 } } else { Bound { records, bytes } }
 }

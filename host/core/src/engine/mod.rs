@@ -1,14 +1,18 @@
 //! The state machine that joins the partitions, the sinks and the commits.
 
+mod abandoned;
 mod blockers;
 mod commit;
 mod compaction;
 mod dead_letters;
 mod dispatch;
 mod intake;
+mod outages;
 mod ownership;
+mod pause;
 mod rate;
 mod retry;
+mod shares;
 mod transform;
 mod verdicts;
 
@@ -52,6 +56,8 @@ pub struct Core<R, T> {
     line: VecDeque<PartitionId>,
     /// Whether the bound is reached, and all partitions are paused but those that must fetch a retry.
     retries_only: bool,
+    /// Since when nothing is fetched because one partition has no room.
+    crowded_since: Option<Instant>,
     outage_after: usize,
     rate_shared_at: Instant,
     /// The latest time that the caller gave.
@@ -94,6 +100,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             free_jobs: jobs,
             line: VecDeque::new(),
             retries_only: false,
+            crowded_since: None,
             outage_after: crate::OUTAGE_AFTER,
             rate_shared_at: now,
             now,
@@ -122,7 +129,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
             }
         }
         self.start_jobs();
+        self.keep_shares();
         self.steer_consumer();
+        self.note_crowding();
         self.plan_compactions();
         self.rest_partitions();
     }
@@ -139,7 +148,13 @@ impl<R: Records, T: Tuples> Core<R, T> {
             let drain = partition.leaving.map(|leaving| leaving.abandon_at.unwrap_or(leaving.deadline));
             partition.backoff_until.into_iter().chain(drain)
         });
-        let others = [self.next_commit(), self.committer.next_renewal(), self.next_rate_tick(), self.next_compaction()];
+        let others = [
+            self.next_commit(),
+            self.committer.next_renewal(),
+            self.next_rate_tick(),
+            self.next_compaction(),
+            self.end_of_patience(),
+        ];
         sinks.chain(partitions).chain(others.into_iter().flatten()).min()
     }
 
@@ -179,7 +194,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let is_waiting = partition.leaving.is_some() || partition.backoff_until.is_some() || partition.acks.has_held();
         let passes_bound = self.awaits_retry(partition) || transform::is_retrying(partition);
         let (is_uncommitted, is_pinned) = (self.is_uncommitted(partition), partition.kept.pinned_at().is_some());
-        if is_waiting || passes_bound || is_pinned || is_uncommitted && self.awaits_commit(partition) {
+        if is_waiting
+            || passes_bound
+            || self.waits_for_pool(partition)
+            || is_pinned
+            || is_uncommitted && self.awaits_commit(partition)
+        {
             Needs::Attention
         } else if is_uncommitted || partition.needs_renewal {
             Needs::Commit

@@ -51,6 +51,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Forgets a partition that someone else may own already. Nothing more is committed for it.
     pub fn lose(&mut self, id: PartitionId) {
+        self.abandon_committed(id);
         self.discard_from(id, i64::MIN);
         if self.partitions.remove(id).is_some_and(|partition| partition.released_to > partition.base) {
             self.doom_transaction();
@@ -87,16 +88,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.request_commit();
     }
 
-    /// While a partition is paused none of its records is started, and those that wait leave their room to others.
-    pub fn set_paused(&mut self, id: PartitionId, paused: bool) {
-        let Some(partition) = self.partitions.get_mut(id).filter(|it| it.paused != paused) else { return };
-        partition.paused = paused;
-        if paused {
-            self.discard_unreleased(id);
-        }
-    }
-
-    fn discard_unreleased(&mut self, id: PartitionId) {
+    pub(super) fn discard_unreleased(&mut self, id: PartitionId) {
         let Some(partition) = self.partitions.get(id) else { return };
         let unreleased = partition.next_to_release();
         // Under at-most-once, what a commit may cover is read by nobody else, so it must still be sent.
@@ -105,7 +97,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     /// A slow sink may have a long line, which the next owner can start just as well, and with no duplicate.
-    fn discard_unsent(&mut self, id: PartitionId) {
+    pub(super) fn discard_unsent(&mut self, id: PartitionId) {
         let at_least_once = self.is(Guarantee::AtLeastOnce);
         let Some(partition) = self.partitions.get_mut(id).filter(|_| at_least_once) else { return };
         let Some(unsent) = partition.acks.unsettled().find(|&offset| offset >= partition.sent_to) else { return };
@@ -117,7 +109,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub(super) fn abandon_slow_drains(&mut self) {
         let now = self.now;
         let is_due = |leaving: Leaving| leaving.abandon_at.is_some_and(|time| time <= now);
-        for id in self.partitions.ids_where(|partition| partition.leaving.is_some_and(is_due)) {
+        let is_over = |(id, partition): &(PartitionId, &Partition<R, T>)| {
+            partition.leaving.is_some_and(|leaving| {
+                is_due(leaving) || leaving.abandon_at.is_some() && self.has_come_to_rest(*id, partition)
+            })
+        };
+        for id in self.partitions.awake().filter(is_over).map(|(id, _)| id).collect::<Vec<_>>() {
             let Some(partition) = self.partitions.get_mut(id) else { continue };
             partition.leaving = partition.leaving.map(|leaving| Leaving { abandon_at: None, ..leaving });
             // At-most-once must not try again to commit records that it will no longer send.
@@ -134,6 +131,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             if partition.released_to > partition.base {
                 self.doom_transaction();
             }
+            self.abandon_released(id, lowest);
             self.discard_from(id, lowest);
         }
     }

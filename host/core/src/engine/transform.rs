@@ -31,8 +31,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some(slice) = partition.dequeue(count) else { return };
         let run = Run::new(run_id, slice, tuples, sinks, alone);
         if run.tuples.is_some() {
+            let filtered = run.filtered();
             self.counts.transformed += count as u64;
-            self.counts.filtered += run.filtered() as u64;
+            self.counts.filtered += filtered as u64;
+            if filtered > 0 {
+                self.counts.given_up_in_a_row = 0;
+            }
         }
         partition.acks.register(run);
     }
@@ -80,19 +84,23 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if self.committer.holds_up_work(&self.settings) {
             return;
         }
-        if self.partitions.load().output >= self.settings.max_in_flight.bytes.div_ceil(2) {
+        if self.partitions.load().output >= self.half_of_bytes() {
             return self.partitions.ids_where(is_retrying).into_iter().for_each(|id| self.start_job(id));
         }
+        let shares = self.output_shares();
         while self.free_jobs > 0
             && let Some(id) = self.line.pop_front()
         {
-            self.partitions.get_mut(id).into_iter().for_each(|partition| partition.in_line = false);
-            self.start_job(id);
+            let Some(partition) = self.partitions.get_mut(id) else { continue };
+            partition.in_line = false;
+            if shares.room(partition.load().output) > 0 {
+                self.start_job(id);
+            }
         }
     }
 
     fn job_size(&self, partition: &Partition<R, T>) -> usize {
-        let Some(front) = partition.front().filter(|_| may_start(partition)) else { return 0 };
+        let Some(front) = partition.front().filter(|_| may_start(partition) && !partition.paused) else { return 0 };
         // A record with a history starts a job, which is how it is told its attempt, or is passed over.
         let next_with_history = partition.failures.next_with_history(front.first_offset());
         let count = allowed_by_window(partition).min(front.count_below(next_with_history.unwrap_or(i64::MAX)));

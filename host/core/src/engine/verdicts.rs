@@ -1,4 +1,4 @@
-//! What each verdict of a sink does to its tuple, its record and the sink's health.
+//! What each verdict of a sink does to its tuple and its record.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,16 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::Core;
 use crate::failures::{Cause, Failure, Replay};
-use crate::outbox::Parcel;
+use crate::health::Blame;
+use crate::outbox::{Parcel, Until};
 use crate::settings::later;
 use crate::{Action, Guarantee, Notice, Records, RetryMode, SinkPolicy, Tuples, Verdict};
 
 impl<R: Records, T: Tuples> Core<R, T> {
-    /// A sink that fails this many different records in a row is taken to be down, unless it is a bulk sink.
-    pub fn set_outage_after(&mut self, records: usize) {
-        self.outage_after = records;
-    }
-
     /// The tuple has really left, which starts its timeout.
     pub fn handle_taken(&mut self, sink: usize, id: u64, now: Instant) {
         let outbox = &mut self.outboxes[sink];
@@ -27,7 +23,15 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Takes one verdict on each of `ids`. A late, repeated or unknown one changes nothing.
     pub fn handle_verdict(&mut self, sink: usize, mut ids: Range<u64>, verdict: &Verdict, now: Instant) {
         self.now = now;
-        while let Some(parcel) = self.outboxes[sink].in_flight.decide(&mut ids) {
+        while let Some(mut parcel) = self.outboxes[sink].in_flight.decide(&mut ids) {
+            if let Verdict::Unavailable { reason, may_have_arrived, retry_after } = verdict {
+                let (blame, least_wait) =
+                    (self.blame(sink, &mut parcel, *may_have_arrived), retry_after.unwrap_or_default());
+                if blame != Blame::Sink {
+                    self.single_out(sink, parcel, blame, reason, least_wait);
+                    continue;
+                }
+            }
             self.judge_sink(sink, &parcel, verdict);
             if sink == self.dead_letter_sink() {
                 self.judge_letter(parcel, verdict);
@@ -36,6 +40,19 @@ impl<R: Records, T: Tuples> Core<R, T> {
             } else {
                 (0..parcel.len()).for_each(|tuple| self.judge_tuple(sink, parcel.part(tuple..tuple + 1), verdict));
             }
+        }
+    }
+
+    /// Takes a verdict with the sink's own words for it, which may quote the record and so reach no [`Notice`].
+    pub fn handle_explained(&mut self, sink: usize, id: u64, verdict: &Verdict, explanation: Arc<str>, now: Instant) {
+        let record = self.outboxes[sink].in_flight.record_of(id);
+        self.handle_verdict(sink, id..id + 1, verdict, now);
+        let Some((partition, offset)) = record else { return };
+        let health = &mut self.outboxes[sink].health;
+        if health.is_down() {
+            health.explanation = Some(explanation);
+        } else if let Some(partition) = self.partitions.get_mut(partition) {
+            partition.failures.explain(offset, explanation);
         }
     }
 
@@ -50,80 +67,26 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    /// Even a verdict on a record that was rewound since tells how the sink is.
-    fn judge_sink(&mut self, sink: usize, parcel: &Parcel, verdict: &Verdict) {
-        let (outbox, backoff) = (&mut self.outboxes[sink], self.settings.retry.backoff.first);
-        let is_back = match verdict {
-            Verdict::Ack => outbox.health.ack(),
-            Verdict::Fail(_) | Verdict::Reject(_) => outbox.health.end_lapsed_outage(),
-            _ => false,
-        };
-        if is_back {
-            let sink = outbox.name.clone();
-            self.notify(Notice::Available { sink });
-        }
-        match verdict {
-            Verdict::Unavailable { reason, retry_after, .. } => {
-                self.report_outage(sink, reason.clone());
-                self.outboxes[sink].health.declare_outage(self.now, retry_after.unwrap_or_default().max(backoff));
-            }
-            // A bulk sink knows an outage from a bad record, so only the others need guessing.
-            Verdict::Fail(reason) if !self.outboxes[sink].is_bulk() => self.count_failure(sink, parcel, reason),
-            _ => {}
-        }
-    }
-
-    fn count_failure(&mut self, sink: usize, parcel: &Parcel, reason: &Arc<str>) {
-        let health = &mut self.outboxes[sink].health;
-        // A record that fails again after the sink has acked another says nothing about the sink.
-        let history = self.partitions.get(parcel.partition).and_then(|it| it.failures.history(parcel.offset));
-        let says_nothing = history.is_some_and(|history| history.is_singled_out(sink, health.acks()));
-        let casualties =
-            if says_nothing { None } else { health.fail(parcel.partition, parcel.offset, self.outage_after) };
-        let Some(casualties) = casualties else {
-            if health.is_down() {
-                self.report_outage(sink, reason.clone());
-            }
-            return;
-        };
-        for ((id, offset), charged) in casualties {
-            if let Some(partition) = self.partitions.get_mut(id) {
-                partition.failures.refund(offset, charged);
-            }
-        }
-        let most = self.outage_after;
-        let reason =
-            format!("it failed {most} different records in a row (`retry.outage_after`), the last with: {reason}");
-        self.report_outage(sink, reason.into());
-        self.outboxes[sink].health.infer_outage(self.now, self.settings.retry.backoff.first);
-    }
-
-    /// What was in flight when the outage began is no news.
-    fn report_outage(&mut self, sink: usize, reason: Arc<str>) {
-        let outbox = &mut self.outboxes[sink];
-        outbox.health.reason = Some(reason.clone());
-        if outbox.health.probes() != Some(0) {
-            let sink = outbox.name.clone();
-            self.notify(Notice::Unavailable { sink, reason });
-        }
-    }
-
     fn ack(&mut self, sink: usize, parcel: &Parcel) {
         self.outboxes[sink].finish(parcel);
         self.counts.acked += parcel.len() as u64;
         let Some(partition) = self.partitions.get_mut(parcel.partition) else { return };
         #[cfg(feature = "sabotage")]
         crate::sabotage::ignore_epoch(partition, parcel);
+        let changes = partition.acks.changes();
         partition.acks.ack(parcel.run, sink, parcel.tuples.clone());
+        if partition.acks.changes() != changes {
+            self.counts.given_up_in_a_row = 0;
+        }
     }
 
     /// Applies anything but an ack to one tuple.
     fn judge_tuple(&mut self, sink: usize, mut parcel: Parcel, verdict: &Verdict) {
-        let run = self.partitions.get(parcel.partition).and_then(|it| it.acks.run(parcel.run));
-        let offset = run.and_then(|run| Some(run.slice.offsets()[run.open_record_of(sink, parcel.tuples.start)?]));
-        let Some(offset) = offset else { return self.outboxes[sink].finish(&parcel) };
+        let Some(offset) = self.open_offset(sink, &parcel) else { return self.outboxes[sink].finish(&parcel) };
         parcel.offset = offset;
         let at_most_once = self.is(Guarantee::AtMostOnce);
+        // Only a pause takes tuples that are still wanted back from a bulk sink.
+        let is_for_pause = self.is(Guarantee::AtLeastOnce) && self.outboxes[sink].is_bulk();
         match verdict {
             Verdict::Ack => unreachable!("acks are applied in bulk"),
             Verdict::Reject(reason) => self.reject(sink, &parcel, reason),
@@ -134,11 +97,18 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 self.reject(sink, &parcel, &"it may have arrived, so at-most-once does not send it again".into());
             }
             Verdict::Fail(reason) => self.fail(sink, parcel, reason),
-            Verdict::Suspect { .. } => self.excuse(sink, Parcel { alone: true, ..parcel }, Replay::Isolated),
+            Verdict::Suspect { .. } => self.excuse(sink, parcel, Replay::Isolated),
+            Verdict::Unavailable { .. } if parcel.trail.is_some() => self.excuse_and_probe(sink, parcel),
             Verdict::Unavailable { .. } => self.excuse(sink, parcel, Replay::Windowed),
-            Verdict::Withdrawn if at_most_once => self.outboxes[sink].queue(parcel),
+            Verdict::Withdrawn if at_most_once || is_for_pause => self.outboxes[sink].queue(parcel),
             Verdict::Withdrawn => self.rewind_to(sink, &parcel, Duration::ZERO, Replay::AtOnce, None),
         }
+    }
+
+    /// The offset of the record of the parcel's first tuple, if that still awaits verdicts.
+    pub(super) fn open_offset(&self, sink: usize, parcel: &Parcel) -> Option<i64> {
+        let run = self.partitions.get(parcel.partition)?.acks.run(parcel.run)?;
+        Some(run.slice.offsets()[run.open_record_of(sink, parcel.tuples.start)?])
     }
 
     /// Whether a sink's failure is answered by reading the partition again.
@@ -156,6 +126,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if self.is(Guarantee::ExactlyOnce) || self.outboxes[sink].is_bulk() && self.rewinds() {
             let cause = (replay == Replay::Isolated).then(|| self.cause(sink, &"its batch was refused".into()));
             self.rewind_to(sink, &parcel, Duration::ZERO, replay, cause);
+        } else if replay == Replay::Isolated {
+            self.outboxes[sink].queue_suspect(parcel);
         } else {
             self.outboxes[sink].queue(parcel);
         }
@@ -173,22 +145,31 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some(partition) = self.partitions.get_mut(parcel.partition) else { return };
         partition.failures.note(parcel.offset, &cause).fail_at(sink, outbox.health.acks());
         if outbox.health.is_down() && !outbox.is_bulk() {
-            // Later records must get through to serve as probes.
-            partition.window.iter_mut().for_each(|window| window.double());
-            return self.excuse(sink, parcel, Replay::Windowed);
+            return self.excuse_and_probe(sink, parcel);
         }
-        let attempts = self.charge(sink, &parcel, &cause);
-        let wait = self.settings.retry.backoff.after(attempts);
-        if self.settings.retry.attempts.is_some_and(|most| attempts >= most) {
-            self.outboxes[sink].finish(&parcel);
-            self.give_up(parcel.partition, parcel.offset, cause);
-        } else if self.rewinds() {
-            self.rewind_to(sink, &parcel, wait, Replay::Windowed, Some(cause));
-        } else {
-            let Parcel { partition, offset, .. } = parcel;
-            self.notify(Notice::Retrying { partition, offset, attempts, wait, rewinding: false, cause });
-            self.retry_tuple(sink, parcel, wait);
+        match self.spend_attempt(sink, &parcel, &cause) {
+            Some((_, wait)) if self.rewinds() => self.rewind_to(sink, &parcel, wait, Replay::Windowed, Some(cause)),
+            Some((attempts, wait)) => self.retry_tuple(sink, parcel, attempts, wait, cause),
+            None => {}
         }
+    }
+
+    /// The tuple may be what upsets the sink, so later records must get through to serve as probes.
+    fn excuse_and_probe(&mut self, sink: usize, parcel: Parcel) {
+        let window = self.partitions.get_mut(parcel.partition).and_then(|partition| partition.window.as_mut());
+        window.into_iter().for_each(|window| window.double());
+        self.excuse(sink, parcel, Replay::Windowed);
+    }
+
+    /// Charges the record, and gives it up if that was its last attempt. Otherwise returns its total and its back-off.
+    pub(super) fn spend_attempt(&mut self, sink: usize, parcel: &Parcel, cause: &Cause) -> Option<(u32, Duration)> {
+        let attempts = self.charge(sink, parcel, cause);
+        if self.settings.retry.attempts.is_none_or(|most| attempts < most) {
+            return Some((attempts, self.settings.retry.backoff.after(attempts)));
+        }
+        self.outboxes[sink].finish(parcel);
+        self.give_up(parcel.partition, parcel.offset, cause.clone());
+        None
     }
 
     /// Costs the record an attempt, unless another of its tuples already failed this one. Returns its total.
@@ -205,12 +186,14 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     /// The tuple alone is sent again, and its key waits behind it.
-    fn retry_tuple(&mut self, sink: usize, parcel: Parcel, wait: Duration) {
+    pub(super) fn retry_tuple(&mut self, sink: usize, parcel: Parcel, attempts: u32, wait: Duration, cause: Cause) {
+        let Parcel { partition, offset, .. } = parcel;
+        self.notify(Notice::Retrying { partition, offset, attempts, wait, rewinding: false, cause });
         let run = self.partitions.get(parcel.partition).and_then(|it| it.acks.run(parcel.run));
         let outbox = &mut self.outboxes[sink];
         let lane = outbox.lane(parcel.partition, || run?.key(sink, parcel.tuples.start));
         if let Some(parcel) = outbox.enter(parcel, lane) {
-            outbox.queue_at(parcel, later(self.now, wait));
+            outbox.defer(parcel, Until::Time(later(self.now, wait)));
         }
     }
 

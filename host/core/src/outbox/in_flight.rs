@@ -47,6 +47,25 @@ impl InFlight {
         })
     }
 
+    /// The partition and offset of a tuple that was sent on its own.
+    pub(crate) fn record_of(&self, id: u64) -> Option<(PartitionId, i64)> {
+        self.by_first_id.get(&id).map(|sent| (sent.parcel.partition, sent.parcel.offset))
+    }
+
+    pub(crate) fn has_any_of(&self, partition: PartitionId) -> bool {
+        self.by_first_id.values().any(|sent| sent.parcel.partition == partition)
+    }
+
+    /// The ids under which these tuples of the run were sent, if their sendings are not over.
+    pub(crate) fn ids_of(&self, run: RunId, tuples: &Range<usize>) -> Vec<Range<u64>> {
+        let parcels = self.by_first_id.values().map(|sent| &sent.parcel).filter(|parcel| parcel.run == run);
+        let ids = parcels.map(|Parcel { tuples: sent, sent_as, .. }| {
+            let id = |tuple: usize| sent_as + (tuple.clamp(sent.start, sent.end) - sent.start) as u64;
+            id(tuples.start)..id(tuples.end)
+        });
+        ids.filter(|ids| !ids.is_empty()).collect()
+    }
+
     pub(crate) fn insert(&mut self, parcel: Parcel) {
         let (first_id, undecided) = (parcel.sent_as, parcel.len());
         self.tuples += undecided;

@@ -1,6 +1,7 @@
 //! One sink's tuples, from their release to their verdict: who waits for whom, and who may go next.
 
 mod in_flight;
+mod rounds;
 mod search;
 
 use std::collections::hash_map::Entry;
@@ -10,8 +11,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use self::in_flight::InFlight;
+use self::rounds::Rounds;
 pub(crate) use self::search::Whereabouts;
-use crate::health::Health;
+use crate::health::{Health, Trail};
 use crate::run::{Run, RunId};
 use crate::{Order, PartitionId, Records, SinkPolicy, SinkSpec, Tuples};
 
@@ -23,6 +25,15 @@ pub(crate) type Lane = (PartitionId, u64);
 
 /// A parcel's place in line, which it keeps through retries: its run, and its first tuple.
 type Place = (RunId, usize);
+
+/// What a parcel that is put aside waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Until {
+    /// The end of its back-off.
+    Time(Instant),
+    /// The end of its partition's pause.
+    Resumed,
+}
 
 /// Consecutive tuples of one run, or one dead letter.
 #[derive(Clone, Debug)]
@@ -38,11 +49,13 @@ pub(crate) struct Parcel {
     /// The first id of its last sending.
     pub(crate) sent_as: u64,
     pub(crate) alone: bool,
+    /// Set once the sink has answered it by saying that it is unavailable.
+    pub(crate) trail: Option<Trail>,
 }
 
 impl Parcel {
     pub(crate) fn new(partition: PartitionId, run: RunId, tuples: Range<usize>, offset: i64) -> Self {
-        Self { partition, run, tuples, offset, lane: None, sent_as: 0, alone: false }
+        Self { partition, run, tuples, offset, lane: None, sent_as: 0, alone: false, trail: None }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -71,11 +84,12 @@ pub(crate) struct Outbox {
     pub(crate) obstacle: Option<Arc<str>>,
     /// Oldest first, which keeps the commit point moving.
     ready: BTreeMap<Place, Parcel>,
-    backing_off: BTreeMap<(Instant, Place), Parcel>,
+    deferred: BTreeMap<(Until, Place), Parcel>,
     /// Each lane that is held, with the parcels that wait for it, in their order.
     lanes: HashMap<Lane, VecDeque<Parcel>>,
     /// Tuples in the three collections above.
     waiting: usize,
+    rounds: Option<Rounds>,
 }
 
 impl Outbox {
@@ -88,9 +102,10 @@ impl Outbox {
             room: usize::MAX,
             obstacle: None,
             ready: BTreeMap::new(),
-            backing_off: BTreeMap::new(),
+            deferred: BTreeMap::new(),
             lanes: HashMap::new(),
             waiting: 0,
+            rounds: None,
         }
     }
 
@@ -116,9 +131,29 @@ impl Outbox {
         self.ready.insert(parcel.place(), parcel);
     }
 
-    pub(crate) fn queue_at(&mut self, parcel: Parcel, time: Instant) {
+    /// Queues a tuple that was refused together with others, so that the one at fault comes to stand alone.
+    pub(crate) fn queue_suspect(&mut self, parcel: Parcel) {
+        if self.is_bulk() {
+            self.rounds.get_or_insert_default().note_refused();
+        }
+        self.queue(Parcel { alone: !self.is_bulk(), ..parcel });
+    }
+
+    pub(crate) fn note_sent(&mut self, parcel: Parcel) {
+        self.room -= parcel.len();
+        self.rounds.iter_mut().for_each(|rounds| rounds.note_sent(parcel.len()));
+        self.in_flight.insert(parcel);
+    }
+
+    pub(crate) fn defer(&mut self, parcel: Parcel, until: Until) {
         self.waiting += parcel.len();
-        self.backing_off.insert((time, parcel.place()), parcel);
+        self.deferred.insert((until, parcel.place()), parcel);
+    }
+
+    /// Puts the parcels that waited for the end of this partition's pause back in line.
+    pub(crate) fn resume(&mut self, partition: PartitionId) {
+        let due = self.deferred.extract_if(.., |&(until, _), it| until == Until::Resumed && it.partition == partition);
+        self.ready.extend(due.map(|((_, place), parcel)| (place, parcel)));
     }
 
     /// Gives the parcel back holding `lane`, or keeps it until the lane is its turn.
@@ -175,9 +210,12 @@ impl Outbox {
 
     /// The next parcel that may be sent, cut to what the sink can take.
     pub(crate) fn next(&mut self, now: Instant) -> Option<Parcel> {
-        while let Some(due) = self.backing_off.first_entry().filter(|first| first.key().0 <= now) {
+        while let Some(due) = self.deferred.first_entry().filter(|first| first.key().0 <= Until::Time(now)) {
             let parcel = due.remove();
             self.ready.insert(parcel.place(), parcel);
+        }
+        if self.in_flight.tuples() == 0 {
+            self.rounds = self.rounds.take().and_then(Rounds::next);
         }
         let room = self.room_to_send();
         if room == 0 || self.health.not_before().is_some_and(|time| now < time) {
@@ -196,7 +234,8 @@ impl Outbox {
             self.ready.insert(rest.place(), rest);
         }
         self.waiting -= taken;
-        Some(parcel.part(0..taken))
+        let alone = parcel.alone || self.rounds.as_ref().is_some_and(Rounds::is_of_one);
+        Some(Parcel { alone, ..parcel.part(0..taken) })
     }
 
     /// The oldest parcel. Probes work inwards from both ends instead, in case the oldest are simply bad records.
@@ -211,7 +250,7 @@ impl Outbox {
             _ if self.in_flight.has_alone() => 0,
             // Cancelled tuples no longer count against the bound, so they must be gone before more are added.
             SinkPolicy::Bulk if self.in_flight.has_cancelled() => 0,
-            SinkPolicy::Bulk => usize::MAX,
+            SinkPolicy::Bulk => self.rounds.as_ref().map_or(usize::MAX, Rounds::room),
             SinkPolicy::Single { concurrency, .. } => concurrency.saturating_sub(self.in_flight.tuples()),
         };
         own.min(self.room)
@@ -254,9 +293,9 @@ impl Outbox {
         self.forget(&dropped);
     }
 
-    /// Drops the parcels of `partition` at and above `offset` that are backing off.
+    /// Drops the parcels of `partition` at and above `offset` that are put aside.
     pub(crate) fn discard_retries(&mut self, partition: PartitionId, offset: i64) {
-        let dropped = self.backing_off.extract_if(.., |_, it| it.partition == partition && it.offset >= offset);
+        let dropped = self.deferred.extract_if(.., |_, it| it.partition == partition && it.offset >= offset);
         let dropped: Vec<_> = dropped.map(|(_, parcel)| parcel).collect();
         self.forget(&dropped);
     }
@@ -278,7 +317,10 @@ impl Outbox {
 
     /// When something changes by time alone.
     pub(crate) fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let retry = self.backing_off.first_key_value().map(|(&(time, _), _)| time);
+        let retry = self.deferred.keys().next().and_then(|&(until, _)| match until {
+            Until::Time(time) => Some(time),
+            Until::Resumed => None,
+        });
         let resume = self.health.not_before().filter(|&time| time > now && !self.ready.is_empty());
         [retry, resume, self.in_flight.next_timeout()].into_iter().flatten().min()
     }

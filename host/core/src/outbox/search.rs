@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use super::{Outbox, Parcel};
+use super::{Outbox, Parcel, Until};
 use crate::run::RunId;
 use crate::{Cause, PartitionId};
 
@@ -29,8 +29,11 @@ impl Outbox {
     /// Where these tuples of a partition's lowest record are, unless all have their verdict.
     pub(crate) fn locate(&self, run: RunId, tuples: Range<usize>) -> Option<Whereabouts> {
         let has_one = |it: &Parcel| it.run == run && it.tuples.start < tuples.end && tuples.start < it.tuples.end;
-        if let Some((&(until, _), _)) = self.backing_off.iter().find(|(_, parcel)| has_one(parcel)) {
-            return Some(Whereabouts::BackingOff(until));
+        if let Some((&(until, _), _)) = self.deferred.iter().find(|(_, parcel)| has_one(parcel)) {
+            return Some(match until {
+                Until::Time(time) => Whereabouts::BackingOff(time),
+                Until::Resumed => Whereabouts::Ready,
+            });
         }
         if self.in_flight.has(run, &tuples) {
             return Some(Whereabouts::Sent);
@@ -55,7 +58,7 @@ impl Outbox {
 
     /// Ends the back-off of one record's tuples.
     pub(crate) fn hurry(&mut self, partition: PartitionId, offset: i64) {
-        let due = self.backing_off.extract_if(.., |_, it| it.partition == partition && it.offset == offset);
+        let due = self.deferred.extract_if(.., |_, it| it.partition == partition && it.offset == offset);
         self.ready.extend(due.map(|((_, place), parcel)| (place, parcel)));
     }
 }

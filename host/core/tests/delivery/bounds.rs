@@ -1,6 +1,6 @@
 //! What limits the work: the in-flight bound, memory and the rate.
 
-use spouthost_core::{GiveUp, Order, Refusal, RetryMode, Verdict};
+use spouthost_core::{Bound, GiveUp, Order, Refusal, RetryMode, Settings, Verdict};
 
 use crate::fakes::{Batch, RECORD_BYTES};
 use crate::rig::*;
@@ -37,12 +37,62 @@ fn retries_run_when_the_bound_is_full_of_failed_records() {
 
 #[test]
 fn a_retry_runs_when_another_partition_has_filled_the_bound() {
-    let mut rig = Rig::new(&[UNORDERED], |it| it.max_in_flight.records = 4);
-    rig.assign([0]).assign(10..20).run().fail(0).partitions[0].log.clear();
-    assert_eq!(rig.run().in_flight(), [10, 11, 12, 13]);
+    // So small a bound has no share for each of three partitions.
+    let mut rig = Rig::new(&[UNORDERED], |it| it.max_in_flight.records = 2);
+    rig.assign([0]).assign(10..20).assign([]).run().fail(0).partitions[0].log.clear();
+    assert_eq!(rig.run().in_flight(), [10, 11]);
     rig.core.handle_records(rig.partitions[0].id, Batch { partition: 0, offsets: (0..5).collect() });
-    assert_eq!(rig.core.in_flight().records, 5);
-    assert_eq!(rig.wait(SECOND).in_flight(), [10, 11, 12, 13, 0]);
+    assert_eq!(rig.core.in_flight().records, 3);
+    assert_eq!(rig.wait(SECOND).in_flight(), [10, 11, 0]);
+}
+
+#[test]
+fn stuck_partitions_leave_each_other_its_share() {
+    type Limit = fn(&mut Settings);
+    let limits: [Limit; 2] = [|it| it.max_in_flight.records = 400, |it| it.max_in_flight.bytes = 800 * RECORD_BYTES];
+    for limit in limits {
+        let mut rig = Rig::new(&[single(64, Order::Key)], |it| {
+            (it.retry.mode, it.retry.attempts) = (RetryMode::Record, None);
+            limit(it);
+        });
+        rig.key = |_| Some(7);
+        (0..10).for_each(|_| _ = rig.assign([]));
+        // They get stuck one after another, so each finds whatever room the earlier ones have left.
+        for stuck in 0..9 {
+            rig.partitions[stuck].log.extend(0..1000);
+            rig.serve_for(SECOND, |_| Some(fail()));
+        }
+        rig.partitions[9].log.extend(0..1000);
+        assert_eq!(rig.serve(|sent| ack_if(sent.partition == 9)).committed_on(9), 1000);
+        assert_eq!(rig.serve(|_| Verdict::Ack).committed_on(0), 1000);
+    }
+}
+
+#[test]
+fn a_stuck_partition_s_outputs_leave_room_for_the_others() {
+    let mut rig = Rig::new(&[single(64, Order::Partition)], |it| it.max_in_flight.bytes = 20_000 * RECORD_BYTES);
+    rig.tuples = |_, _| 4;
+    rig.assign(0..50_000).assign([]).wait(SECOND).partitions[1].log.extend(0..100);
+    assert_eq!(rig.serve_for(SECOND, |sent| (sent.partition == 1).then_some(Verdict::Ack)).committed_on(1), 100);
+}
+
+#[test]
+fn a_failing_record_does_not_keep_its_batch() {
+    let mut rig = Rig::new(&[UNORDERED], |it| {
+        (it.retry.mode, it.retry.attempts, it.max_in_flight.bytes) = (RetryMode::Record, None, 2000 * RECORD_BYTES);
+    });
+    rig.assign(0..30_000).serve_for(60 * SECOND, |sent| Some(ack_if(sent.offset % 100 != 0)));
+    assert_eq!(rig.core.in_flight(), Bound { records: 300, bytes: 2 * 300 * RECORD_BYTES });
+    assert_eq!((rig.times_emitted(29_999), rig.serve(|_| Verdict::Ack).committed()), (1, 30_000));
+}
+
+#[test]
+fn scattered_records_that_are_given_up_are_not_in_a_row_once_their_batch_is_gone() {
+    let mut rig = Rig::new(&[UNORDERED], |it| {
+        (it.retry.mode, it.retry.give_up, it.retry.max_in_a_row) = (RetryMode::Record, GiveUp::DeadLetter, 2);
+    });
+    rig.assign(0..100).serve(|sent| ack_if(sent.offset % 10 != 0 || sent.letter.is_some()));
+    assert_eq!((rig.stop(), rig.letters().len(), rig.committed()), (None, 10, 100));
 }
 
 #[test]

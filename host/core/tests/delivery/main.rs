@@ -1,13 +1,16 @@
 //! The delivery rules, on virtual time: by scenario, against a naive model, and in a seeded simulation.
 
+mod at_most_once;
 mod bounds;
 mod commits;
 mod fakes;
 mod giving_up;
+mod kept;
 mod model;
 mod order;
 mod outages;
 mod ownership;
+mod pausing;
 mod registries;
 mod rig;
 mod simulation;

@@ -105,3 +105,56 @@ fn a_refused_batch_charges_only_the_record_that_is_refused_alone() {
         assert_eq!((rig.given_up(), rig.committed()), (vec![(5, 1)], 8));
     }
 }
+
+fn reset() -> Verdict {
+    Verdict::Unavailable { reason: "reset".into(), may_have_arrived: true, retry_after: None }
+}
+
+#[test]
+fn trouble_that_follows_one_record_is_that_record_s() {
+    for (mode, concurrency) in MODES.into_iter().flat_map(|mode| [(mode, 1), (mode, 4), (mode, 64)]) {
+        let mut rig = skipping(&[single(concurrency, Order::None)], mode, 3);
+        rig.assign(0..30).serve(|sent| if [5, 6, 20].contains(&sent.offset) { reset() } else { Verdict::Ack });
+        let mut given_up = rig.given_up();
+        given_up.sort();
+        assert_eq!((given_up, rig.committed()), (vec![(5, 3), (6, 3), (20, 3)], 30), "{mode:?}, {concurrency}");
+        assert_eq!(rig.times_emitted(29), 1);
+    }
+}
+
+#[test]
+fn an_outage_that_begins_in_mid_flight_is_no_record_s() {
+    for first_failing in 0..30 {
+        let mut rig = skipping(&[single(8, Order::None)], RetryMode::Record, 1);
+        // A slow request fails too, after later ones have succeeded.
+        rig.assign(0..31)
+            .serve(|sent| if sent.offset < first_failing && sent.offset != 2 { Verdict::Ack } else { reset() });
+        assert_eq!(rig.given_up(), [], "from {first_failing}");
+        assert_eq!(rig.serve(|_| Verdict::Ack).committed(), 31);
+    }
+}
+
+#[test]
+fn a_sink_that_turns_away_a_third_of_all_tuples_costs_no_record() {
+    let mut rig = skipping(&[single(16, Order::None)], RetryMode::Record, 3);
+    let mut random = fastrand::Rng::with_seed(1);
+    rig.assign(0..5000).serve(|_| if random.u8(..3) == 0 { reset() } else { Verdict::Ack });
+    assert_eq!((rig.given_up(), rig.committed()), (vec![], 5000));
+}
+
+#[test]
+fn a_record_is_blamed_even_while_others_are_turned_away_at_times() {
+    let mut rig = skipping(&[single(4, Order::None)], RetryMode::Record, 3);
+    let mut random = fastrand::Rng::with_seed(1);
+    rig.assign(0..5000).serve(|sent| if sent.offset == 5 || random.u8(..10) == 0 { reset() } else { Verdict::Ack });
+    assert_eq!((rig.given_up(), rig.committed()), (vec![(5, 3)], 5000));
+}
+
+#[test]
+fn how_many_failures_mean_an_outage_is_a_setting() {
+    for (most, given_up) in [(2, 1), (20, 19), (1000, 30)] {
+        let mut rig = skipping(&[single(1, Order::None)], RetryMode::Record, 1);
+        rig.core.set_outage_after(most);
+        assert_eq!(rig.assign(0..30).serve(|_| fail()).given_up().len(), given_up);
+    }
+}

@@ -159,3 +159,11 @@ fn at_most_once_sends_nothing_twice_after_a_stop() {
     assert_eq!((rig.unstick(Remedy::Retry), rig.unstick(Remedy::Skip)), (Err(NoRemedy::AlreadySent), Ok(1)));
     assert_eq!((rig.ack_all().emitted(), rig.committed()), (vec![0, 1, 2, 3, 4], 5));
 }
+
+#[test]
+fn a_sink_that_holds_a_skipped_record_is_told_to_drop_just_that() {
+    let mut rig = Rig::new(&[BULK], |_| {});
+    rig.assign(0..3).run().ack([0]).core.set_sink_obstacle(0, Some("its topic is refused".into()));
+    rig.core.unstick(rig.partitions[0].id, Remedy::Skip, None, rig.now).unwrap();
+    assert_eq!(rig.run().cancelled.clone(), [rig.sent[1].id]);
+}

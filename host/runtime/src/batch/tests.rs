@@ -134,3 +134,27 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_copy_of_some_records_has_just_their_tuples() {
+    let mut records = Records::with_capacity(TopicPartition::new("orders", 0), 0, 0);
+    for offset in 0..6 {
+        records.push(offset, Some(9), Some(b"key"), Some(&[offset as u8; 100]), [Header { name: b"h", value: None }]);
+    }
+    let mut builder = Builder::new(&Arc::new(records), 0, [Stream::new("a", ["key", "value"]).unwrap()].into());
+    for _ in 0..6 {
+        let made = builder.add(usize::MAX, |record, emitter| {
+            for _ in 0..record.offset % 3 {
+                emitter.emit("a", [Value::Integer(record.offset), record.value.into()]).route("somewhere");
+            }
+            Ok(())
+        });
+        made.unwrap().unwrap();
+    }
+    let all = builder.finish(None).tuples;
+    let copy = all.of_records(&[1, 3, 5]).unwrap();
+    let describe = |tuple: Tuple<'_>| format!("{tuple:?} of {:?}", tuple.record());
+    let wanted = all.iter().filter(|tuple| tuple.record().offset % 2 == 1);
+    assert_eq!(Vec::from_iter(copy.iter().map(describe)), Vec::from_iter(wanted.map(describe)));
+    assert_eq!((copy.records().offsets(), copy.bytes() * 2), (&[1, 3, 5][..], all.bytes()));
+}

@@ -18,7 +18,10 @@ pub(super) struct Ending {
     deadline: Instant,
     /// The first thing that went wrong.
     error: Option<anyhow::Error>,
-    abandoned: bool,
+    /// Whether it waits for no more verdicts.
+    is_abrupt: bool,
+    /// Whether the library's caller has closed it, and so wants none of the tuples that it has not taken.
+    is_closed: bool,
 }
 
 /// What a run did.
@@ -32,8 +35,11 @@ pub struct Summary {
 }
 
 impl Ending {
-    fn is_abandoned(&self) -> bool {
-        self.abandoned
+    /// What went wrong in the run, if anything did.
+    fn outcome(self, summary: Summary) -> Option<anyhow::Error> {
+        let (count, advice) = (summary.counts.abandoned, "a longer `commit.drain` gives a slow sink more time");
+        let loss = || anyhow!("at-most-once abandoned {count} committed records, which the log names; {advice}");
+        self.error.or_else(|| (count > 0 && !self.is_closed).then(loss))
     }
 
     fn leave_uncommitted(&mut self, what: String, obstacle: &str) {
@@ -56,9 +62,15 @@ impl Driver {
         }
     }
 
-    /// Like [`stop`](Self::stop), when no more verdicts will come.
+    /// Like [`stop_at_once`](Self::stop_at_once), at the wish of the library's caller.
     pub(super) fn abandon(&mut self) {
-        self.begin_ending().abandoned = true;
+        self.begin_ending().is_closed = true;
+        self.stop_at_once();
+    }
+
+    /// Like [`stop`](Self::stop), when no more verdicts will come.
+    pub(super) fn stop_at_once(&mut self) {
+        self.begin_ending().is_abrupt = true;
         self.owned.iter().for_each(|(_, id)| self.core.abandon(id, Instant::now()));
     }
 
@@ -69,7 +81,7 @@ impl Driver {
             self.control.wake();
         }
         let deadline = now + self.pipeline.settings.commit.drain;
-        self.ending.get_or_insert(Ending { deadline, error: None, abandoned: false })
+        self.ending.get_or_insert(Ending { deadline, error: None, is_abrupt: false, is_closed: false })
     }
 
     pub(super) fn released(&mut self, id: PartitionId, uncommitted: Range<i64>) {
@@ -80,7 +92,7 @@ impl Driver {
         let what = format!("{partition} offsets {} to {} are uncommitted", uncommitted.start, uncommitted.end - 1);
         match (&mut self.ending, self.committer.obstacle()) {
             (Some(ending), Some(obstacle)) => ending.leave_uncommitted(what, obstacle),
-            (Some(ending), None) if ending.is_abandoned() => tracing::debug!("{what}"),
+            (Some(ending), None) if ending.is_abrupt => tracing::debug!("{what}"),
             _ => tracing::warn!("{what}, and will be read again: they were not done within `commit.drain`"),
         }
     }
@@ -93,7 +105,7 @@ impl Driver {
 
     pub(super) fn close(mut self) -> anyhow::Result<Summary> {
         let (now, summary) = (Instant::now(), Summary { counts: self.core.counts(), data_losses: self.data_losses });
-        let (deadline, error) = self.ending.map_or((now, None), |ending| (ending.deadline, ending.error));
+        let (deadline, error) = self.ending.map_or((now, None), |ending| (ending.deadline, ending.outcome(summary)));
         self.journal.flush();
         drop(self.committer);
         self.consumer.close(deadline.clamp(now + GRACE, now + TIME_TO_LEAVE));

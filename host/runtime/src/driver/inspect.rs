@@ -40,7 +40,7 @@ impl Control {
             let id = id.ok_or_else(|| invalid!("{partition} is not assigned to this member"))?;
             let outcome = driver.core.unstick(id, remedy, offset, now).map(|it| driver.describe(id, it, now));
             if let Ok(Blocker { offset, .. }) = &outcome {
-                tracing::warn!("an operator has {} {partition} offset {offset}", past_tense(remedy));
+                tracing::warn!("an operator has chosen to {} {partition} offset {offset}", verb(remedy));
             }
             driver.step(now).inspect_err(|error| driver.fail(anyhow!("{error:#}")))?;
             outcome.with_context(|| format!("cannot unstick {partition}"))
@@ -52,23 +52,29 @@ impl Driver {
     fn inspect(&self, now: Instant) -> Inspection {
         let partitions: Vec<_> = self.owned.iter().filter_map(|(name, id)| self.partition(name, id, now)).collect();
         let (counts, has_letters) = (self.core.counts(), self.pipeline.dead_letter.is_some());
-        let sinks = self.core.sinks().take(self.core.dead_letter_sink() + usize::from(has_letters)).map(|sink| Sink {
+        let sinks = self.core.sinks().take(self.core.dead_letter_sink() + usize::from(has_letters));
+        let sinks = sinks.enumerate().map(|(index, sink)| Sink {
             name: sink.name.to_string(),
             outage: sink.outage.as_deref().map(Into::into),
+            last_refusal: self.vitals.refusals.get(&index).filter(|_| self.pipeline.samples).cloned(),
             in_flight: sink.in_flight as u64,
             waiting: sink.waiting as u64,
         });
         Inspection {
-            stalled: self.stall(&partitions, now),
-            lag: partitions.iter().map(|partition| partition.lag).sum(),
+            stalled: self.stall(now),
+            trouble: self.trouble(now),
+            failing: self.failing(),
+            lag: partitions.iter().map(|it| it.lag).sum::<Option<u64>>().filter(|_| self.source_trouble(now).is_none()),
             in_flight: load(self.core.in_flight()),
             max_in_flight: load(self.pipeline.settings.max_in_flight),
             totals: Totals {
-                records_in: counts.transformed,
+                records_in: counts.transformed + counts.refused,
                 tuples_out: counts.acked,
                 filtered: counts.filtered,
                 failed: counts.failed,
                 given_up: counts.given_up,
+                given_up_in_a_row: counts.given_up_in_a_row,
+                abandoned: counts.abandoned,
                 data_losses: self.data_losses,
                 ..self.vitals.totals
             },
@@ -79,15 +85,8 @@ impl Driver {
     }
 
     fn partition(&self, name: &TopicPartition, id: PartitionId, now: Instant) -> Option<Partition> {
-        let (status, vital, settings) = (self.core.status(id)?, self.vitals.of(id), &self.pipeline.settings);
-        let blocker = self.core.blocker(id).map(|blocker| self.describe(id, blocker, now));
-        let stalled = blocker.as_ref().is_some_and(|blocker| match blocker.waits_for {
-            _ if status.paused => false,
-            Wait::Operator => true,
-            Wait::Plugin if settings.rate.is_some() => false,
-            _ => vital.waited(status.commit_point, now) >= settings.retry.timeout,
-        });
-        let end = vital.end.map(|end| end.max(status.position));
+        let (status, vital) = (self.core.status(id)?, self.vitals.of(id));
+        let end = vital.end.filter(|_| self.why_unanswered(now).is_none()).map(|end| end.max(status.position));
         Some(Partition {
             topic: name.topic.to_string(),
             partition: name.partition,
@@ -101,8 +100,8 @@ impl Driver {
             commits: vital.commits,
             paused: status.paused,
             leaving: status.leaving,
-            stalled,
-            blocker,
+            stalled: self.partition_stall(name, id, now).is_some(),
+            blocker: self.core.blocker(id).map(|blocker| self.describe(id, blocker, now)),
         })
     }
 
@@ -119,24 +118,10 @@ impl Driver {
             attempts: blocker.attempts,
             stage: blocker.cause.as_ref().map(|cause| cause.stage.to_string()),
             error: blocker.cause.map(|cause| cause.message.to_string()),
+            explanation: blocker.explanation.as_deref().filter(|_| self.pipeline.samples).map(Into::into),
             retry_in_seconds: blocker.retry_at.map(|at| at.saturating_duration_since(now).as_millis() as f64 / 1e3),
             settled_behind: behind.map(|range| range.start.abs_diff(range.end)).sum(),
         }
-    }
-
-    /// The deepest reason comes first: with Kafka away, commits and records are stuck too.
-    fn stall(&self, partitions: &[Partition], now: Instant) -> Option<String> {
-        let is_long = |since: &Instant| now.saturating_duration_since(*since) >= self.pipeline.settings.retry.timeout;
-        if let Some((_, reason)) = self.vitals.unanswered.as_ref().filter(|(since, _)| is_long(since)) {
-            return Some(reason.clone().unwrap_or_else(|| "Kafka does not answer".into()));
-        }
-        if let Some(obstacle) = self.vitals.uncommitted_since.filter(is_long).and(self.committer.obstacle()) {
-            return Some(format!("commits do not succeed: {obstacle}"));
-        }
-        let stalled = partitions.iter().filter(|it| it.stalled).filter_map(|it| Some((it, it.blocker.as_ref()?)));
-        let (partition, blocker) = stalled.min_by_key(|(_, blocker)| blocker.error.is_none())?;
-        let name = TopicPartition::new(partition.topic.as_str(), partition.partition);
-        Some(format!("{name} offset {} {}", blocker.offset, blocker.summary))
     }
 
     fn statistics(&self) -> Vec<(String, Statistics)> {
@@ -148,7 +133,7 @@ impl Driver {
 }
 
 /// What is waited for, at which sink, and that in words.
-fn explain(wait: &core::Wait) -> (Wait, Option<&str>, String) {
+pub(super) fn explain(wait: &core::Wait) -> (Wait, Option<&str>, String) {
     match wait {
         core::Wait::Plugin => (Wait::Plugin, None, "is waiting for the plugin".into()),
         core::Wait::BackOff => (Wait::BackOff, None, "has failed, and is waiting for its next attempt".into()),
@@ -158,6 +143,7 @@ fn explain(wait: &core::Wait) -> (Wait, Option<&str>, String) {
         core::Wait::Room(sink) => (Wait::Room, Some(sink), format!("is waiting for its turn at {sink}")),
         core::Wait::Verdict(sink) => (Wait::Verdict, Some(sink), format!("is waiting for an answer from {sink}")),
         core::Wait::Unavailable(sink) => (Wait::Outage, Some(sink), format!("is waiting for {sink} to be available")),
+        core::Wait::Paused => (Wait::Paused, None, "is waiting for the end of the pause".into()),
         core::Wait::DeadLetter => (Wait::DeadLetter, None, "was given up, and is waiting for its dead letter".into()),
     }
 }
@@ -166,10 +152,10 @@ fn load(bound: Bound) -> Load {
     Load { records: bound.records as u64, bytes: bound.bytes as u64 }
 }
 
-fn past_tense(remedy: Remedy) -> &'static str {
+fn verb(remedy: Remedy) -> &'static str {
     match remedy {
-        Remedy::Skip => "skipped",
-        Remedy::DeadLetter => "dead-lettered",
-        _ => "retried",
+        Remedy::Skip => "skip",
+        Remedy::DeadLetter => "dead-letter",
+        _ => "retry",
     }
 }

@@ -74,7 +74,6 @@ impl Membership {
 
 impl Driver {
     /// The partitions that are assigned and not started, each with what it waits for.
-    #[allow(dead_code, reason = "the status is to show it")]
     pub(super) fn waiting_partitions(&self) -> impl Iterator<Item = (&TopicPartition, &str)> {
         let partitions = match &self.membership.state {
             State::Assigning(partitions, _) => &partitions[..],

@@ -19,6 +19,7 @@ mod runner;
 mod span;
 mod survey;
 mod swapping;
+mod trouble;
 mod vitals;
 mod workers;
 

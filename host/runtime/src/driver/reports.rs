@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::anyhow;
-use spouthost_core::Notice;
+use spouthost_core::{Cause, GiveUp, Notice, PartitionId, Verdict};
 
 use super::Driver;
 use crate::sink::Report;
@@ -13,24 +13,43 @@ impl Driver {
         match report {
             Report::Taken(id) => self.core.handle_taken(sink, id, Instant::now()),
             Report::Verdict(ids, verdict) => self.core.handle_verdict(sink, ids, &verdict, Instant::now()),
-            Report::Closed => self.abandon(),
+            Report::Explained(id, verdict, explanation) => {
+                if let Verdict::Fail(reason) | Verdict::Reject(reason) | Verdict::Unavailable { reason, .. } = &verdict
+                {
+                    self.vitals.refusals.insert(sink, format!("{reason}: {explanation}"));
+                }
+                self.core.handle_explained(sink, id, &verdict, explanation, Instant::now());
+            }
+            Report::Closed => self.stop_at_once(),
             Report::Broken(error) => {
                 self.fail(error.context(self.outlets.name(sink).to_owned()));
-                self.abandon();
+                self.stop_at_once();
             }
         }
     }
 
     pub(super) fn notice(&mut self, notice: Notice) {
-        if let Notice::Stopped { partition, offset, cause } = &notice {
-            let place = self.owned.place(*partition, *offset);
-            if self.holds_stopped {
-                let (stage, message) = (&cause.stage, &cause.message);
-                return tracing::error!("stopped at {place}: {stage}: {message} (`spout unstick` gets past it)");
-            }
-            let hint = "fix the cause and start again, or set `retry.give_up` or a `[dead_letter]` topic to go past it";
-            return self.fail(anyhow!("stopped at {place}: {}: {} ({hint})", cause.stage, cause.message));
+        match &notice {
+            Notice::Stopped { partition, offset, cause } => self.stopped(*partition, *offset, cause),
+            Notice::GaveUp { cause, .. } => self.vitals.last_given_up = Some(cause.clone()),
+            _ => {}
         }
         self.journal.write(&notice, &self.owned);
+    }
+
+    fn stopped(&mut self, partition: PartitionId, offset: i64, Cause { stage, message, .. }: &Cause) {
+        let what = format!("stopped at {}: {stage}: {message}", self.owned.place(partition, offset));
+        if self.holds_stopped {
+            return tracing::error!("{what} (`spout unstick` gets past it)");
+        }
+        let is_explained = self.core.blocker(partition).is_some_and(|blocker| blocker.explanation.is_some());
+        let hint = match (self.pipeline.settings.retry.give_up, &self.pipeline.dead_letter) {
+            (GiveUp::Stop, None) => ", or set `retry.give_up` or a `[dead_letter]` topic to go past it",
+            (GiveUp::Stop, Some(_)) => ", or set `retry.give_up` to go past it",
+            _ => "",
+        };
+        let more =
+            if is_explained { "; the endpoint's own reason may quote it, so only a dead letter has that" } else { "" };
+        self.fail(anyhow!("{what} (fix the cause and start again{hint}{more})"));
     }
 }

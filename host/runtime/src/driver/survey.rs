@@ -79,7 +79,6 @@ impl Survey {
     }
 
     /// The topics that the pipeline names and cannot read, each with a reason such as "does not exist".
-    #[allow(dead_code, reason = "the status is to show it")]
     pub(super) fn missing_topics(&self) -> impl Iterator<Item = (&str, &str)> {
         let pipeline = &self.surveyor.pipeline;
         let missing = pipeline.source.topics.named().into_iter().filter(|name| !self.topics.contains_key(*name));

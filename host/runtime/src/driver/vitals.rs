@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
-use spouthost_core::PartitionId;
+use spouthost_core::{Cause, PartitionId};
 
 use super::Driver;
 use super::owned::Owned;
-use crate::Offsets;
 use crate::inspection::Totals;
+use crate::kafka::OffsetReader;
+use crate::{Offsets, TopicPartition};
 
 /// How often each partition's progress is looked at.
 const PULSE: Duration = Duration::from_secs(1);
 
 /// Ends that were looked up this recently are not asked for again.
 const FRESH: Duration = Duration::from_millis(500);
+
+/// Kafka is asked this often even if nobody watches, so that the first to ask learns how long it has been away.
+const LOOKUP_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Vitals {
@@ -27,6 +31,13 @@ pub(super) struct Vitals {
     pub(super) uncommitted_since: Option<Instant>,
     /// Since when Kafka has not said where the logs end, though it was asked, and why.
     pub(super) unanswered: Option<(Instant, Option<String>)>,
+    /// Since when the pipeline has been unable to read all that it should, for one reason or another.
+    pub(super) troubled_since: Option<Instant>,
+    /// When it was last logged that the pipeline is stalled, while it is.
+    pub(super) stall_logged_at: Option<Instant>,
+    pub(super) last_given_up: Option<Cause>,
+    /// For each sink that has explained a refusal, the last of them.
+    pub(super) refusals: BTreeMap<usize, String>,
     looked_up_at: Option<Instant>,
     lookup: Option<Lookup>,
 }
@@ -81,13 +92,21 @@ impl Driver {
         vitals.pulsed_at = Some(now);
         vitals.uncommitted_since = self.committer.obstacle().map(|_| vitals.uncommitted_since.unwrap_or(now));
         vitals.partitions.retain(|&id, _| self.owned.name(id).is_some());
-        for (_, id) in self.owned.iter() {
+        for (name, id) in self.owned.iter() {
             let Some(status) = self.core.status(id) else { continue };
-            let has_work = !status.paused && (status.in_flight > 0 || self.core.blocker(id).is_some());
+            let last = self.span.end_of(name, status.position).unwrap_or(i64::MAX);
+            let has_unread = vitals.of(id).end.is_some_and(|end| status.position < end.min(last));
+            let has_work = !status.paused && (has_unread || status.in_flight > 0 || self.core.blocker(id).is_some());
             let waiting = &mut vitals.partitions.entry(id).or_default().waiting;
             // An abort takes the commit point back, and getting to the same record again is no progress.
             let unmoved = waiting.filter(|&(highest, _)| status.commit_point <= highest);
             *waiting = unmoved.or(Some((status.commit_point, now))).filter(|_| has_work);
+        }
+        if self.ending.is_none() {
+            if now >= *self.vitals.looked_up_at.get_or_insert(now) + LOOKUP_INTERVAL {
+                self.look_up_ends(now);
+            }
+            self.watch_for_stalls(now);
         }
     }
 
@@ -99,9 +118,10 @@ impl Driver {
         }
         let (done, lookup): (Sender<()>, _) = crossbeam_channel::bounded(0);
         let (reader, partitions) = (self.reader.clone(), self.owned.names());
+        let names: Vec<_> = self.pipeline.source.topics.named().into_iter().map(String::from).collect();
         self.vitals.unanswered.get_or_insert((now, None));
         self.control.errand(
-            move || reader.latest(&partitions),
+            move || ends_of(&reader, &partitions, &names),
             move |driver, ends| {
                 driver.note_ends(ends, now);
                 drop(done);
@@ -124,4 +144,14 @@ impl Driver {
             Err(error) => vitals.unanswered.get_or_insert((asked_at, None)).1 = Some(format!("{error:#}")),
         }
     }
+}
+
+/// Where the partitions end. Failing that, or with none to ask about, it finds out whether Kafka has the `topics`.
+fn ends_of(reader: &OffsetReader, partitions: &[TopicPartition], topics: &[String]) -> anyhow::Result<Offsets> {
+    let ends = reader.latest(partitions);
+    // A client that is cut off calls partitions unknown, and a member that was expelled has none.
+    if ends.is_err() || partitions.is_empty() {
+        if topics.is_empty() { reader.topics().map(drop) } else { reader.partitions(topics).map(drop) }?;
+    }
+    ends
 }

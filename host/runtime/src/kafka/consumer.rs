@@ -139,6 +139,12 @@ impl Consumer {
         self.client.assignment_lost()
     }
 
+    /// Why this consumer is not in its group, if it is not.
+    pub(crate) fn why_not_joined(&self) -> Option<String> {
+        let trouble = || self.client.context().watch.trouble();
+        (!ffi::has_joined(&*self.client)).then(|| trouble().map_or("it is joining".into(), |it| it.to_string()))
+    }
+
     /// The next records of one partition, within `room`, or the next news of one.
     pub(crate) fn fetch(&mut self, room: Bound) -> Option<Fetched> {
         self.fetcher.next(room)

@@ -91,6 +91,8 @@ pub(crate) enum Report {
     Taken(u64),
     /// One verdict on each of these ids.
     Verdict(Range<u64>, Verdict),
+    /// A verdict on one id, with the receiver's own words for it. They may quote the record, so they are never logged.
+    Explained(u64, Verdict, Arc<str>),
     /// Nobody reads this sink's output any more, so the run ends quietly.
     Closed,
     /// The sink can never work again, so the run fails.

@@ -36,6 +36,8 @@ export function listView() {
  */
 export function badge({ state, live }) {
   if (live?.stalled) return h("span.badge.bad", "stalled");
+  if (state === "running" && live?.trouble) return h("span.badge.warn", "waiting");
+  if (state === "running" && live?.failing) return h("span.badge.bad", "failing");
   if (state === "running" && live?.partitions.some((it) => it.blocker?.error)) return h("span.badge.warn", "retrying");
   const tone = { running: ".good", restarting: ".bad", stopped: ".bad", paused: ".warn" }[state] ?? "";
   return h(`span.badge${tone}`, state);
@@ -46,7 +48,8 @@ function row(status) {
   const history = remember(status);
   const path = [status.tenant ?? "", status.name].map(encodeURIComponent).join("/");
   const link = set(h("a", status.name), { href: `#/${path}` });
-  const trouble = status.live ? status.live.stalled : status.error;
+  const { live } = status;
+  const trouble = live ? (live.stalled ?? live.trouble ?? live.failing) : status.error;
   return [
     h("div", status.tenant !== null && h("span.muted", `${status.tenant} / `), link),
     h("div", badge(status), trouble !== null && h("div.muted.small.wide.trouble", trouble)),

@@ -57,6 +57,7 @@ export function blockers({ live, dead_letter }, unstick) {
       stalled ? "section.card.blocker.bad" : "section.card.blocker.warn",
       h("div.heading", h("h2", `${place(record)} ${blocker.summary}`), blocker.error !== null && remedies(record)),
       blocker.error !== null && h("pre", `${blocker.stage}: ${blocker.error}`),
+      blocker.explanation !== null && h("pre", blocker.explanation),
       h("p.muted.small", facts(blocker)),
     );
   });

@@ -34,21 +34,27 @@ export function pipelineView(address) {
     await log.refresh();
   }
 
-  /** @type {(doing: string, done: string, route: string, body?: object) => Promise<void>} */
-  const act = (doing, done, route, body) =>
+  /** @type {(doing: string, route: string) => Promise<void>} */
+  const act = (doing, route) =>
     report(doing, async () => {
-      await routes.post(route, {}, body && JSON.stringify(body));
+      await routes.post(route, {});
       await refresh();
-      return done;
+      return "";
     });
 
   /** @type {import("./partitions.js").Unstick} */
-  const unstick = (place, remedy, done) => act("Working…", done, "unstick", { ...place, remedy });
+  const unstick = (place, remedy, done) =>
+    report("Working…", async () => {
+      const { committed, paused } = await routes.post("unstick", {}, JSON.stringify({ ...place, remedy }));
+      await refresh();
+      if (remedy === "retry") return paused ? "It is tried again when the pipeline is resumed." : done;
+      return committed ? done : "It is being given up, which is not confirmed yet.";
+    });
 
   /** @param {Status} status */
   function pauser({ state }) {
-    if (state === "paused") return button("Resume", () => act("Resuming…", "", "resume"), ".primary");
-    return state === "running" && button("Pause", () => act("Pausing…", "", "pause"));
+    if (state === "paused") return button("Resume", () => act("Resuming…", "resume"), ".primary");
+    return state === "running" && button("Pause", () => act("Pausing…", "pause"));
   }
 
   const back = set(h("a.small", "← Pipelines"), { href: "#/" });
@@ -66,11 +72,13 @@ function title(status) {
 /** @param {Status} status */
 function troubles({ error, live }) {
   if (!live) return [error !== null && h("p.notice.bad", error)];
-  const { stalled, partitions, sinks } = live;
+  const { stalled, trouble, failing, partitions, sinks } = live;
   const isExplained = partitions.some(({ blocker }) => blocker && stalled?.endsWith(blocker.summary));
   return [
     error !== null && h("p.notice", `Last error: ${error}`),
     stalled && !isExplained ? h("p.notice.bad", `Stalled: ${stalled}`) : null,
+    trouble !== null && trouble !== stalled && h("p.notice.warn", `Waiting: ${trouble}`),
+    failing !== null && h("p.notice.bad", `Failing: ${failing}`),
     ...sinks.map(({ name, outage }) => outage !== null && h("p.notice.warn", `${name} is unavailable: ${outage}`)),
   ];
 }

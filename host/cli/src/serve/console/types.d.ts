@@ -23,6 +23,8 @@ interface Status extends Address {
 
 interface Live {
   stalled: string | null;
+  trouble: string | null;
+  failing: string | null;
   lag: number | null;
   in_flight: Load;
   totals: Totals;
@@ -66,6 +68,7 @@ interface Blocker {
   attempts: number;
   stage: string | null;
   error: string | null;
+  explanation: string | null;
   retry_in_seconds: number | null;
   settled_behind: number;
 }

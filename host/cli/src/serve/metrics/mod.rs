@@ -57,6 +57,19 @@ impl Exposition {
 
     fn live(&mut self, at: &Labels, live: &Inspection) {
         self.add("pipeline_stalled", "Whether it has work and is not getting on", at, u8::from(live.stalled.is_some()));
+        self.add(
+            "pipeline_waiting",
+            "Whether it cannot read or commit at the moment",
+            at,
+            u8::from(live.trouble.is_some()),
+        );
+        self.add(
+            "pipeline_failing",
+            "Whether its last records were all given up",
+            at,
+            u8::from(live.failing.is_some()),
+        );
+        self.add_known("pipeline_lag_records", "The sum of its partitions' lags, while that is known", at, live.lag);
         self.add("in_flight_records", "Records that are fetched and not settled", at, live.in_flight.records);
         self.add("in_flight_bytes", "The size of those records and their tuples", at, live.in_flight.bytes);
         self.add("in_flight_limit_records", "The bound on records in flight", at, live.max_in_flight.records);
@@ -70,11 +83,12 @@ impl Exposition {
     }
 
     fn totals(&mut self, at: &Labels, totals: &Totals) {
-        self.add("records_in_total", "Records that were transformed or filtered", at, totals.records_in);
+        self.add("records_in_total", "Records that plugins transformed, filtered or refused", at, totals.records_in);
         self.add("tuples_out_total", "Tuples that sinks acked", at, totals.tuples_out);
         self.add("records_filtered_total", "Records that made no tuple", at, totals.filtered);
         self.add("records_failed_total", "Attempts at a record that failed", at, totals.failed);
         self.add("records_given_up_total", "Records that were skipped or dead-lettered", at, totals.given_up);
+        self.add("records_abandoned_total", "Records that at-most-once let go of undelivered", at, totals.abandoned);
         self.add("commit_failures_total", "Commits and transactions that failed", at, totals.failed_commits);
         self.add("data_losses_total", "Times that the log did not hold the next offset", at, totals.data_losses);
         let changes =

@@ -50,6 +50,7 @@ pub(super) enum Event {
         lease: Lease,
         offset: i64,
     },
+    Paused(Lease, bool),
     Remedied {
         lease: Lease,
         offset: i64,
@@ -122,6 +123,7 @@ pub(super) enum Event {
     },
 
     // What happens outside.
+    Crashed,
     /// It has taken effect for good: at once, or with its transaction.
     Arrived(Item),
     /// The group's commits have changed. Under exactly-once, `items` are the transaction's.

@@ -105,6 +105,7 @@ impl World {
     fn set_paused(&mut self, lease: Lease, paused: bool) {
         if let Some((core, id)) = self.tell_about(lease) {
             core.set_paused(id, paused);
+            self.emit(Event::Paused(lease, paused));
         }
     }
 

@@ -48,6 +48,7 @@ impl World {
 
     pub(super) fn crash(&mut self, id: MemberId) {
         let member = self.members.remove(&id).unwrap();
+        self.emit(Event::Crashed);
         member.holdings.into_keys().for_each(|lease| self.emit(Event::Lost(lease)));
         self.soon(Task::Expel(id));
         self.soon(Task::Join);

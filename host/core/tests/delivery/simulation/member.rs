@@ -26,6 +26,8 @@ pub(super) struct Member {
     pub(super) busy_until: Vec<Instant>,
     /// For each sink, whether the core has concluded from failures that it is down.
     pub(super) presumed_down: Vec<bool>,
+    /// For each sink, whether the core takes it to be down for any reason.
+    pub(super) is_waited_for: Vec<bool>,
     /// The open transaction's number, and what it holds.
     pub(super) transaction: (u64, Vec<Item>),
 }
@@ -52,6 +54,7 @@ impl Member {
             pending: BTreeMap::new(),
             busy_until: vec![now; plan.sinks.len() + 1],
             presumed_down: vec![false; plan.sinks.len() + 1],
+            is_waited_for: vec![false; plan.sinks.len() + 1],
             transaction: (0, Vec::new()),
         }
     }
@@ -195,11 +198,13 @@ impl World {
         let lease = match &notice {
             Notice::Retrying { partition, .. }
             | Notice::GaveUp { partition, .. }
+            | Notice::Abandoned { partition, .. }
             | Notice::Stopped { partition, .. } => Some(member.leases[partition]),
             Notice::Unavailable { sink, .. } | Notice::Available { sink } => {
                 let sink = sink.parse().unwrap_or(member.core.dead_letter_sink());
                 member.presumed_down[sink] = matches!(&notice, Notice::Unavailable { reason, .. }
                     if member.presumed_down[sink] || reason.contains("different records"));
+                member.is_waited_for[sink] = matches!(notice, Notice::Unavailable { .. });
                 None
             }
         };

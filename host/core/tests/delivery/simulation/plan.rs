@@ -64,6 +64,8 @@ pub(super) enum Flaw {
     Held,
     FailedBy(usize),
     RejectedBy(usize),
+    /// The sink says that it is unavailable whenever it is sent this record.
+    Upsets(usize),
 }
 
 impl Plan {
@@ -108,7 +110,8 @@ impl Plan {
     pub(super) fn flaw(&self, partition: usize, offset: i64) -> Option<Flaw> {
         let random = &mut self.about(partition, offset, 11);
         let (sink, retried) = (random.usize(..self.sinks.len()), Flaw::RetriedUntil(random.u32(2..6)));
-        let flaws = [Flaw::Invalid, retried, Flaw::Held, Flaw::FailedBy(sink), Flaw::RejectedBy(sink)];
+        let flaws =
+            [Flaw::Invalid, retried, Flaw::Held, Flaw::FailedBy(sink), Flaw::RejectedBy(sink), Flaw::Upsets(sink)];
         (random.f64() < self.rates.bad_record).then(|| pick(random, flaws))
     }
 

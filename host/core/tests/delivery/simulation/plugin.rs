@@ -32,7 +32,7 @@ impl World {
             Flaw::Invalid => Some(Refusal::Invalid),
             Flaw::RetriedUntil(good) => (attempt < good).then_some(Refusal::Retry),
             Flaw::Held => (!self.is_calm()).then_some(Refusal::Hold),
-            Flaw::FailedBy(_) | Flaw::RejectedBy(_) => None,
+            Flaw::FailedBy(_) | Flaw::RejectedBy(_) | Flaw::Upsets(_) => None,
         }
     }
 }

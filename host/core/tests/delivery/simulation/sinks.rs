@@ -156,12 +156,16 @@ impl World {
         // Bad records outlast the storm, unless the rules then ask for waiting for ever.
         let presumed_down = self.members.get(&lease.member).is_some_and(|member| member.presumed_down[sink]);
         let is_mended = self.is_calm() && (self.plan.settings.retry.attempts.is_none() || presumed_down);
+        let has_no_probe = self.is_calm() && self.members.get(&lease.member).is_some_and(|it| it.is_waited_for[sink]);
         match (kind, self.plan.flaw(lease.partition, offset)) {
             (Kind::Letter { payload }, _) => {
                 self.plan.refuses_letter(lease.partition, offset, payload).then(|| Verdict::Reject("large".into()))
             }
             (_, Some(Flaw::FailedBy(by))) if by == sink && !is_mended => Some(Verdict::Fail("bad".into())),
             (_, Some(Flaw::RejectedBy(by))) if by == sink => Some(Verdict::Reject("bad".into())),
+            (_, Some(Flaw::Upsets(by))) if by == sink && !self.plan.is_bulk(sink) && !is_mended && !has_no_probe => {
+                Some(Verdict::Unavailable { reason: "reset".into(), may_have_arrived: true, retry_after: None })
+            }
             _ => None,
         }
     }

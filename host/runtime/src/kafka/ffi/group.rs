@@ -101,3 +101,18 @@ pub(in crate::kafka) fn topic_ids(
         found.filter(|&(_, id)| id != 0).collect()
     }
 }
+
+/// Whether the consumer is in its group. Under the new protocol it has a member id even when it is not.
+pub(in crate::kafka) fn has_joined(client: &dyn Client) -> bool {
+    // SAFETY: the client is live. The metadata is ours, and is destroyed after its number is read.
+    let generation = unsafe {
+        let metadata = sys::rd_kafka_consumer_group_metadata(client.ptr());
+        if metadata.is_null() {
+            return false;
+        }
+        let generation = sys::rd_kafka_consumer_group_metadata_generation_id(metadata);
+        sys::rd_kafka_consumer_group_metadata_destroy(metadata);
+        generation
+    };
+    generation > 0 && is_member(client)
+}

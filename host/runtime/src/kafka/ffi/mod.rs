@@ -16,7 +16,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 
 pub(super) use self::consume::{FetchQueue, Message};
-pub(super) use self::group::{GroupQueue, cached_log_end, is_member, topic_ids};
+pub(super) use self::group::{GroupQueue, cached_log_end, has_joined, is_member, topic_ids};
 pub(super) use self::produce::{Delivered, ReportQueue, Shipment, Topic};
 
 /// Tells the driver that a queue is no longer empty. It runs on librdkafka's threads, and must not call back into it.

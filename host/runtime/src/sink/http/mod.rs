@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Certificate, Client, Response, Url, redirect};
+use reqwest::{Certificate, Client, RequestBuilder, Response, Url, redirect};
 use sha2::{Digest, Sha256};
 use spouthost_core::{SinkPolicy, Verdict};
 use tokio::runtime::Handle;
 
 use super::{Context, Delivery, Report, Reporter, Sink, json};
 use crate::batch::{Tuple, Value};
-use crate::config::{self, HttpBody};
+use crate::config::{self, HttpBody, IdempotencyKey};
 use crate::invalid;
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -24,9 +24,12 @@ const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Under the five seconds for which many servers keep an idle connection, so that none closes just as it is used.
 const IDLE_TIME: Duration = Duration::from_secs(4);
 
-/// A response's body is read only so that its connection can be used again. Past either limit, that is not worth it.
+/// A response's body is read so that its connection can be used again. Past either limit, that is not worth it.
 const MAX_BODY: usize = 64 << 10;
 const MAX_BODY_TIME: Duration = Duration::from_millis(250);
+
+/// How much of a refusal's body is kept, as the endpoint's explanation.
+const MAX_EXPLANATION: usize = 1024;
 
 /// Holds nothing back, so it has nothing to cancel: a request ends with its answer or with the tuple timeout.
 pub(super) struct HttpSink {
@@ -67,31 +70,43 @@ impl Sink for HttpSink {
     }
 
     fn send(&mut self, delivery: Delivery) {
-        let endpoint = Arc::clone(&self.endpoint);
-        self.runtime.spawn(async move {
-            for (id, tuple) in delivery.tuples() {
+        for id in delivery.ids() {
+            let (endpoint, delivery) = (Arc::clone(&self.endpoint), delivery.clone());
+            self.runtime.spawn(async move {
+                let request = endpoint.request(&delivery.tuple(id));
+                // A slow request must not keep its whole batch in memory.
+                drop(delivery);
                 endpoint.reporter.report(Report::Taken(id));
-                endpoint.reporter.verdict(id, endpoint.post(&tuple).await);
-            }
-        });
+                match request {
+                    Ok(request) => endpoint.reporter.report(endpoint.post(id, request).await),
+                    Err(reason) => endpoint.reporter.verdict(id, Verdict::Fail(reason.into())),
+                }
+            });
+        }
     }
 }
 
 impl Endpoint {
-    async fn post(&self, tuple: &Tuple<'_>) -> Verdict {
-        let Some((content_type, body)) = body(self.config.body, tuple) else {
-            return Verdict::Fail(no_value(tuple.stream().name()).into());
-        };
+    fn request(&self, tuple: &Tuple<'_>) -> Result<RequestBuilder, String> {
+        let (content_type, body) = body(self.config.body, tuple).ok_or_else(|| no_value(tuple.stream().name()))?;
+        let keyed_body = (self.config.idempotency_key == IdempotencyKey::Body).then_some(&body[..]);
         let request = self.client.post(self.config.url.clone()).header(CONTENT_TYPE, content_type);
-        let request = request.header("idempotency-key", idempotency_key(&self.identity, tuple));
-        match request.headers(self.config.headers.clone()).body(body).send().await {
-            Ok(response) => {
-                let chosen = self.config.statuses.get(&response.status().as_u16()).copied();
-                let verdict = verdict::of_status(&self.origin, response.status(), response.headers(), chosen);
-                let _ = tokio::time::timeout(MAX_BODY_TIME, discard_body(response)).await;
-                verdict
-            }
-            Err(error) => verdict::of_error(&self.origin, error),
+        let request = request.header("idempotency-key", idempotency_key(&self.identity, tuple, keyed_body));
+        Ok(request.headers(self.config.headers.clone()).body(body))
+    }
+
+    async fn post(&self, id: u64, request: RequestBuilder) -> Report {
+        let response = match request.send().await {
+            Ok(response) => response,
+            Err(error) => return Report::Verdict(id..id + 1, verdict::of_error(&self.origin, error)),
+        };
+        let chosen = self.config.statuses.get(&response.status().as_u16()).copied();
+        let verdict = verdict::of_status(&self.origin, response.status(), response.headers(), chosen);
+        let (mut start, most) = (Vec::new(), if verdict == Verdict::Ack { 0 } else { MAX_EXPLANATION });
+        let _ = tokio::time::timeout(MAX_BODY_TIME, read_body(response, &mut start, most)).await;
+        match String::from_utf8_lossy(&start).split_whitespace().collect::<Vec<_>>().join(" ") {
+            words if words.is_empty() => Report::Verdict(id..id + 1, verdict),
+            words => Report::Explained(id, verdict, config::printable(&words).into()),
         }
     }
 }
@@ -143,7 +158,7 @@ fn no_value(stream: &str) -> String {
 }
 
 /// Receivers store these, so the recipe must never change. The timestamp tells a topic from an older one of its name.
-fn idempotency_key(identity: &str, tuple: &Tuple<'_>) -> String {
+fn idempotency_key(identity: &str, tuple: &Tuple<'_>, body: Option<&[u8]>) -> String {
     let (record, mut hash) = (tuple.record(), Sha256::new());
     for text in [identity, record.topic, tuple.stream().name()] {
         hash.update((text.len() as u64).to_le_bytes());
@@ -152,15 +167,18 @@ fn idempotency_key(identity: &str, tuple: &Tuple<'_>) -> String {
     for number in [record.partition.into(), record.offset, record.timestamp.unwrap_or(-1), tuple.ordinal() as i64] {
         hash.update(number.to_le_bytes());
     }
+    hash.update(body.unwrap_or_default());
     format!("{:.32x}", hash.finalize())
 }
 
-async fn discard_body(mut response: Response) {
+/// Reads the body, and keeps its first `most` bytes in `start`.
+async fn read_body(mut response: Response, start: &mut Vec<u8>, most: usize) {
     let mut read = 0;
     while read <= MAX_BODY
         && let Ok(Some(chunk)) = response.chunk().await
     {
         read += chunk.len();
+        start.extend(chunk.iter().take(most - start.len()));
     }
 }
 
@@ -172,7 +190,9 @@ mod tests {
     #[test]
     fn the_idempotency_key_never_changes() {
         let delivery = deliveries(8);
-        assert_eq!(idempotency_key("billing", &delivery.routed.get(0, 7)), "a06dd1081c731890484dd61b1e887a40");
+        let key = |body| idempotency_key("billing", &delivery.routed.get(0, 7), body);
+        assert_eq!(key(None), "a06dd1081c731890484dd61b1e887a40");
+        assert_eq!(key(Some(b"body")), "4b8635017c31db498a56c2a5c6b928a5");
     }
 
     #[test]

@@ -24,7 +24,8 @@ pub(super) fn of_status(
     let reason = |hint| format!("{origin} answered {status}{hint}").into();
     let hint = match status.as_u16() {
         401 | 403 if chosen.is_none() => ": check the sink's `headers`",
-        404 if chosen.is_none() => ": check the sink's `url`",
+        404 | 405 | 421 | 426 if chosen.is_none() => ": check the sink's `url`",
+        407 if chosen.is_none() => ": check the user and password in `HTTP_PROXY` or `HTTPS_PROXY`",
         300..=399 => ", and redirects are not followed",
         _ => "",
     };
@@ -57,8 +58,10 @@ pub(super) fn of_error(origin: &str, error: reqwest::Error) -> Verdict {
 fn usual_action(status: StatusCode) -> StatusAction {
     match status.as_u16() {
         200..=299 => StatusAction::Ack,
-        401 | 403 | 404 | 429 | 502..=504 => StatusAction::Unavailable,
-        408 | 500..=599 => StatusAction::Fail,
+        // These speak of the login, the address or the endpoint's load, and not of the record.
+        401..=405 | 407 | 421 | 426 | 429 | 502..=504 | 511 => StatusAction::Unavailable,
+        // To a receiver that honours `Idempotency-Key`, 409 means that the first request is still running.
+        408 | 409 | 423 | 425 | 500..=599 => StatusAction::Fail,
         _ => StatusAction::GiveUp,
     }
 }
@@ -90,9 +93,9 @@ mod tests {
         };
         let cases: [(_, &[u16]); 4] = [
             ("ack", &[200, 202, 204, 299]),
-            ("fail", &[408, 500, 501, 507]),
-            ("give up", &[301, 307, 400, 409, 413, 422, 600]),
-            ("unavailable", &[401, 403, 404, 429, 502, 503, 504]),
+            ("fail", &[408, 409, 423, 425, 500, 501, 507]),
+            ("give up", &[301, 307, 400, 410, 413, 422, 600]),
+            ("unavailable", &[401, 402, 403, 404, 405, 407, 421, 426, 429, 502, 503, 504, 511]),
         ];
         for (expected, statuses) in cases {
             statuses.iter().for_each(|&status| assert_eq!(meaning(status), expected, "{status}"));

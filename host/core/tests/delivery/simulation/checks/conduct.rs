@@ -65,6 +65,9 @@ struct SinkFailures {
     records: BTreeSet<(Lease, i64)>,
     /// How many of them it first failed after its last ack.
     in_a_row: usize,
+    last_acked: u64,
+    /// The first sending of each tuple that it has answered by saying that it is unavailable.
+    turned_away: BTreeMap<Item, u64>,
 }
 
 impl Check for Attempts {
@@ -74,23 +77,36 @@ impl Check for Attempts {
             Event::Transformed { lease, refused: Some((offset, refusal)), .. } if refusal != Refusal::Hold => {
                 self.fail((lease, offset), refusal == Refusal::Invalid);
             }
-            Event::Judged { member, item: Some(Item { lease, offset, sink, .. }), ref verdict, .. } => match *verdict {
-                Verdict::Ack => self.sinks.entry((member, sink)).or_default().in_a_row = 0,
-                Verdict::Fail(_) if !plan.is(Guarantee::AtMostOnce) => {
-                    let failures = self.sinks.entry((member, sink)).or_default();
-                    failures.in_a_row += usize::from(failures.records.insert((lease, offset)));
-                    if failures.in_a_row < 20 || plan.is_bulk(sink) {
-                        self.fail((lease, offset), false);
+            Event::Judged { member, id, item: Some(item @ Item { lease, offset, sink, .. }), ref verdict, .. } => {
+                match *verdict {
+                    Verdict::Ack => {
+                        let failures = self.sinks.entry((member, sink)).or_default();
+                        (failures.in_a_row, failures.last_acked) = (0, failures.last_acked.max(id));
                     }
+                    Verdict::Fail(_) if !plan.is(Guarantee::AtMostOnce) => {
+                        let failures = self.sinks.entry((member, sink)).or_default();
+                        failures.in_a_row += usize::from(failures.records.insert((lease, offset)));
+                        if failures.in_a_row < 20 || plan.is_bulk(sink) {
+                            self.fail((lease, offset), false);
+                        }
+                    }
+                    Verdict::Reject(_) | Verdict::Fail(_) => self.fail((lease, offset), true),
+                    Verdict::Suspect { may_have_arrived } | Verdict::Unavailable { may_have_arrived, .. }
+                        if may_have_arrived && plan.is(Guarantee::AtMostOnce) =>
+                    {
+                        self.fail((lease, offset), true);
+                    }
+                    // Only trouble that comes back to a tuple, after a later one was acked, may be its own.
+                    Verdict::Unavailable { may_have_arrived: true, .. } if !plan.is_bulk(sink) => {
+                        let failures = self.sinks.entry((member, sink)).or_default();
+                        let first = *failures.turned_away.entry(item).or_insert(id);
+                        if first < id && first < failures.last_acked {
+                            self.fail((lease, offset), false);
+                        }
+                    }
+                    _ => {}
                 }
-                Verdict::Reject(_) | Verdict::Fail(_) => self.fail((lease, offset), true),
-                Verdict::Suspect { may_have_arrived } | Verdict::Unavailable { may_have_arrived, .. }
-                    if may_have_arrived && plan.is(Guarantee::AtMostOnce) =>
-                {
-                    self.fail((lease, offset), true);
-                }
-                _ => {}
-            },
+            }
             Event::Remedied { lease, offset, remedy } if remedy != Remedy::Retry => self.fail((lease, offset), true),
             Event::Noticed { lease: Some(lease), ref notice, .. } => {
                 let failures = |offset| self.failures.get(&(lease, offset)).copied().unwrap_or(0);
@@ -139,6 +155,27 @@ impl Check for KeyOrder {
         let rival =
             in_flight(ledger, lease.member, sink).find(|&it| it.lease == lease && lane_of(plan, it) == Some(lane));
         ensure!(is_bulk || rival.is_none(), "it races {rival:?}");
+        Ok(())
+    }
+}
+
+/// A paused partition starts no record, and sends no tuple that at-most-once has not committed.
+#[derive(Default)]
+pub(super) struct Pauses {
+    paused: BTreeSet<Lease>,
+}
+
+impl Check for Pauses {
+    fn judge(&mut self, event: &Event, Context { plan, .. }: Context) -> Finding {
+        match *event {
+            Event::Paused(lease, true) => _ = self.paused.insert(lease),
+            Event::Paused(lease, false) => _ = self.paused.remove(&lease),
+            Event::Job { lease, .. } => ensure!(!self.paused.contains(&lease), "it is paused"),
+            Event::Sent { item: Item { lease, kind: Kind::Tuple(_), .. }, .. } if !plan.is(Guarantee::AtMostOnce) => {
+                ensure!(!self.paused.contains(&lease), "it is paused");
+            }
+            _ => {}
+        }
         Ok(())
     }
 }

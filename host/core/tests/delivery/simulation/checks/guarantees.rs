@@ -12,15 +12,13 @@ use crate::simulation::ledger::{all_tuples, bit};
 /// A partition and an offset.
 type Place = (usize, i64);
 
-/// No commit passes a record that has not arrived whole or as a dead letter, unless it was to be skipped.
+/// No commit passes a record that has not arrived whole or as a dead letter, unless it was skipped or named.
 #[derive(Default)]
 pub(super) struct AtLeastOnce {
     arrived: BTreeMap<Place, u16>,
     excused: BTreeSet<Place>,
-    /// Whether a partition has changed hands or was moved, which under at-most-once may lose records.
+    /// Whether a member has crashed or a partition was moved, which under at-most-once may lose records unnamed.
     was_disturbed: bool,
-    /// Leases whose stop or drain has dropped committed records.
-    behind: BTreeSet<Lease>,
 }
 
 impl Check for AtLeastOnce {
@@ -41,15 +39,12 @@ impl Check for AtLeastOnce {
             }
             Event::Remedied { lease, offset, remedy: Remedy::Skip } => {
                 self.excused.insert((lease.partition, offset));
-                self.was_disturbed = true;
             }
-            Event::Lost(_) => self.was_disturbed = true,
-            Event::Status { lease, ref status } if Some(status.position) < status.committed => {
-                self.behind.insert(lease);
+            Event::Crashed => self.was_disturbed = true,
+            Event::Noticed { lease: Some(lease), notice: Notice::Abandoned { ref offsets, .. }, .. } => {
+                ensure!(plan.is(Guarantee::AtMostOnce), "only at-most-once abandons records");
+                self.excused.extend(offsets.iter().cloned().flatten().map(|offset| (lease.partition, offset)));
             }
-            Event::Released { lease, .. } if self.behind.contains(&lease) => self.was_disturbed = true,
-            // A drain that runs out of time abandons records too.
-            Event::Released { lease, .. } => self.was_disturbed |= !context.ledger.accounts[&lease].records.is_empty(),
             Event::Landed { ref offsets, ref ranges, .. } if !plan.is(Guarantee::AtMostOnce) => {
                 for (&(lease, offset), ranges) in offsets.iter().zip(ranges) {
                     self.all_below((lease.partition, offset), context)?;

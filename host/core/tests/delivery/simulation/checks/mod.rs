@@ -61,6 +61,7 @@ impl Checks {
             ("exactly-once", new::<guarantees::ExactlyOnce>()),
             ("key order", new::<conduct::KeyOrder>()),
             ("kept ranges", new::<ranges::KeptRanges>()),
+            ("pauses", new::<conduct::Pauses>()),
             ("fresh instances", new::<conduct::Instances>()),
             ("exact timeouts", new::<progress::Wakeups>()),
         ];
