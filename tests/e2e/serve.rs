@@ -2,9 +2,11 @@
 
 mod access;
 mod confinement;
+mod cost;
 mod folder;
 mod lifecycle;
 mod state;
+mod stopping;
 mod versions;
 
 use std::fmt;

@@ -46,6 +46,24 @@ impl Server {
         self.url = listening_on(&self.process);
     }
 
+    /// Like [`restart`](Self::restart), after these commands of `sh`, such as `ulimit -f 100`.
+    #[track_caller]
+    pub fn restart_after(&mut self, script: &str) {
+        let mut shell = Command::new("sh");
+        shell.arg("-c").arg(format!(r#"{script}; exec "$0" serve host.toml"#)).arg(Spout::binary());
+        shell.envs(Spout::command().get_envs().filter_map(|(name, value)| Some((name, value?))));
+        self.restart_with(shell.current_dir(self.folder()));
+    }
+
+    /// Like [`restart`](Self::restart), on the port that it had.
+    #[track_caller]
+    pub fn restart_in_place(&mut self) {
+        let (file, address) = (self.folder().join("host.toml"), self.url.trim_start_matches("http://"));
+        let text = fs::read_to_string(&file).expect("a host file").replacen("127.0.0.1:0", address, 1);
+        fs::write(file, text).expect("a host file");
+        self.restart();
+    }
+
     /// Replaces the rest of the host file, and waits until the server has taken or refused it.
     #[track_caller]
     pub fn reload(&self, more: &str) {

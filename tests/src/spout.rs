@@ -171,6 +171,14 @@ impl Spout {
         self.child().id()
     }
 
+    /// The most memory that it has had at once, in bytes, as the kernel counts it.
+    #[track_caller]
+    pub fn peak_memory(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap_or_default();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        peak.and_then(|peak| peak.trim().parse::<usize>().ok()).expect("a process that is running") << 10
+    }
+
     /// Whether it has not exited.
     pub fn is_running(&self) -> bool {
         self.exit().is_none()

@@ -199,7 +199,11 @@ impl Request<'_> {
         let mut request = client.http.request(self.method, self.url).timeout(self.patience);
         if let Some((kind, body)) = self.body {
             if body.len() > MAX_UPLOAD_BYTES {
-                return Err(invalid!("the upload is over the {} MiB that a server takes", MAX_UPLOAD_BYTES >> 20));
+                return Err(invalid!(
+                    "the upload is over the {} MiB that a server takes, and a deploy's files grow by a third on the way: \
+                     make the plugins or their files smaller",
+                    MAX_UPLOAD_BYTES >> 20
+                ));
             }
             request = request.header(CONTENT_TYPE, kind).body(body);
         }
@@ -214,8 +218,8 @@ impl Request<'_> {
         }
         let body: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         let lines: Vec<_> = body["error"].as_str().ok_or_else(not_spout)?.lines().map(printable).collect();
-        let may_pass =
-            status.is_server_error() || [StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
+        let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS];
+        let may_pass = status.is_server_error() || passing.contains(&status);
         Err(if may_pass { anyhow!(lines.join("\n")) } else { invalid!("{}", lines.join("\n")) })
     }
 }

@@ -1,13 +1,15 @@
 //! `spout deploy`
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
+use serde::Serialize;
 use spouthost::config::Bundle;
 
 use crate::client::ApiArgs;
-use crate::serve::{Upload, check_name};
+use crate::serve::check_name;
 
 /// Upload a pipeline with its plugins, and wait until it runs
 #[derive(Args)]
@@ -18,6 +20,14 @@ pub(crate) struct DeployCommand {
 
     #[command(flatten)]
     api: ApiArgs,
+}
+
+#[derive(Serialize)]
+struct Upload {
+    /// The text of the pipeline file.
+    pipeline: String,
+    /// In Base64, by the paths that the text writes.
+    files: BTreeMap<String, String>,
 }
 
 impl DeployCommand {

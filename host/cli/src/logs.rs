@@ -1,9 +1,16 @@
 //! `spout logs`
 
+use std::thread;
+use std::time::Duration;
+
+use anyhow::bail;
 use clap::Args;
+use spouthost::Invalid;
 
 use crate::client::{self, ApiArgs, Client, printable};
 use crate::serve::logs::{Line, Page};
+
+const RETRY: Duration = Duration::from_millis(250);
 
 /// Print a pipeline's latest log lines, with what its plugins print
 #[derive(Args)]
@@ -12,7 +19,7 @@ pub(crate) struct LogsCommand {
     /// The pipeline
     name: String,
 
-    /// Go on printing lines as they come
+    /// Go on printing lines as they come, also over a restart of the server
     #[arg(short, long)]
     follow: bool,
 
@@ -43,13 +50,34 @@ impl LogsCommand {
         let print = |line: &Line| if self.api.json { client::print_json(line) } else { client::print(text(line)) };
         let mut page = self.latest(client)?;
         while page.lines.iter().all(print) {
-            let after = page.next;
-            page = client.get(&["pipelines", &self.name, "logs"]).query("after", after).query("wait", "10s").send()?;
-            if let missed @ 1.. = page.lines.first().map_or(0, |line| line.seq.saturating_sub(after + 1)) {
+            let next = self.page_after(&page, client)?;
+            let is_new_log = next.log != page.log || next.next < page.next;
+            if is_new_log {
+                eprintln!("warning: the log has begun again, so the last lines of the one before may be missing");
+            }
+            let expected = if is_new_log { 1 } else { page.next + 1 };
+            if let missed @ 1.. = next.lines.first().map_or(0, |line| line.seq.saturating_sub(expected)) {
                 eprintln!("warning: {missed} lines came too fast, and were dropped");
             }
+            page = next;
         }
         Ok(())
+    }
+
+    /// Waits for a server that is away.
+    fn page_after(&self, page: &Page, client: &Client) -> anyhow::Result<Page> {
+        let mut has_warned = false;
+        loop {
+            let request = client.get(&["pipelines", &self.name, "logs"]).query("wait", "10s");
+            match request.query("after", page.next).queries("log", &page.log).send() {
+                Ok(next) => return Ok(next),
+                Err(error) if Invalid::is_cause_of(&error) => bail!("the log has ended: {error:#}"),
+                Err(error) if !has_warned => eprintln!("warning: waiting for the server: {error:#}"),
+                Err(_) => {}
+            }
+            has_warned = true;
+            thread::sleep(RETRY);
+        }
     }
 }
 

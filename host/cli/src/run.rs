@@ -44,10 +44,10 @@ impl RunCommand {
                 None => Ok(pipeline),
             }
         })?;
-        let Some(address) = listen else { return run_with(runner, |control| reloader.watch(control.clone())) };
+        let Some(address) = listen else { return run_with(runner, || {}, |control| reloader.watch(control.clone())) };
         let api = Single::listen(address, reloader.pipeline())?;
         let _entered = api.span().enter();
-        run_with(runner.statistics(), |control| {
+        run_with(runner.statistics(), api.stopper(), |control| {
             api.started(control);
             reloader.watch(control.clone());
         })
@@ -56,14 +56,21 @@ impl RunCommand {
 
 /// Runs a pipeline in the foreground: signals stop it, and a terminal shows how far it has come.
 pub(crate) fn run_to_end(runner: Runner) -> anyhow::Result<()> {
-    run_with(runner, |_| {})
+    run_with(runner, || {}, |_| {})
 }
 
-fn run_with(runner: Runner, started: impl FnOnce(&Control)) -> anyhow::Result<()> {
+fn run_with(
+    runner: Runner,
+    stopping: impl FnOnce() + Send + 'static,
+    started: impl FnOnce(&Control),
+) -> anyhow::Result<()> {
     let signals = signals::listen()?;
     let running = runner.start()?;
     let control = running.control().clone();
-    signals.stop_with(move || control.stop());
+    signals.stop_with(move || {
+        stopping();
+        control.stop();
+    });
     started(running.control());
     let bar = progress::show(running.control().clone());
     let outcome = running.wait();

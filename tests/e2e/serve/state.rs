@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Duration;
 
 use spouthost_tests::*;
@@ -88,12 +87,7 @@ fn a_write_that_fails_changes_nothing() {
     let stored = stored_files(&server, &team);
 
     // As on a full disk, a write is cut short: here, at the first 100 blocks of a file.
-    let mut limited = Command::new("sh");
-    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 100; exec "$0" serve host.toml"#]).arg(Spout::binary());
-    limited
-        .current_dir(server.folder())
-        .envs(Spout::command().get_envs().filter_map(|(name, value)| Some((name, value?))));
-    server.restart_with(&mut limited);
+    server.restart_after("trap '' XFSZ; ulimit -f 100");
     with_file(&server, &team, 2, 200_000);
     team.spout(&server, "deploy orders.toml").exits_with(1).logged("cannot write to the server's state folder");
     with_file(&server, &team, 3, 1);

@@ -1,5 +1,7 @@
 //! One tenant's share of the server.
 
+use std::collections::BTreeMap;
+use std::io::{Read, Seek};
 use std::sync::{Arc, Mutex};
 
 use spouthost::config::TenantRules;
@@ -11,8 +13,10 @@ use super::lock;
 
 /// Room to follow the logs of many pipelines, while leaving threads for the other tenants.
 const MAX_REQUESTS: usize = 64;
-/// Uploads are held in memory. More wait their turn.
-const MAX_UPLOADS: usize = 2;
+/// Uploads take room on the disk. More wait.
+pub(super) const MAX_UPLOADS: usize = 2;
+/// For the plugins of one upload. A Python plugin needs an eighth of it.
+const MAX_DESCRIPTION_BYTES: u64 = 4 << 20;
 
 pub(crate) struct Account {
     pub(crate) name: String,
@@ -47,14 +51,18 @@ impl Account {
     }
 
     /// Compiles in a child process, of which a tenant has one at a time.
-    pub(super) fn compile(&self, wasm: &[u8]) -> anyhow::Result<Plugin> {
+    pub(super) fn compile(&self, wasm: impl Read + Seek + Send, others: &[Plugin]) -> anyhow::Result<Plugin> {
         let _turn = lock(&self.compiling);
-        compile(wasm)
+        compile(wasm, others)
     }
 }
 
-pub(super) fn compile(wasm: &[u8]) -> anyhow::Result<Plugin> {
-    Plugin::compile_with(wasm, &crate::compile::compiler()?)
+/// `others` are the plugins that came in the same upload.
+pub(super) fn compile(wasm: impl Read + Seek + Send, others: &[Plugin]) -> anyhow::Result<Plugin> {
+    let used: BTreeMap<_, _> = others.iter().map(|other| (other.sha256(), other.description_bytes())).collect();
+    let mut compiler = crate::compile::compiler()?;
+    compiler.description = MAX_DESCRIPTION_BYTES.saturating_sub(used.values().sum());
+    Plugin::compile_from(wasm, &compiler)
 }
 
 fn running_rules(rules: &TenantRules) -> Rules {

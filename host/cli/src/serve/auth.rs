@@ -80,6 +80,9 @@ pub(super) async fn guard(
             identify(&server, request.headers())?.naming(params.get("tenant"), &server)?
         }
     };
+    if server.is_stopping() && !request.method().is_safe() {
+        return Err(ApiError::stopping());
+    }
     let busy = |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "this tenant has too many requests under way");
     let account = caller.account(&server).ok().filter(|_| !caller.is_admin);
     let _turn = account.map(|account| account.requests.clone().try_acquire_owned().map_err(busy)).transpose()?;

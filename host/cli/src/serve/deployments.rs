@@ -1,30 +1,19 @@
 //! The routes that deploy and remove pipelines.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::{Path, State};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use spouthost::invalid;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::account::Account;
 use super::auth::{Caller, Target};
-use super::hosted::Hosted;
+use super::hosted::{Hosted, Phase};
 use super::http::{self, ApiError, Json, MAX_UPLOAD_BYTES, Reply, blocking};
 use super::server::Server;
-
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Upload {
-    /// The text of the pipeline file.
-    pub(crate) pipeline: String,
-    /// In Base64, by the paths that the text writes.
-    #[serde(default)]
-    pub(crate) files: BTreeMap<String, String>,
-}
+use super::spool::Spool;
+use super::upload::Upload;
 
 /// The answer to a request that changes a pipeline.
 #[derive(Deserialize, Serialize)]
@@ -53,9 +42,16 @@ pub(crate) enum Change {
 }
 
 impl Changed {
+    /// It warns if the change may suggest that records flow, and none do.
     pub(super) fn new(hosted: &Hosted, change: Change) -> Self {
-        let (name, tenant) = (hosted.name.clone(), hosted.tenant.clone());
-        Self { name, tenant, change, stage: None, sha256: None, warnings: Vec::new() }
+        let (name, tenant, view) = (hosted.name.clone(), hosted.tenant.clone(), hosted.view());
+        let warning = match (change, view.phase) {
+            (Change::Removed | Change::Paused, _) | (_, Phase::Starting | Phase::Running) => None,
+            (_, Phase::Paused) => Some(format!("pipeline {name} stays paused until `spout resume`")),
+            (Change::Resumed, _) | (_, Phase::Restarting) => Some(view.describe(&name)),
+            _ => None,
+        };
+        Self { name, tenant, change, stage: None, sha256: None, warnings: warning.into_iter().collect() }
     }
 }
 
@@ -72,24 +68,17 @@ pub(super) async fn deploy(
     if account.rules().pipelines.is_some() {
         return Err(from_folder(&account));
     }
-    let (body, turn) = receive(Some(&account), body).await?;
-    let (text, files) = blocking(move || {
-        let Upload { pipeline, files } = http::parse_json(&body)?;
-        let decode = |(path, text): (String, String)| match BASE64_STANDARD.decode(text) {
-            Ok(bytes) => Ok((path, bytes)),
-            Err(_) => Err(invalid!("the file {path:?} is not in Base64")),
-        };
-        Ok((pipeline, files.into_iter().map(decode).collect::<anyhow::Result<_>>()?))
-    })
-    .await?;
+    server.check_room(&account, &name)?;
+    let ((body, permit), spool) = (receive(&server, Some(&account), body).await?, server.spool());
+    let (upload, permit) = blocking(move || Ok((Upload::from_json(body, spool)?, permit))).await?;
     let hosted = server.find_or_add(&account, &name)?;
     let deploying = hosted.ask(move |supervisor| {
-        let _turn = turn;
-        supervisor.deploy(text, &files, None)
+        let _permit = permit;
+        supervisor.deploy(upload, None)
     });
-    let changed = Changed::new(&hosted, deploying.await?);
-    let warnings = hosted.view().pipeline.map(|pipeline| pipeline.warnings.clone()).unwrap_or_default();
-    Ok(Json(Changed { warnings, ..changed }))
+    let mut changed = Changed::new(&hosted, deploying.await?);
+    changed.warnings.extend(hosted.view().pipeline.iter().flat_map(|pipeline| pipeline.warnings.clone()));
+    Ok(Json(changed))
 }
 
 pub(super) async fn remove(Target(hosted): Target) -> Reply<Changed> {
@@ -97,21 +86,19 @@ pub(super) async fn remove(Target(hosted): Target) -> Reply<Changed> {
         return Err(ApiError::conflict("`spout run` runs its pipeline until it gets SIGTERM or SIGINT"));
     }
     require_uploaded(&hosted)?;
-    hosted.ask(|supervisor| supervisor.remove()).await?;
-    Ok(Json(Changed::new(&hosted, Change::Removed)))
+    let failure = hosted.ask(|supervisor| supervisor.remove()).await?;
+    Ok(Json(Changed { warnings: failure.into_iter().collect(), ..Changed::new(&hosted, Change::Removed) }))
 }
 
-/// Reads an upload, when it is the tenant's turn. The turn should last for as long as the bytes do.
+/// Reads an upload, once its tenant has a permit for it. That should last for as long as the bytes do.
 pub(super) async fn receive(
+    server: &Server,
     account: Option<&Arc<Account>>,
     body: Body,
-) -> Result<(Bytes, Option<OwnedSemaphorePermit>), ApiError> {
+) -> Result<(Spool, Option<OwnedSemaphorePermit>), ApiError> {
     http::check_length(&body, MAX_UPLOAD_BYTES)?;
-    let turn = match account {
-        Some(account) => account.uploads.clone().acquire_owned().await.ok(),
-        None => None,
-    };
-    Ok((http::read_body(body, MAX_UPLOAD_BYTES).await?, turn))
+    let permit = account.map_or(&server.uploads, |account| &account.uploads).clone().acquire_owned().await.ok();
+    Ok((http::spool_body(body, MAX_UPLOAD_BYTES, server.spool()).await?, permit))
 }
 
 /// Refuses to change what a watched folder would change back.

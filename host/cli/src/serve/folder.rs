@@ -1,25 +1,29 @@
 //! Tenants' watched folders, in which each `.toml` file is a pipeline.
 //!
 //! They are polled, which also works on network and container volumes, and sees through any switch of symlinks.
+//! Each has a thread of its own, so that a large or hanging one holds up nothing else.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use spouthost::config::Bundle;
 use spouthost::invalid;
+use spouthost::tenant::Turn;
 use tokio::sync::oneshot::error::TryRecvError;
 
 use super::account::Account;
 use super::auth::Caller;
-use super::hosted::Outcome;
+use super::hosted::{Hosted, Outcome};
 use super::server::Server;
+use super::upload::Upload;
 
 /// A change counts once it has lasted this long, so that a file is not read while it is being written.
-pub(super) const INTERVAL: Duration = Duration::from_millis(500);
+const INTERVAL: Duration = Duration::from_millis(500);
 /// A file that was refused may have been refused for want of memory or disk.
 const RETRY: Duration = Duration::from_secs(30);
 /// More entries than this are a mistake, and would slow every scan.
@@ -27,12 +31,22 @@ const MAX_ENTRIES: usize = 20_000;
 
 /// By tenant.
 #[derive(Default)]
-pub(super) struct Folders(BTreeMap<String, Folder>);
+pub(super) struct Folders(BTreeMap<String, Watcher>);
+
+/// A folder's thread, which ends when this is dropped.
+struct Watcher {
+    account: Arc<Account>,
+    path: PathBuf,
+    new_rules: Sender<()>,
+}
 
 struct Folder {
     account: Arc<Account>,
     path: PathBuf,
+    /// No more of them than the tenant may have pipelines.
     files: BTreeMap<String, Watched>,
+    /// How many other files there were at the last scan. They are not read.
+    surplus: usize,
     /// The pipelines that had no file at the last scan.
     orphans: BTreeSet<String>,
     is_unreadable: bool,
@@ -41,36 +55,55 @@ struct Folder {
 /// A pipeline file, with the files that it names.
 struct Watched {
     pipeline: String,
-    stamps: BTreeMap<PathBuf, Option<Stamp>>,
+    stamps: Stamps,
     due: Option<Instant>,
     deploying: Option<Outcome<()>>,
 }
+
+type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
 
 /// The device, inode, size and time of last change, which no program can set.
 type Stamp = (u64, u64, u64, i64, i64);
 
 impl Folders {
-    pub(super) fn scan(&mut self, server: &Arc<Server>) {
+    /// Watches the folders that the tenants' present rules name, and no others.
+    pub(super) fn follow_rules(&mut self, server: &Arc<Server>) {
         let mut known = std::mem::take(&mut self.0);
         for account in server.accounts(&Caller::admin()) {
             let Some(path) = account.rules().pipelines.clone() else { continue };
             let name = account.name.clone();
             let old = known.remove(&name).filter(|old| old.path == path && Arc::ptr_eq(&old.account, &account));
-            let (files, orphans) = Default::default();
-            let mut folder = old.unwrap_or(Folder { account, path, files, orphans, is_unreadable: false });
-            folder.scan(server);
-            self.0.insert(name, folder);
+            let old = old.filter(|old| old.new_rules.send(()).is_ok());
+            match old.map_or_else(|| Watcher::start(account, path, server.clone()), Ok) {
+                Ok(watcher) => drop(self.0.insert(name, watcher)),
+                Err(error) => tracing::error!("cannot watch tenant {name}'s folder until the next SIGHUP: {error}"),
+            }
         }
     }
+}
 
-    /// For when the rules have changed.
-    pub(super) fn retry_now(&mut self) {
-        let files = self.0.values_mut().flat_map(|folder| folder.files.values_mut());
-        files.for_each(|file| file.due = file.due.map(|due| due.min(Instant::now() + INTERVAL)));
+impl Watcher {
+    fn start(account: Arc<Account>, path: PathBuf, server: Arc<Server>) -> io::Result<Self> {
+        let ((new_rules, news), (files, orphans)) = (mpsc::channel(), Default::default());
+        let folder =
+            Folder { account: account.clone(), path: path.clone(), files, surplus: 0, orphans, is_unreadable: false };
+        thread::Builder::new().name("spout-folder".into()).spawn(move || folder.watch(&server, &news))?;
+        Ok(Self { account, path, new_rules })
     }
 }
 
 impl Folder {
+    fn watch(mut self, server: &Arc<Server>, new_rules: &Receiver<()>) {
+        loop {
+            self.scan(server);
+            match new_rules.recv_timeout(INTERVAL) {
+                Ok(()) => self.files.values_mut().for_each(Watched::retry_soon),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
     fn scan(&mut self, server: &Arc<Server>) {
         let listing = pipeline_files(&self.path);
         if let (Err(error), false) = (&listing, self.is_unreadable) {
@@ -84,15 +117,9 @@ impl Folder {
         let Ok(names) = listing else { return };
 
         let pipelines = server.pipelines(&Caller::tenant(&self.account.name));
-        self.files.retain(|name, _| names.contains(name));
+        self.choose_files(&names, &pipelines);
         for name in &names {
-            let mut file = self.files.remove(name).unwrap_or_else(|| {
-                let deployed = pipelines.iter().find(|hosted| hosted.view().file.as_ref() == Some(name));
-                Watched::new(
-                    deployed.map_or(&name[..name.len() - ".toml".len()], |hosted| &hosted.name),
-                    self.path.join(name),
-                )
-            });
+            let Some(mut file) = self.files.remove(name) else { continue };
             if file.is_due() {
                 self.deploy(name, &mut file, server);
             }
@@ -111,24 +138,59 @@ impl Folder {
         }
     }
 
-    fn deploy(&self, name: &str, file: &mut Watched, server: &Arc<Server>) {
-        let mut stamps = BTreeMap::new();
+    /// Watches the files that have a pipeline, and then others for as long as the tenant may have more.
+    fn choose_files(&mut self, names: &BTreeSet<String>, pipelines: &[Arc<Hosted>]) {
+        self.files.retain(|name, _| names.contains(name));
+        let deployed: BTreeMap<_, _> = (pipelines.iter())
+            .map(|hosted| (hosted.view().file.unwrap_or_else(|| format!("{}.toml", hosted.name)), &hosted.name))
+            .collect();
+        for (name, pipeline) in deployed.into_iter().filter(|(name, _)| names.contains(name)) {
+            self.files.entry(name).or_insert_with_key(|name| Watched::new(pipeline, self.path.join(name)));
+        }
+        let most = self.account.rules().max_pipelines;
+        let mut others = names.iter().filter(|name| !self.files.contains_key(*name)).collect::<Vec<_>>().into_iter();
+        for name in others.by_ref().take(most.saturating_sub(self.files.len())) {
+            self.files.insert(name.clone(), Watched::new(&name[..name.len() - ".toml".len()], self.path.join(name)));
+        }
+        let surplus = others.len();
+        if let Some(first) = others.next().filter(|_| surplus != self.surplus) {
+            tracing::error!(
+                "tenant {} may have {most} pipelines at most, so {surplus} of its files are not read, such as \
+                 {first:?}: remove some, or raise `max_pipelines`",
+                self.account.name
+            );
+        }
+        self.surplus = surplus;
+    }
+
+    /// The pipeline of the file called `name`, with its name. `stamps` gets those of all the files that were tried.
+    fn read(&self, name: &str, stamps: &mut Stamps, server: &Server) -> anyhow::Result<(String, Upload)> {
+        let (mut turn, mut text_bytes, mut all_bytes) = (None, None, 0_u64);
         let bundle = Bundle::read_inside(&self.path, name.as_ref(), |path| {
+            let size = fs::metadata(&path).map_or(0, |file| file.len());
+            all_bytes = all_bytes.saturating_add(size);
+            turn = turn.take().or_else(|| Turn::wait(*text_bytes.get_or_insert(size as usize), all_bytes));
             stamps.insert(path.clone(), stamp(&path));
-        });
+        })?;
+        Ok((bundle.name.clone(), Upload::from_bundle(bundle, server.spool())?))
+    }
+
+    fn deploy(&self, name: &str, file: &mut Watched, server: &Arc<Server>) {
+        let mut stamps = Stamps::new();
+        let read = self.read(name, &mut stamps, server);
         // A file that is named for the first time must stand still too.
         let is_settled = stamps.keys().all(|path| file.stamps.get(path) == Some(&stamp(path)));
         (file.stamps, file.due) = (stamps, Some(Instant::now() + if is_settled { RETRY } else { INTERVAL }));
         if !is_settled {
             return;
         }
-        let bundle = bundle.and_then(|bundle| match self.owner_of(&bundle.name) {
-            Some(other) => Err(invalid!("{name:?} names its pipeline {:?}, as {other:?} does", bundle.name)),
-            None => Ok(bundle),
+        let upload = read.and_then(|(pipeline, upload)| {
+            if let Some(other) = self.owner_of(&pipeline) {
+                return Err(invalid!("{name:?} names its pipeline {pipeline:?}, as {other:?} does"));
+            }
+            file.pipeline = pipeline;
+            Ok(upload)
         });
-        if let Ok(bundle) = &bundle {
-            file.pipeline = bundle.name.clone();
-        }
         let hosted = match server.find_or_add(&self.account, &file.pipeline) {
             Ok(hosted) => hosted,
             Err(error) => return tracing::error!("tenant {}'s file {name:?} is refused: {error}", self.account.name),
@@ -136,8 +198,7 @@ impl Folder {
         let name = name.to_owned();
         hosted.update(|view| _ = view.file.get_or_insert(name.clone()));
         file.deploying = Some(hosted.submit(move |supervisor| {
-            let deployed =
-                bundle.map_err(Into::into).and_then(|bundle| supervisor.deploy(bundle.text, &bundle.files, Some(name)));
+            let deployed = upload.map_err(Into::into).and_then(|upload| supervisor.deploy(upload, Some(name)));
             deployed.map(drop).inspect_err(|error| supervisor.report(format!("its file is refused: {error}")))
         }));
     }
@@ -153,6 +214,10 @@ impl Watched {
     fn new(pipeline: &str, path: PathBuf) -> Self {
         let (stamps, due) = ([(path.clone(), stamp(&path))].into(), Some(Instant::now() + INTERVAL));
         Self { pipeline: pipeline.into(), stamps, due, deploying: None }
+    }
+
+    fn retry_soon(&mut self) {
+        self.due = self.due.map(|due| due.min(Instant::now() + INTERVAL));
     }
 
     fn is_due(&mut self) -> bool {
@@ -180,7 +245,7 @@ fn stamp(path: &Path) -> Option<Stamp> {
 fn pipeline_files(folder: &Path) -> io::Result<BTreeSet<String>> {
     let entries = fs::read_dir(folder)?.take(MAX_ENTRIES + 1).collect::<io::Result<Vec<_>>>()?;
     if entries.len() > MAX_ENTRIES {
-        return Err(io::Error::other(format!("it has over {MAX_ENTRIES} entries")));
+        return Err(io::Error::other(format!("it has over {MAX_ENTRIES} entries: move some into a folder below")));
     }
     let names = entries.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
     Ok(names.filter(|name| !name.starts_with('.') && name.to_ascii_lowercase().ends_with(".toml")).collect())

@@ -45,6 +45,8 @@ pub(crate) enum Phase {
     Starting,
     Running,
     Paused,
+    /// It is draining and committing.
+    Stopping,
     /// It failed, and is waiting to be started again.
     Restarting,
     /// It reached its end.
@@ -67,9 +69,17 @@ impl Hosted {
     }
 
     pub(crate) fn control(&self) -> Result<Control, ApiError> {
-        let View { control, phase, error, .. } = self.view();
-        let cause = error.map(|error| format!(": {error}")).unwrap_or_default();
-        control.ok_or_else(|| ApiError::conflict(format!("pipeline {} is {}{cause}", self.name, phase.name())))
+        let view = self.view();
+        view.control
+            .clone()
+            .filter(|_| view.phase.is_live())
+            .ok_or_else(|| ApiError::conflict(view.describe(&self.name)))
+    }
+
+    /// Begins to drain it, if it runs.
+    pub(super) fn stop(&self) {
+        self.update(|view| view.set_phase_if_live(Phase::Stopping));
+        self.view().control.iter().for_each(Control::stop);
     }
 
     pub(super) fn account(&self) -> Option<&Arc<Account>> {
@@ -107,16 +117,36 @@ impl Hosted {
     }
 }
 
+impl View {
+    /// Its phase and last error, as a sentence.
+    pub(super) fn describe(&self, name: &str) -> String {
+        let cause = self.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        format!("pipeline {name} is {}{cause}", self.phase.name())
+    }
+
+    /// News of a run must not undo that it is stopping or has ended.
+    pub(super) fn set_phase_if_live(&mut self, next: Phase) {
+        if self.phase.is_live() {
+            self.phase = next;
+        }
+    }
+}
+
 impl Phase {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Starting => "starting",
             Self::Running => "running",
             Self::Paused => "paused",
+            Self::Stopping => "stopping",
             Self::Restarting => "restarting",
             Self::Finished => "finished",
             Self::Stopped => "stopped",
         }
+    }
+
+    fn is_live(self) -> bool {
+        matches!(self, Self::Running | Self::Paused)
     }
 
     pub(super) fn live(paused: bool) -> Self {

@@ -10,14 +10,19 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body as _;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spouthost::{Invalid, invalid};
+use tokio::time::{Instant, timeout_at};
+
+use super::spool::Spool;
 
 /// The most bytes in a request that carries plugins.
 pub(crate) const MAX_UPLOAD_BYTES: usize = 64 << 20;
-const MAX_JSON_BYTES: usize = 1 << 20;
+/// A body that is read straight into memory, where each connection may have one.
+const MAX_JSON_BYTES: usize = 16 << 10;
 /// Enough for the largest upload at 2 Mbit/s.
 const BODY_TIME: Duration = Duration::from_secs(300);
 
@@ -48,28 +53,52 @@ pub(super) fn check_length(body: &Body, limit: usize) -> Result<(), ApiError> {
     if body.size_hint().lower() > limit as u64 { Err(too_large(limit)) } else { Ok(()) }
 }
 
-pub(super) async fn read_body(body: Body, limit: usize) -> Result<Bytes, ApiError> {
-    check_length(&body, limit)?;
-    let read = tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, limit)).await;
-    let read = read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?;
-    read.map_err(|error| match error.into_inner().is::<http_body_util::LengthLimitError>() {
-        true => too_large(limit),
-        false => invalid!("the body was cut short").into(),
-    })
+/// Reads a body of at most `limit` bytes into `spool`.
+pub(super) async fn spool_body(body: Body, limit: usize, mut spool: Spool) -> Result<Spool, ApiError> {
+    let mut body = Incoming::new(body, limit)?;
+    while let Some(bytes) = body.next().await? {
+        spool = blocking(move || spool.append(&bytes).map(|_| spool)).await?;
+    }
+    Ok(spool)
 }
 
-/// The error gives a place and no value, which may be a secret.
-pub(super) fn parse_json<T: DeserializeOwned>(body: &[u8]) -> anyhow::Result<T> {
-    serde_json::from_slice(body).map_err(|error| match error.to_string() {
+/// A body that must keep within a size and a time.
+struct Incoming {
+    body: Limited<Body>,
+    limit: usize,
+    deadline: Instant,
+}
+
+impl Incoming {
+    fn new(body: Body, limit: usize) -> Result<Self, ApiError> {
+        check_length(&body, limit)?;
+        Ok(Self { body: Limited::new(body, limit), limit, deadline: Instant::now() + BODY_TIME })
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>, ApiError> {
+        let too_slow = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
+        match timeout_at(self.deadline, self.body.frame()).await.map_err(too_slow)? {
+            None => Ok(None),
+            Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
+            Some(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(self.limit)),
+            Some(Err(_)) => Err(invalid!("the body was cut short").into()),
+        }
+    }
+}
+
+/// It gives a place and no value, which may be a secret.
+pub(super) fn json_error(error: &serde_json::Error) -> anyhow::Error {
+    match error.to_string() {
         why if why.starts_with("invalid ") => {
             invalid!("the body has a value of the wrong kind at column {}", error.column())
         }
         why => invalid!("the body is not the JSON that this route takes: {why:.200}"),
-    })
+    }
 }
 
 fn too_large(limit: usize) -> ApiError {
-    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this request may have {} MiB at most", limit >> 20))
+    let most = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this request may have {most} at most: send less"))
 }
 
 impl ApiError {
@@ -80,6 +109,10 @@ impl ApiError {
     /// The pipeline is in no state for this.
     pub(crate) fn conflict(message: impl Into<String>) -> Self {
         Self::new(StatusCode::CONFLICT, message)
+    }
+
+    pub(super) fn stopping() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping: try again when it is back")
     }
 }
 
@@ -125,7 +158,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
-        Ok(Self(parse_json(&read_body(request.into_body(), MAX_JSON_BYTES).await?)?))
+        let (mut body, mut json) = (Incoming::new(request.into_body(), MAX_JSON_BYTES)?, Vec::new());
+        while let Some(bytes) = body.next().await? {
+            json.extend_from_slice(&bytes);
+        }
+        Ok(Self(serde_json::from_slice(&json).map_err(|error| json_error(&error))?))
     }
 }
 

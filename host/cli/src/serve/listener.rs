@@ -25,6 +25,8 @@ use super::{lock, routes};
 
 /// More wait in the kernel's queue, so that callers cannot take the descriptors that pipelines need.
 const MAX_CONNECTIONS: usize = 512;
+/// What each connection may buffer, and so the most in a request's head. A URL may have 64 KiB of it.
+const MAX_BUFFER_BYTES: usize = 80 << 10;
 /// For a handshake, and for each request's head.
 const PATIENCE: Duration = Duration::from_secs(20);
 const LINGER: Duration = Duration::from_secs(5);
@@ -127,7 +129,7 @@ async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) {
 
 async fn converse(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_BUFFER_BYTES);
     if let Err(error) = http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)).await {
         tracing::debug!("a connection ended: {error}");
     }

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::fmt::{self, Write};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -20,14 +21,18 @@ use super::lock;
 
 const MAX_LINES: usize = 1000;
 const MAX_BYTES: usize = 256 << 10;
-/// The rest of a longer line is dropped.
+/// A longer line is cut, and ends with `…`.
 const MAX_LINE_BYTES: usize = 4 << 10;
 const MAX_WAIT: Duration = Duration::from_secs(60);
+/// How long a log that is about to end waits for its follower to fetch the last lines.
+const LAST_CALL: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
 pub(super) struct Log {
+    /// Tells it from the pipeline's other logs, on this server before a restart or on another, which count from 1 too.
+    id: String,
     kept: Mutex<Kept>,
     written: Notify,
+    followed: Condvar,
 }
 
 #[derive(Default)]
@@ -35,6 +40,15 @@ struct Kept {
     lines: VecDeque<Line>,
     bytes: usize,
     last: u64,
+    follower: Option<Follower>,
+}
+
+/// The last caller that offered to wait for lines.
+#[derive(Clone, Copy)]
+struct Follower {
+    has_read: u64,
+    /// If it has not asked again by then, it has gone.
+    expected_by: Instant,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -51,6 +65,8 @@ pub(crate) struct Page {
     pub(crate) lines: Vec<Line>,
     /// What to pass as `after`, to go on from here.
     pub(crate) next: u64,
+    /// What to pass as `log` beside it. An older server sends none.
+    pub(crate) log: Option<String>,
 }
 
 /// Hands events to the logs of their pipelines, whatever `RUST_LOG` says.
@@ -59,13 +75,19 @@ pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
 }
 
 pub(super) async fn read(Target(hosted): Target, params: Params) -> Reply<Page> {
-    let (after, limit) = (params.parse("after")?.unwrap_or(0), params.parse("limit")?.unwrap_or(MAX_LINES));
-    let wait = params.duration("wait")?.unwrap_or_default().min(MAX_WAIT);
-    let written = hosted.log.written.notified();
-    if lock(&hosted.log.kept).last == after {
-        let _ = tokio::time::timeout(wait, written).await;
+    let (log, limit) = (&hosted.log, params.parse("limit")?.unwrap_or(MAX_LINES));
+    let after = params.parse("after")?.filter(|_| params.get("log").is_none_or(|id| id == log.id)).unwrap_or(0);
+    if let Some(wait) = params.duration("wait")? {
+        log.wait_for_lines(after, wait.min(MAX_WAIT)).await;
     }
-    Ok(Json(hosted.log.page(after, limit)))
+    Ok(Json(log.page(after, limit)))
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        let (kept, written, followed) = Default::default();
+        Self { id: format!("{:016x}", RandomState::new().hash_one(Instant::now())), kept, written, followed }
+    }
 }
 
 impl Log {
@@ -79,16 +101,41 @@ impl Log {
         span
     }
 
-    /// The last `limit` lines past `after`. A number from before the server's restart gets them all.
+    /// Gives whoever follows the log a moment to fetch its last lines. This blocks.
+    pub(super) fn wait_for_follower(&self) {
+        let is_behind = |kept: &mut Kept| {
+            kept.follower.is_some_and(|follower| follower.has_read < kept.last && Instant::now() < follower.expected_by)
+        };
+        drop(self.followed.wait_timeout_while(lock(&self.kept), LAST_CALL, is_behind));
+    }
+
+    /// Ends every wait for a line.
+    pub(super) fn wake_followers(&self) {
+        self.written.notify_waiters();
+    }
+
+    async fn wait_for_lines(&self, after: u64, wait: Duration) {
+        let written = self.written.notified();
+        lock(&self.kept).follower = Some(Follower { has_read: after, expected_by: Instant::now() + wait + LAST_CALL });
+        self.followed.notify_all();
+        if lock(&self.kept).last == after {
+            let _ = tokio::time::timeout(wait, written).await;
+        }
+    }
+
+    /// The last `limit` lines past `after`. A number past the last line is of another log, and gets them all.
     fn page(&self, after: u64, limit: usize) -> Page {
         let kept = lock(&self.kept);
         let new = kept.last.checked_sub(after).map_or(usize::MAX, |count| count as usize);
         let skipped = kept.lines.len().saturating_sub(new.min(limit));
-        Page { lines: kept.lines.iter().skip(skipped).cloned().collect(), next: kept.last }
+        Page { lines: kept.lines.iter().skip(skipped).cloned().collect(), next: kept.last, log: Some(self.id.clone()) }
     }
 
     fn push(&self, level: String, mut message: String) {
-        message.truncate(message.floor_char_boundary(MAX_LINE_BYTES));
+        if message.len() > MAX_LINE_BYTES {
+            message.truncate(message.floor_char_boundary(MAX_LINE_BYTES - '…'.len_utf8()));
+            message.push('…');
+        }
         message.shrink_to_fit();
         let (time, mut kept) = (format!("{:.3}", jiff::Timestamp::now()), lock(&self.kept));
         kept.last += 1;

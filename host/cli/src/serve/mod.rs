@@ -18,6 +18,7 @@ mod release;
 mod routes;
 mod server;
 mod single;
+mod spool;
 mod status;
 mod steering;
 mod store;
@@ -25,10 +26,11 @@ mod supervisor;
 mod swaps;
 mod tap;
 mod unstick;
+mod upload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Sender};
 
 use anyhow::Context;
 use clap::Args;
@@ -36,7 +38,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spouthost::config::Host;
 use tokio::signal::unix::{SignalKind, signal};
 
-pub(crate) use self::deployments::{Change, Changed, Upload};
+pub(crate) use self::deployments::{Change, Changed};
 use self::folder::Folders;
 pub(crate) use self::http::MAX_UPLOAD_BYTES;
 use self::listener::Listener;
@@ -83,23 +85,19 @@ impl ServeCommand {
         reload_on_hangup(&listener, sender.clone())?;
         signals.stop_with(move || drop(sender.send(Event::Stop)));
         server.configure(&host)?;
-        server.set_ready(true);
+        server.set_ready();
         listener.serve(server.clone());
 
         let mut folders = Folders::default();
-        loop {
-            folders.scan(&server);
-            match events.recv_timeout(folder::INTERVAL) {
-                Ok(Event::Reload) => match self.reload(&host, &server, &listener) {
-                    Ok(()) => folders.retry_now(),
-                    Err(error) => tracing::error!("the host file was not reloaded, and the old one holds: {error:#}"),
-                },
-                Err(RecvTimeoutError::Timeout) => {}
-                Ok(Event::Stop) | Err(RecvTimeoutError::Disconnected) => break,
+        folders.follow_rules(&server);
+        while let Ok(Event::Reload) = events.recv() {
+            match self.reload(&host, &server, &listener) {
+                Ok(()) => folders.follow_rules(&server),
+                Err(error) => tracing::error!("the host file was not reloaded, and the old one holds: {error:#}"),
             }
         }
-        server.shut_down();
-        Ok(())
+        drop(folders);
+        server.shut_down()
     }
 
     fn load(&self) -> anyhow::Result<Host> {

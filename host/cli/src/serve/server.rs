@@ -8,19 +8,24 @@ use anyhow::Context;
 use axum::http::StatusCode;
 use spouthost::config::{Host, Token};
 use spouthost::invalid;
+use tokio::sync::Semaphore;
 
-use super::account::Account;
+use super::account::{Account, MAX_UPLOADS};
 use super::auth::Caller;
 use super::hosted::Hosted;
 use super::http::ApiError;
 use super::lock;
+use super::spool::Spool;
 use super::store::{self, Store};
 use super::supervisor::{self, Supervisor};
 
 pub(crate) struct Server {
     /// There is none under `spout run`.
     store: Option<Store>,
+    /// Those of `spout run`, which has no tenant to count them for.
+    pub(super) uploads: Arc<Semaphore>,
     ready: AtomicBool,
+    stopping: AtomicBool,
     registry: Mutex<Registry>,
 }
 
@@ -34,13 +39,17 @@ struct Registry {
 impl Server {
     /// It has no tenants until it is configured.
     pub(super) fn for_tenants(store: Store) -> Self {
-        Self { store: Some(store), ready: AtomicBool::new(false), registry: Mutex::default() }
+        Self::new(Some(store), Registry::default())
     }
 
     pub(super) fn for_one(hosted: Arc<Hosted>, admin: Option<Token>) -> Self {
         let pipelines = [((None, hosted.name.clone()), hosted)].into();
-        let registry = Mutex::new(Registry { admin, accounts: BTreeMap::new(), pipelines });
-        Self { store: None, ready: AtomicBool::new(false), registry }
+        Self::new(None, Registry { admin, accounts: BTreeMap::new(), pipelines })
+    }
+
+    fn new(store: Option<Store>, registry: Registry) -> Self {
+        let (ready, stopping) = Default::default();
+        Self { store, uploads: Arc::new(Semaphore::new(MAX_UPLOADS)), ready, stopping, registry: Mutex::new(registry) }
     }
 
     /// Whether this is `spout run --listen`.
@@ -50,11 +59,20 @@ impl Server {
 
     /// Whether it has started, and is not stopping.
     pub(crate) fn is_ready(&self) -> bool {
-        self.ready.load(Ordering::Relaxed)
+        self.ready.load(Ordering::Relaxed) && !self.is_stopping()
     }
 
-    pub(super) fn set_ready(&self, ready: bool) {
-        self.ready.store(ready, Ordering::Relaxed);
+    pub(super) fn set_ready(&self) {
+        self.ready.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    /// An empty one, for a request's body.
+    pub(super) fn spool(&self) -> Spool {
+        self.store.as_ref().map_or_else(Spool::in_temporary_folder, Store::spool)
     }
 
     /// The pipelines that `caller` sees, by tenant and name.
@@ -104,29 +122,40 @@ impl Server {
         stored.iter().try_for_each(|(account, name)| self.supervise(&mut registry, account, name).map(drop))?;
         drop(registry);
         kept.iter().for_each(|hosted| hosted.tell(Supervisor::review_rules));
-        retire(&gone);
+        stop_all(&gone, Supervisor::retire);
         Ok(())
+    }
+
+    /// Refuses at once what [`find_or_add`](Self::find_or_add) would refuse after an upload.
+    pub(super) fn check_room(&self, account: &Arc<Account>, name: &str) -> Result<(), ApiError> {
+        self.find(&lock(&self.registry), account, name).map(drop)
     }
 
     /// The tenant's pipeline of this name. A new one has nothing deployed yet.
     pub(super) fn find_or_add(self: &Arc<Self>, account: &Arc<Account>, name: &str) -> Result<Arc<Hosted>, ApiError> {
-        store::check_name(name)?;
         let mut registry = lock(&self.registry);
-        if !self.is_ready() || !registry.accounts.get(&account.name).is_some_and(|known| Arc::ptr_eq(known, account)) {
-            return Err(ApiError::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the server is stopping, or the tenant is gone",
-            ));
+        match self.find(&registry, account, name)? {
+            Some(hosted) => Ok(hosted),
+            None => Ok(self.supervise(&mut registry, account, name)?),
+        }
+    }
+
+    /// There is none if it may be added.
+    fn find(&self, registry: &Registry, account: &Arc<Account>, name: &str) -> Result<Option<Arc<Hosted>>, ApiError> {
+        store::check_name(name)?;
+        if self.is_stopping() {
+            return Err(ApiError::stopping());
+        }
+        if !registry.accounts.get(&account.name).is_some_and(|known| Arc::ptr_eq(known, account)) {
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the tenant is gone"));
         }
         let tenant = Some(account.name.clone());
-        if let Some(hosted) = registry.pipelines.get(&(tenant.clone(), name.into())) {
-            return Ok(hosted.clone());
-        }
+        let found = registry.pipelines.get(&(tenant.clone(), name.into())).cloned();
         let (most, own) = (account.rules().max_pipelines, registry.pipelines.keys().filter(|key| key.0 == tenant));
-        if own.count() >= most {
+        if found.is_none() && own.count() >= most {
             return Err(invalid!("tenant {} may have {most} pipelines at most: remove one", account.name).into());
         }
-        Ok(self.supervise(&mut registry, account, name)?)
+        Ok(found)
     }
 
     /// For a supervisor that is ending.
@@ -134,10 +163,24 @@ impl Server {
         lock(&self.registry).pipelines.retain(|_, other| !std::ptr::eq(&**other, hosted));
     }
 
-    /// Drains and commits every pipeline.
-    pub(super) fn shut_down(&self) {
-        self.set_ready(false);
-        retire(&self.pipelines(&Caller::admin()));
+    /// Takes no more changes, and begins to drain every pipeline. It does not block.
+    pub(super) fn begin_stopping(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        self.pipelines(&Caller::admin()).iter().for_each(|hosted| hosted.stop());
+    }
+
+    /// Drains and commits every pipeline. They can be seen until the process ends.
+    pub(super) fn shut_down(&self) -> anyhow::Result<()> {
+        self.stopping.store(true, Ordering::Relaxed);
+        let failures = stop_all(&self.pipelines(&Caller::admin()), |supervisor| {
+            let failure = supervisor.shut_down();
+            supervisor.hosted.log.wait_for_follower();
+            failure
+                .map(|why| format!("tenant {}'s pipeline {}, {why}", supervisor.account.name, supervisor.hosted.name))
+        });
+        let failures: Vec<_> = failures.into_iter().flatten().collect();
+        anyhow::ensure!(failures.is_empty(), "not every pipeline stopped cleanly: {}", failures.join("; "));
+        Ok(())
     }
 
     fn supervise(
@@ -157,14 +200,11 @@ impl Server {
     }
 }
 
-/// Stops these pipelines side by side, and waits for them.
-fn retire(pipelines: &[Arc<Hosted>]) {
-    let retire = |supervisor: &mut Supervisor| {
-        supervisor.retire();
-        Ok(())
-    };
-    let retiring: Vec<_> = pipelines.iter().map(|hosted| hosted.submit(retire)).collect();
+/// Has the supervisors of these pipelines do `stop` side by side, and waits for them.
+fn stop_all<T: Send + 'static>(pipelines: &[Arc<Hosted>], stop: fn(&mut Supervisor) -> T) -> Vec<T> {
+    let submit = |hosted: &Arc<Hosted>| hosted.submit(move |supervisor| Ok(stop(supervisor)));
+    let stopping: Vec<_> = pipelines.iter().map(submit).collect();
     // A supervisor may be busy with a long compile, which the drain need not wait for.
-    pipelines.iter().filter_map(|hosted| hosted.view().control).for_each(|control| control.stop());
-    retiring.into_iter().for_each(|outcome| drop(outcome.blocking_recv()));
+    pipelines.iter().for_each(|hosted| hosted.stop());
+    stopping.into_iter().filter_map(|outcome| outcome.blocking_recv().ok()?.ok()).collect()
 }

@@ -41,6 +41,19 @@ impl Single {
 
     pub(crate) fn started(&self, control: &Control) {
         self.hosted.update(|view| (view.phase, view.control) = (Phase::Running, Some(control.clone())));
-        self.server.set_ready(true);
+        self.server.set_ready();
+    }
+
+    /// What stops the pipeline, so that the API shows it. It does not block.
+    pub(crate) fn stopper(&self) -> impl FnOnce() + Send + 'static {
+        let server = self.server.clone();
+        move || server.begin_stopping()
+    }
+}
+
+impl Drop for Single {
+    fn drop(&mut self) {
+        self.hosted.update(|view| (view.phase, view.control) = (Phase::Stopped, None));
+        self.hosted.log.wait_for_follower();
     }
 }

@@ -1,16 +1,24 @@
 //! The routes that pause, resume and seek.
 
 use std::collections::BTreeMap;
+use std::io::BufReader;
 use std::sync::Arc;
 
+use axum::body::Body;
+use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use spouthost::config::Position;
+use spouthost::tenant::Turn;
 use spouthost::{Control, TopicPartition, invalid};
 
 use super::auth::Target;
 use super::deployments::{Change, Changed};
 use super::hosted::{Hosted, Phase};
-use super::http::{ApiError, Json, Reply, blocking};
+use super::http::{self, ApiError, Json, Reply, blocking};
+use super::server::Server;
+
+/// Room for an offset for each of 50,000 partitions.
+const MAX_SEEK_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -42,31 +50,40 @@ async fn set_paused(hosted: &Arc<Hosted>, paused: bool) -> Result<(), ApiError> 
     let (control, hosted) = (hosted.control()?, hosted.clone());
     blocking(move || {
         if paused { control.pause_all() } else { control.resume_all() }?;
-        hosted.update(|view| view.phase = Phase::live(paused));
+        hosted.update(|view| view.set_phase_if_live(Phase::live(paused)));
         Ok(())
     })
     .await
 }
 
-pub(super) async fn seek(Target(hosted): Target, Json(seek): Json<Seek>) -> Reply<Sought> {
-    let position: Position = seek.position.parse().map_err(|why| invalid!("`position`: {why}"))?;
-    let control = hosted.control()?;
-    let (partitions, position) = blocking({
-        let control = control.clone();
-        move || Ok((seek.partitions(&control, &position)?, position))
-    })
-    .await?;
-    if partitions.is_empty() {
-        return Err(ApiError::conflict("this server reads no such partition now; `spout status` shows which it does"));
-    }
-    let mut offsets = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for (partition, offset) in blocking(move || control.seek(&partitions, &position)).await? {
-        offsets.entry(partition.topic.to_string()).or_default().insert(partition.partition, offset);
-    }
-    Ok(Json(Sought { offsets }))
+pub(super) async fn seek(State(server): State<Arc<Server>>, Target(hosted): Target, body: Body) -> Reply<Sought> {
+    let mut body = http::spool_body(body, MAX_SEEK_BYTES, server.spool()).await?;
+    let sought = blocking(move || {
+        let _turn = Turn::wait(body.size() as usize, 0);
+        let seek = serde_json::from_reader(BufReader::new(body.whole()?));
+        let seek: Seek = seek.map_err(|error| http::json_error(&error))?;
+        Ok(seek.perform(&hosted))
+    });
+    sought.await?.map(Json)
 }
 
 impl Seek {
+    fn perform(&self, hosted: &Hosted) -> Result<Sought, ApiError> {
+        let position: Position = self.position.parse().map_err(|why| invalid!("`position`: {why}"))?;
+        let control = hosted.control()?;
+        let partitions = self.partitions(&control, &position)?;
+        if partitions.is_empty() {
+            return Err(ApiError::conflict(
+                "this server reads no such partition now; `spout status` shows which it does",
+            ));
+        }
+        let mut offsets = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (partition, offset) in control.seek(&partitions, &position)? {
+            offsets.entry(partition.topic.to_string()).or_default().insert(partition.partition, offset);
+        }
+        Ok(Sought { offsets })
+    }
+
     /// Those of this server's partitions that are meant.
     fn partitions(&self, control: &Control, position: &Position) -> anyhow::Result<Vec<TopicPartition>> {
         let is_meant = |partition: &TopicPartition| {

@@ -12,7 +12,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -23,10 +23,13 @@ use spouthost::invalid;
 use tempfile::NamedTempFile;
 
 use super::release::Release;
+use super::spool::Spool;
 
 const FORMAT: &str = "spout-state 1\n";
 const DEPLOYMENT_FORMAT: u32 = 1;
 const DEPLOYMENT: &str = "deployment.json";
+/// Several times what the largest upload makes.
+const MAX_DEPLOYMENT_BYTES: u64 = 64 << 20;
 const UNFINISHED: &str = ".unfinished-";
 
 pub(super) struct Store {
@@ -97,6 +100,10 @@ impl Store {
         Ok(deployed)
     }
 
+    pub(super) fn spool(&self) -> Spool {
+        Spool::in_state_folder(&self.root)
+    }
+
     pub(super) fn shelf(&self, tenant: &str, name: &str) -> Shelf {
         Shelf(self.root.join("tenants").join(tenant).join(name))
     }
@@ -122,7 +129,7 @@ fn claim(root: &Path) -> anyhow::Result<File> {
         Err(TryLockError::Error(error)) => return Err(error.into()),
     }
     if is_new {
-        Staged::write(root.join("format"), FORMAT.as_bytes())?.commit()?;
+        Staged::write(root.join("format"), |file| file.write_all(FORMAT.as_bytes()))?.commit()?;
     }
     if fs::read(root.join("format"))? != FORMAT.as_bytes() {
         return Err(invalid!("its format is not `{}`: a newer Spout may have written it", FORMAT.trim()));
@@ -132,22 +139,26 @@ fn claim(root: &Path) -> anyhow::Result<File> {
 
 impl Shelf {
     pub(super) fn load(&self) -> anyhow::Result<Option<Deployment>> {
-        let bytes = match fs::read(self.0.join(DEPLOYMENT)) {
+        let file = match File::open(self.0.join(DEPLOYMENT)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read?,
+            opened => opened?,
         };
-        let deployment: Deployment = super::http::parse_json(&bytes).ok().context("it is damaged")?;
+        let deployment = serde_json::from_reader(BufReader::new(file.take(MAX_DEPLOYMENT_BYTES)));
+        let deployment: Deployment = deployment.ok().context("it is damaged")?;
         ensure!(deployment.format == DEPLOYMENT_FORMAT, "a newer Spout wrote it");
         Ok(Some(deployment))
     }
 
-    /// Keeps a plugin or a file, and returns its SHA-256.
-    pub(super) fn put(&self, bytes: &[u8]) -> anyhow::Result<String> {
-        let sha256 = format!("{:x}", Sha256::digest(bytes));
-        if fs::read(self.path(&sha256)).ok().is_none_or(|kept| kept != bytes) {
-            self.write(&sha256, bytes)?.commit()?;
+    pub(super) fn deployment_bytes(&self) -> u64 {
+        self.0.join(DEPLOYMENT).metadata().map_or(0, |file| file.len())
+    }
+
+    /// Keeps a plugin or a file, whose SHA-256 this is.
+    pub(super) fn put(&self, sha256: &str, mut contents: impl Read) -> anyhow::Result<()> {
+        if File::open(self.path(sha256)).and_then(digest).is_ok_and(|kept| kept == sha256) {
+            return Ok(());
         }
-        Ok(sha256)
+        self.write(sha256, |file| io::copy(&mut contents, file).map(drop))?.commit()
     }
 
     pub(super) fn path(&self, sha256: &str) -> PathBuf {
@@ -155,7 +166,7 @@ impl Shelf {
     }
 
     pub(super) fn stage(&self, deployment: &Deployment) -> anyhow::Result<Staged> {
-        self.write(DEPLOYMENT, &serde_json::to_vec(deployment)?)
+        self.write(DEPLOYMENT, |file| Ok(serde_json::to_writer(file, deployment)?))
     }
 
     /// Forgets the deployment, which makes its files litter.
@@ -177,17 +188,18 @@ impl Shelf {
         let _ = fs::remove_dir(&self.0);
     }
 
-    fn write(&self, name: &str, bytes: &[u8]) -> anyhow::Result<Staged> {
-        let staged = make_folder(&self.0).and_then(|()| Staged::write(self.0.join(name), bytes));
+    fn write(&self, name: &str, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<Staged> {
+        let staged = make_folder(&self.0).and_then(|()| Staged::write(self.0.join(name), fill));
         staged.context("cannot write to the server's state folder")
     }
 }
 
 impl Staged {
-    fn write(path: PathBuf, bytes: &[u8]) -> io::Result<Self> {
-        let mut file = NamedTempFile::with_prefix_in(UNFINISHED, path.parent().unwrap_or(&path))?;
-        file.as_file_mut().write_all(bytes)?;
-        file.as_file().sync_all()?;
+    fn write(path: PathBuf, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Self> {
+        let file = NamedTempFile::with_prefix_in(UNFINISHED, path.parent().unwrap_or(&path))?;
+        let mut writer = BufWriter::new(file.as_file());
+        fill(&mut writer)?;
+        writer.into_inner()?.sync_all()?;
         Ok(Self(file, path))
     }
 
@@ -196,6 +208,13 @@ impl Staged {
         let renamed = file.persist(&path).map_err(|failure| failure.error);
         renamed.and_then(|_| sync(path.parent().unwrap_or(&path))).context("cannot change the server's state folder")
     }
+}
+
+/// The SHA-256 of `contents`, in hexadecimal.
+pub(super) fn digest(mut contents: impl Read) -> io::Result<String> {
+    let mut hash = Sha256::new();
+    io::copy(&mut contents, &mut hash)?;
+    Ok(format!("{:x}", hash.finalize()))
 }
 
 /// Makes a private folder and its parents, each synced into the one above.

@@ -1,10 +1,12 @@
 //! The routes that swap, rehearse and roll back plugins.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::body::{Body, Bytes};
+use axum::body::Body;
+use axum::extract::State;
 use spouthost::sandbox::Plugin;
 use spouthost::swap::{Rehearsal, Swap};
 use spouthost::{Control, invalid};
@@ -14,6 +16,8 @@ use super::auth::Target;
 use super::deployments::{self, Change, Changed};
 use super::hosted::Hosted;
 use super::http::{ApiError, Json, Params, Reply, blocking};
+use super::server::Server;
+use super::spool::Spool;
 use super::{account, release};
 
 const DEFAULT_REHEARSAL: Duration = Duration::from_secs(30);
@@ -21,20 +25,25 @@ const MAX_PROBATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// An uploaded plugin, compiled, and what is asked for it.
 pub(super) struct Candidate {
-    pub(super) wasm: Bytes,
+    pub(super) wasm: Spool,
     pub(super) plugin: Plugin,
     pub(super) stage: Option<String>,
     pub(super) settings: BTreeMap<String, String>,
     pub(super) probation: Option<Duration>,
-    _turn: Option<OwnedSemaphorePermit>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
-pub(super) async fn swap(Target(hosted): Target, params: Params, body: Body) -> Reply<Changed> {
+pub(super) async fn swap(
+    State(server): State<Arc<Server>>,
+    Target(hosted): Target,
+    params: Params,
+    body: Body,
+) -> Reply<Changed> {
     deployments::require_uploaded(&hosted)?;
-    let candidate = Candidate::receive(&hosted, &params, body).await?;
+    let candidate = Candidate::receive(&server, &hosted, &params, body).await?;
     let sha256 = Some(candidate.plugin.sha256().to_owned());
     let (change, stage) = if hosted.account().is_some() {
-        hosted.ask(move |supervisor| supervisor.swap(&candidate)).await?
+        hosted.ask(move |supervisor| supervisor.swap(candidate)).await?
     } else {
         let (control, span) = (hosted.control()?, hosted.span.clone());
         let versions = blocking(move || span.in_scope(|| control.swap(candidate.into_swap(&control)?))).await?;
@@ -43,9 +52,14 @@ pub(super) async fn swap(Target(hosted): Target, params: Params, body: Body) -> 
     Ok(Json(Changed { stage: Some(stage), sha256, ..Changed::new(&hosted, change) }))
 }
 
-pub(super) async fn rehearse(Target(hosted): Target, params: Params, body: Body) -> Reply<Rehearsal> {
+pub(super) async fn rehearse(
+    State(server): State<Arc<Server>>,
+    Target(hosted): Target,
+    params: Params,
+    body: Body,
+) -> Reply<Rehearsal> {
     let time = params.duration("for")?.unwrap_or(DEFAULT_REHEARSAL);
-    let candidate = Candidate::receive(&hosted, &params, body).await?;
+    let candidate = Candidate::receive(&server, &hosted, &params, body).await?;
     let (control, span) = (hosted.control()?, hosted.span.clone());
     Ok(Json(blocking(move || span.in_scope(|| control.rehearse(candidate.into_swap(&control)?, time))).await?))
 }
@@ -62,7 +76,7 @@ pub(super) async fn rollback(Target(hosted): Target) -> Reply<Changed> {
 }
 
 impl Candidate {
-    async fn receive(hosted: &Hosted, params: &Params, body: Body) -> Result<Self, ApiError> {
+    async fn receive(server: &Server, hosted: &Hosted, params: &Params, body: Body) -> Result<Self, ApiError> {
         let setting = |pair: &str| {
             let (name, value) = pair.split_once('=').ok_or_else(|| invalid!("a setting is written as NAME=VALUE"))?;
             Ok((name.trim().to_owned(), value.to_owned()))
@@ -73,10 +87,13 @@ impl Candidate {
             return Err(invalid!("a probation lasts from 1ms to a week").into());
         }
         let account = hosted.account().cloned();
-        let (wasm, _turn) = deployments::receive(account.as_ref(), body).await?;
+        let (mut wasm, _permit) = deployments::receive(server, account.as_ref(), body).await?;
         blocking(move || {
-            let plugin = account.map_or_else(|| account::compile(&wasm), |account| account.compile(&wasm));
-            Ok(Self { plugin: plugin.context("the new plugin is refused")?, wasm, stage, settings, probation, _turn })
+            let plugin = match account {
+                Some(account) => account.compile(wasm.whole()?, &[]),
+                None => account::compile(wasm.whole()?, &[]),
+            };
+            Ok(Self { plugin: plugin.context("the new plugin is refused")?, wasm, stage, settings, probation, _permit })
         })
         .await
     }

@@ -1,6 +1,6 @@
 //! A pipeline file with all that it needs, ready to run on another machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Read};
 use std::ops::Range;
@@ -11,8 +11,12 @@ use toml::de::{DeTable, DeValue};
 
 use super::document::{Document, expand};
 use super::file::File;
-use super::{Variables, text};
-use crate::invalid;
+use super::spelling::quote;
+use super::{Variables, shape, text};
+use crate::{Invalid, invalid};
+
+const MAX_FILES: usize = 4096;
+const MAX_PATH_BYTES: usize = 1024;
 
 /// A pipeline's text, with its variables filled in, and the plugins and files that it names.
 #[derive(Clone)]
@@ -29,10 +33,12 @@ pub struct Bundle {
 impl Bundle {
     /// The most that its files may hold together.
     pub const MAX_BYTES: usize = 64 << 20;
+    /// The most that its text may hold.
+    pub const MAX_TEXT_BYTES: usize = text::MAX_BYTES;
 
     /// Reads a pipeline file with this process's environment, and the files that it names, wherever they are.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let text = text::read(path).map_err(crate::Invalid)?;
+        let text = text::read(path).map_err(Invalid)?;
         let folder = text::folder_of(path);
         Self::gather(path, &text, Variables::Environment, |name| fs::File::open(folder.join(name)))
     }
@@ -47,8 +53,20 @@ impl Bundle {
         };
         let bytes = open(file).and_then(|file| read_up_to(file, text::MAX_BYTES)).map_err(|error| error.to_string());
         let text = bytes.and_then(|bytes| text::decode(&bytes));
+        let text = text.and_then(|text| shape::check(&text).map(|()| text));
         let text = text.map_err(|why| invalid!("cannot read {}: {why}", text::label(file)))?;
         Self::gather(file, &text, Variables::Refused, open)
+    }
+
+    /// Refuses a pipeline's file with this path, if it makes `count` files and that or the path is over its limit.
+    pub fn check_file(path: &str, count: usize) -> Result<(), Invalid> {
+        if count > MAX_FILES {
+            Err(Invalid(format!("a pipeline may have {MAX_FILES} files: join some")))
+        } else if path.len() > MAX_PATH_BYTES {
+            Err(Invalid(format!("a file's path may have {MAX_PATH_BYTES} bytes: shorten {}", quote(path))))
+        } else {
+            Ok(())
+        }
     }
 
     fn gather(
@@ -59,11 +77,11 @@ impl Bundle {
     ) -> anyhow::Result<Self> {
         let label = text::label(path);
         let (document, file) = Document::parse::<File>(&label, text, variables)?;
+        let name = file.name.clone().unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
+        let paths = paths(file).map_err(|(key, why)| document.error(&key, why))?;
+        let text = fill_in(text, variables)?;
         let (mut files, mut room) = (BTreeMap::new(), Self::MAX_BYTES);
-        for (key, name) in paths(&file) {
-            if files.contains_key(&name) {
-                continue;
-            }
+        for (key, name) in paths {
             let bytes = open(name.as_ref()).and_then(|file| read_up_to(file, room));
             let bytes = bytes
                 .map_err(|why| document.error(&key, format!("cannot read {}: {why}", text::label(name.as_ref()))))?;
@@ -72,21 +90,29 @@ impl Bundle {
             })?;
             files.insert(name, bytes);
         }
-        let name = file.name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
-        Ok(Self { name: name.trim().into(), text: fill_in(text, variables)?, files })
+        Ok(Self { name: name.trim().into(), text, files })
     }
 }
 
-/// The key and the path of every plugin, and of every file that one is handed.
-fn paths(file: &File) -> Vec<(String, String)> {
+/// The path of every plugin, and of every file that one is handed, each once. A path or an error follows its key.
+fn paths(file: File) -> Result<Vec<(String, String)>, (String, String)> {
     let transforms = file.transform.iter().enumerate().map(|(index, plugin)| (format!("transform[{index}]"), plugin));
     let provider = file.source.provider.iter().map(|plugin| ("source.provider".to_owned(), plugin));
-    let mut paths = Vec::new();
+    let (mut paths, mut seen) = (Vec::new(), BTreeSet::new());
     for (key, plugin) in transforms.chain(provider) {
-        paths.extend(plugin.plugin.iter().map(|path| (format!("{key}.plugin"), path)));
-        paths.extend(plugin.files.iter().map(|(name, path)| (format!("{key}.files.{name}"), path)));
+        let own = plugin.plugin.iter().map(|path| (format!("{key}.plugin"), path));
+        for (key, path) in own.chain(plugin.files.iter().map(|(name, path)| (format!("{key}.files.{name}"), path))) {
+            let path = path.to_string_lossy().trim().to_owned();
+            if !seen.insert(path.clone()) {
+                continue;
+            }
+            if let Err(why) = Bundle::check_file(&path, seen.len()) {
+                return Err((key, why.0));
+            }
+            paths.push((key, path));
+        }
     }
-    paths.into_iter().map(|(key, path)| (key, path.to_string_lossy().trim().to_owned())).collect()
+    Ok(paths)
 }
 
 /// Reads one byte more than `limit`, if there is one.
@@ -121,7 +147,7 @@ fn fill_in(text: &str, variables: Variables) -> anyhow::Result<String> {
     strings.sort_by_key(|(span, _)| span.start);
     let (mut filled, mut done) = (String::new(), 0);
     for (span, string) in strings {
-        let value = serde_json::to_string(&expand(&string, variables).map_err(crate::Invalid)?)?;
+        let value = serde_json::to_string(&expand(&string, variables).map_err(Invalid)?)?;
         // JSON's escapes are TOML's, but for this one. A string of several lines keeps their number.
         let (value, breaks) =
             (value.replace('\x7f', r"\u007f"), "\\\n".repeat(text[span.clone()].matches('\n').count()));

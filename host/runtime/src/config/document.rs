@@ -30,16 +30,22 @@ pub(super) struct Document<'a> {
     text: &'a str,
     /// Parents come before their children.
     keys: Vec<Key>,
+    expanded_bytes: usize,
 }
 
+/// It holds only the last step of its path, so that a long list does not repeat its name for each item.
 struct Key {
-    path: String,
+    parent_path_bytes: usize,
+    /// Such as `.topic` or `[1]`.
+    step: Box<str>,
     name: Range<usize>,
     value: Range<usize>,
 }
 
 /// Keeps a deep table of long keys from multiplying the file's size.
 const MAX_PATH_BYTES: usize = 512;
+/// The most that a file's strings with variables may hold together, once those are filled in.
+const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
 impl<'a> Document<'a> {
     pub(super) fn parse<T: DeserializeOwned>(
@@ -47,9 +53,9 @@ impl<'a> Document<'a> {
         text: &'a str,
         variables: Variables,
     ) -> anyhow::Result<(Self, T)> {
-        let mut document = Self { label, text, keys: Vec::new() };
+        let mut document = Self { label, text, ..Self::default() };
         let mut root = DeTable::parse(text).map_err(|error| document.syntax_error(&error))?;
-        document.visit_table("", root.get_mut(), variables)?;
+        document.visit_table(&mut String::new(), root.get_mut(), variables)?;
         let value = T::deserialize(toml::de::Deserializer::from(root)).map_err(|error| document.type_error(&error))?;
         Ok((document, value))
     }
@@ -63,16 +69,28 @@ impl<'a> Document<'a> {
         if self.label.is_empty() {
             return message.to_string();
         }
-        let holds = |key: &&Key| {
-            path.strip_prefix(&key.path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        let holds = |parent: &str| {
+            path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
-        let key = self.keys.iter().filter(holds).max_by_key(|key| key.path.len());
-        self.at(key.map(|key| key.name.start), path, message)
+        let found = self.find_keys(|_, path| holds(path));
+        let nearest = found.max_by_key(|(_, path)| path.len());
+        self.at(nearest.map(|(key, _)| key.name.start), path, message)
+    }
+
+    /// The keys that are wanted, with their paths.
+    fn find_keys(&self, is_wanted: impl Fn(&Key, &str) -> bool) -> impl Iterator<Item = (&Key, String)> {
+        let mut path = String::new();
+        self.keys.iter().filter_map(move |key| {
+            path.truncate(key.parent_path_bytes);
+            path.push_str(&key.step);
+            is_wanted(key, &path).then(|| (key, path.clone()))
+        })
     }
 
     fn at(&self, offset: Option<usize>, path: &str, message: impl Display) -> String {
         let line = offset.map(|offset| format!(", line {}", self.line(offset))).unwrap_or_default();
-        let names: Vec<_> = path.split('.').map(|name| name.split('[').next().unwrap_or(name)).collect();
+        let names: Vec<_> =
+            path.split('.').take(MAX_PATH_BYTES).map(|name| name.split('[').next().unwrap_or(name)).collect();
         let key = if path.is_empty() { String::new() } else { format!("{}: ", quote(&names.join("."))) };
         format!("{}{line}: {key}{message}", self.label)
     }
@@ -81,34 +99,46 @@ impl<'a> Document<'a> {
         self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }
 
-    fn visit_table(&mut self, path: &str, table: &mut DeTable<'_>, variables: Variables) -> anyhow::Result<()> {
+    fn visit_table(&mut self, path: &mut String, table: &mut DeTable<'_>, variables: Variables) -> anyhow::Result<()> {
         for (name, value) in table.iter_mut() {
-            let path = if path.is_empty() { name.get_ref().to_string() } else { format!("{path}.{}", name.get_ref()) };
-            self.visit(Key { path, name: name.span(), value: value.span() }, value.get_mut(), variables)?;
+            let step = format!("{}{}", if path.is_empty() { "" } else { "." }, name.get_ref()).into();
+            let key = Key { parent_path_bytes: path.len(), step, name: name.span(), value: value.span() };
+            self.visit(path, key, value.get_mut(), variables)?;
         }
         Ok(())
     }
 
-    /// Notes where each key stands, and fills in variables.
-    fn visit(&mut self, key: Key, value: &mut DeValue<'_>, variables: Variables) -> anyhow::Result<()> {
-        let path = key.path.clone();
+    /// Notes where each key stands, and fills in variables. `path` is the parent's, before and after.
+    fn visit(
+        &mut self,
+        path: &mut String,
+        key: Key,
+        value: &mut DeValue<'_>,
+        variables: Variables,
+    ) -> anyhow::Result<()> {
+        let parent_path_bytes = key.parent_path_bytes;
+        path.push_str(&key.step);
         self.keys.push(key);
         if path.len() > MAX_PATH_BYTES {
-            return Err(self.error(&path, format!("a key may have {MAX_PATH_BYTES} bytes, with its tables' names")));
+            return Err(self.error(path, format!("a key may have {MAX_PATH_BYTES} bytes, with its tables' names")));
         }
         match value {
             DeValue::String(text) if variables != Variables::Literal && text.contains("${") => {
-                *text = Cow::Owned(expand(text, variables).map_err(|why| self.error(&path, why))?);
+                *text = Cow::Owned(expand(text, variables).map_err(|why| self.error(path, why))?);
+                self.expanded_bytes += text.len();
+                check_expansion(self.expanded_bytes).map_err(|why| self.error(path, why))?;
             }
-            DeValue::Table(table) => self.visit_table(&path, table, variables)?,
+            DeValue::Table(table) => self.visit_table(path, table, variables)?,
             DeValue::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    let key = Key { path: format!("{path}[{index}]"), name: item.span(), value: item.span() };
-                    self.visit(key, item.get_mut(), variables)?;
+                    let step = format!("[{index}]").into();
+                    let key = Key { parent_path_bytes: path.len(), step, name: item.span(), value: item.span() };
+                    self.visit(path, key, item.get_mut(), variables)?;
                 }
             }
             _ => {}
         }
+        path.truncate(parent_path_bytes);
         Ok(())
     }
 
@@ -134,10 +164,9 @@ impl<'a> Document<'a> {
 
     fn type_error(&self, error: &toml::de::Error) -> anyhow::Error {
         let span = error.span();
-        let key =
-            self.keys.iter().find(|key| span.as_ref().is_some_and(|span| key.name == *span || key.value == *span));
-        let path = key.map_or("", |key| &key.path);
-        invalid!("{}", self.at(span.map(|span| span.start), path, reword(error.message(), path)))
+        let is_there = |key: &Key, _: &str| span.as_ref().is_some_and(|span| key.name == *span || key.value == *span);
+        let path = self.find_keys(is_there).next().map(|(_, path)| path).unwrap_or_default();
+        invalid!("{}", self.at(span.map(|span| span.start), &path, reword(error.message(), &path)))
     }
 }
 
@@ -176,9 +205,18 @@ pub(super) fn expand(mut rest: &str, variables: Variables) -> Result<String, Str
         }
         let (reference, after) = after.split_once('}').ok_or("a `${` is not closed; write `$${` for a plain `${`")?;
         text.push_str(&look_up(reference, variables)?);
+        check_expansion(text.len())?;
         rest = after;
     }
     Ok(text + rest)
+}
+
+fn check_expansion(bytes: usize) -> Result<(), String> {
+    if bytes > MAX_EXPANDED_BYTES {
+        let most = MAX_EXPANDED_BYTES >> 20;
+        return Err(format!("variables may fill a file to {most} MiB at most: give large values in `files`"));
+    }
+    Ok(())
 }
 
 fn look_up(reference: &str, variables: Variables) -> Result<String, String> {

@@ -1,14 +1,11 @@
 //! Choosing topics by name.
 
-use regex::{Regex, RegexBuilder};
+use regex_automata::meta::Regex;
 
+use super::pattern::compile;
 use super::spelling::quote;
 use crate::transform::TopicPattern;
 use crate::{Invalid, is_legal_topic};
-
-/// A provider may list thousands of names in one pattern.
-const MAX_PATTERN_BYTES: usize = 256 << 10;
-const MAX_COMPILED_BYTES: usize = 16 << 20;
 
 /// A compiled [`TopicPattern`]. It matches whole names, in linear time, and never Kafka's internal topics.
 #[derive(Clone, Debug)]
@@ -67,29 +64,6 @@ pub(crate) fn illegal_topic(name: &str) -> String {
     format!("{} is not a legal topic name: use 1 to 249 letters, digits, `.`, `_` and `-`", quote(name))
 }
 
-pub(super) fn compile(pattern: &str) -> Result<Regex, Invalid> {
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(Invalid(format!("a topic pattern may have {MAX_PATTERN_BYTES} bytes, not {}", pattern.len())));
-    }
-    let build = |text: &str| RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build();
-    // Alone first, so that `a)|(b` cannot escape the anchors.
-    build(pattern)
-        .and_then(|_| build(&format!(r"\A(?:{pattern})\z")))
-        .map_err(|error| Invalid(format!("bad topic pattern {}: {}", quote(pattern), explain(pattern, &error))))
-}
-
-fn explain(pattern: &str, error: &regex::Error) -> String {
-    let text = error.to_string();
-    let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-    if cause.contains("look-around") {
-        "look-ahead and look-behind are not supported; put the names to leave out in `exclude`".into()
-    } else if pattern.starts_with('*') {
-        "it is a regular expression, so write `.*` for `*`".into()
-    } else {
-        cause.into()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -107,13 +81,24 @@ mod tests {
     }
 
     #[test]
+    fn takes_unicode_classes_comments_and_long_lists() {
+        let list: Vec<_> = (0..10_000).map(|number| format!(r"(team{number})\.\w+")).collect();
+        for pattern in [r"\p{L}{1,249}\d+\.[éa-z]*", r"(?iu)TEAM\w+[^é]+", "(?x) team .* # ours", &list.join("|")] {
+            let filter = filter(pattern, None).unwrap();
+            assert!(filter.matches("team9999.orders") && !filter.matches("9.team"), "{pattern:.40}");
+        }
+    }
+
+    #[test]
     fn refuses_bad_and_huge_patterns() {
         for (pattern, cause) in [
             ("(?!dead).*", "`exclude`"),
             ("a)|(b", "unopened group"),
             ("*.clean", "write `.*`"),
             ("((a{100}){100}){1000}", "size limit"),
-            (&"a".repeat(MAX_PATTERN_BYTES + 1), "may have"),
+            (&"a".repeat((256 << 10) + 1), "may have"),
+            (&r"\pL".repeat(501), "ASCII"),
+            (&format!("(?u){}", r"\w".repeat(501)), "ASCII"),
         ] {
             let error = filter(pattern, None).unwrap_err().0;
             assert!(error.contains(cause), "{error}");

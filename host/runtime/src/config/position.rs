@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -10,6 +11,7 @@ use jiff::tz::Offset;
 use toml::{Table, Value};
 
 use super::filter::illegal_topic;
+use super::shape::{self, MAX_TABLES, MAX_VALUES};
 use super::spelling::{self, quote};
 use super::values::{self, FromValue, words};
 use crate::{Invalid, Offsets, TopicPartition, is_legal_topic};
@@ -113,6 +115,7 @@ impl PartitionTable {
                     self.add_topics(&format!("{topic}."), inner)?
                 }
                 Value::Table(inner) => {
+                    let topic = Arc::from(topic);
                     inner.iter().try_for_each(|(key, value)| self.add_partition(&topic, key, value))?
                 }
                 Value::String(word) => {
@@ -129,10 +132,10 @@ impl PartitionTable {
         Ok(())
     }
 
-    fn add_partition(&mut self, topic: &str, key: &str, value: &Value) -> Result<(), String> {
+    fn add_partition(&mut self, topic: &Arc<str>, key: &str, value: &Value) -> Result<(), String> {
         let number = key.trim().parse().ok().filter(|number| *number >= 0);
         let number = number.ok_or_else(|| format!("{} in topic {topic} is not a partition number", quote(key)))?;
-        let partition = TopicPartition::new(topic, number);
+        let partition = TopicPartition::new(topic.clone(), number);
         let value = values::scalar(value).ok().and_then(|text| text.parse().ok());
         let value = value.filter(|value| (Self::EARLIEST..i64::MAX / 2).contains(value));
         let value = value.ok_or_else(|| format!("{partition} needs a whole number (-2 is earliest, -1 is latest)"))?;
@@ -178,12 +181,17 @@ impl Position {
 
     /// JSON is Spark's form. Anything else is a table as the pipeline file has it.
     fn from_braces(text: &str) -> Result<Self, String> {
-        match serde_json::from_str(text) {
-            Ok(table) => PartitionTable::from_table(&table).map(Self::Offsets),
-            Err(error) => match text.parse::<Value>() {
-                Ok(Value::Table(table)) => Self::from_table(&table),
-                _ => Err(format!("the position is neither JSON ({error}) nor a TOML table; {FORMS}")),
-            },
+        if text.matches(',').count() >= MAX_VALUES || text.matches(['{', '[']).count() > MAX_TABLES {
+            return Err(format!("a position may name {MAX_VALUES} partitions of {MAX_TABLES} topics: use a time"));
+        }
+        let error = match serde_json::from_str(text) {
+            Ok(table) => return PartitionTable::from_table(&table).map(Self::Offsets),
+            Err(error) => error.to_string(),
+        };
+        shape::check(&format!("position = {text}"))?;
+        match text.parse::<Value>() {
+            Ok(Value::Table(table)) => Self::from_table(&table),
+            _ => Err(format!("the position is neither JSON ({error:.200}) nor a TOML table; {FORMS}")),
         }
     }
 

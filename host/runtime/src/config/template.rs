@@ -60,19 +60,41 @@ impl TopicTemplate {
         self.parts.iter().all(|part| matches!(part, Part::Stream | Part::Route))
     }
 
+    pub(super) fn placeholders(&self) -> usize {
+        self.parts.iter().filter(|part| !matches!(part, Part::Text(_))).count()
+    }
+
     /// Whether it is always the source topic.
     pub(super) fn is_source(&self) -> bool {
         self.parts == [Part::Topic]
     }
 }
 
-/// Tries every split, which is cheap as a name has at most 249 bytes and each placeholder appears once.
+/// Whether `parts` can give `name`, with a source topic that `is_source` accepts.
 fn fits(parts: &[Part], name: &str, is_source: &dyn Fn(&str) -> bool) -> bool {
     match parts {
-        [] => name.is_empty(),
         [Part::Text(text), rest @ ..] => name.strip_prefix(text).is_some_and(|name| fits(rest, name, is_source)),
-        [part, rest @ ..] => (1..=name.len())
-            .any(|end| fits(rest, &name[end..], is_source) && (*part != Part::Topic || is_source(&name[..end]))),
+        [rest @ .., Part::Text(text)] => name.strip_suffix(text).is_some_and(|name| fits(rest, name, is_source)),
+        [Part::Topic] => !name.is_empty() && is_source(name),
+        _ => fits_any_split(parts, name, is_source),
+    }
+}
+
+fn fits_any_split(parts: &[Part], name: &str, is_source: &dyn Fn(&str) -> bool) -> bool {
+    let Some(topic) = parts.iter().position(|part| *part == Part::Topic) else { return fits_loosely(parts, name) };
+    let ends: Vec<_> = (1..=name.len()).filter(|&end| fits_loosely(&parts[topic + 1..], &name[end..])).collect();
+    let mut starts = (0..name.len()).filter(|&start| fits_loosely(&parts[..topic], &name[..start]));
+    !ends.is_empty() && starts.any(|start| ends.iter().any(|&end| start < end && is_source(&name[start..end])))
+}
+
+/// Whether `parts`, which have two placeholders at most, give `name` if those stand for any text that is not empty.
+fn fits_loosely(parts: &[Part], name: &str) -> bool {
+    match parts {
+        [] => name.is_empty(),
+        [Part::Text(text), rest @ ..] => name.strip_prefix(text).is_some_and(|name| fits_loosely(rest, name)),
+        [rest @ .., Part::Text(text)] => name.strip_suffix(text).is_some_and(|name| fits_loosely(rest, name)),
+        [_, Part::Text(text), _] => name.len() > 2 && name[1..name.len() - 1].contains(text),
+        placeholders => name.len() >= placeholders.len(),
     }
 }
 
@@ -138,6 +160,9 @@ mod tests {
         let routed = template("{topic}.{route}");
         assert!(routed.could_produce_from("acme.orders.eu", |source| source == "acme.orders"));
         assert!(!routed.could_produce_from("acme.orders", |source| source == "acme.orders"));
+        let around = template("{stream}-{route}.{topic}");
+        assert!(around.could_produce_from("a-b.c.d", |source| source == "c.d") && !around.could_produce("-b.c"));
+        assert!(template("{stream}{route}").could_produce("ab") && !template("{stream}{route}").could_produce("a"));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Numbers, durations, sizes and words as a file gives them. Their ranges keep later arithmetic from overflowing.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use super::spelling::{self, quote};
 /// librdkafka counts milliseconds in 32 bits, which is 24 days.
 const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 const SIZES: RangeInclusive<u64> = 1 << 10..=1 << 40;
+const MAX_NAMES: usize = 100_000;
 
 /// Something that is read from one TOML value. The error is put beside the value's line and key.
 pub(super) trait FromValue: Sized {
@@ -168,13 +170,21 @@ pub(super) struct Names(pub(super) Vec<String>);
 
 impl FromValue for Names {
     fn from_value(value: &Value) -> Result<Self, String> {
-        let mut names = match value {
-            Value::Array(items) => items.iter().map(scalar).collect::<Result<Vec<_>, _>>()?,
-            Value::String(text) => text.split(',').map(|name| name.trim().to_owned()).collect(),
+        let given: &mut dyn Iterator<Item = _> = match value {
+            Value::Array(items) => &mut items.iter().map(scalar),
+            Value::String(text) => &mut text.split(',').map(|name| Ok(name.trim().to_owned())),
             _ => return Err("expected a list of names".into()),
         };
-        let mut seen = std::collections::HashSet::new();
-        names.retain(|name| seen.insert(name.clone()));
+        let (mut names, mut seen) = (Vec::new(), HashSet::new());
+        for name in given {
+            let name = name?;
+            if seen.insert(name.clone()) {
+                names.push(name);
+            }
+            if names.len() > MAX_NAMES {
+                return Err(format!("a list may have {MAX_NAMES} names; `pattern` chooses any number of topics"));
+            }
+        }
         if names.is_empty() || seen.contains("") {
             return Err("the list is empty, or has an empty name".into());
         }
@@ -204,15 +214,13 @@ pub(super) fn json_object(table: &toml::Table) -> Result<serde_json::Map<String,
 }
 
 /// A table's values under their dotted names, so that `a.b = 1` and `"a.b" = 1` are the same.
-pub(super) fn flatten(table: &toml::Table) -> Vec<(String, &Value)> {
-    let mut leaves = Vec::new();
-    for (key, value) in table {
+///
+/// They come one at a time, as each name repeats those of all its tables.
+pub(super) fn flatten(table: &toml::Table) -> Box<dyn Iterator<Item = (String, &Value)> + '_> {
+    Box::new(table.iter().flat_map(|(key, value)| -> Box<dyn Iterator<Item = _>> {
         match value {
-            Value::Table(inner) => {
-                leaves.extend(flatten(inner).into_iter().map(|(rest, value)| (format!("{key}.{rest}"), value)));
-            }
-            _ => leaves.push((key.clone(), value)),
+            Value::Table(inner) => Box::new(flatten(inner).map(move |(rest, value)| (format!("{key}.{rest}"), value))),
+            _ => Box::new(std::iter::once((key.clone(), value))),
         }
-    }
-    leaves
+    }))
 }

@@ -29,7 +29,7 @@ pub(crate) use consumer::{CommitError, GroupEvent};
 pub(crate) use cures::Subject;
 pub use factory::{ConsumerFactory, DefaultConsumerFactory};
 pub(crate) use fetch::Fetched;
-pub(crate) use ffi::Waker;
+pub(crate) use ffi::{PromptRelease, Waker};
 pub use group_offsets::{GroupOffsets, OutsideCommit};
 pub use link::Patience;
 pub(crate) use lookup::Lookup;

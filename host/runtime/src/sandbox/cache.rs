@@ -12,10 +12,11 @@ use std::time::SystemTime;
 
 use anyhow::Context;
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 use wasmtime::Engine;
-use wasmtime::component::Component;
 
 use super::Compiler;
+use super::code::{Code, Loaded};
 use super::plugin::damaged;
 
 const MAGIC: &[u8] = b"spout-compiled 1\n";
@@ -27,29 +28,35 @@ const MAX_BYTES: u64 = 1 << 30;
 /// The component in `wasm`, whose SHA-256 is `sha256`, from the cache if it is there.
 pub(super) fn compile(
     engine: &Engine,
-    wasm: &[u8],
+    wasm: impl Read + Send,
     sha256: &str,
     child: Option<&Compiler>,
-) -> anyhow::Result<Component> {
+) -> anyhow::Result<Loaded> {
     match Cache::find() {
         Some(cache) => cache.compile(engine, wasm, sha256, child),
-        None => compile_anew(engine, wasm, child),
+        None => Ok(compile_anew(engine, wasm, child, None)?.0),
     }
 }
 
-fn compile_anew(engine: &Engine, wasm: &[u8], child: Option<&Compiler>) -> anyhow::Result<Component> {
-    match child {
-        Some(child) => load(engine, &child.run(wasm)?).context("the compiler is of another version of Spout"),
-        None => Component::from_binary(engine, wasm).map_err(|error| damaged(&error.root_cause().to_string())),
-    }
+fn compile_anew(
+    engine: &Engine,
+    mut wasm: impl Read + Send,
+    child: Option<&Compiler>,
+    cache: Option<&Cache>,
+) -> anyhow::Result<(Loaded, Code)> {
+    let code = match child {
+        Some(child) => child.run(wasm, || cache?.draft().ok())?,
+        None => {
+            let mut bytes = Vec::new();
+            wasm.read_to_end(&mut bytes)?;
+            Code::Memory(engine.precompile_component(&bytes).map_err(|error| damaged(&error.root_cause().to_string()))?)
+        }
+    };
+    Ok((load(engine, &code, child)?.context("the compiler is of another version of Spout")?, code))
 }
 
-#[expect(unsafe_code, reason = "wasmtime cannot check native code")]
-fn load(engine: &Engine, code: &[u8]) -> Option<Component> {
-    // SAFETY: `code` is what `Component::serialize` gave: it comes from our own child process, or from a file that only
-    // this user can write and whose checksum holds.
-    // wasmtime itself refuses the code of another version or configuration.
-    unsafe { Component::deserialize(engine, code) }.ok()
+fn load(engine: &Engine, code: &Code, child: Option<&Compiler>) -> anyhow::Result<Option<Loaded>> {
+    code.load(engine, child.map_or(u64::MAX, |child| child.description))
 }
 
 struct Cache(PathBuf);
@@ -75,39 +82,46 @@ impl Cache {
     fn compile(
         &self,
         engine: &Engine,
-        wasm: &[u8],
+        wasm: impl Read + Send,
         sha256: &str,
         child: Option<&Compiler>,
-    ) -> anyhow::Result<Component> {
+    ) -> anyhow::Result<Loaded> {
         let mut compiler = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut compiler);
         let name = format!("{sha256}-{:016x}.{EXTENSION}", compiler.finish());
-        if let Some(component) = self.read(&name).and_then(|code| load(engine, &code)) {
-            return Ok(component);
+        if let Some(code) = self.read(&name)
+            && let Some(loaded) = load(engine, &code, child)?
+        {
+            return Ok(loaded);
         }
-        let component = compile_anew(engine, wasm, child)?;
-        if let Err(error) = self.write(&name, &component.serialize()?).and_then(|()| self.prune(MAX_BYTES)) {
+        let (loaded, code) = compile_anew(engine, wasm, child, Some(self))?;
+        if let Err(error) = self.write(&name, &code).and_then(|()| self.prune(MAX_BYTES)) {
             tracing::warn!("cannot keep compiled plugins in {:?}: {error}", self.0);
         }
-        Ok(component)
+        Ok(loaded)
     }
 
-    fn read(&self, name: &str) -> Option<Vec<u8>> {
+    fn read(&self, name: &str) -> Option<Code> {
         let mut file = File::open(self.0.join(name)).ok()?;
         file.metadata().ok().filter(is_private)?;
-        let (mut head, mut code) = ([0; MAGIC.len() + 32], Vec::new());
-        file.read_exact(&mut head).and_then(|()| file.read_to_end(&mut code)).ok()?;
+        let mut head = [0; MAGIC.len() + 32];
+        let code = file.read_exact(&mut head).and_then(|()| Code::read(&file, || self.draft().ok())).ok()?;
         // The time marks the entry as in use. A read-only cache is still a good one.
         file.set_modified(SystemTime::now()).ok();
-        (head.strip_prefix(MAGIC)? == checksum(name, &code)).then_some(code)
+        (head.strip_prefix(MAGIC)? == checksum(name, &code).ok()?).then_some(code)
     }
 
-    fn write(&self, name: &str, code: &[u8]) -> io::Result<()> {
-        // With the extension, pruning also finds a file that a killed process left half written.
-        let mut file = tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.0)?;
-        [MAGIC, &checksum(name, code), code].iter().try_for_each(|part| file.write_all(part))?;
+    fn write(&self, name: &str, code: &Code) -> io::Result<()> {
+        let mut file = self.draft()?;
+        file.write_all(&[MAGIC, &checksum(name, code)?].concat())?;
+        code.copy_to(&mut file)?;
         file.persist(self.0.join(name))?;
         Ok(())
+    }
+
+    /// With the extension, pruning also finds a file that a killed process left half written.
+    fn draft(&self) -> io::Result<NamedTempFile> {
+        tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.0)
     }
 
     fn prune(&self, max_bytes: u64) -> io::Result<()> {
@@ -135,8 +149,10 @@ fn is_private(metadata: &Metadata) -> bool {
     metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0
 }
 
-fn checksum(name: &str, code: &[u8]) -> [u8; 32] {
-    Sha256::new().chain_update(name).chain_update(code).finalize().into()
+fn checksum(name: &str, code: &Code) -> io::Result<[u8; 32]> {
+    let mut hash = Sha256::new_with_prefix(name);
+    code.copy_to(&mut hash)?;
+    Ok(hash.finalize().into())
 }
 
 #[cfg(test)]
@@ -151,7 +167,7 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let cache = Cache::open(&parent.path().join("a/b")).unwrap();
         for (age, name) in (0..).zip(names) {
-            cache.write(name, b"code").unwrap();
+            cache.write(name, &Code::Memory(b"code".into())).unwrap();
             let used = SystemTime::UNIX_EPOCH + Duration::from_secs(age);
             File::open(cache.0.join(name)).unwrap().set_modified(used).unwrap();
         }
@@ -161,8 +177,8 @@ mod tests {
     #[test]
     fn a_plugin_is_compiled_only_when_its_entry_is_missing_or_damaged() {
         let ((_parent, cache), engine) = (cache_with(&[]), Engine::default());
-        let is_cached = || cache.compile(&engine, b"would not compile", "hash", None).is_ok();
-        let compile = || cache.compile(&engine, b"\0asm\x0d\0\x01\0", "hash", None).unwrap();
+        let is_cached = || cache.compile(&engine, &b"would not compile"[..], "hash", None).is_ok();
+        let compile = || cache.compile(&engine, &b"\0asm\x0d\0\x01\0"[..], "hash", None).unwrap();
         for _ in 0..2 {
             assert!(!is_cached());
             compile();
@@ -176,25 +192,36 @@ mod tests {
     #[test]
     fn a_damaged_or_renamed_entry_is_not_used() {
         let (_parent, cache) = cache_with(&["a"]);
-        assert_eq!(cache.read("a").unwrap(), b"code");
+        assert!(matches!(cache.read("a"), Some(Code::Memory(code)) if code == b"code"));
         let entry = fs::read(cache.0.join("a")).unwrap();
         fs::copy(cache.0.join("a"), cache.0.join("b")).unwrap();
-        assert_eq!(cache.read("b"), None);
+        assert!(cache.read("b").is_none());
         for place in 0..entry.len() {
             let mut flipped = entry.clone();
             flipped[place] ^= 1;
             for damaged in [&flipped, &entry[..place]] {
                 fs::write(cache.0.join("a"), damaged).unwrap();
-                assert_eq!(cache.read("a"), None);
+                assert!(cache.read("a").is_none());
             }
         }
+    }
+
+    #[test]
+    fn long_code_comes_back_whole_in_a_file_of_its_own() {
+        let ((_parent, cache), mut read) = (cache_with(&[]), Vec::new());
+        let long: Vec<u8> = (0..=250).cycle().take(9 << 20).collect();
+        cache.write("a", &Code::Memory(long.clone())).unwrap();
+        let code = cache.read("a").unwrap();
+        fs::write(cache.0.join("a"), "damaged").unwrap();
+        code.copy_to(&mut read).unwrap();
+        assert!(matches!(code, Code::File(_)) && read == long);
     }
 
     #[test]
     fn what_others_can_write_is_not_used() {
         let (_parent, cache) = cache_with(&["a"]);
         fs::set_permissions(cache.0.join("a"), Permissions::from_mode(0o602)).unwrap();
-        assert_eq!(cache.read("a"), None);
+        assert!(cache.read("a").is_none());
         fs::set_permissions(&cache.0, Permissions::from_mode(0o770)).unwrap();
         assert!(Cache::open(&cache.0).is_err());
     }

@@ -1,6 +1,7 @@
 //! Compiles in a child process, as a small file can take the compiler any amount of time and memory.
 //!
-//! The child reads the plugin from stdin. It writes the code to stdout and exits 0, or the reason and exits [`REFUSED`].
+//! The child reads the plugin from stdin. It writes the code to stdout and exits 0, or the reason and exits [`REFUSED`],
+//! or exits [`TOO_LARGE`].
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -11,15 +12,20 @@ use std::time::Duration;
 use anyhow::Context;
 use bytesize::ByteSize;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tempfile::NamedTempFile;
 
 use super::clock::lower_priority;
+use super::code::Code;
 use super::engine::Engine;
 use super::plugin::damaged;
 use crate::invalid;
+use crate::transform::printable;
 
 const MEMORY_VARIABLE: &str = "SPOUT_COMPILE_BYTES";
 const TIME_VARIABLE: &str = "SPOUT_COMPILE_SECONDS";
 const REFUSED: i32 = 3;
+const TOO_LARGE: i32 = 4;
+const MAX_CODE_BYTES: usize = 512 << 20;
 const THREADS: u64 = 2;
 
 /// How to start a child process that compiles, and what it may use.
@@ -31,6 +37,8 @@ pub struct Compiler {
     pub time: Duration,
     /// Bytes of memory.
     pub memory: usize,
+    /// The most that [`Plugin::description_bytes`](super::Plugin::description_bytes) may be. By default there is no limit.
+    pub description: u64,
 }
 
 impl Compiler {
@@ -39,7 +47,7 @@ impl Compiler {
     /// What it writes is run as native code, so it must be as trusted as this program is, and is best this program.
     pub fn new(program: PathBuf, args: &[&str]) -> Self {
         let args = args.iter().map(|&arg| arg.to_owned()).collect();
-        Self { program, args, time: Duration::from_secs(300), memory: 2 << 30 }
+        Self { program, args, time: Duration::from_secs(300), memory: 2 << 30, description: u64::MAX }
     }
 
     /// The whole life of the child. It returns only an error.
@@ -52,34 +60,42 @@ impl Compiler {
         lower_priority(5);
         let mut wasm = Vec::new();
         io::stdin().read_to_end(&mut wasm)?;
-        let (answer, status) = match Engine::shared()?.wasmtime.precompile_component(&wasm) {
+        let compiled = Engine::shared()?.wasmtime.precompile_component(&wasm);
+        let (answer, status) = match compiled {
+            Ok(code) if code.len() > MAX_CODE_BYTES => (Vec::new(), TOO_LARGE),
             Ok(code) => (code, 0),
-            Err(error) => (error.root_cause().to_string().into_bytes(), REFUSED),
+            Err(error) => (printable(&error.root_cause().to_string()).into_bytes(), REFUSED),
         };
         io::stdout().write_all(&answer).and_then(|()| io::stdout().flush())?;
         std::process::exit(status)
     }
 
-    /// The native code of `wasm`.
-    pub(super) fn run(&self, wasm: &[u8]) -> anyhow::Result<Vec<u8>> {
+    /// The native code of `wasm`. `file` is for [`Code::read`].
+    pub(super) fn run(
+        &self,
+        mut wasm: impl Read + Send,
+        file: impl FnOnce() -> Option<NamedTempFile> + Send,
+    ) -> anyhow::Result<Code> {
         let mut child = self.command().spawn().with_context(|| format!("cannot start {:?}", self.program))?;
-        let (mut input, mut output) = child.stdin.take().zip(child.stdout.take()).context("the child has no pipes")?;
+        let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("the child has no pipes")?;
         let (sender, answers) = crossbeam_channel::bounded(1);
         let answer = thread::scope(|scope| {
             scope.spawn(move || {
                 // If the child dies early, its status says why.
-                input.write_all(wasm).ok();
+                io::copy(&mut wasm, &mut input).ok();
                 drop(input);
-                let mut answer = Vec::new();
-                sender.send(output.read_to_end(&mut answer).map(|_| answer)).ok();
+                sender.send(Code::read(output, file)).ok();
             });
             answers.recv_timeout(self.time).inspect_err(|_| drop(child.kill()))
         });
         let status = child.wait()?;
         let answer = answer.map_err(|_| invalid!("compiling it took longer than the limit of {:?}", self.time))??;
-        match status.code() {
-            Some(0) => Ok(answer),
-            Some(REFUSED) => Err(damaged(&String::from_utf8_lossy(&answer))),
+        match (status.code(), answer) {
+            (Some(0), code) => Ok(code),
+            (Some(REFUSED), Code::Memory(reason)) => Err(damaged(&String::from_utf8_lossy(&reason))),
+            (Some(TOO_LARGE), _) => {
+                Err(invalid!("compiled, it is over the limit of {} MiB: leave out libraries", MAX_CODE_BYTES >> 20))
+            }
             _ => {
                 let limit = ByteSize(self.memory as u64);
                 Err(invalid!("the compiler died ({status}), most likely at its limit of {limit} of memory"))

@@ -21,13 +21,13 @@ impl Plugin {
 
     /// The names of its imports, such as `wasi:io/poll@0.2.0`.
     pub fn imports(&self) -> Vec<String> {
-        let kind = self.linked.component().component_type();
+        let kind = self.linked().component().component_type();
         kind.imports(&self.engine.wasmtime).map(|(name, _)| printable(name)).collect()
     }
 
     /// The names of its exports, such as `spout:plugin/record-transformer@1.0.0`.
     pub fn exports(&self) -> Vec<String> {
-        let kind = self.linked.component().component_type();
+        let kind = self.linked().component().component_type();
         kind.exports(&self.engine.wasmtime).map(|(name, _)| printable(name)).collect()
     }
 }

@@ -6,6 +6,7 @@ mod bindings;
 mod cache;
 mod cell;
 mod clock;
+mod code;
 mod compiler;
 mod console;
 mod engine;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use wasmtime::component::InstancePre;
 
 use super::cell::State;
+use super::code::Loaded;
 use super::engine::Engine;
 use super::{Compiler, cache};
 use crate::invalid;
@@ -24,30 +25,43 @@ const HOW_TO_BUILD: &str = "A plugin is a WebAssembly component of the package s
     spouthost-sdk in a `cdylib`, and build it with `cargo build --release --target wasm32-wasip2`";
 
 /// The code of the plugins that are in use, by SHA-256, so that all who run one share it.
-static IN_USE: Mutex<BTreeMap<String, Weak<InstancePre<State>>>> = Mutex::new(BTreeMap::new());
+static IN_USE: Mutex<BTreeMap<String, Weak<Linked>>> = Mutex::new(BTreeMap::new());
 
 /// A compiled component whose imports are resolved. It is cheap to clone, and runs nothing until it is instantiated.
 #[derive(Clone)]
 pub struct Plugin {
     pub(super) engine: &'static Engine,
-    pub(super) linked: Arc<InstancePre<State>>,
+    linked: Arc<Linked>,
     sha256: String,
+}
+
+struct Linked {
+    instance: InstancePre<State>,
+    description_bytes: u64,
 }
 
 impl Plugin {
     /// Compiles the bytes of a `.wasm` file of at most 256 MiB, or finds them in the cache of compiled code.
     pub fn compile(wasm: &[u8]) -> anyhow::Result<Self> {
-        Self::find_or_compile(wasm, None)
+        Self::find_or_compile(Cursor::new(wasm), None)
     }
 
     /// Like [`compile`](Self::compile), for a file that is not trusted: a child process does the work, within limits.
     pub fn compile_with(wasm: &[u8], compiler: &Compiler) -> anyhow::Result<Self> {
+        Self::compile_from(Cursor::new(wasm), compiler)
+    }
+
+    /// Like [`compile_with`](Self::compile_with), and holds no copy of the file, which must not change meanwhile.
+    pub fn compile_from(wasm: impl Read + Seek + Send, compiler: &Compiler) -> anyhow::Result<Self> {
         Self::find_or_compile(wasm, Some(compiler))
     }
 
-    fn find_or_compile(wasm: &[u8], child: Option<&Compiler>) -> anyhow::Result<Self> {
-        match wasm {
-            _ if wasm.len() > MAX_BYTES => return Err(invalid!("it is over {}", ByteSize(MAX_BYTES as u64))),
+    fn find_or_compile(mut wasm: impl Read + Seek + Send, child: Option<&Compiler>) -> anyhow::Result<Self> {
+        let (size, mut start) = (wasm.seek(SeekFrom::End(0))?, Vec::new());
+        wasm.rewind()?;
+        wasm.by_ref().take(8).read_to_end(&mut start)?;
+        match start[..] {
+            _ if size > MAX_BYTES as u64 => return Err(invalid!("it is over {}", ByteSize(MAX_BYTES as u64))),
             [0, b'a', b's', b'm', _, _, 1, 0, ..] => {}
             [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
                 return Err(invalid!("it is a core WebAssembly module, not a component. {HOW_TO_BUILD}"));
@@ -55,11 +69,15 @@ impl Plugin {
             _ => return Err(invalid!("it is not a WebAssembly component. {HOW_TO_BUILD}")),
         }
         let engine = Engine::shared()?;
-        let sha256 = format!("{:x}", Sha256::digest(wasm));
+        let mut hash = Sha256::new_with_prefix(start);
+        io::copy(&mut wasm, &mut hash)?;
+        wasm.rewind()?;
+        let sha256 = format!("{:x}", hash.finalize());
         if let Some(linked) = lock(&IN_USE).get(&sha256).and_then(Weak::upgrade) {
             return Ok(Self { engine, linked, sha256 });
         }
-        let linked = Arc::new(engine.link(&cache::compile(&engine.wasmtime, wasm, &sha256, child)?)?);
+        let Loaded { component, description_bytes } = cache::compile(&engine.wasmtime, wasm, &sha256, child)?;
+        let linked = Arc::new(Linked { instance: engine.link(&component)?, description_bytes });
         let mut in_use = lock(&IN_USE);
         in_use.retain(|_, code| code.strong_count() > 0);
         in_use.insert(sha256.clone(), Arc::downgrade(&linked));
@@ -81,9 +99,18 @@ impl Plugin {
         &self.sha256
     }
 
+    /// How much of its compiled code describes its functions, types and names. That takes some 15 times as much memory.
+    pub fn description_bytes(&self) -> u64 {
+        self.linked.description_bytes
+    }
+
+    pub(super) fn linked(&self) -> &InstancePre<State> {
+        &self.linked.instance
+    }
+
     /// Checks that it exports `interface` of Spout's package, as a plugin of `world` does.
     pub(super) fn require(&self, interface: &str, world: &str) -> anyhow::Result<()> {
-        let (wanted, component) = (format!("spout:plugin/{interface}@1.0.0"), self.linked.component());
+        let (wanted, component) = (format!("spout:plugin/{interface}@1.0.0"), self.linked().component());
         if component.get_export_index(None, wanted.as_str()).is_some() {
             return Ok(());
         }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Context;
+use bytesize::ByteSize;
 
 use super::bindings::types::FieldValueParam;
 use super::cell::Cell;
@@ -26,8 +27,14 @@ pub(super) struct Recipe {
 impl Recipe {
     pub(super) fn new(plugin: &Plugin, spec: &PluginSpec, meter: &Arc<Meter>) -> anyhow::Result<Self> {
         let mut settings = spec.settings.clone();
+        let mut total = 0;
         for (name, path) in &spec.files {
             let bytes = read_file(path, spec.limits.memory).with_context(|| format!("file {name:?}"))?;
+            total += bytes.len();
+            if total > spec.limits.memory {
+                let limit = ByteSize(spec.limits.memory as u64);
+                return Err(invalid!("its files together are over the limit of {limit} (`limits.memory`)"));
+            }
             settings.push((name.clone(), Setting::Bytes(bytes)));
         }
         let mut names = HashSet::new();

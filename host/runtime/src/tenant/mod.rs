@@ -1,6 +1,7 @@
 //! What the pipelines of one team may read, write and use, when they share a process with others.
 
 mod budget;
+mod turn;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
@@ -9,6 +10,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::budget::{Budget, Buffers, Priority};
+pub use self::turn::Turn;
 use crate::config::{Pipeline, Properties, SinkKind, TopicFilter};
 use crate::invalid;
 use crate::kafka::OffsetReader;

@@ -1,36 +1,39 @@
 //! Deploys, swaps, rollbacks, pauses and removals. Each is stored if it succeeds, and changes nothing if it fails.
 
-use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use spouthost::config::Pipeline;
 use spouthost::invalid;
 use spouthost::sandbox::Plugin;
 use spouthost::swap::Swap;
+use spouthost::tenant::Turn;
 
 use super::{FIRST_BACKOFF, Supervisor};
 use crate::serve::deployments::Change;
 use crate::serve::hosted::Phase;
 use crate::serve::http::ApiError;
+use crate::serve::lock;
 use crate::serve::release::{Prepared, Release, stages};
 use crate::serve::store::Deployment;
 use crate::serve::swaps::Candidate;
+use crate::serve::upload::Upload;
 
 /// Lets the pipeline's own verdict on a probation arrive first.
 const PROBATION_MARGIN: Duration = Duration::from_millis(500);
 
+/// Held while a pipeline with a long text is judged, as all that is made from the text is in memory meanwhile.
+///
+/// A [`Turn`] would not do, as this lasts through compiles and drains, which other uploads should not wait for.
+static LONG_TEXT: Mutex<()> = Mutex::new(());
+
 impl Supervisor {
     /// `file` names the file that it comes from, in the tenant's watched folder.
-    pub(in crate::serve) fn deploy(
-        &mut self,
-        text: String,
-        files: &BTreeMap<String, Vec<u8>>,
-        file: Option<String>,
-    ) -> Result<Change, ApiError> {
+    pub(in crate::serve) fn deploy(&mut self, upload: Upload, file: Option<String>) -> Result<Change, ApiError> {
         self.require_no_probation()?;
         let is_upload = file.is_none();
-        let outcome = self.shelve(text, files).and_then(|release| {
+        let release = Release::shelve(upload, &self.hosted.name, &self.account.rules(), &self.shelf);
+        let outcome = release.and_then(|release| {
             let mut next = match &self.deployment {
                 Some(deployment) => deployment.followed_by(release),
                 None => Deployment::new(release),
@@ -46,20 +49,17 @@ impl Supervisor {
     }
 
     /// Returns the stage that was changed too.
-    pub(in crate::serve) fn swap(&mut self, candidate: &Candidate) -> Result<(Change, String), ApiError> {
+    pub(in crate::serve) fn swap(&mut self, mut candidate: Candidate) -> Result<(Change, String), ApiError> {
         self.require_no_probation()?;
         let deployment = self.deployed()?.clone();
         let stage = self.stage_for(candidate.stage.as_deref(), &candidate.plugin, &deployment.current)?;
         if candidate.probation.is_some() {
             self.hosted.control()?;
         }
-        let outcome = self.shelf.put(&candidate.wasm).and_then(|sha256| {
-            let mut release = deployment.current.clone();
-            let replacement = release.swaps.entry(stage.clone()).or_default();
-            replacement.sha256 = sha256;
-            replacement.settings.extend(candidate.settings.clone());
-            self.change_to(deployment.followed_by(release), candidate.probation)
-        });
+        let sha256 = candidate.plugin.sha256();
+        let release = deployment.current.swapped(&stage, sha256, &candidate.settings)?;
+        let kept = self.shelf.put(sha256, candidate.wasm.whole().map_err(anyhow::Error::new)?);
+        let outcome = kept.and_then(|()| self.change_to(deployment.followed_by(release), candidate.probation));
         self.tidy();
         Ok((outcome?, stage))
     }
@@ -77,20 +77,20 @@ impl Supervisor {
         let staged = self.shelf.stage(&next)?;
         if let Some(live) = &self.live {
             if paused { live.control.pause_all() } else { live.control.resume_all() }?;
-            self.hosted.update(|view| view.phase = Phase::live(paused));
+            self.hosted.update(|view| view.set_phase_if_live(Phase::live(paused)));
         }
         self.deployment = Some(next);
         Ok(staged.commit()?)
     }
 
-    /// The group's offsets stay in Kafka.
-    pub(in crate::serve) fn remove(&mut self) -> Result<(), ApiError> {
+    /// The group's offsets stay in Kafka. Returns what went wrong as it stopped.
+    pub(in crate::serve) fn remove(&mut self) -> Result<Option<String>, ApiError> {
         self.shelf.remove()?;
-        self.stop();
+        let failure = self.stop_before(Phase::Stopped);
         self.shelf.prune(None);
-        self.retire();
         tracing::info!("removed");
-        Ok(())
+        self.retire();
+        Ok(failure)
     }
 
     fn deployed(&self) -> Result<&Deployment, ApiError> {
@@ -107,17 +107,9 @@ impl Supervisor {
         }
     }
 
-    /// Keeps the files that the text names, and no others.
-    fn shelve(&self, text: String, files: &BTreeMap<String, Vec<u8>>) -> anyhow::Result<Release> {
-        let pipeline = Pipeline::parse_for_tenant(&text, &self.hosted.name, &self.account.rules())?;
-        let paths = stages(&pipeline).flat_map(|spec| spec.files.iter().map(|(_, path)| path).chain([&spec.path]));
-        let named = paths.filter_map(|path| files.get_key_value(path.to_str()?));
-        let files = named.map(|(path, bytes)| Ok((path.clone(), self.shelf.put(bytes)?)));
-        Ok(Release { files: files.collect::<anyhow::Result<_>>()?, text, swaps: BTreeMap::new() })
-    }
-
     /// Goes by what is on the disk, which after a failed write is not what is in memory.
     fn tidy(&self) {
+        let _turn = Turn::wait(0, self.shelf.deployment_bytes());
         if let Ok(stored) = self.shelf.load()
             && stored == self.deployment
         {
@@ -143,11 +135,12 @@ impl Supervisor {
         let is_offered_again =
             old.is_some_and(|old| next.file.is_some() && old.file == next.file && old.current == next.current);
         if is_offered_again || self.live.is_some() && old == Some(&next) {
-            if self.live.is_some() {
+            if self.hosted.view().phase != Phase::Restarting {
                 self.hosted.update(|view| view.error = None);
             }
             return Ok(Change::Unchanged);
         }
+        let _only_one = wait_if_long(&next.current);
         let prepared = self.prepare(&next.current)?;
         let swaps = self.live.as_ref().and_then(|live| prepared.swaps_from(&live.prepared));
         let swaps = swaps.filter(|swaps| swaps.len() <= 1);
@@ -162,6 +155,7 @@ impl Supervisor {
             (Some([]), _) => Change::Unchanged,
             (Some([(spec, plugin)]), Some(live)) => {
                 let swap = Swap::new(Plugin::clone(plugin), Clone::clone(spec)).stage(&spec.name);
+                let _turn = prepared.wait_for_turn();
                 let swapped = live.control.swap(if let Some(time) = probation { swap.probation(time) } else { swap });
                 swapped.map_err(|error| next.current.reword(error, &self.shelf))?;
                 self.hosted.update(|view| view.error = None);
@@ -182,13 +176,17 @@ impl Supervisor {
     fn restart_as(&mut self, prepared: Prepared, next: &Deployment) -> anyhow::Result<Change> {
         let was_live = self.live.is_some();
         if was_live || next.file.is_some() {
+            let _turn = prepared.wait_for_turn();
             prepared.runner(&self.account).check().map_err(|error| next.current.reword(error, &self.shelf))?;
         }
-        self.stop();
-        match self.start(prepared, next.paused) {
+        let failure = self.stop_before(Phase::Starting);
+        let turn = prepared.wait_for_turn();
+        let started = self.start(prepared, next.paused);
+        drop(turn);
+        match started {
             Ok(()) => {
                 self.backoff = FIRST_BACKOFF;
-                self.hosted.update(|view| view.error = None);
+                self.hosted.update(|view| view.error = failure);
             }
             Err(error) if next.file.is_some() => self.back_off(&error),
             Err(error) if was_live => {
@@ -199,4 +197,13 @@ impl Supervisor {
         }
         Ok(if self.deployment.is_some() { Change::Restarted } else { Change::Started })
     }
+}
+
+fn wait_if_long(release: &Release) -> Option<MutexGuard<'static, ()>> {
+    (release.text.len() > Turn::SMALL_TEXT_BYTES).then(|| {
+        LONG_TEXT.try_lock().unwrap_or_else(|_| {
+            tracing::info!("waiting for another pipeline with a long text to be deployed");
+            lock(&LONG_TEXT)
+        })
+    })
 }

@@ -25,8 +25,8 @@ pub(super) type Job = Box<dyn FnOnce(&mut Supervisor) + Send>;
 
 pub(super) struct Supervisor {
     server: Arc<Server>,
-    account: Arc<Account>,
-    hosted: Arc<Hosted>,
+    pub(super) account: Arc<Account>,
+    pub(super) hosted: Arc<Hosted>,
     shelf: Shelf,
     /// What the shelf holds.
     deployment: Option<Deployment>,
@@ -74,11 +74,25 @@ pub(super) fn spawn(
 }
 
 impl Supervisor {
-    /// Stops the pipeline for good, and leaves its deployment as it is.
-    pub(super) fn retire(&mut self) {
-        self.stop();
+    /// Stops the pipeline for good, and leaves its deployment as it is. Returns what went wrong as it stopped.
+    pub(super) fn shut_down(&mut self) -> Option<String> {
+        let failure = self.stop_before(Phase::Stopped);
         self.retired = true;
+        self.hosted.update(|view| {
+            if view.phase != Phase::Finished {
+                view.phase = Phase::Stopped;
+            }
+            view.error = failure.clone().or(view.error.take());
+        });
+        failure
+    }
+
+    /// Like [`shut_down`](Self::shut_down), and the server then has no such pipeline.
+    pub(super) fn retire(&mut self) {
+        self.shut_down();
+        self.hosted.log.wait_for_follower();
         self.server.forget(&self.hosted);
+        self.hosted.log.wake_followers();
     }
 
     /// Restarts the pipeline if its tenant's new rules would not start it as it is.
@@ -94,7 +108,7 @@ impl Supervisor {
         };
         if self.live.as_ref().is_some_and(|live| !is_unaffected(live)) {
             tracing::info!("restarting, as the tenant's rules have changed");
-            self.stop();
+            self.stop_before(Phase::Starting);
             self.start_soon();
         } else if self.start_at.is_some() {
             self.start_at = Some(Instant::now());
@@ -161,42 +175,52 @@ impl Supervisor {
         let running = if paused { runner.paused() } else { runner }.start();
         let running = running.map_err(|error| prepared.release.reword(error, &self.shelf))?;
         let (control, hosted) = (running.control().clone(), self.hosted.clone());
-        let waiter = thread::Builder::new().name("spout-waiter".into()).spawn(move || {
-            let outcome = running.wait();
-            hosted.tell(move |supervisor| supervisor.ended(run));
-            outcome
-        });
-        let waiter = waiter.inspect_err(|_| control.stop())?;
         self.hosted.update(|view| {
             (view.phase, view.control) = (Phase::live(paused), Some(control.clone()));
             view.pipeline = Some(prepared.pipeline.clone());
         });
+        let waiter = thread::Builder::new().name("spout-waiter".into()).spawn(move || {
+            let outcome = running.wait();
+            // The supervisor may be busy for minutes, with a compile.
+            hosted.update(|view| {
+                view.set_phase_if_live(if outcome.is_ok() { Phase::Finished } else { Phase::Restarting })
+            });
+            hosted.tell(move |supervisor| supervisor.ended(run));
+            outcome
+        });
+        let waiter = waiter.inspect_err(|_| {
+            control.stop();
+            self.hosted.update(|view| (view.phase, view.control) = (Phase::Stopped, None));
+        })?;
         tracing::info!("started{}", if paused { ", and paused" } else { "" });
         (self.live, self.start_at) = (Some(Live { prepared, control, since: Instant::now(), waiter }), None);
         Ok(())
     }
 
-    /// Drains and commits.
-    fn stop(&mut self) {
-        self.live.iter().for_each(|live| live.control.stop());
-        if let Some(Err(error)) = self.wait() {
-            tracing::warn!("while stopping: {error:#}");
+    /// Drains and commits, if it runs, and is then in the phase `next`. Returns what went wrong.
+    fn stop_before(&mut self, next: Phase) -> Option<String> {
+        self.hosted.stop();
+        let failure = self.wait(next)?.err().map(|error| format!("while stopping: {error:#}"));
+        match &failure {
+            Some(failure) => tracing::warn!("{failure}"),
+            None => tracing::info!("stopped"),
         }
+        failure
     }
 
-    fn wait(&mut self) -> Option<anyhow::Result<Summary>> {
+    fn wait(&mut self, next: Phase) -> Option<anyhow::Result<Summary>> {
         let live = self.live.take()?;
         if live.since.elapsed() > MAX_BACKOFF {
             self.backoff = FIRST_BACKOFF;
         }
         let outcome = live.waiter.join().unwrap_or_else(|_| Err(anyhow!("the pipeline's thread panicked")));
         self.probation_ends_at = None;
-        self.hosted.update(|view| (view.phase, view.control) = (Phase::Stopped, None));
+        self.hosted.update(|view| (view.phase, view.control) = (next, None));
         Some(outcome.map_err(|error| live.prepared.release.reword(error, &self.shelf)))
     }
 
     fn ended(&mut self, run: u64) {
-        match (run == self.runs).then(|| self.wait()).flatten() {
+        match (run == self.runs).then(|| self.wait(self.hosted.view().phase)).flatten() {
             Some(Ok(_)) => {
                 tracing::info!("finished: all before the end is done");
                 self.amend(|deployment| (deployment.finished, deployment.on_probation) = (true, false));
@@ -229,7 +253,7 @@ impl Supervisor {
             match self.prepare(&previous) {
                 Ok(prepared) => self.now_running(prepared),
                 Err(error) => {
-                    self.stop();
+                    self.stop_before(Phase::Restarting);
                     self.back_off(&error);
                 }
             }

@@ -1,5 +1,6 @@
 //! Keys that are good alone but cannot work together.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use spouthost_core::{Guarantee, RetryMode};
@@ -65,6 +66,7 @@ impl Loader<'_> {
     /// A pipeline that reads its own output never ends.
     fn check_loops(&self, pipeline: &Pipeline) -> anyhow::Result<()> {
         let named = pipeline.source.topics.named();
+        let sources: HashSet<_> = named.iter().copied().collect();
         let read_too =
             |topic: &str| format!("topic {topic} is also a source, so the pipeline would read its own output");
         if let Some(dead) = pipeline.dead_letter.as_ref().filter(|dead| named.contains(&dead.topic.as_str())) {
@@ -72,13 +74,15 @@ impl Loader<'_> {
         }
         for (index, sink) in pipeline.sinks.iter().enumerate() {
             let SinkKind::Kafka(kafka) = &sink.kind else { continue };
+            let is_written =
+                |topic| !kafka.topic.is_open() && kafka.topic.could_produce_from(topic, |name| sources.contains(name));
             let message = if !kafka.is_on(&pipeline.kafka) {
                 continue;
             } else if kafka.topic.is_source() {
                 "this writes each record back to its own topic; add to the name, as in \"{topic}.clean\"".into()
             } else if kafka.topic.is_open() && named.is_empty() {
                 "this could be any topic, even one that is read; add to the name, as in \"out.{route}\"".into()
-            } else if let Some(topic) = named.iter().find(|topic| pipeline.sink_writes_to(sink, topic)) {
+            } else if let Some(topic) = named.iter().find(|topic| is_written(topic)) {
                 read_too(topic)
             } else {
                 continue;

@@ -13,7 +13,7 @@ use crate::Invalid;
 use crate::config::document::Document;
 use crate::config::spelling::quote;
 use crate::config::values::{self, Count, FromValue, Size, Typed, or};
-use crate::config::{Host, Properties, TenantRules, Tls, Token, TopicFilter, file, filter, listen_address, text};
+use crate::config::{Host, Properties, TenantRules, Tls, Token, TopicFilter, file, listen_address, pattern, text};
 use crate::transform::TopicPattern;
 
 const DEFAULT_LISTEN: ([u8; 4], u16) = ([127, 0, 0, 1], 7070);
@@ -157,7 +157,7 @@ impl Loader<'_> {
     fn allowed_topics(&self, key: &str, patterns: &[String]) -> anyhow::Result<TopicFilter> {
         let mut choices = Vec::new();
         for (index, pattern) in patterns.iter().map(|pattern| pattern.trim()).enumerate() {
-            filter::compile(pattern).map_err(|why| self.document.error(&format!("{key}[{index}]"), why))?;
+            pattern::compile(pattern).map_err(|why| self.document.error(&format!("{key}[{index}]"), why))?;
             choices.push(format!("(?:{pattern})"));
         }
         // With no choices it matches only the empty name, which no topic has.

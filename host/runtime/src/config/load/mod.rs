@@ -6,6 +6,7 @@ mod settings;
 mod sinks;
 mod source;
 mod tenant;
+mod upload;
 
 use std::path::{Path, PathBuf};
 

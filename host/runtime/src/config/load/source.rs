@@ -1,6 +1,7 @@
 //! `[source]`, and the plugins of `provider` and `[[transform]]`.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use toml::{Table, Value};
@@ -8,7 +9,7 @@ use toml::{Table, Value};
 use super::{Loader, stem};
 use crate::TopicPartition;
 use crate::config::values::{self, Names, Size, Typed, Wait, or};
-use crate::config::{OnDataLoss, OnNoMatch, Properties, Source, TopicFilter, Topics, file, filter};
+use crate::config::{OnDataLoss, OnNoMatch, Properties, Source, TopicFilter, Topics, file, filter, pattern};
 use crate::sandbox::{Limits, PluginSpec};
 use crate::transform::{Setting, TopicPattern};
 
@@ -69,7 +70,7 @@ impl Loader<'_> {
             return Err(self.document.error("source.pattern", "the pattern is empty; `.*` matches every topic"));
         }
         TopicFilter::new(&pattern).map_err(|why| {
-            let key = if filter::compile(&pattern.include).is_ok() { "source.exclude" } else { "source.pattern" };
+            let key = if pattern::compile(&pattern.include).is_ok() { "source.exclude" } else { "source.pattern" };
             self.document.error(key, why)
         })
     }
@@ -80,11 +81,11 @@ impl Loader<'_> {
         for (topic, numbers) in values::flatten(table) {
             let key = format!("source.assign.{topic}");
             let error = |why: String| self.document.error(&key, why);
-            let topic = filter::topic_name(&topic).map_err(error)?;
+            let topic: Arc<str> = filter::topic_name(&topic).map_err(error)?.into();
             let numbers = numbers.as_array().filter(|numbers| !numbers.is_empty());
             for number in numbers.ok_or_else(|| error(EXAMPLE.into()))?.iter() {
                 let number = values::scalar(number).and_then(|text| values::whole_number(&text, 0..=i32::MAX as u32));
-                partitions.insert(TopicPartition::new(topic.as_str(), number.map_err(error)? as i32));
+                partitions.insert(TopicPartition::new(topic.clone(), number.map_err(error)? as i32));
             }
         }
         if partitions.is_empty() {

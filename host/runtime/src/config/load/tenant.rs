@@ -80,10 +80,21 @@ impl Pipeline {
     /// This opens no file and reads no variable. The paths of plugins and their files are left as written, and the
     /// caller must decide what they mean. Topics that only patterns, providers and templates give are not checked here.
     pub fn parse_for_tenant(text: &str, name: &str, rules: &TenantRules) -> anyhow::Result<Self> {
+        Self::parse_within(text, name, rules, |_, _| Ok(()))
+    }
+
+    /// `check` sees the file before anything is made from it.
+    pub(super) fn parse_within(
+        text: &str,
+        name: &str,
+        rules: &TenantRules,
+        check: impl FnOnce(&Document<'_>, &File) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Self> {
         let label = format!("pipeline {name}");
         let origin = Origin { label, name: name.into(), folder: "".into(), variables: Variables::Literal };
         let text = text::decode(text.as_bytes()).map_err(|why| invalid!("cannot read {}: {why}", origin.label))?;
         let (document, mut file) = Document::parse(&origin.label, &text, origin.variables)?;
+        check(&document, &file)?;
         let mut loader = Loader { document, origin: &origin, warnings: Vec::new() };
         let kafka = loader.screen(&mut file, rules)?;
         let mut pipeline = loader.pipeline(file, &Overrides { kafka, group: None }, true)?;

@@ -2,6 +2,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{EVERY_KEY, parse, refusal, with_broker, with_topic};
+use crate::config::document::Document;
+use crate::config::file::File;
 use crate::config::*;
 use crate::transform::{Deserializer, Setting};
 use crate::{
@@ -183,6 +185,15 @@ fn variables_are_read_refused_or_left() {
     assert_eq!(name(Variables::Environment), "spouthost x ${y}");
     assert_eq!(name(Variables::Literal), "${CARGO_PKG_NAME} ${SPOUT_UNSET:-x} $${y}");
     assert!(name(Variables::Refused).starts_with("p.toml, line 1: `name`: this file may not read the environment"));
+}
+
+#[test]
+fn variables_fill_a_file_only_so_far() {
+    let count = (16 << 20) / env!("CARGO_PKG_DESCRIPTION").len() / 2 + 1;
+    let half = "${CARGO_PKG_DESCRIPTION}".repeat(count);
+    let text = format!("transform = [{{ plugin = 'p', settings = {{ a = '{half}', b = '{half}' }} }}]");
+    let error = Document::parse::<File>("p.toml", &text, Variables::Environment).err().unwrap().to_string();
+    assert!(error.contains("`transform.settings.b`: variables may fill a file to 16 MiB"), "{error}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Every handle in this module holds its client, so no pointer outlives what it points into.
 #![allow(unsafe_code)]
 
+mod allocator;
 mod consume;
 mod group;
 mod produce;
@@ -15,6 +16,7 @@ use rdkafka::bindings as sys;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 
+pub(crate) use self::allocator::PromptRelease;
 pub(super) use self::consume::{FetchQueue, Message};
 pub(super) use self::group::{GroupQueue, cached_log_end, has_joined, is_member, topic_ids};
 pub(super) use self::produce::{Delivered, ReportQueue, Shipment, Topic};

@@ -1,0 +1,110 @@
+//! A plugin's native code, on its way from the compiler or the cache to wasmtime.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use bytesize::ByteSize;
+use object::elf::FileHeader64;
+use object::read::elf::FileHeader;
+use object::{NativeEndian, ReadCache, ReadRef};
+use tempfile::NamedTempFile;
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use crate::invalid;
+
+/// Longer code goes to a file, which is mapped. It then takes memory only for the parts that run.
+const CHUNK_BYTES: u64 = 4 << 20;
+
+pub(super) enum Code {
+    Memory(Vec<u8>),
+    /// Nothing else knows of it, so it never changes.
+    File(NamedTempFile),
+}
+
+pub(super) struct Loaded {
+    pub(super) component: Component,
+    pub(super) description_bytes: u64,
+}
+
+impl Code {
+    /// Reads all of `source`. `file` is asked for a private file if the code is long, and may have none to give.
+    pub(super) fn read(mut source: impl Read, file: impl FnOnce() -> Option<NamedTempFile>) -> io::Result<Self> {
+        let mut chunk = Vec::new();
+        let is_long = source.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk)? as u64 == CHUNK_BYTES;
+        let Some(mut file) = is_long.then(file).flatten() else {
+            return Self::in_memory(chunk.as_slice().chain(source));
+        };
+        let mut written = 0;
+        while !chunk.is_empty() {
+            if file.write_all(&chunk).is_err() {
+                return Self::in_memory(file.reopen()?.take(written).chain(&*chunk).chain(source));
+            }
+            written += chunk.len() as u64;
+            chunk.clear();
+            source.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk)?;
+        }
+        Ok(Self::File(file))
+    }
+
+    pub(super) fn copy_to(&self, target: &mut impl Write) -> io::Result<()> {
+        match self {
+            Self::Memory(code) => target.write_all(code),
+            Self::File(file) => io::copy(&mut file.reopen()?, target).map(drop),
+        }
+    }
+
+    /// There is none if the code is of another version or configuration of wasmtime.
+    pub(super) fn load(&self, engine: &Engine, max_description_bytes: u64) -> anyhow::Result<Option<Loaded>> {
+        let description_bytes = match self {
+            Self::Memory(code) => description_bytes(code.as_slice()),
+            Self::File(file) => description_bytes(&ReadCache::new(file.reopen()?)),
+        };
+        if description_bytes > max_description_bytes {
+            return Err(invalid!(
+                "compiled, its functions, types and names take {} to describe, and there is room for {}: leave out \
+                 libraries, or use fewer plugins",
+                ByteSize(description_bytes),
+                ByteSize(max_description_bytes)
+            ));
+        }
+        let component = match self {
+            Self::Memory(code) => load(engine, code),
+            // A file system that is mounted `noexec` refuses the mapping.
+            Self::File(file) => map(engine, file.path()).or_else(|| load(engine, &std::fs::read(file.path()).ok()?)),
+        };
+        Ok(component.map(|component| Loaded { component, description_bytes }))
+    }
+
+    fn in_memory(mut source: impl Read) -> io::Result<Self> {
+        let mut code = Vec::new();
+        source.read_to_end(&mut code)?;
+        Ok(Self::Memory(code))
+    }
+}
+
+/// The size of the one section that wasmtime decodes, where it uses the others in place.
+fn description_bytes<'a>(code: impl ReadRef<'a>) -> u64 {
+    let size = || {
+        let header = FileHeader64::<NativeEndian>::parse(code).ok()?;
+        let (_, section) =
+            header.sections(NativeEndian, code).ok()?.section_by_name(NativeEndian, b".wasmtime.info")?;
+        Some(section.sh_size.get(NativeEndian))
+    };
+    size().unwrap_or(0)
+}
+
+#[expect(unsafe_code, reason = "wasmtime cannot check native code")]
+fn load(engine: &Engine, code: &[u8]) -> Option<Component> {
+    // SAFETY: `code` is what `Component::serialize` gave: it comes from our own child process, or from a file that only
+    // this user can write and whose checksum holds.
+    // wasmtime itself refuses the code of another version or configuration.
+    unsafe { Component::deserialize(engine, code) }.ok()
+}
+
+#[expect(unsafe_code, reason = "wasmtime cannot check native code")]
+fn map(engine: &Engine, path: &Path) -> Option<Component> {
+    // SAFETY: the code is as trusted as in `load`. Its file is in a folder that only this user can write, and is never
+    // written again.
+    unsafe { Component::deserialize_file(engine, path) }.ok()
+}
