@@ -42,18 +42,38 @@ fn number(value: usize) -> [u8; 5] {
     [0, 7, 14, 21, 28].map(|shift| (value >> shift) as u8 & 0x7f | if shift < 28 { 0x80 } else { 0 })
 }
 
-/// A plugin that passes records on, and carries a module that has one section with this item so many times.
-fn carrying(id: u8, count: usize, item: &[u8]) -> Vec<u8> {
-    let module = [b"\0asm\x01\0\0\0", &section(id, &[&number(count)[..], &item.repeat(count)].concat())[..]].concat();
-    [wasm("passthrough"), section(1, &module)].concat()
+fn items(count: usize, item: &[u8]) -> Vec<u8> {
+    [&number(count)[..], &item.repeat(count)].concat()
+}
+
+/// A plugin that passes records on, and carries a module of this one section, with so many instances of that.
+fn carrying(contents: &[u8], instances: usize) -> Vec<u8> {
+    let (module, instance) = ([b"\0asm\x01\0\0\0", contents].concat(), b"\0\0\0");
+    let header = b"\0asm\x0d\0\x01\0".to_vec();
+    let component = [header, section(1, &module), section(2, &items(instances, instance))].concat();
+    let plugin = wasm("passthrough");
+    let index = components_in(&plugin);
+    [plugin, section(4, &component), section(5, &items(1, &[0, index, 0]))].concat()
+}
+
+/// How many components a component holds directly.
+fn components_in(component: &[u8]) -> u8 {
+    let (mut rest, mut count) = (&component[8..], 0);
+    while let [id, after @ ..] = rest {
+        let digits = after.iter().position(|byte| byte & 0x80 == 0).unwrap() + 1;
+        let size = after[..digits].iter().rev().fold(0, |size, byte| size << 7 | usize::from(byte & 0x7f));
+        count += u8::from(*id == 4);
+        rest = &after[digits + size..];
+    }
+    count
 }
 
 fn with_data(bytes: usize) -> Vec<u8> {
-    carrying(11, 1, &[&[1], &number(bytes)[..], &vec![7; bytes]].concat())
+    carrying(&section(11, &[&[1, 1], &items(bytes, &[7])[..]].concat()), 0)
 }
 
-fn with_globals(count: usize) -> Vec<u8> {
-    carrying(6, count, b"\x7f\x01\x41\0\x0b")
+fn with_globals(count: usize, instances: usize) -> Vec<u8> {
+    carrying(&section(6, &items(count, b"\x7f\x01\x41\0\x0b")), instances)
 }
 
 impl Team {
@@ -121,7 +141,10 @@ fn an_upload_past_a_limit_is_refused_with_the_limit() {
     refuse(sink(format!("type = 'drop'\nstreams = '{}'", list(2000, |n| n.to_string()))), "1024 streams");
     refuse(sink(format!("type = 'http'\nurl = 'http://127.0.0.1/{}'", "a".repeat(MIB))), "64 KiB");
 
-    let (one, other) = (with_globals(500_000), with_globals(500_001));
+    refuse(upload(&team.transforming(""), &[("p.wasm", &with_globals(50_000, 900))]), "`limits.memory`");
+    let twice = team.transforming("files = { a = 'data', b = 'data' }\nlimits.memory = '3MiB'");
+    refuse(upload(&twice, &[("p.wasm", &plugin), ("data", &vec![0; 2 * MIB])]), "files together");
+    let (one, other) = (with_globals(500_000, 0), with_globals(500_001, 0));
     let both = team.transforming("[[transform]]\nplugin = 'q.wasm'");
     refuse(upload(&both, &[("p.wasm", &one), ("q.wasm", &other)]), "to describe");
     assert!(team.names(&server).is_empty());

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::component::ResourceTable;
+use wasmtime::component::{Instance, ResourceTable};
 use wasmtime::{Error, ResourceLimiter, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::Limits;
 use super::clock::cpu_time;
 use super::console::{Console, Log};
 use super::engine::Engine;
 use super::fault::Fault;
 use super::meter::{Lease, Meter};
+use super::{Limits, Plugin};
 use crate::invalid;
 use crate::transform::printable;
 
@@ -88,7 +88,15 @@ impl Cell {
         Self { engine, store, limits, made: cpu_time(), stdout, stderr }
     }
 
-    /// Instantiates or configures the plugin. All such calls share one limit, from when the cell was made.
+    /// Makes the cell's one instance.
+    pub(super) fn instantiate(&mut self, plugin: &Plugin) -> Result<Instance, Fault> {
+        self.start(|store| {
+            store.data_mut().memory.grow(plugin.description().instance_bytes)?;
+            plugin.linked().instantiate(store)
+        })
+    }
+
+    /// Starts or configures the plugin. All such calls share one limit, from when the cell was made.
     pub(super) fn start<T>(
         &mut self,
         start: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,

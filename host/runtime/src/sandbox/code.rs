@@ -3,15 +3,12 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use bytesize::ByteSize;
-use object::elf::FileHeader64;
-use object::read::elf::FileHeader;
-use object::{NativeEndian, ReadCache, ReadRef};
+use object::ReadCache;
 use tempfile::NamedTempFile;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::invalid;
+use super::description::Description;
 
 /// Longer code goes to a file, which is mapped. It then takes memory only for the parts that run.
 const CHUNK_BYTES: u64 = 4 << 20;
@@ -24,7 +21,7 @@ pub(super) enum Code {
 
 pub(super) struct Loaded {
     pub(super) component: Component,
-    pub(super) description_bytes: u64,
+    pub(super) description: Description,
 }
 
 impl Code {
@@ -56,24 +53,16 @@ impl Code {
 
     /// There is none if the code is of another version or configuration of wasmtime.
     pub(super) fn load(&self, engine: &Engine, max_description_bytes: u64) -> anyhow::Result<Option<Loaded>> {
-        let description_bytes = match self {
-            Self::Memory(code) => description_bytes(code.as_slice()),
-            Self::File(file) => description_bytes(&ReadCache::new(file.reopen()?)),
+        let description = match self {
+            Self::Memory(code) => Description::read(code.as_slice(), max_description_bytes)?,
+            Self::File(file) => Description::read(&ReadCache::new(file.reopen()?), max_description_bytes)?,
         };
-        if description_bytes > max_description_bytes {
-            return Err(invalid!(
-                "compiled, its functions, types and names take {} to describe, and there is room for {}: leave out \
-                 libraries, or use fewer plugins",
-                ByteSize(description_bytes),
-                ByteSize(max_description_bytes)
-            ));
-        }
         let component = match self {
             Self::Memory(code) => load(engine, code),
             // A file system that is mounted `noexec` refuses the mapping.
             Self::File(file) => map(engine, file.path()).or_else(|| load(engine, &std::fs::read(file.path()).ok()?)),
         };
-        Ok(component.map(|component| Loaded { component, description_bytes }))
+        Ok(component.zip(description).map(|(component, description)| Loaded { component, description }))
     }
 
     fn in_memory(mut source: impl Read) -> io::Result<Self> {
@@ -81,17 +70,6 @@ impl Code {
         source.read_to_end(&mut code)?;
         Ok(Self::Memory(code))
     }
-}
-
-/// The size of the one section that wasmtime decodes, where it uses the others in place.
-fn description_bytes<'a>(code: impl ReadRef<'a>) -> u64 {
-    let size = || {
-        let header = FileHeader64::<NativeEndian>::parse(code).ok()?;
-        let (_, section) =
-            header.sections(NativeEndian, code).ok()?.section_by_name(NativeEndian, b".wasmtime.info")?;
-        Some(section.sh_size.get(NativeEndian))
-    };
-    size().unwrap_or(0)
 }
 
 #[expect(unsafe_code, reason = "wasmtime cannot check native code")]

@@ -36,7 +36,7 @@ impl Instance {
     fn configure(recipe: &Recipe) -> anyhow::Result<Self> {
         let (mut cell, linked) = (recipe.cell(), recipe.plugin.linked());
         let failed = |fault: Fault| fault.at_start("as it was configured");
-        let instance = cell.start(|store| linked.instantiate(store)).map_err(failed)?;
+        let instance = cell.instantiate(&recipe.plugin).map_err(failed)?;
         let typed = cell.bind(|store| record_transformer::GuestIndices::new(linked)?.load(store, &instance))?;
         let packed = packed_transformer::GuestIndices::new(linked).ok();
         let packed = packed.map(|indices| cell.bind(|store| indices.load(store, &instance))).transpose()?;

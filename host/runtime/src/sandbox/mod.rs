@@ -9,6 +9,7 @@ mod clock;
 mod code;
 mod compiler;
 mod console;
+mod description;
 mod engine;
 mod fault;
 mod instance;

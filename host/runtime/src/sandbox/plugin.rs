@@ -13,6 +13,7 @@ use wasmtime::component::InstancePre;
 
 use super::cell::State;
 use super::code::Loaded;
+use super::description::Description;
 use super::engine::Engine;
 use super::{Compiler, cache};
 use crate::invalid;
@@ -37,7 +38,7 @@ pub struct Plugin {
 
 struct Linked {
     instance: InstancePre<State>,
-    description_bytes: u64,
+    description: Description,
 }
 
 impl Plugin {
@@ -76,8 +77,8 @@ impl Plugin {
         if let Some(linked) = lock(&IN_USE).get(&sha256).and_then(Weak::upgrade) {
             return Ok(Self { engine, linked, sha256 });
         }
-        let Loaded { component, description_bytes } = cache::compile(&engine.wasmtime, wasm, &sha256, child)?;
-        let linked = Arc::new(Linked { instance: engine.link(&component)?, description_bytes });
+        let Loaded { component, description } = cache::compile(&engine.wasmtime, wasm, &sha256, child)?;
+        let linked = Arc::new(Linked { instance: engine.link(&component)?, description });
         let mut in_use = lock(&IN_USE);
         in_use.retain(|_, code| code.strong_count() > 0);
         in_use.insert(sha256.clone(), Arc::downgrade(&linked));
@@ -101,7 +102,11 @@ impl Plugin {
 
     /// How much of its compiled code describes its functions, types and names. That takes some 15 times as much memory.
     pub fn description_bytes(&self) -> u64 {
-        self.linked.description_bytes
+        self.description().bytes
+    }
+
+    pub(super) fn description(&self) -> Description {
+        self.linked.description
     }
 
     pub(super) fn linked(&self) -> &InstancePre<State> {

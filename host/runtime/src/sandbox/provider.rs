@@ -59,7 +59,7 @@ impl PatternProvider for WasmProvider {
 
 fn instantiate(recipe: &Recipe) -> anyhow::Result<(Cell, Guest)> {
     let (mut cell, linked) = (recipe.cell(), recipe.plugin.linked());
-    let instance = cell.start(|store| linked.instantiate(store)).map_err(|fault| fault.at_start("as it started"))?;
+    let instance = cell.instantiate(&recipe.plugin).map_err(|fault| fault.at_start("as it started"))?;
     let guest = cell.bind(|store| GuestIndices::new(linked)?.load(store, &instance))?;
     Ok((cell, guest))
 }
