@@ -1,5 +1,7 @@
 //! Reading and committing, when nothing fails.
 
+mod commits;
+
 use std::time::Duration;
 
 use spouthost_tests::{Api, Kafka, Pipeline, Proxy, Record, Spout, holds_for, unique, wait_for};

@@ -1,7 +1,15 @@
-//! The log no longer holds the next offset.
+//! The log no longer holds the next offset, or is not the log that was read.
 
-use spouthost_tests::{Kafka, Pipeline, Record, Signal, Spout, Topic, numbers};
+mod interrupted;
+mod recreated;
+mod truncated;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use spouthost_tests::{Answer, Endpoint, Kafka, Pipeline, Record, Signal, Spout, Topic, numbers};
+
+use self::interrupted::{WARN, steer, steerable};
 use crate::checks::*;
 
 /// Ten records, of which the group has read three and retention has taken seven.
@@ -21,17 +29,6 @@ fn assert_reported(spout: &Spout, topic: &Topic, offsets: &[&str]) {
     let (_, rest) = line.split_once(&format!("topic {topic} partition 0")).expect("the partition's name");
     let words: Vec<&str> = rest.split(|c: char| !c.is_ascii_digit()).collect();
     assert!(offsets.iter().all(|offset| words.contains(offset)), "{line}");
-}
-
-/// Swaps a running pipeline's topic for one of the same name that is already longer, so that no offset is out of range.
-fn recreate_under(spout: &Spout, pipeline: &Pipeline, topic: &Topic) {
-    topic.fill(5);
-    pipeline.group().wait_for_commits(topic, &[5]);
-    spout.signal(Signal::STOP);
-    topic.delete();
-    topic.create(1);
-    topic.fill_with(5..15);
-    spout.signal(Signal::CONT);
 }
 
 #[test]
@@ -87,35 +84,42 @@ fn a_commit_past_the_end_of_a_truncated_log_is_loss() {
     pipeline.group().commit(&topic, &[9]);
     assert_reported(pipeline.run().exits_with(1), &topic, &["4", "9"]);
 
-    let pipeline = pipeline.with("source.on_data_loss = 'warn'");
-    let spout = pipeline.start();
-    pipeline.group().wait_for_commits(&topic, &[4]);
-    assert_each_once(&spout.stop().values(), 4);
+    // The commit has no epoch, so any of the records may be new.
+    let pipeline = pipeline.with(WARN).bounded();
+    assert_each_once(&pipeline.run().succeeds().values(), 4);
+    pipeline.group().commit(&topic, &[9]);
+    let pipeline = pipeline.with("guarantee = 'at-most-once'");
+    assert_eq!(pipeline.run().succeeds().logged("data loss").stdout(), "");
+    assert_eq!(pipeline.group().committed(&topic), [4]);
 }
 
 #[test]
-fn a_recreated_topic_stops_the_run() {
+fn a_seek_is_not_undone_by_retention_that_overtook_the_old_position() {
     let topic = Kafka::shared().topic(1);
-    let pipeline = Pipeline::reading(&topic).with("source.refresh = '200ms'");
-    let spout = pipeline.start();
-    recreate_under(&spout, &pipeline, &topic);
-    assert!(spout.exits_with(1).wait_for_log("data loss").contains(topic.name()));
+    topic.fill(100);
+    let is_open = Arc::new(AtomicBool::new(false));
+    let open = is_open.clone();
+    let endpoint =
+        Endpoint::start(move |_| if open.load(Ordering::Relaxed) { Answer::Status(200) } else { Answer::NotYet });
+    let pipeline =
+        Pipeline::reading(&topic).with(endpoint.sink("")).with(WARN).with("source.max_in_flight.records = 5");
+    let pipeline = pipeline.property("debug", "topic");
+    let spout = steerable(&pipeline);
+    spout.wait_until("the bound to be reached", || endpoint.requests().len() == 5);
 
-    // An offset of the old topic, committed for the new one, would make the next run skip records.
-    let next = pipeline.bounded().run();
-    assert_none_lost(&printed([&spout, next.succeeds()]), 15);
-}
+    // The client's error then waits behind the records that it has fetched ahead.
+    spout.signal(Signal::STOP);
+    topic.fill_with([100]);
+    topic.fill_with(101..200);
+    topic.delete_records_before(0, 150);
+    spout.signal(Signal::CONT).wait_for_log("offset reset");
+    steer(&spout, &pipeline, "seek", r#"{"position":"latest"}"#);
 
-#[test]
-fn under_warn_a_recreated_topic_is_read_from_its_beginning() {
-    let topic = Kafka::shared().topic(1);
-    let pipeline = Pipeline::reading(&topic).with("source = { refresh = '200ms', on_data_loss = 'warn' }");
-    let spout = pipeline.start();
-    recreate_under(&spout, &pipeline, &topic);
-
-    spout.wait_until("the new topic's first record", || spout.values().contains(&"5".into()));
-    pipeline.group().wait_for_commits(&topic, &[10]);
-    assert_none_lost(&spout.stop().logged("data loss").values(), 15);
+    is_open.store(true, Ordering::Relaxed);
+    topic.fill_with([200]);
+    pipeline.group().wait_for_commits(&topic, &[201]);
+    spout.stop().never_logged("data loss");
+    assert!(endpoint.requests().iter().all(|request| !(100..200).contains(&request.offset())));
 }
 
 #[test]

@@ -230,6 +230,33 @@ fn holds_when_the_outcome_of_a_request_is_unknown() {
 }
 
 #[test]
+fn holds_when_another_member_commits_a_partition_of_a_transaction_in_doubt() {
+    let mut job = Job::on(&Kafka::shared());
+    let proxy = Proxy::to_kafka(job.input.kafka());
+    let pipeline = job.pipeline(Rebalancing::Cooperative).with("commit.drain = '2s'\ncommit.interval = '1s'");
+    let pipeline =
+        behind(&proxy, pipeline).property("transaction.timeout.ms", 5000).property("session.timeout.ms", 45_000);
+    let doubter = pipeline.start();
+    job.write(100);
+    pipeline.group().wait_until_caught_up(&job.input);
+
+    // The next transaction commits, and its producer hears nothing more until it has been replaced.
+    proxy.stall_requests(Api::InitProducerId);
+    proxy.lose_next_answer_and_stall(Api::EndTxn);
+    job.write(400);
+    wait_until("the producer to be replaced", || proxy.has_held(Api::InitProducerId));
+
+    let before = pipeline.group().committed(&job.input);
+    let pipeline = pipeline.property("bootstrap.servers", job.input.kafka().servers());
+    let other = pipeline.start();
+    job.write(100);
+    wait_until("the other member to commit", || pipeline.group().committed(&job.input) != before);
+    proxy.heal();
+    job.assert_exactly_once(&pipeline);
+    drop((doubter, other));
+}
+
+#[test]
 fn holds_across_a_broker_restart() {
     let mut cluster = Cluster::start(1);
     let mut job = Job::on(cluster.kafka());

@@ -84,7 +84,12 @@ impl Proxy {
         self.lose_next_answer(kind);
     }
 
-    /// How many answers have been lost that way.
+    /// Whether a request of this kind has been held since the last [`Proxy::heal`].
+    pub fn has_held(&self, kind: Api) -> bool {
+        self.0.state().held.contains(&kind)
+    }
+
+    /// How many answers have been lost.
     pub fn lost_answers(&self) -> usize {
         self.0.state().lost_answers
     }
@@ -107,6 +112,7 @@ impl Proxy {
         let mut state = self.0.state();
         state.mode = mode;
         state.stalled.clear();
+        state.held.clear();
         self.0.changed.notify_all();
     }
 }
@@ -133,6 +139,7 @@ struct State {
     open: Vec<TcpStream>,
     doomed: Vec<Api>,
     stalled: Vec<Api>,
+    held: Vec<Api>,
     stalled_after_loss: Option<Api>,
     lost_answers: usize,
 }
@@ -193,7 +200,11 @@ impl Shared {
         loop {
             let request = self.receive(&connection.client)?;
             let is = |kind: Api| request.get(4..6) == Some(&(kind as i16).to_be_bytes());
-            let held = |state: &mut State| state.stalled.iter().copied().any(is);
+            let held = |state: &mut State| {
+                let kind = state.stalled.iter().copied().find(|&kind| is(kind));
+                state.held.extend(kind);
+                kind.is_some()
+            };
             let mut state = self.changed.wait_while(self.state(), held).unwrap();
             if state.doomed.extract_if(.., |kind| is(*kind)).next().is_some() {
                 *connection.doomed.lock().unwrap() = request.get(8..12).map(Vec::from);

@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use crossbeam_channel::{Receiver, Sender};
 use spouthost_core::{Counts, PartitionId};
 
+use super::known_log::KnownLog;
 use super::{Driver, Message, Progress};
 use crate::config::{OnNoMatch, Position};
 use crate::kafka::Waker;
@@ -80,10 +81,12 @@ impl Control {
         }
         let targets = offsets.clone();
         self.change(partitions, move |driver, partition, id| {
-            driver.span.commits.remove(partition);
-            driver.core.seek(id, targets[partition]);
-            driver.vitals.note_seek(id);
-            tracing::info!("sought to {partition} offset {}", targets[partition]);
+            let (offset, topic_id) = (targets[partition], driver.owned.log(id).and_then(|log| log.topic_id));
+            tracing::info!("sought to {partition} offset {offset}");
+            driver.move_to(partition, id, offset, KnownLog::at(topic_id, offset));
+            // A check from before the seek is of the old place, and the new one needs its leader's epoch.
+            driver.lookups.cancel(partition);
+            driver.check_log(partition, false).unwrap_or_else(|error| driver.fail(error));
         })?;
         Ok(offsets)
     }
@@ -162,9 +165,11 @@ impl Control {
     ) -> anyhow::Result<()> {
         let partitions = partitions.to_vec();
         self.call(move |driver| {
-            let id = |partition| {
-                driver.owned.id(partition).ok_or_else(|| anyhow!("{partition} is not assigned to this member"))
+            let why_not = |partition| match driver.waiting_partitions().find(|(waiting, _)| *waiting == partition) {
+                Some((_, reason)) => anyhow!("{partition} has not started yet: {reason}"),
+                None => anyhow!("{partition} is not assigned to this member"),
             };
+            let id = |partition| driver.owned.id(partition).ok_or_else(|| why_not(partition));
             let ids = partitions.iter().map(id).collect::<anyhow::Result<Vec<_>>>()?;
             partitions.iter().zip(ids).for_each(|(partition, id)| change(driver, partition, id));
             driver.step(Instant::now()).inspect_err(|error| driver.fail(anyhow!("{error:#}")))
@@ -179,7 +184,8 @@ impl Control {
     /// The group's commits for these partitions, from the broker.
     pub(crate) fn committed(&self, partitions: &[TopicPartition]) -> anyhow::Result<Offsets> {
         let group = self.call(|driver| Ok(driver.pipeline.group.as_ref().map(|_| driver.consumer.lookup())))?;
-        group.filter(|_| !partitions.is_empty()).map_or(Ok(Offsets::new()), |group| group.committed(partitions))
+        let commits = group.map(|group| group.commits(partitions)).transpose()?;
+        Ok(commits.into_iter().flatten().map(|(partition, commit)| (partition, commit.offset)).collect())
     }
 
     pub(super) fn new() -> (Self, Receiver<Message>) {

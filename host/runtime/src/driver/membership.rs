@@ -3,15 +3,14 @@
 //! librdkafka waits for our answer to each, so a drain is not a callback that blocks. It is a state of the driver,
 //! which goes on taking acks and commit results, and answers when the core has released the partitions.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
-use spouthost_core::Assignment;
+use anyhow::{Context, anyhow};
 
 use super::journal::list;
 use super::{Driver, Rebalance};
-use crate::kafka::{CommitError, ConsumerFactory, GroupEvent};
+use crate::kafka::{CommitError, ConsumerFactory, GroupEvent, Refusal};
 use crate::{Offsets, TopicPartition};
 
 /// One refused commit may be from before the rebalance. This many mean that the group has moved on.
@@ -19,20 +18,23 @@ const FENCED_COMMITS: u32 = 3;
 
 const RETRY: Duration = Duration::from_secs(1);
 
+/// Nothing is fetched until an assignment is answered, so the answer waits only this long for its partitions' starts.
+const TIME_TO_LOOK_UP: Duration = Duration::from_secs(1);
+
 pub(super) struct Membership {
     factory: Box<dyn ConsumerFactory>,
     state: State,
     /// Rebalances that came while another awaited its answer.
     backlog: VecDeque<Change>,
-    /// Tells the answer to the current lookup from that to an earlier one.
-    lookups: u64,
     fenced_commits: u32,
+    /// Whether the consumer is to be replaced, once its partitions are drained.
+    is_retiring: bool,
 }
 
 enum State {
     Steady,
-    /// The partitions' offsets are being looked up, again at this time if that failed.
-    Assigning(Vec<TopicPartition>, Option<Instant>),
+    /// The partitions' offsets are being looked up. The assignment is answered by this time.
+    Assigning(Vec<TopicPartition>, Instant),
     Revoking(Vec<TopicPartition>),
     /// The consumer is replaced at this time.
     Dead(Instant),
@@ -43,15 +45,9 @@ pub(super) enum Change {
     Revoke(Vec<TopicPartition>),
 }
 
-/// Where new partitions start: at their commits, or else at their beginnings.
-struct Starts {
-    committed: Offsets,
-    earliest: Offsets,
-}
-
 impl Membership {
     pub(super) fn new(factory: Box<dyn ConsumerFactory>) -> Self {
-        Self { factory, state: State::Steady, backlog: VecDeque::new(), lookups: 0, fenced_commits: 0 }
+        Self { factory, state: State::Steady, backlog: VecDeque::new(), fenced_commits: 0, is_retiring: false }
     }
 
     pub(super) fn is_steady(&self) -> bool {
@@ -73,15 +69,6 @@ impl Membership {
 }
 
 impl Driver {
-    /// The partitions that are assigned and not started, each with what it waits for.
-    pub(super) fn waiting_partitions(&self) -> impl Iterator<Item = (&TopicPartition, &str)> {
-        let partitions = match &self.membership.state {
-            State::Assigning(partitions, _) => &partitions[..],
-            _ => &[],
-        };
-        partitions.iter().map(|partition| (partition, "its offsets are being looked up"))
-    }
-
     pub(super) fn serve_group(&mut self, now: Instant) -> anyhow::Result<()> {
         if let State::Dead(retry_at) = self.membership.state {
             return if now >= retry_at && self.ending.is_none() { self.replace_consumer() } else { Ok(()) };
@@ -96,22 +83,26 @@ impl Driver {
         }
         if self.membership.is_steady() {
             match self.membership.backlog.pop_front() {
-                Some(Change::Assign(partitions)) => self.membership.state = State::Assigning(partitions, Some(now)),
+                Some(Change::Assign(partitions)) => self.begin_assign(partitions, now),
                 Some(Change::Revoke(partitions)) => self.begin_revoke(partitions, now),
                 None => {}
             }
         }
+        let takes_none = self.ending.is_some() || self.membership.is_retiring;
         match &mut self.membership.state {
-            State::Assigning(partitions, _) if partitions.is_empty() || self.ending.is_some() => {
+            State::Assigning(partitions, _) if partitions.is_empty() || takes_none => {
                 self.membership.state = State::Steady;
                 self.core.handle_consumer_reset();
-                self.consumer.assign(&Offsets::new())?;
+                self.consumer.assign(&Offsets::new(), &[])?;
             }
-            State::Assigning(partitions, due) if due.is_some_and(|due| due <= now) => {
+            State::Assigning(partitions, due)
+                if *due <= now || !partitions.iter().any(|partition| self.lookups.is_first_try(partition)) =>
+            {
                 let partitions = partitions.clone();
-                *due = None;
-                self.look_up(partitions);
+                self.finish_assign(partitions)?;
             }
+            State::Steady if takes_none => self.replace_retired_consumer()?,
+            State::Steady => self.start_late()?,
             State::Revoking(partitions)
                 if self.consumer.is_lost() || self.membership.fenced_commits >= FENCED_COMMITS =>
             {
@@ -123,59 +114,35 @@ impl Driver {
         Ok(())
     }
 
-    fn look_up(&mut self, partitions: Vec<TopicPartition>) {
-        self.membership.lookups += 1;
-        let (ticket, reader) = (self.membership.lookups, self.reader.clone());
-        let group = self.pipeline.group.as_ref().map(|_| self.consumer.lookup());
-        let remembered = partitions.iter().filter_map(|it| Some((it.clone(), *self.span.commits.get(it)?))).collect();
-        let look_up = move || {
-            let committed = group.map_or(Ok(remembered), |group| group.committed(&partitions))?;
-            let new: Vec<_> = partitions.into_iter().filter(|partition| !committed.contains_key(partition)).collect();
-            Ok(Starts { committed, earliest: reader.earliest_of_new(&new)? })
-        };
-        self.control.errand(look_up, move |driver, starts: anyhow::Result<Starts>| {
-            let State::Assigning(partitions, due) = &mut driver.membership.state else { return Ok(()) };
-            match starts {
-                _ if ticket != driver.membership.lookups || driver.ending.is_some() => Ok(()),
-                Ok(starts) => {
-                    let partitions = std::mem::take(partitions);
-                    driver.finish_assign(&partitions, &starts)
-                }
-                Err(error) => {
-                    tracing::warn!("cannot tell yet where {} should start: {error:#}", list(partitions));
-                    *due = Some(Instant::now() + RETRY);
-                    Ok(())
-                }
-            }
-        });
+    fn begin_assign(&mut self, partitions: Vec<TopicPartition>, now: Instant) {
+        if !self.membership.is_retiring {
+            partitions.iter().for_each(|partition| self.lookups.await_start(partition.clone()));
+        }
+        self.membership.state = State::Assigning(partitions, now + TIME_TO_LOOK_UP);
     }
 
-    fn finish_assign(&mut self, partitions: &[TopicPartition], found: &Starts) -> anyhow::Result<()> {
-        if let Some(partition) = found.earliest.keys().next().filter(|_| self.pipeline.source.start.is_none()) {
-            bail!("{partition} has no committed offset, and `auto.offset.reset` is `none`");
-        }
-        let start = |partition| found.committed.get(partition).or(found.earliest.get(partition)).copied().unwrap_or(0);
-        let starts: Offsets = partitions.iter().map(|partition| (partition.clone(), start(partition))).collect();
-        self.membership.state = State::Steady;
+    /// Answers an assignment. The partitions whose starts are not found yet go on waiting.
+    fn finish_assign(&mut self, mut partitions: Vec<TopicPartition>) -> anyhow::Result<()> {
         // librdkafka has paused the partitions that stay, and dropped what it had fetched for them.
         self.core.handle_consumer_reset();
-        self.consumer.assign(&starts).with_context(|| format!("cannot read {}", list(partitions)))?;
-        self.span.commits.extend(found.committed.clone());
-        for (partition, start) in starts {
-            let (committed, end) = (found.committed.get(&partition).copied(), self.span.end_of(&partition, start));
-            let id = self.core.assign(Assignment { start, committed, end });
-            self.core.set_paused(id, self.is_paused);
-            self.outlets.set_wanted(&partition, !self.is_paused);
-            self.owned.insert(id, partition);
-        }
+        let assigned = BTreeSet::from_iter(&partitions);
+        let starts = self.start_found(|partition| assigned.contains(partition))?;
+        let context = format!("cannot read {}", list(&partitions));
+        partitions.retain(|partition| !starts.contains_key(partition));
+        self.membership.state = State::Steady;
         self.vitals.totals.assignments += 1;
-        tracing::info!("assigned {}", list(partitions));
-        (self.hooks.on_rebalance)(Rebalance::Assigned(partitions));
-        Ok(())
+        self.consumer.assign(&starts, &partitions).context(context)
+    }
+
+    /// Starts the partitions that were still waiting when their assignment was answered.
+    fn start_late(&mut self) -> anyhow::Result<()> {
+        let starts = self.start_found(|_| true)?;
+        self.steer(&[], &starts)
     }
 
     fn begin_revoke(&mut self, partitions: Vec<TopicPartition>, now: Instant) {
         self.membership.fenced_commits = 0;
+        partitions.iter().for_each(|partition| self.lookups.cancel_start(partition));
         if !self.consumer.is_lost() && !partitions.is_empty() && self.ending.is_none() {
             self.vitals.totals.revocations += 1;
             tracing::info!("revoked {}", list(&partitions));
@@ -185,14 +152,17 @@ impl Driver {
     }
 
     pub(super) fn drain(&mut self, partitions: &[TopicPartition], now: Instant) {
+        let mut revoked = Vec::new();
         for partition in partitions {
-            if let Some(id) = self.owned.id(partition) {
+            if let Some(id) = self.owned.id(partition).filter(|&id| self.core.status(id).is_some_and(|it| !it.leaving))
+            {
                 self.core.revoke(id, now);
                 self.outlets.set_wanted(partition, false);
+                revoked.push(partition.clone());
             }
         }
-        if !partitions.is_empty() {
-            (self.hooks.on_rebalance)(Rebalance::Revoked(partitions));
+        if !revoked.is_empty() {
+            (self.hooks.on_rebalance)(Rebalance::Revoked(&revoked));
         }
     }
 
@@ -209,7 +179,7 @@ impl Driver {
         self.consumer.unassign(&partitions)
     }
 
-    fn lose(&mut self, partitions: &[TopicPartition]) {
+    pub(super) fn lose(&mut self, partitions: &[TopicPartition]) {
         let mut lost = Vec::new();
         for partition in partitions {
             if let Some(id) = self.owned.id(partition) {
@@ -227,10 +197,11 @@ impl Driver {
     /// After a fatal error the partitions are gone with no rebalance, and a commit in flight is never answered.
     fn bury_consumer(&mut self, reason: String, permanent: bool, now: Instant) -> anyhow::Result<()> {
         self.lose(&self.owned.names());
+        self.lookups.cancel_starts();
         self.membership.backlog.clear();
         self.membership.state = State::Dead(now + RETRY);
         if self.committer.awaits_consumer() {
-            self.committed(Err(CommitError { reason: reason.clone(), fenced: true }));
+            self.committed(Err(CommitError { reason: reason.clone(), refusal: Some(Refusal::Fenced) }));
         }
         if permanent {
             return Err(anyhow!("the consumer cannot go on: {reason}"));
@@ -239,11 +210,25 @@ impl Driver {
         Ok(())
     }
 
+    /// Drains every partition, and then replaces the consumer.
+    ///
+    /// librdkafka keeps a deleted topic's leader epochs, and ignores a new topic's leaders while theirs are lower.
+    pub(super) fn retire_consumer(&mut self) {
+        self.membership.is_retiring = true;
+        self.lookups.cancel_starts();
+        self.drain(&self.owned.names(), Instant::now());
+    }
+
+    fn replace_retired_consumer(&mut self) -> anyhow::Result<()> {
+        let is_drained = self.owned.len() == 0 && !self.committer.is_busy() && !self.membership.owes_answer();
+        if is_drained && self.ending.is_none() { self.replace_consumer() } else { Ok(()) }
+    }
+
     fn replace_consumer(&mut self) -> anyhow::Result<()> {
         let mut consumer = self.membership.factory.create()?;
         consumer.wake_with(&self.control.waker());
         std::mem::replace(&mut self.consumer, consumer).close(Instant::now());
-        self.membership.state = State::Steady;
+        (self.membership.state, self.membership.is_retiring) = (State::Steady, false);
         self.read_topics(&Default::default())
     }
 }

@@ -9,6 +9,8 @@ mod ending;
 mod hooks;
 mod inspect;
 mod journal;
+mod known_log;
+mod lookups;
 mod loss;
 mod membership;
 mod offline;
@@ -17,6 +19,7 @@ mod owned;
 mod reports;
 mod runner;
 mod span;
+mod starts;
 mod survey;
 mod swapping;
 mod trouble;
@@ -28,7 +31,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use crossbeam_channel::Receiver;
-use spouthost_core::{Action, Transformed};
+use spouthost_core::{Action, PartitionId, Transformed};
 
 use self::batch::Batch;
 use self::committer::Committer;
@@ -38,6 +41,8 @@ pub use self::ending::Summary;
 use self::hooks::Hooks;
 pub use self::hooks::Rebalance;
 use self::journal::Journal;
+use self::lookups::Lookups;
+use self::loss::Losses;
 use self::membership::Membership;
 use self::outlets::Outlets;
 use self::owned::Owned;
@@ -73,6 +78,8 @@ pub(crate) struct Driver {
     reader: Arc<OffsetReader>,
     owned: Owned,
     membership: Membership,
+    lookups: Lookups,
+    losses: Losses,
     survey: Survey,
     span: Span,
     stages: Stages,
@@ -128,6 +135,7 @@ impl Driver {
         let now = Instant::now();
         let polled = self.outlets.poll(&mut self.core, now);
         let served = self.serve_group(now).and_then(|()| self.poll_transaction());
+        self.start_lookups(now);
         // Even after an error the core must go on, as it is what ends the drain.
         self.step(now).and(polled).and(served)?;
         self.tend(now)?;
@@ -161,9 +169,11 @@ impl Driver {
         let (mut pauses, mut reads) = (Vec::new(), Offsets::new());
         while let Some(action) = self.core.poll_action() {
             match action {
-                Action::Read { partition, from } => {
-                    reads.extend(self.owned.name(partition).map(|name| (name.clone(), from)))
-                }
+                Action::Read { partition, from } => match self.owned.name(partition) {
+                    // The core says it again when the log has been checked.
+                    Some(name) if self.lookups.contains(name) => pauses.push(name.clone()),
+                    name => reads.extend(name.map(|name| (name.clone(), from))),
+                },
                 Action::Pause(partition) => pauses.extend(self.owned.name(partition).cloned()),
                 Action::Transform(job) => {
                     self.stages.note_job(&job);
@@ -222,7 +232,7 @@ impl Driver {
         while room.records > 0 && room.bytes > 0 {
             let records = room.records.min(self.pipeline.max_poll_records.unwrap_or(usize::MAX));
             let Some(fetched) = self.consumer.fetch(crate::Bound { records, ..room }) else { break };
-            if let Fetched::Records(records) = &fetched {
+            if let Fetched::Records(records, _) = &fetched {
                 room.records -= records.len();
                 room.bytes = room.bytes.saturating_sub(records.bytes(0..records.len()));
             }
@@ -234,8 +244,14 @@ impl Driver {
 
     fn take(&mut self, fetched: Fetched) -> anyhow::Result<()> {
         let Some(id) = self.owned.id(fetched.partition()) else { return Ok(()) };
+        if self.lookups.contains(fetched.partition()) {
+            return Ok(());
+        }
+        if !self.admit(id, &fetched) {
+            return self.check_log(fetched.partition(), false);
+        }
         match fetched {
-            Fetched::Records(records) => {
+            Fetched::Records(records, _) => {
                 if let Some(end) = self.pipeline.settings.rate.and_then(|_| self.consumer.log_end(records.partition()))
                 {
                     self.core.handle_log_end(id, end);
@@ -243,7 +259,7 @@ impl Driver {
                 self.core.handle_records(id, Batch(Arc::new(records)));
             }
             Fetched::End(_, offset) => self.core.handle_position(id, offset),
-            Fetched::OutOfRange(partition) => self.investigate_loss(id, partition),
+            Fetched::OutOfRange(partition, _) => return self.check_log(&partition, true),
             Fetched::Trouble(partition, reason) => self.journal.warn(format_args!("{partition}: {reason}")),
             Fetched::Unreadable(_, reason) => {
                 let position = self.core.status(id).map_or(0, |status| status.position);
@@ -251,5 +267,16 @@ impl Driver {
             }
         }
         Ok(())
+    }
+
+    /// Whether what was fetched is of the log that has been read so far.
+    fn admit(&mut self, id: PartitionId, fetched: &Fetched) -> bool {
+        let (epoch, end) = match fetched {
+            Fetched::Records(records, epoch) => (*epoch, records.offsets().last().map_or(0, |last| last + 1)),
+            Fetched::End(partition, end) => (self.consumer.epoch_before(partition, *end), *end),
+            Fetched::OutOfRange(..) | Fetched::Unreadable(..) | Fetched::Trouble(..) => return true,
+        };
+        let topic_id = self.consumer.topic_id(&fetched.partition().topic);
+        self.owned.log_mut(id).is_some_and(|log| log.admit(topic_id, epoch, end))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use spouthost_core::PartitionId;
 
+use super::known_log::KnownLog;
 use crate::TopicPartition;
 
 #[derive(Default)]
@@ -12,18 +13,21 @@ pub(super) struct Owned {
     /// Each name with its slot, a small number that no other owned partition has. Slots spread them over workers.
     names: BTreeMap<PartitionId, (TopicPartition, usize)>,
     free_slots: BTreeSet<usize>,
+    logs: BTreeMap<PartitionId, KnownLog>,
 }
 
 impl Owned {
-    pub(super) fn insert(&mut self, id: PartitionId, name: TopicPartition) {
+    pub(super) fn insert(&mut self, id: PartitionId, name: TopicPartition, log: KnownLog) {
         let slot = self.free_slots.pop_first().unwrap_or(self.names.len());
         self.ids.insert(name.clone(), id);
         self.names.insert(id, (name, slot));
+        self.logs.insert(id, log);
     }
 
     pub(super) fn remove(&mut self, id: PartitionId) -> Option<TopicPartition> {
         let (name, slot) = self.names.remove(&id)?;
         self.ids.remove(&name);
+        self.logs.remove(&id);
         self.free_slots.insert(slot);
         Some(name)
     }
@@ -38,6 +42,14 @@ impl Owned {
 
     pub(super) fn slot(&self, id: PartitionId) -> usize {
         self.names.get(&id).map_or(0, |&(_, slot)| slot)
+    }
+
+    pub(super) fn log(&self, id: PartitionId) -> Option<&KnownLog> {
+        self.logs.get(&id)
+    }
+
+    pub(super) fn log_mut(&mut self, id: PartitionId) -> Option<&mut KnownLog> {
+        self.logs.get_mut(&id)
     }
 
     pub(super) fn len(&self) -> usize {

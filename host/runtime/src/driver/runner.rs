@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 
@@ -22,6 +22,9 @@ use crate::swap::{Kind, Lineup, Swapped};
 use crate::tenant::{Buffers, Tenant};
 use crate::transform::{DefaultTransformer, PatternProvider, Transformer};
 use crate::{Guarantee, Offsets, invalid};
+
+/// A broker can be set to keep commits for as little as a minute.
+const COMMIT_RENEWAL: Duration = Duration::from_secs(15);
 
 /// Starts a pipeline that delivers to its own sinks, as `spout run` does.
 ///
@@ -226,10 +229,10 @@ impl Runner {
         let plan = Plan { pipeline: &pipeline, streams: &streams, identity, reader: &reader, control: &control };
         let mut outlets = Outlets::start(&plan, self.own_sink)?;
         let mut survey = Survey::first(pipeline.clone(), own.clone(), self.provider, &consumer.lookup())?;
-        let span = Span::resolve(&pipeline, &own, &survey.partitions())?;
+        let span = Span::resolve(&pipeline, &own, &consumer.lookup(), &survey.partitions())?;
         survey.replace_reader(reader.clone());
         let committer = Committer::new(match (&pipeline.group, pipeline.settings.guarantee) {
-            (None, _) => Method::Memory,
+            (None, _) => Method::Memory(Default::default()),
             (Some(_), Guarantee::ExactlyOnce) => {
                 Method::Transaction(Transactions::start(outlets.home(&plan)?, control.waker())?)
             }
@@ -238,11 +241,16 @@ impl Runner {
         let workers = Workers::new(pipeline.clone(), lineup, self.restore, control.clone());
         let mut core = Core::new(pipeline.settings.clone(), outlets.specs(), workers.capacity(), Instant::now());
         core.set_outage_after(pipeline.outage_after);
+        if pipeline.group.is_some() {
+            core.set_commit_renewal(COMMIT_RENEWAL);
+        }
 
         let mut driver = Driver {
             core,
             owned: Owned::default(),
             membership: Membership::new(factory),
+            lookups: Default::default(),
+            losses: Default::default(),
             hooks: self.hooks,
             journal: Journal::new(),
             vitals: Default::default(),

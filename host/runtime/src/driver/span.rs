@@ -5,16 +5,19 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 
 use super::Driver;
+use super::known_log::KnownLog;
 use crate::config::{OnDataLoss, Pipeline, Position};
-use crate::kafka::{GroupOffsets, OffsetReader, OutsideCommit};
+use crate::kafka::{Commit, Commits, GroupOffsets, Lookup, OffsetReader, OutsideCommit};
 use crate::{Offsets, TopicPartition};
 
 /// How often a member that has finished its part looks whether the others have.
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Span {
-    /// The last known commits. With no group, where each partition would start again.
+    /// The last known commits. With no group, those that are only remembered.
     pub(super) commits: Offsets,
+    /// Commits that are at their end, but perhaps of another log. They count once an owner has checked them.
+    doubted: Commits,
     starts: Offsets,
     ends: Option<Offsets>,
     /// When the group's commits are next looked up. `None` while that is under way.
@@ -36,6 +39,7 @@ impl Span {
     pub(super) fn resolve(
         pipeline: &Pipeline,
         reader: &OffsetReader,
+        lookup: &Lookup,
         partitions: &[TopicPartition],
     ) -> anyhow::Result<Self> {
         // The end comes first, so that a run that it refuses has committed nothing.
@@ -43,13 +47,15 @@ impl Span {
         let ends = end.map(|end| reader.end(end, partitions).context("cannot resolve the end")).transpose()?;
         let commits = match &pipeline.group {
             Some(group) if !partitions.is_empty() => {
-                let group = GroupOffsets::new(&pipeline.kafka, group)?;
+                // One partition's commit in an open transaction must not hold up the start. Its owner waits for it.
+                let mut properties = pipeline.kafka.clone();
+                let group = GroupOffsets::new(properties.set("isolation.level", "read_uncommitted")?, group)?;
                 let commits = first_commits(pipeline, &group, reader, partitions)?;
                 // Closing a client takes a tenth of a second.
                 std::thread::spawn(move || drop(group));
                 commits
             }
-            _ => resolve_start(pipeline, reader, partitions)?,
+            _ => bare_commits(resolve_start(pipeline, reader, partitions)?),
         };
         let uncommitted: Vec<_> =
             partitions.iter().filter(|partition| !commits.contains_key(partition)).cloned().collect();
@@ -59,8 +65,32 @@ impl Span {
             );
         }
         let mut starts = if ends.is_some() { reader.earliest_of_new(&uncommitted)? } else { Offsets::new() };
-        starts.extend(commits.clone());
-        Ok(Self { commits, starts, ends, watch_due: Some(Instant::now()) })
+        starts.extend(commits.iter().map(|(partition, commit)| (partition.clone(), commit.offset)));
+        let doubted =
+            ends.as_ref().map(|ends| doubted_commits(lookup, &commits, ends)).transpose()?.unwrap_or_default();
+        let trusted = commits.into_iter().filter(|(partition, _)| !doubted.contains_key(partition));
+        let commits = trusted.map(|(partition, commit)| (partition, commit.offset)).collect();
+        Ok(Self { commits, doubted, starts, ends, watch_due: Some(Instant::now()) })
+    }
+
+    pub(super) fn start_of(&self, partition: &TopicPartition) -> Option<i64> {
+        self.starts.get(partition).copied()
+    }
+
+    /// Notes a partition's commit, or that it has none that counts.
+    pub(super) fn note_commit(&mut self, partition: &TopicPartition, offset: Option<i64>) {
+        match offset {
+            Some(offset) => self.commits.insert(partition.clone(), offset),
+            None => self.commits.remove(partition),
+        };
+    }
+
+    /// A bounded run does not wait for a truncated log to grow back to its end.
+    pub(super) fn note_truncation(&mut self, partition: &TopicPartition, log_end: i64) {
+        self.note_commit(partition, None);
+        if let Some(end) = self.ends.as_mut().and_then(|ends| ends.get_mut(partition)) {
+            *end = log_end.min(*end);
+        }
     }
 
     /// A bounded run reads nothing of a partition that was added after its end was resolved.
@@ -90,18 +120,47 @@ fn first_commits(
     group: &GroupOffsets,
     reader: &OffsetReader,
     partitions: &[TopicPartition],
-) -> anyhow::Result<Offsets> {
-    let commits = group.committed(partitions)?;
+) -> anyhow::Result<Commits> {
+    let commits = group.commits(partitions)?;
     if !commits.is_empty() || pipeline.source.start.is_none() {
         return Ok(commits);
     }
     let starts = resolve_start(pipeline, reader, partitions)?;
+    let earliest = reader.earliest(partitions)?;
     // Another member may have got there meanwhile, and the last writer would win.
-    let commits = group.committed(partitions)?;
-    if !commits.is_empty() {
+    let commits = group.commits(partitions)?;
+    if !commits.is_empty() || group.commit(&starts)? != OutsideCommit::Stored {
         return Ok(commits);
     }
-    Ok(if group.commit(&starts)? == OutsideCommit::Stored { starts } else { commits })
+    for (partition, &start) in &starts {
+        let first = earliest[partition];
+        if first < start {
+            tracing::warn!(
+                "{partition} starts at offset {start} and leaves out offsets {first} to {}: `start` applies, as the \
+                 group has no commits. It is new, or they have expired, or they were deleted with their topic",
+                start - 1
+            );
+        } else {
+            tracing::info!("{partition} starts at offset {start}: `start` applies, as the group has no commits");
+        }
+    }
+    Ok(bare_commits(starts))
+}
+
+fn bare_commits(offsets: Offsets) -> Commits {
+    offsets.into_iter().map(|(partition, offset)| (partition, Commit::at(offset))).collect()
+}
+
+/// Those of `commits` that are at their end, and are not plainly of the present log.
+fn doubted_commits(lookup: &Lookup, commits: &Commits, ends: &Offsets) -> anyhow::Result<Commits> {
+    let is_at_end = |partition: &&TopicPartition| ends.get(partition) <= Some(&commits[partition].offset);
+    let finished: Vec<_> = commits.keys().filter(is_at_end).cloned().collect();
+    let (topics, logs) = (lookup.describe(finished.iter().map(|it| &*it.topic))?, lookup.logs(&finished)?);
+    let doubted = logs.into_iter().filter(|(partition, log)| {
+        let known = KnownLog::of(&commits[partition]);
+        known.is_other_topic(topics.id(&partition.topic)) || !known.is_plainly_within(log)
+    });
+    Ok(doubted.map(|(partition, _)| (partition.clone(), commits[&partition].clone())).collect())
 }
 
 fn resolve_start(pipeline: &Pipeline, reader: &OffsetReader, partitions: &[TopicPartition]) -> anyhow::Result<Offsets> {
@@ -141,11 +200,14 @@ impl Driver {
         }
         let (lookup, partitions) = (self.consumer.lookup(), self.span.unfinished().cloned().collect::<Vec<_>>());
         self.control.errand(
-            move || lookup.committed(&partitions),
+            move || lookup.commits(&partitions),
             |driver, found| {
                 driver.span.watch_due = Some(Instant::now() + WATCH_INTERVAL);
-                let others = found.into_iter().flatten().filter(|(partition, _)| driver.owned.id(partition).is_none());
-                driver.span.commits.extend(others);
+                for (partition, commit) in found.into_iter().flatten() {
+                    if driver.owned.id(&partition).is_none() && driver.span.doubted.get(&partition) != Some(&commit) {
+                        driver.span.note_commit(&partition, Some(commit.offset));
+                    }
+                }
                 Ok(())
             },
         );

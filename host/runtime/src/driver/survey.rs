@@ -10,7 +10,7 @@ use super::Driver;
 use super::membership::Change;
 use crate::TopicPartition;
 use crate::config::{Pipeline, TopicFilter, Topics};
-use crate::kafka::{Lookup, NoSuchTopic, OffsetReader, TopicList};
+use crate::kafka::{Descriptions, Lookup, NoSuchTopic, OffsetReader, TopicId, TopicList, Unavailable};
 use crate::produce::lock;
 use crate::transform::PatternProvider;
 
@@ -22,7 +22,10 @@ pub(super) type SharedProvider = Arc<Mutex<dyn PatternProvider>>;
 pub(super) struct Survey {
     surveyor: Surveyor,
     pub(super) topics: TopicList,
-    ids: BTreeMap<String, u128>,
+    /// The id that each topic had when it was last read, or else first seen.
+    ids: BTreeMap<String, TopicId>,
+    /// The topics that the ACLs keep from this user.
+    forbidden: BTreeSet<String>,
     /// `None` while one is under way.
     due: Option<Instant>,
     /// Whether the provider was replaced after the last one began.
@@ -57,8 +60,10 @@ impl Survey {
         if topics.is_empty() {
             tracing::warn!("no topic matches the pattern yet; a topic is seen only with an ACL on it, such as Read");
         }
-        let (ids, due) = (lookup.topic_ids(&names_of(&topics)), Some(Instant::now() + source.refresh));
-        Ok(Self { surveyor, topics, ids, due, is_outdated: false })
+        let described = lookup.describe(names_of(&topics)).unwrap_or_default();
+        let ids = described.ids().map(|(topic, id)| (topic.to_owned(), id)).collect();
+        let due = Some(Instant::now() + source.refresh);
+        Ok(Self { surveyor, topics, ids, forbidden: BTreeSet::new(), due, is_outdated: false })
     }
 
     pub(super) fn surveyor(&self) -> Surveyor {
@@ -80,14 +85,41 @@ impl Survey {
 
     /// The topics that the pipeline names and cannot read, each with a reason such as "does not exist".
     pub(super) fn missing_topics(&self) -> impl Iterator<Item = (&str, &str)> {
-        let pipeline = &self.surveyor.pipeline;
-        let missing = pipeline.source.topics.named().into_iter().filter(|name| !self.topics.contains_key(*name));
-        missing.map(|name| (name, if pipeline.may_read(name) { "does not exist" } else { "may not be read" }))
+        let named = self.surveyor.pipeline.source.topics.named();
+        named.into_iter().filter_map(|name| Some((name, self.why_missing(name)?)))
     }
 
-    /// Remembers a topic's id, and returns whether it had another before.
-    pub(super) fn is_recreated(&mut self, topic: &str, id: u128) -> bool {
-        self.ids.insert(topic.into(), id).is_some_and(|known| known != id)
+    fn why_missing(&self, topic: &str) -> Option<&'static str> {
+        let pipeline = &self.surveyor.pipeline;
+        let assigned = match &pipeline.source.topics {
+            Topics::Assign(assigned) => assigned.iter().filter(|partition| &*partition.topic == topic).count(),
+            _ => 0,
+        };
+        match self.topics.get(topic) {
+            _ if !pipeline.may_read(topic) => Some("may not be read"),
+            _ if self.forbidden.contains(topic) => Some("is not allowed by this user's ACLs"),
+            None => Some("does not exist"),
+            Some(partitions) if partitions.len() < assigned => Some("does not have every partition in `assign`"),
+            Some(_) => None,
+        }
+    }
+
+    /// Remembers the ids of these topics, and returns the former id of each that had another.
+    pub(super) fn replace_ids(&mut self, topics: &Descriptions) -> BTreeMap<String, TopicId> {
+        let former = topics.ids().filter_map(|(topic, id)| {
+            Some((topic.to_owned(), self.ids.insert(topic.to_owned(), id).filter(|&known| known != id)?))
+        });
+        former.collect()
+    }
+
+    fn note_descriptions(&mut self, topics: &Descriptions) {
+        self.forbidden = topics.forbidden().map(str::to_owned).collect();
+        for (topic, id) in topics.ids() {
+            self.ids.entry(topic.to_owned()).or_insert(id);
+        }
+        if self.ids.len() > MAX_TOPIC_IDS {
+            self.ids.retain(|topic, _| self.topics.contains_key(topic));
+        }
     }
 }
 
@@ -141,42 +173,66 @@ impl Driver {
         let (surveyor, known, lookup) =
             (self.survey.surveyor.clone(), self.survey.topics.clone(), self.consumer.lookup());
         let survey = move || {
-            let topics = surveyor.topics()?;
-            if topics != known {
-                lookup.refresh_metadata()?;
-            }
-            let ids = lookup.topic_ids(&names_of(&topics));
-            anyhow::Ok((topics, ids))
+            let topics = surveyor.topics().and_then(|topics| {
+                if topics != known {
+                    lookup.refresh_metadata()?;
+                }
+                Ok(topics)
+            });
+            let names = topics.iter().chain([&known]).flat_map(names_of).chain(surveyor.pipeline.source.topics.named());
+            let described = lookup.describe(names.filter(|name| surveyor.pipeline.may_read(name)));
+            (topics, described.ok())
         };
-        self.control.errand(survey, move |driver, found| {
+        self.control.errand(survey, move |driver, (topics, described)| {
             driver.survey.due = Some(now + driver.pipeline.source.refresh);
-            match found {
-                Ok((topics, ids)) if driver.ending.is_none() => return driver.surveyed(topics, &ids),
-                Ok(_) => {}
-                Err(error) => tracing::warn!("cannot refresh the topics, so those that are being read stay: {error:#}"),
-            }
-            Ok(())
+            if driver.ending.is_none() { driver.surveyed(topics, described) } else { Ok(()) }
         });
         if self.membership.is_steady() { self.consumer.restart_silent() } else { Ok(()) }
     }
 
-    fn surveyed(&mut self, topics: TopicList, ids: &BTreeMap<String, u128>) -> anyhow::Result<()> {
-        let before = std::mem::replace(&mut self.survey.topics, topics);
-        for name in self.pipeline.source.topics.named() {
-            if before.contains_key(name) && !self.survey.topics.contains_key(name) {
-                let why = if self.pipeline.may_read(name) { "does not exist" } else { "may not be read" };
-                tracing::warn!("topic {name} {why} any more, and is waited for");
-            }
+    fn surveyed(&mut self, topics: anyhow::Result<TopicList>, described: Option<Descriptions>) -> anyhow::Result<()> {
+        let missing: BTreeSet<_> = self.survey.missing_topics().map(|(name, _)| name.to_owned()).collect();
+        let before = self.survey.topics.clone();
+        match topics {
+            Ok(topics) => self.survey.topics = topics,
+            Err(error) => tracing::warn!("cannot refresh the topics, so those that are being read stay: {error:#}"),
         }
-        for (topic, &id) in ids {
-            if self.survey.is_recreated(topic, id) {
-                self.topic_recreated(topic)?;
-            }
+        if let Some(described) = &described {
+            self.survey.note_descriptions(described);
+            self.watch_logs(described)?;
         }
-        if self.survey.ids.len() > MAX_TOPIC_IDS {
-            self.survey.ids.retain(|topic, _| self.survey.topics.contains_key(topic));
+        for (name, why) in self.survey.missing_topics().filter(|(name, _)| !missing.contains(*name)) {
+            tracing::warn!("topic {name} {why} any more, and is waited for");
         }
         self.read_topics(&before)
+    }
+
+    /// Checks each owned partition whose topic or leader has changed. One that is idle or paused brings no such news.
+    fn watch_logs(&mut self, described: &Descriptions) -> anyhow::Result<()> {
+        let (mut changed, mut led) = (Vec::new(), Vec::new());
+        for (partition, id) in self.owned.iter() {
+            let is_other_topic =
+                self.owned.log(id).is_some_and(|log| log.is_other_topic(described.id(&partition.topic)));
+            match described.leader(partition) {
+                Ok(_) if !is_other_topic => led.push(partition.clone()),
+                Err(Unavailable::Leaderless) if !is_other_topic => {}
+                _ => changed.push(partition.clone()),
+            }
+        }
+        let lookup = self.consumer.lookup();
+        self.control.errand(
+            move || lookup.logs(&led),
+            |driver, logs| {
+                for (partition, log) in logs.into_iter().flatten() {
+                    let known = driver.owned.id(&partition).and_then(|id| driver.owned.log(id));
+                    if known.is_some_and(|known| known.is_new_leader(log.leader_epoch)) {
+                        driver.check_log(&partition, false)?;
+                    }
+                }
+                Ok(())
+            },
+        );
+        changed.iter().try_for_each(|partition| self.check_log(partition, false))
     }
 
     /// Makes the consumer read the surveyed topics, where it read those of `before`.

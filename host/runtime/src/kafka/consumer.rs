@@ -14,9 +14,12 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::client::{Role, client_config, create_consumer};
+use super::commit::{Commits, Extent, Room, TopicId};
+use super::commit_list::{CommitError, Refusal, commit_list};
 use super::fetch::{Fetched, Fetcher};
 use super::ffi::{self, GroupQueue, Waker};
 use super::statistics::Statistics;
+use super::topic_ids::TopicIds;
 use super::watch::Watch;
 use crate::config::Properties;
 use crate::produce::lock;
@@ -34,7 +37,6 @@ pub struct Consumer {
     fetcher: Fetcher,
     group_queue: GroupQueue,
     pub(super) client: Arc<BaseConsumer<Context>>,
-    properties: Properties,
     /// Disconnects when the client is gone, which may be after a lookup that still holds it.
     gone: Receiver<()>,
 }
@@ -54,17 +56,11 @@ pub(crate) enum GroupEvent {
     },
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{reason}")]
-pub(crate) struct CommitError {
-    pub(crate) reason: String,
-    /// The group has moved on without this member, or a topic is gone: trying again is of no use until it rejoins.
-    pub(crate) fenced: bool,
-}
-
 /// Queues what librdkafka's callbacks bring, so that no work is done, and nothing is waited for, inside `poll`.
 pub(super) struct Context {
     pub(super) watch: Watch,
+    pub(super) properties: Properties,
+    topic_ids: Mutex<TopicIds>,
     events: Mutex<VecDeque<GroupEvent>>,
     closing: AtomicBool,
     _alive: Sender<()>,
@@ -77,20 +73,23 @@ impl Consumer {
         if properties.get("group.id").is_none() {
             config.set("group.id", NO_GROUP).remove("group.instance.id");
         }
+        TopicIds::listen(&mut config);
         let (_alive, gone) = crossbeam_channel::bounded(0);
         let context = Context {
             watch: Watch::new(properties),
+            properties: properties.clone(),
+            topic_ids: Mutex::default(),
             events: Mutex::default(),
             closing: AtomicBool::new(false),
             _alive,
         };
         let client = Arc::new(create_consumer(&config, context)?);
         let (fetcher, group_queue) = (Fetcher::new(client.clone()), GroupQueue::new(client.clone()));
-        Ok(Self { fetcher, group_queue, client, properties: properties.clone(), gone })
+        Ok(Self { fetcher, group_queue, client, gone })
     }
 
     pub(crate) fn properties(&self) -> &Properties {
-        &self.properties
+        &self.client.context().properties
     }
 
     pub(crate) fn wake_with(&mut self, waker: &Waker) {
@@ -109,13 +108,7 @@ impl Consumer {
 
     /// Serves the group, which keeps this member in it, and returns the next event.
     pub(crate) fn poll(&mut self) -> Option<GroupEvent> {
-        loop {
-            // Errors reach the context by themselves, and records never come this way.
-            let _ = self.client.poll(Duration::ZERO);
-            if self.group_queue.is_empty() {
-                break;
-            }
-        }
+        self.serve();
         let dead = || {
             use RDKafkaErrorCode::*;
             let (code, reason) = self.client.client().fatal_error()?;
@@ -134,6 +127,17 @@ impl Consumer {
         dead().or_else(|| lock(&self.client.context().events).pop_front())
     }
 
+    /// Lets the context hear all that is queued for it.
+    fn serve(&self) {
+        loop {
+            // Errors reach the context by themselves, and records never come this way.
+            let _ = self.client.poll(Duration::ZERO);
+            if self.group_queue.is_empty() {
+                break;
+            }
+        }
+    }
+
     /// Whether the partitions that are being revoked may belong to another member already.
     pub(crate) fn is_lost(&self) -> bool {
         self.client.assignment_lost()
@@ -150,15 +154,50 @@ impl Consumer {
         self.fetcher.next(room)
     }
 
-    /// Starts fetching each partition from its offset.
-    pub(crate) fn assign(&mut self, starts: &Offsets) -> anyhow::Result<()> {
+    /// The id by which `topic` is fetched. Nothing that [`fetch`](Self::fetch) has returned is of a later topic.
+    pub(crate) fn topic_id(&self, topic: &str) -> Option<TopicId> {
+        if !self.group_queue.is_empty() {
+            self.serve();
+        }
+        lock(&self.client.context().topic_ids).get(topic)
+    }
+
+    /// The leader epoch of the record or transaction marker before `end`, if that is the last that was fetched.
+    pub(crate) fn epoch_before(&self, partition: &TopicPartition, end: i64) -> Option<i32> {
+        let mut list = partition_list(std::slice::from_ref(partition));
+        ffi::position(&*self.client, &mut list);
+        let is_at_end = list.elements().first()?.offset() == Offset::Offset(end);
+        ffi::details(&list).next().filter(|_| is_at_end)?.leader_epoch
+    }
+
+    /// Starts fetching each partition from its offset. Those of `waiting` are taken on paused.
+    pub(crate) fn assign(&mut self, starts: &Offsets, waiting: &[TopicPartition]) -> anyhow::Result<()> {
         // A pause outlives the assignment that it was meant for.
         self.client.resume(&offset_list(starts))?;
-        self.start(starts)
+        let mut all = starts.clone();
+        all.extend(waiting.iter().map(|partition| (partition.clone(), 0)));
+        self.fetcher.start(&all);
+        self.pause(waiting)?;
+        Ok(assign(&self.client, &offset_list(&all))?)
+    }
+
+    /// Starts fetching each partition from the end of its extent, if its log holds that. If not, it is out of range.
+    pub(super) fn assign_validated(&mut self, extents: &BTreeMap<TopicPartition, Extent>) -> anyhow::Result<()> {
+        if extents.is_empty() {
+            return Ok(());
+        }
+        self.assign(&Offsets::new(), &Vec::from_iter(extents.keys().cloned()))?;
+        let mut list = offset_list(&extents.iter().map(|(name, extent)| (name.clone(), extent.end)).collect());
+        ffi::set_leader_epochs(&mut list, extents.values().map(|extent| Some(extent.epoch)));
+        let sought = self.client.seek_partitions(list, SEEK_TIMEOUT).context("cannot seek")?;
+        sought.elements().iter().try_for_each(|element| element.error()).context("cannot seek")?;
+        Ok(self.client.resume(&sought)?)
     }
 
     pub(crate) fn unassign(&mut self, partitions: &[TopicPartition]) -> anyhow::Result<()> {
         self.fetcher.stop(partitions);
+        let topics = self.fetcher.topics();
+        lock(&self.client.context().topic_ids).retain(|topic| topics.contains(topic));
         Ok(unassign(&self.client, &partition_list(partitions))?)
     }
 
@@ -195,17 +234,13 @@ impl Consumer {
         unassign(&self.client, &offset_list(&positions))?;
         // A partition stops in the background, and then forgets its queue. This seek fails, but only after that.
         let _ = self.client.seek_partitions(offset_list(&positions), SEEK_TIMEOUT);
-        self.start(&positions)
-    }
-
-    fn start(&mut self, starts: &Offsets) -> anyhow::Result<()> {
-        self.fetcher.start(starts);
-        Ok(assign(&self.client, &offset_list(starts))?)
+        self.fetcher.start(&positions);
+        Ok(assign(&self.client, &offset_list(&positions))?)
     }
 
     /// Starts a commit. [`GroupEvent::Committed`] follows.
-    pub(crate) fn commit(&self, offsets: &Offsets) {
-        let code = self.group_queue.commit(&offset_list(offsets));
+    pub(crate) fn commit(&self, commits: &Commits, room: Room) {
+        let code = self.group_queue.commit(&commit_list(&*self.client, commits, room));
         if code != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
             self.client
                 .context()
@@ -240,13 +275,28 @@ impl Consumer {
     }
 }
 
+impl Context {
+    /// librdkafka looks for the coordinator of [`NO_GROUP`] too, and it does not matter what comes of that.
+    fn concerns_no_group(&self, text: &str) -> bool {
+        self.properties.get("group.id").is_none() && (text.contains(NO_GROUP) || text.contains("FindCoordinator"))
+    }
+}
+
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        if matches!(level, RDKafkaLogLevel::Debug) {
+            lock(&self.topic_ids).hear(message);
+            if self.properties.get("debug").is_none() {
+                return;
+            }
+        }
         self.watch.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.watch.error(error, reason);
+        if !self.concerns_no_group(reason) {
+            self.watch.error(error, reason);
+        }
     }
 
     fn stats_raw(&self, json: &[u8]) {
@@ -269,16 +319,11 @@ impl ConsumerContext for Context {
     }
 
     fn commit_callback(&self, result: KafkaResult<()>, offsets: &TopicPartitionList) {
-        use RDKafkaErrorCode::*;
         // The broker may take some partitions and refuse others.
         let result = result.and_then(|()| offsets.elements().iter().try_for_each(|element| element.error()));
         let result = result.map_err(|error| {
             let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown);
-            let fenced = matches!(
-                code,
-                IllegalGeneration | UnknownMemberId | FencedInstanceId | FencedMemberEpoch | UnknownTopicOrPartition
-            );
-            CommitError { reason: code.to_string(), fenced }
+            CommitError { reason: code.to_string(), refusal: Refusal::of(&error) }
         });
         lock(&self.events).push_back(GroupEvent::Committed(result));
     }
@@ -310,7 +355,7 @@ pub(super) fn partition_list(partitions: &[TopicPartition]) -> TopicPartitionLis
     list
 }
 
-pub(super) fn offset_list(offsets: &BTreeMap<TopicPartition, i64>) -> TopicPartitionList {
+fn offset_list(offsets: &Offsets) -> TopicPartitionList {
     let mut list = TopicPartitionList::with_capacity(offsets.len());
     for (partition, &offset) in offsets {
         let mut element = list.add_partition(&partition.topic, partition.partition);

@@ -1,6 +1,6 @@
 //! From librdkafka's messages to batches of one partition's records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -31,11 +31,12 @@ const UNREADABLE: [Code; 4] = [
 
 /// What a partition brought.
 pub(crate) enum Fetched {
-    Records(Records),
+    /// Records that one leader wrote, and its epoch.
+    Records(Records, Option<i32>),
     /// There is no further record below this offset.
     End(TopicPartition, i64),
-    /// The log does not hold the next offset, and the partition has halted.
-    OutOfRange(TopicPartition),
+    /// The log did not hold the next offset, and the partition has halted. This can be from before a seek.
+    OutOfRange(TopicPartition, String),
     /// Records cannot be decoded. Nothing after them may be used.
     Unreadable(TopicPartition, String),
     /// Something that librdkafka tries again by itself.
@@ -45,8 +46,8 @@ pub(crate) enum Fetched {
 impl Fetched {
     pub(crate) fn partition(&self) -> &TopicPartition {
         match self {
-            Self::Records(records) => records.partition(),
-            Self::End(partition, _) | Self::OutOfRange(partition) => partition,
+            Self::Records(records, _) => records.partition(),
+            Self::End(partition, _) | Self::OutOfRange(partition, _) => partition,
             Self::Unreadable(partition, _) | Self::Trouble(partition, _) => partition,
         }
     }
@@ -94,6 +95,10 @@ impl Fetcher {
         partitions.iter().for_each(|partition| _ = self.assigned.remove(partition));
     }
 
+    pub(super) fn topics(&self) -> HashSet<&str> {
+        self.assigned.keys().map(|partition| &*partition.topic).collect()
+    }
+
     pub(super) fn positions(&self) -> Offsets {
         self.assigned.iter().map(|(partition, cursor)| (partition.clone(), cursor.position)).collect()
     }
@@ -114,20 +119,20 @@ impl Fetcher {
         let (fetched, count) = match first.code() {
             0 => {
                 let room = Bound { records: room.records.min(BATCH.records), bytes: room.bytes.min(BATCH.bytes) };
-                let origin = first.origin();
-                let records =
-                    gather(partition, messages.take_while(|it| it.origin() == origin && it.code() == 0), room);
+                let (origin, epoch) = (first.origin(), first.leader_epoch());
+                let is_alike = |it: &&Message| it.origin() == origin && it.code() == 0 && it.leader_epoch() == epoch;
+                let records = gather(partition, messages.take_while(is_alike), room);
                 let count = records.len();
-                (Fetched::Records(records), count)
+                (Fetched::Records(records, epoch), count)
             }
             END => (Fetched::End(partition, first.offset()), 1),
-            code if OUT_OF_RANGE.contains(&code) => (Fetched::OutOfRange(partition), 1),
+            code if OUT_OF_RANGE.contains(&code) => (Fetched::OutOfRange(partition, first.error_text()), 1),
             code if UNREADABLE.contains(&code) => (Fetched::Unreadable(partition, advice(first)), 1),
             _ => (Fetched::Trouble(partition, advice(first)), 1),
         };
         if let Some(cursor) = cursor.filter(|_| !matches!(fetched, Fetched::Trouble(..))) {
             cursor.silent_since = None;
-            if let Fetched::Records(records) = &fetched {
+            if let Fetched::Records(records, _) = &fetched {
                 cursor.position = records.offsets().last().map_or(cursor.position, |last| last + 1);
             }
         }

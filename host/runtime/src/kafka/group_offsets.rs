@@ -1,15 +1,19 @@
 //! A group's commits, read and written from outside the group.
 
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::Context;
-use rdkafka::consumer::{CommitMode, Consumer};
-use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 
 use super::Subject;
-use super::link::{Link, Patience, check_names, from_list, to_list};
-use super::offsets::each;
-use crate::config::{PartitionTable, Properties, group_name};
+use super::commit::{Commit, Commits, Extent, Room};
+use super::commit_list::{Refusal, commit_list, fetch_commits};
+use super::link::{Link, Patience, check_names};
+use super::logs::{describe, logs};
+use super::watch::Watch;
+use crate::config::{Properties, group_name};
 use crate::{Invalid, Offsets, TopicPartition, invalid};
 
 /// Reads and writes a group's committed offsets without joining it.
@@ -45,18 +49,23 @@ impl GroupOffsets {
     ///
     /// Under `read_committed`, this waits for offsets that are part of an open transaction.
     pub fn committed(&self, partitions: &[TopicPartition]) -> anyhow::Result<Offsets> {
+        Ok(self.commits(partitions)?.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect())
+    }
+
+    pub(crate) fn commits(&self, partitions: &[TopicPartition]) -> anyhow::Result<Commits> {
         if partitions.is_empty() {
-            return Ok(Offsets::new());
+            return Ok(Commits::new());
         }
         check_names(partitions.iter().map(|partition| &*partition.topic))?;
-        let wanted = each(partitions, PartitionTable::LATEST);
         let subject = Subject::looking_up(partitions.iter().map(|partition| &*partition.topic));
         self.link
-            .ask_about(subject, |client, timeout| from_list(&client.committed_offsets(to_list(&wanted)?, timeout)?))
+            .ask_about(subject, |client, timeout| fetch_commits(client, partitions, timeout))
             .with_context(|| format!("cannot read the commits of group {}", self.group))
     }
 
     /// Commits `offsets` in one request, which Kafka allows only while the group has no members.
+    ///
+    /// Each commit names its topic's id and its log's epoch, and nothing above its offset counts as settled.
     pub fn commit(&self, offsets: &Offsets) -> anyhow::Result<OutsideCommit> {
         if offsets.is_empty() {
             return Ok(OutsideCommit::Stored);
@@ -66,16 +75,36 @@ impl GroupOffsets {
             return Err(invalid!("cannot commit the negative offset {offset} for {partition}"));
         }
         let subject = Subject::reading(offsets.keys().map(|partition| &*partition.topic));
-        let outcome =
-            self.link.ask_about(subject, |client, _| match client.commit(&to_list(offsets)?, CommitMode::Sync) {
+        let outcome = self.link.ask_about(subject, |client, timeout| {
+            let commits = tie_to_logs(client, offsets, timeout)?;
+            let store = |room| client.commit(&commit_list(client, &commits, room), CommitMode::Sync);
+            let stored = match store(Room::DEFAULT) {
+                Err(error) if Refusal::of(&error) == Some(Refusal::TooLarge) => store(Room::Nothing),
+                stored => stored,
+            };
+            match stored {
                 Ok(()) => Ok(OutsideCommit::Stored),
                 Err(error) if error.rdkafka_error_code().is_some_and(means_members) => {
                     Ok(OutsideCommit::GroupHasMembers)
                 }
                 Err(error) => Err(error),
-            });
+            }
+        });
         outcome.with_context(|| format!("cannot commit for group {}", self.group))
     }
+}
+
+/// Commits for `offsets` that tell which logs they are of, as far as the leaders say.
+fn tie_to_logs(client: &BaseConsumer<Watch>, offsets: &Offsets, timeout: Duration) -> KafkaResult<Commits> {
+    let topics = describe(client, offsets.keys().map(|partition| &*partition.topic), timeout)?;
+    let led: Vec<_> = offsets.keys().filter(|partition| topics.leader(partition).is_ok()).cloned().collect();
+    let logs = logs(client, &led, timeout).unwrap_or_default();
+    let commits = offsets.iter().map(|(partition, &offset)| {
+        let log = logs.get(partition).filter(|log| offset <= log.offsets.end);
+        let extent = log.and_then(|log| log.leader_epoch).map(|epoch| Extent { epoch, end: offset });
+        (partition.clone(), Commit { topic_id: topics.id(&partition.topic), extent, ..Commit::at(offset) })
+    });
+    Ok(commits.collect())
 }
 
 fn means_members(code: Code) -> bool {

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::Offset;
+use anyhow::anyhow;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use super::consumer::{Consumer, Context, partition_list};
-use super::ffi;
-use crate::{Offsets, TopicPartition};
+use super::commit::{Commits, Extent};
+use super::commit_list::fetch_commits;
+use super::consumer::{Consumer, Context};
+use super::logs::{self, Descriptions, Logs};
+use super::probe::probe;
+use crate::TopicPartition;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -24,31 +28,44 @@ impl Consumer {
 
 impl Lookup {
     /// The group's commits for those of `partitions` that have one. It waits for offsets in open transactions.
-    pub(crate) fn committed(&self, partitions: &[TopicPartition]) -> anyhow::Result<Offsets> {
-        let explain = |error| self.0.context().watch.explain(error);
-        let found = self.0.committed_offsets(partition_list(partitions), TIMEOUT).map_err(explain)?;
-        let mut offsets = Offsets::new();
-        for element in found.elements() {
-            element.error()?;
-            if let Offset::Offset(offset) = element.offset() {
-                offsets.insert(TopicPartition::new(element.topic(), element.partition()), offset);
-            }
-        }
-        Ok(offsets)
+    pub(crate) fn commits(&self, partitions: &[TopicPartition]) -> anyhow::Result<Commits> {
+        fetch_commits(&self.0, partitions, TIMEOUT).map_err(|error| match error.rdkafka_error_code() {
+            Some(Code::UnstableOffsetCommit) => anyhow!("a commit is part of a transaction that is still open"),
+            _ => self.explain(&error),
+        })
     }
 
-    /// The id of each of `topics` that the cluster tells in time.
-    pub(crate) fn topic_ids(&self, topics: &[&str]) -> BTreeMap<String, u128> {
-        // By default the question waits for the controller. Any broker that answers knows as much.
-        let metadata = topics.first().and_then(|topic| self.0.fetch_metadata(Some(topic), TIMEOUT).ok());
-        let broker = metadata.and_then(|it| {
-            Some(it.orig_broker_id()).filter(|id| *id >= 0).or(it.brokers().first().map(|first| first.id()))
-        });
-        broker.map_or_else(BTreeMap::new, |broker| ffi::topic_ids(self.0.clone(), topics, broker, TIMEOUT))
+    pub(crate) fn describe<'a>(&self, topics: impl IntoIterator<Item = &'a str>) -> anyhow::Result<Descriptions> {
+        logs::describe(&self.0, topics, self.timeout()).map_err(|error| self.explain(&error))
+    }
+
+    /// The logs of all of `partitions`, up to where this consumer may read.
+    pub(crate) fn logs(&self, partitions: &[TopicPartition]) -> anyhow::Result<Logs> {
+        logs::logs(&self.0, partitions, self.timeout()).map_err(|error| self.explain(&error))
+    }
+
+    /// Like [`logs`](Self::logs), and compares each log with its extent. It costs a connection of its own.
+    pub(crate) fn probe(&self, extents: &BTreeMap<TopicPartition, Option<Extent>>) -> anyhow::Result<Logs> {
+        probe(&self.0.context().properties, extents)
     }
 
     /// Makes the consumer learn of new topics and partitions now. By itself it looks every five minutes.
     pub(crate) fn refresh_metadata(&self) -> anyhow::Result<()> {
-        self.0.fetch_metadata(None, TIMEOUT).map(drop).map_err(|error| self.0.context().watch.explain(error))
+        self.0.fetch_metadata(None, self.timeout()).map(drop).map_err(|error| self.explain(&error))
+    }
+
+    /// A question to a broker waits behind the fetch that is in flight.
+    fn timeout(&self) -> Duration {
+        TIMEOUT + self.0.context().properties.millis("fetch.wait.max.ms").unwrap_or_default()
+    }
+
+    fn explain(&self, error: &KafkaError) -> anyhow::Error {
+        let watch = &self.0.context().watch;
+        match error.rdkafka_error_code() {
+            Some(code @ (Code::BrokerTransportFailure | Code::AllBrokersDown)) => watch.explain(code),
+            Some(code @ (Code::OperationTimedOut | Code::WaitingForCoordinator)) => watch.explain(code),
+            Some(code) => anyhow!(watch.advise(&code.to_string())),
+            None => anyhow!("{error}"),
+        }
     }
 }

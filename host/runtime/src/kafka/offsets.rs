@@ -146,6 +146,6 @@ impl fmt::Debug for OffsetReader {
     }
 }
 
-pub(super) fn each(partitions: &[TopicPartition], number: i64) -> Offsets {
+fn each(partitions: &[TopicPartition], number: i64) -> Offsets {
     partitions.iter().map(|partition| (partition.clone(), number)).collect()
 }

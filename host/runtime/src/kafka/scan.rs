@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use crossbeam_channel::Receiver;
@@ -41,7 +41,7 @@ impl Scanner {
         if std::mem::replace(&mut self.assigned, true) {
             self.consumer.read_from(&starts)?;
         } else {
-            self.consumer.assign(&starts)?;
+            self.consumer.assign(&starts, &[])?;
         }
         self.read(&mut ranges, &mut visit)
     }
@@ -51,10 +51,11 @@ impl Scanner {
         ranges: &mut BTreeMap<TopicPartition, Range<i64>>,
         visit: &mut dyn FnMut(Record<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
+        let mut deadline = Instant::now() + TIMEOUT;
         while !ranges.is_empty() {
             self.consumer.poll();
             let Some(fetched) = self.consumer.fetch(Bound::default()) else {
-                if self.woken.recv_timeout(TIMEOUT).is_err() {
+                if self.woken.recv_deadline(deadline).is_err() {
                     bail!("Kafka sent nothing for {TIMEOUT:?}");
                 }
                 continue;
@@ -62,12 +63,12 @@ impl Scanner {
             let partition = fetched.partition().clone();
             let Some(range) = ranges.get_mut(&partition) else { continue };
             match fetched {
-                Fetched::Records(records) => {
+                Fetched::Records(records, _) => {
                     records.iter().filter(|record| range.contains(&record.offset)).try_for_each(&mut *visit)?;
                     range.start = records.offsets().last().map_or(range.start, |last| range.start.max(last + 1));
                 }
                 Fetched::End(..) => range.start = range.end,
-                Fetched::OutOfRange(_) => bail!("{partition} offset {} is not in the log", range.start),
+                Fetched::OutOfRange(..) => bail!("{partition} offset {} is not in the log", range.start),
                 Fetched::Unreadable(_, reason) | Fetched::Trouble(_, reason) => {
                     bail!("cannot read {partition}: {reason}")
                 }
@@ -76,6 +77,7 @@ impl Scanner {
                 ranges.remove(&partition);
                 self.consumer.pause(&[partition])?;
             }
+            deadline = Instant::now() + TIMEOUT;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Exactly-once: outputs, dead letters and offsets commit in one transaction.
 //!
 //! Whatever goes wrong, the producer is replaced by one with the same id. Its start-up fences the old one and makes the
-//! broker finish the old transaction, one way or the other, after which the group's offsets tell which way it was.
+//! broker finish the old transaction, one way or the other, after which the group's commits tell which way it was.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -9,15 +9,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, anyhow};
 use crossbeam_channel::Receiver;
+use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::Producer as _;
 
-use super::consumer::{CommitError, offset_list};
+use super::commit::{Commits, Room};
+use super::commit_list::{CommitError, Refusal, commit_list};
 use super::ffi::{self, Waker};
 use super::producer::Client;
 use super::{Consumer, KafkaProducer, Lookup};
-use crate::Offsets;
+use crate::TopicPartition;
 use crate::produce::lock;
 
 /// One try of a call that is repeated until it has an answer.
@@ -42,18 +44,31 @@ enum State {
     /// librdkafka can wait for ever for a coordinator that it has forgotten, so this has a deadline of its own.
     Committing {
         answer: Receiver<Result<(), Failed>>,
-        offsets: Offsets,
+        partitions: Vec<TopicPartition>,
         deadline: Instant,
     },
     /// The old producer's last reports are awaited.
     Purging(Failed),
-    Replacing(Receiver<anyhow::Result<Result<(), CommitError>>>),
+    Replacing(Receiver<anyhow::Result<Outcome>>),
+}
+
+/// What became of a transaction, which is over.
+pub(crate) enum Outcome {
+    Known(Result<(), CommitError>),
+    /// Its commit failed, and may have landed even so. These are its partitions' commits, as they are since.
+    InDoubt(CommitError, Commits),
 }
 
 struct Failed {
-    reason: String,
-    /// The offsets of a transaction that may have committed after all.
-    in_doubt: Option<Offsets>,
+    error: CommitError,
+    /// The partitions of a transaction that may have committed after all.
+    in_doubt: Option<Vec<TopicPartition>>,
+}
+
+impl Failed {
+    fn new(reason: &str, in_doubt: Option<Vec<TopicPartition>>) -> Self {
+        Self { error: CommitError { reason: reason.into(), refusal: None }, in_doubt }
+    }
 }
 
 impl Transactions {
@@ -65,42 +80,43 @@ impl Transactions {
         Ok(Self { producer, state: State::Open, timeout, waker, dropped: Arc::default() })
     }
 
-    /// Commits all that was sent, with `offsets`. Every record must have its verdict.
-    pub(crate) fn commit(&mut self, consumer: &Consumer, offsets: Offsets) {
+    /// Commits all that was sent, with `commits`. Every record must have its verdict.
+    pub(crate) fn commit(&mut self, consumer: &Consumer, commits: &Commits, room: Room) {
         // Checked after the metadata is taken, so that it cannot be that of a member who has lost these partitions.
         let membership =
             consumer.client.group_metadata().filter(|_| ffi::is_member(&*consumer.client) && !consumer.is_lost());
         let Some(membership) = membership else {
-            return self.fail("this member is no longer in the group".into(), None);
+            return self.fail(Failed::new("this member is no longer in the group", None));
         };
-        let client = lock(&self.producer).client();
-        let (deadline, own) = (Instant::now() + self.timeout, offsets.clone());
-        let answer =
-            self.spawn(move |wanted| commit(&client, &membership, own, &|| wanted() && Instant::now() < deadline));
-        self.state = State::Committing { answer, offsets, deadline };
+        let (client, list) = (lock(&self.producer).client(), commit_list(&*consumer.client, commits, room));
+        let (deadline, partitions) = (Instant::now() + self.timeout, Vec::from_iter(commits.keys().cloned()));
+        let own = partitions.clone();
+        let answer = self
+            .spawn(move |wanted| commit(&client, &membership, &list, own, &|| wanted() && Instant::now() < deadline));
+        self.state = State::Committing { answer, partitions, deadline };
     }
 
     pub(crate) fn abort(&mut self) {
-        self.fail("the transaction was aborted".into(), None);
+        self.fail(Failed::new("the transaction was aborted", None));
     }
 
-    /// The outcome of the last commit or abort, once it is certain and the next transaction has begun.
-    pub(crate) fn poll(&mut self, consumer: &Consumer) -> anyhow::Result<Option<Result<(), CommitError>>> {
+    /// The outcome of the last commit or abort, once the next transaction has begun.
+    pub(crate) fn poll(&mut self, consumer: &Consumer) -> anyhow::Result<Option<Outcome>> {
         let outcome = match std::mem::replace(&mut self.state, State::Open) {
-            State::Committing { answer, offsets, .. } if !answer.is_empty() => match answer.recv()? {
-                // The group's offsets then show that it was committed.
+            State::Committing { answer, partitions, .. } if !answer.is_empty() => match answer.recv()? {
+                // The group's commits then show that it was committed.
                 Ok(()) if lock(&self.producer).is_outdated() => {
-                    self.fail("the producer was replaced".into(), Some(offsets));
+                    self.fail(Failed::new("the producer was replaced", Some(partitions)));
                     None
                 }
-                Ok(()) => Some(Ok(())),
-                Err(Failed { reason, in_doubt }) => {
-                    self.fail(reason, in_doubt);
+                Ok(()) => Some(Outcome::Known(Ok(()))),
+                Err(failed) => {
+                    self.fail(failed);
                     None
                 }
             },
-            State::Committing { offsets, deadline, .. } if deadline <= Instant::now() => {
-                self.fail("the transaction timed out".into(), Some(offsets));
+            State::Committing { partitions, deadline, .. } if deadline <= Instant::now() => {
+                self.fail(Failed::new("the transaction timed out", Some(partitions)));
                 None
             }
             State::Purging(failed) if lock(&self.producer).is_idle() => {
@@ -118,9 +134,9 @@ impl Transactions {
         Ok(outcome)
     }
 
-    fn fail(&mut self, reason: String, in_doubt: Option<Offsets>) {
+    fn fail(&mut self, failed: Failed) {
         lock(&self.producer).purge();
-        self.state = State::Purging(Failed { reason, in_doubt });
+        self.state = State::Purging(failed);
         (self.waker)();
     }
 
@@ -149,30 +165,24 @@ fn begin(client: &Client, wanted: impl Fn() -> bool) -> anyhow::Result<()> {
 fn commit(
     client: &Client,
     membership: &ConsumerGroupMetadata,
-    offsets: Offsets,
+    commits: &TopicPartitionList,
+    partitions: Vec<TopicPartition>,
     wanted: &dyn Fn() -> bool,
 ) -> Result<(), Failed> {
-    let list = offset_list(&offsets);
-    let sent = persist(wanted, || client.send_offsets_to_transaction(&list, membership, TRY));
-    sent.map_err(|error| Failed { reason: error.to_string(), in_doubt: None })?;
+    let explain = |error: KafkaError| CommitError { reason: error.to_string(), refusal: Refusal::of(&error) };
+    let sent = persist(wanted, || client.send_offsets_to_transaction(commits, membership, TRY));
+    sent.map_err(|error| Failed { error: explain(error), in_doubt: None })?;
     let committed = persist(wanted, || client.commit_transaction(TRY)).and_then(|()| client.begin_transaction());
-    committed.map_err(|error| Failed { reason: error.to_string(), in_doubt: Some(offsets) })
+    committed.map_err(|error| Failed { error: explain(error), in_doubt: Some(partitions) })
 }
 
 /// Starts the new producer, and finds out what became of the old one's transaction.
-fn recover(
-    client: &Client,
-    lookup: &Lookup,
-    failed: Failed,
-    wanted: &dyn Fn() -> bool,
-) -> anyhow::Result<Result<(), CommitError>> {
+fn recover(client: &Client, lookup: &Lookup, failed: Failed, wanted: &dyn Fn() -> bool) -> anyhow::Result<Outcome> {
     begin(client, wanted).context("cannot begin a Kafka transaction")?;
-    let aborted = Err(CommitError { reason: failed.reason, fenced: false });
-    let Some(offsets) = failed.in_doubt else { return Ok(aborted) };
-    let partitions: Vec<_> = offsets.keys().cloned().collect();
+    let Some(partitions) = failed.in_doubt else { return Ok(Outcome::Known(Err(failed.error))) };
     while wanted() {
-        match lookup.committed(&partitions) {
-            Ok(committed) => return Ok(if committed == offsets { Ok(()) } else { aborted }),
+        match lookup.commits(&partitions) {
+            Ok(commits) => return Ok(Outcome::InDoubt(failed.error, commits)),
             Err(error) => tracing::warn!("cannot tell yet whether the last transaction was committed: {error:#}"),
         }
         std::thread::sleep(PAUSE);

@@ -1,14 +1,14 @@
 //! Records a batch at a time, from a queue that holds nothing else.
 
 use std::collections::{VecDeque, vec_deque};
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use rdkafka::bindings as sys;
 use rdkafka::types::RDKafkaRespErr;
 
-use super::{Client, Code, Queue, Waker, c_name, code_of, owned};
+use super::{Client, Code, Queue, Waker, bytes, c_name, code_of, epoch, owned};
 use crate::TopicPartition;
 use crate::batch::Header;
 
@@ -106,6 +106,12 @@ impl Message {
         unsafe { (*self.0.as_ptr()).offset }
     }
 
+    /// The epoch of the leader that wrote a record.
+    pub(in crate::kafka) fn leader_epoch(&self) -> Option<i32> {
+        // SAFETY: the message is live.
+        epoch(unsafe { sys::rd_kafka_message_leader_epoch(self.0.as_ptr()) })
+    }
+
     pub(in crate::kafka) fn timestamp(&self) -> Option<i64> {
         // SAFETY: the message is live, and the type's pointer may be null.
         Some(unsafe { sys::rd_kafka_message_timestamp(self.0.as_ptr(), ptr::null_mut()) }).filter(|&time| time >= 0)
@@ -147,11 +153,4 @@ impl Drop for Message {
         // SAFETY: the message is ours, and is destroyed once.
         unsafe { sys::rd_kafka_message_destroy(self.0.as_ptr()) }
     }
-}
-
-/// # Safety
-/// `data` must be null, or point to `len` bytes that live for `'a`.
-unsafe fn bytes<'a>(data: *const c_void, len: usize) -> Option<&'a [u8]> {
-    // SAFETY: as the caller promises.
-    (!data.is_null()).then(|| unsafe { std::slice::from_raw_parts(data.cast(), len) })
 }

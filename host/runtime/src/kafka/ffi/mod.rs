@@ -6,6 +6,7 @@
 mod allocator;
 mod consume;
 mod group;
+mod list;
 mod produce;
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -18,7 +19,10 @@ use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 
 pub(crate) use self::allocator::PromptRelease;
 pub(super) use self::consume::{FetchQueue, Message};
-pub(super) use self::group::{GroupQueue, cached_log_end, has_joined, is_member, topic_ids};
+pub(super) use self::group::{
+    GroupQueue, cached_log_end, cluster_id, describe_topics, has_joined, is_member, position,
+};
+pub(super) use self::list::{details, set_leader_epochs};
 pub(super) use self::produce::{Delivered, ReportQueue, Shipment, Topic};
 
 /// Tells the driver that a queue is no longer empty. It runs on librdkafka's threads, and must not call back into it.
@@ -115,6 +119,18 @@ unsafe fn code_of(message: *const sys::rd_kafka_message_t) -> Code {
 unsafe fn owned(text: *const c_char) -> String {
     // SAFETY: as the caller promises.
     if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned() }
+}
+
+/// # Safety
+/// `data` must be null, or point to `len` bytes that live for `'a`.
+unsafe fn bytes<'a>(data: *const c_void, len: usize) -> Option<&'a [u8]> {
+    // SAFETY: as the caller promises.
+    (!data.is_null()).then(|| unsafe { std::slice::from_raw_parts(data.cast(), len) })
+}
+
+/// A leader epoch, of which -1 stands for none.
+fn epoch(number: i32) -> Option<i32> {
+    (number >= 0).then_some(number)
 }
 
 /// Legal topic names have no NUL. Any other becomes the empty name, which no topic has.

@@ -1,0 +1,83 @@
+//! Commits in librdkafka's lists, and why a broker refuses one.
+
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::commit::{Commit, Commits, Owner, Room};
+use super::consumer::partition_list;
+use super::ffi::{self, Client};
+use crate::TopicPartition;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub(crate) struct CommitError {
+    pub(crate) reason: String,
+    pub(crate) refusal: Option<Refusal>,
+}
+
+/// Why making the same commit again is of no use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// The group has moved on without this member.
+    Fenced,
+    /// One of the partitions is gone, or is forbidden.
+    Partition,
+    /// The metadata is more than the broker stores.
+    TooLarge,
+}
+
+impl Refusal {
+    pub(super) fn of(error: &KafkaError) -> Option<Self> {
+        match error.rdkafka_error_code()? {
+            Code::IllegalGeneration | Code::UnknownMemberId | Code::FencedInstanceId | Code::FencedMemberEpoch => {
+                Some(Self::Fenced)
+            }
+            Code::UnknownTopicOrPartition | Code::UnknownTopicId | Code::TopicAuthorizationFailed => {
+                Some(Self::Partition)
+            }
+            Code::OffsetMetadataTooLarge | Code::InvalidCommitOffsetSize => Some(Self::TooLarge),
+            _ => None,
+        }
+    }
+}
+
+/// The list that commits `commits`.
+pub(super) fn commit_list(client: &dyn Client, commits: &Commits, room: Room) -> TopicPartitionList {
+    let (cluster, mut list) = (ffi::cluster_id(client), TopicPartitionList::with_capacity(commits.len()));
+    for (partition, commit) in commits {
+        let mut element = list.add_partition(&partition.topic, partition.partition);
+        element.set_offset(Offset::Offset(commit.offset.max(0))).expect("the offset is not negative");
+        if let Some(metadata) = commit.metadata(Owner { cluster: &cluster, partition }, room) {
+            element.set_metadata(metadata);
+        }
+    }
+    ffi::set_leader_epochs(&mut list, commits.values().map(|commit| commit.leader_epoch));
+    list
+}
+
+/// The group's commits for those of `partitions` that have one. It waits for offsets in open transactions.
+pub(super) fn fetch_commits<C: ConsumerContext>(
+    client: &BaseConsumer<C>,
+    partitions: &[TopicPartition],
+    timeout: Duration,
+) -> KafkaResult<Commits> {
+    let mut commits = Commits::new();
+    if partitions.is_empty() {
+        return Ok(commits);
+    }
+    let list = client.committed_offsets(partition_list(partitions), timeout)?;
+    let cluster = ffi::cluster_id(client);
+    for (element, details) in list.elements().iter().zip(ffi::details(&list)) {
+        element.error()?;
+        if let Offset::Offset(offset @ 0..) = element.offset() {
+            let partition = TopicPartition::new(element.topic(), element.partition());
+            let owner = Owner { cluster: &cluster, partition: &partition };
+            let commit = Commit::parse(owner, offset, details.leader_epoch, details.metadata);
+            commits.insert(partition, commit);
+        }
+    }
+    Ok(commits)
+}

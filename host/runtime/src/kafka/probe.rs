@@ -1,0 +1,66 @@
+//! Compares logs with what was read from them before.
+//!
+//! A leader can tell where an earlier epoch ends in its log. librdkafka asks that only for a seek that names an epoch,
+//! so a consumer of its own makes such seeks, and reads until each partition has brought a record or the error.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+
+use super::commit::Extent;
+use super::logs::{Logs, logs};
+use super::{Consumer, Fetched, Waker};
+use crate::config::Properties;
+use crate::{Bound, TopicPartition};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Looks up whole logs, open transactions included, and where each departs from its extent, if it is given one.
+pub(super) fn probe(
+    properties: &Properties,
+    extents: &BTreeMap<TopicPartition, Option<Extent>>,
+) -> anyhow::Result<Logs> {
+    let mut properties = properties.clone();
+    properties.remove("group.id");
+    properties.remove("statistics.interval.ms");
+    properties.set("isolation.level", "read_uncommitted")?.set("max.partition.fetch.bytes", "1")?;
+    let mut consumer = Consumer::new(&properties)?;
+    let found = compare(&mut consumer, extents);
+    consumer.close(Instant::now());
+    found
+}
+
+fn compare(consumer: &mut Consumer, extents: &BTreeMap<TopicPartition, Option<Extent>>) -> anyhow::Result<Logs> {
+    let (wake, woken) = crossbeam_channel::bounded(1);
+    consumer.wake_with(&(Arc::new(move || _ = wake.try_send(())) as Waker));
+    let mut logs = logs(&consumer.client, &Vec::from_iter(extents.keys().cloned()), TIMEOUT)?;
+    let extents = extents.iter().filter_map(|(partition, extent)| {
+        Some((partition.clone(), extent.filter(|extent| extent.end > logs[partition].offsets.start)?))
+    });
+    let extents: BTreeMap<_, _> = extents.collect();
+    consumer.assign_validated(&extents)?;
+
+    let (mut unanswered, deadline) = (BTreeSet::from_iter(extents.into_keys()), Instant::now() + TIMEOUT);
+    while !unanswered.is_empty() {
+        consumer.poll();
+        let Some(fetched) = consumer.fetch(Bound::default()) else {
+            woken.recv_deadline(deadline).ok().context("the leader did not say where an earlier epoch ends")?;
+            continue;
+        };
+        if matches!(fetched, Fetched::Trouble(..)) || !unanswered.remove(fetched.partition()) {
+            continue;
+        }
+        consumer.pause(std::slice::from_ref(fetched.partition()))?;
+        if let (Fetched::OutOfRange(_, reason), Some(log)) = (&fetched, logs.get_mut(fetched.partition())) {
+            log.diverges_at = end_of_epoch(reason).map(|end| end.max(log.offsets.start));
+        }
+    }
+    Ok(logs)
+}
+
+/// librdkafka gives the leader's answer only in the text of its error. It is -1 for an epoch that the log never had.
+fn end_of_epoch(reason: &str) -> Option<i64> {
+    reason.split_once("broker end offset is ")?.1.split(' ').next()?.parse().ok()
+}
