@@ -59,6 +59,13 @@ fn split_takes_every_array_that_a_star_finds() {
 }
 
 #[test]
+fn a_dot_at_either_end_is_part_of_a_name_or_is_left_out() {
+    let value = json!([r#"{"a":{"Tel.":1},"user":{"id":2},"id":3}"#]);
+    let masked = outcomes("redact", "--set fields=Tel.,.user.id", json!("k"), value);
+    assert_eq!(masked[0][3], r#"{"a":{"Tel.":"***"},"user":{"id":"***"},"id":3}"#);
+}
+
+#[test]
 fn a_setting_that_cannot_match_is_refused() {
     for (name, flags, cause) in [
         ("redact", "--set fields=a,user..email", "`user..email` has an empty name"),
@@ -68,7 +75,7 @@ fn a_setting_that_cannot_match_is_refused() {
         ("filter", "--set values= --set field=a", "the setting `values` is empty"),
         ("route", "--set streams=a --set field=\"a.b", "quotes"),
         ("route", "--set streams= --set field=a", "at least one stream"),
-        ("split", "--set key=.id", "the setting `key` must be a field path"),
+        ("split", "--set key=a..id", "the setting `key` must be a field path"),
     ] {
         Desk::new().test(plugin(name), flags, "").exits_with(2).logged(cause);
     }

@@ -128,7 +128,10 @@ impl FromStr for Path {
         if let ["$", _, ..] = meant[..] {
             meant.remove(0);
         }
-        let readings = [parts, meant].into_iter().map(|parts| parts.into_iter().map(Step::parse).collect());
+        // A dot at either end joins no two names. It is part of one, as in `Tel.`, or jq's way to start a path.
+        let has_outer_dot = !meant.is_empty() && (written.starts_with('.') || written.ends_with('.'));
+        let as_written = if has_outer_dot { vec![written] } else { parts };
+        let readings = [as_written, meant].into_iter().map(|parts| parts.into_iter().map(Step::parse).collect());
         let mut readings: Vec<Vec<Step>> =
             readings.collect::<Result<_, _>>().map_err(|fault| BadPath { written: written.into(), fault })?;
         readings.dedup();
