@@ -9,6 +9,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::description::Description;
+use crate::tenant::Turn;
 
 /// Longer code goes to a file, which is mapped. It then takes memory only for the parts that run.
 const CHUNK_BYTES: u64 = 4 << 20;
@@ -53,10 +54,16 @@ impl Code {
 
     /// There is none if the code is of another version or configuration of wasmtime.
     pub(super) fn load(&self, engine: &Engine, max_description_bytes: u64) -> anyhow::Result<Option<Loaded>> {
-        let description = match self {
-            Self::Memory(code) => Description::read(code.as_slice(), max_description_bytes)?,
-            Self::File(file) => Description::read(&ReadCache::new(file.reopen()?), max_description_bytes)?,
+        let reader;
+        let encoded = match self {
+            Self::Memory(code) => Description::find(code.as_slice(), max_description_bytes)?,
+            Self::File(file) => {
+                reader = ReadCache::new(file.reopen()?);
+                Description::find(&reader, max_description_bytes)?
+            }
         };
+        let _turn = encoded.and_then(|encoded| Turn::wait(0, encoded.len() as u64));
+        let description = encoded.and_then(Description::decode);
         let component = match self {
             Self::Memory(code) => load(engine, code),
             // A file system that is mounted `noexec` refuses the mapping.

@@ -24,8 +24,8 @@ pub(super) struct Description {
 }
 
 impl Description {
-    /// There is none in the code of another version of wasmtime. One of over `max_bytes` is refused unread.
-    pub(super) fn read<'a>(code: impl ReadRef<'a>, max_bytes: u64) -> anyhow::Result<Option<Self>> {
+    /// Its bytes in `code`, if that has one. One of over `max_bytes` is refused unread.
+    pub(super) fn find<'a>(code: impl ReadRef<'a>, max_bytes: u64) -> anyhow::Result<Option<&'a [u8]>> {
         let sections = FileHeader64::<NativeEndian>::parse(code).and_then(|file| file.sections(NativeEndian, code));
         let found = sections.ok().and_then(|all| all.section_by_name(NativeEndian, ELF_WASMTIME_INFO.as_bytes()));
         let Some((_, section)) = found else { return Ok(None) };
@@ -38,8 +38,13 @@ impl Description {
                 ByteSize(max_bytes)
             ));
         }
-        let artifacts = section.data(NativeEndian, code).ok().and_then(|data| postcard::from_bytes(data).ok());
-        Ok(artifacts.map(|artifacts| Self { bytes, instance_bytes: instance_bytes(&artifacts) }))
+        Ok(section.data(NativeEndian, code).ok())
+    }
+
+    /// There is none if another version of wasmtime wrote it.
+    pub(super) fn decode(encoded: &[u8]) -> Option<Self> {
+        let artifacts = postcard::from_bytes(encoded).ok()?;
+        Some(Self { bytes: encoded.len() as u64, instance_bytes: instance_bytes(&artifacts) })
     }
 }
 

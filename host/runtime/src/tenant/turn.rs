@@ -12,7 +12,7 @@ static TURN: Mutex<()> = Mutex::new(());
 
 /// The right to do large work that no tenant's budget counts, which one thread of the process has at a time.
 ///
-/// A thread that has one must not ask for another.
+/// A thread that has one must not ask for another, as compiling a large plugin does.
 #[must_use]
 pub struct Turn {
     _release: PromptRelease,
