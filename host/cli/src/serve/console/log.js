@@ -9,14 +9,15 @@ const MOST_LINES = 500;
 export function logPanel(routes) {
   const lines = set(h("div.log"), { role: "log", tabindex: 0, "aria-label": "Log" });
   let after = "";
+  let log = "";
 
   async function refresh() {
     const asked = after;
-    /** @type {{ lines: LogLine[], next: number }} */
-    const answer = await routes.get("logs", { after, limit: String(MOST_LINES) });
+    /** @type {{ lines: LogLine[], next: number, log: string }} */
+    const answer = await routes.get("logs", { after, log, limit: String(MOST_LINES) });
     // An action refreshes the page too, and may have got these lines first.
     if (asked !== after) return;
-    after = String(answer.next);
+    [after, log] = [String(answer.next), answer.log];
     const follows = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 8;
     lines.append(...answer.lines.map(line));
     while (lines.childElementCount > MOST_LINES) lines.firstChild?.remove();
