@@ -72,6 +72,19 @@ fn what_at_most_once_abandons_is_named_and_fails_the_run() {
 }
 
 #[test]
+fn what_at_most_once_abandons_with_a_lost_partition_is_named() {
+    let endpoint = Endpoint::start(|request| if request.offset() == 3 { Answer::NotYet } else { OK });
+    let (proxy, (topic, pipeline)) = (Proxy::to_kafka(&Kafka::shared()), posting(5, &endpoint, ""));
+    let pipeline = pipeline.property("bootstrap.servers", proxy.servers()).quick_rebalances();
+    let spout = pipeline.with("guarantee = 'at-most-once'\nretry.timeout = '10m'").start();
+    wait_until_eq("the other records", || endpoint.accepted().len(), 4);
+    proxy.refuse();
+    spout.wait_for_log(&format!("abandoned topic {topic} partition 0 offsets 3:"));
+    proxy.heal();
+    spout.signal(Signal::TERM).exits_with(1).logged("abandoned 1 committed");
+}
+
+#[test]
 fn every_record_that_is_skipped_is_named_however_many_there_are() {
     let topic = Kafka::shared().topic(1);
     topic.produce((0..600).map(|number| Record::new(if number % 2 == 0 { "good" } else { "!invalid" })));

@@ -38,8 +38,12 @@ impl Ending {
     /// What went wrong in the run, if anything did.
     fn outcome(self, summary: Summary) -> Option<anyhow::Error> {
         let (count, advice) = (summary.counts.abandoned, "a longer `commit.drain` gives a slow sink more time");
-        let loss = || anyhow!("at-most-once abandoned {count} committed records, which the log names; {advice}");
-        self.error.or_else(|| (count > 0 && !self.is_closed).then(loss))
+        let loss = format!("at-most-once abandoned {count} committed records, which the log names ({advice})");
+        match self.error {
+            error if count == 0 || self.is_closed => error,
+            Some(error) => Some(error.context(loss)),
+            None => Some(anyhow!(loss)),
+        }
     }
 
     fn leave_uncommitted(&mut self, what: String, obstacle: &str) {

@@ -17,8 +17,8 @@ const RANGES_A_LINE: usize = 200;
 pub(super) struct Journal {
     second_began: Instant,
     lines: u32,
-    /// The records that were given up past the limit on lines. A skipped record leaves no other trace.
-    given_up: BTreeMap<TopicPartition, Vec<Range<i64>>>,
+    /// The records that were given up past the limit on lines, by partition. A skipped record leaves no other trace.
+    given_up: BTreeMap<String, Vec<Range<i64>>>,
 }
 
 impl Journal {
@@ -37,8 +37,8 @@ impl Journal {
             Notice::GaveUp { partition, offset, attempts, cause } => {
                 let (place, stage, message) = (owned.place(*partition, *offset), &cause.stage, &cause.message);
                 self.warn(format_args!("gave up {place} (failed attempts: {attempts}): {stage}: {message}"));
-                if let Some(name) = owned.name(*partition).filter(|_| self.lines > LINES_A_SECOND) {
-                    let ranges = self.given_up.entry(name.clone()).or_default();
+                if self.lines > LINES_A_SECOND {
+                    let ranges = self.given_up.entry(owned.describe(*partition)).or_default();
                     match ranges.last_mut() {
                         Some(last) if last.end == *offset => last.end += 1,
                         _ => ranges.push(*offset..offset + 1),
@@ -46,7 +46,7 @@ impl Journal {
                 }
             }
             Notice::Abandoned { partition, offsets } => {
-                let name = owned.name(*partition).map_or("a former partition".into(), ToString::to_string);
+                let name = owned.describe(*partition);
                 for offsets in spell(offsets) {
                     tracing::error!("abandoned {name} offsets {offsets}: they are committed, and may not have arrived");
                 }

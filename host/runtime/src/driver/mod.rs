@@ -188,6 +188,7 @@ impl Driver {
                 Action::Notice(notice) => self.notice(notice),
             }
         }
+        self.owned.forget_former();
         self.outlets.flush();
         self.steer(&pauses, &reads)?;
         self.finish_revoke()

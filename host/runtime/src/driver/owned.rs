@@ -13,6 +13,8 @@ pub(super) struct Owned {
     /// Each name with its slot, a small number that no other owned partition has. Slots spread them over workers.
     names: BTreeMap<PartitionId, (TopicPartition, usize)>,
     free_slots: BTreeSet<usize>,
+    /// Those that were removed, of which the core may still have something to say.
+    former: BTreeMap<PartitionId, TopicPartition>,
     logs: BTreeMap<PartitionId, KnownLog>,
 }
 
@@ -29,6 +31,7 @@ impl Owned {
         self.ids.remove(&name);
         self.logs.remove(&id);
         self.free_slots.insert(slot);
+        self.former.insert(id, name.clone());
         Some(name)
     }
 
@@ -64,9 +67,18 @@ impl Owned {
         self.ids.keys().cloned().collect()
     }
 
+    /// The core has said all that it had to say of the partitions that were removed.
+    pub(super) fn forget_former(&mut self) {
+        self.former.clear();
+    }
+
+    /// A partition in words, even if it was just removed.
+    pub(super) fn describe(&self, id: PartitionId) -> String {
+        self.name(id).or(self.former.get(&id)).map_or("a former partition".into(), ToString::to_string)
+    }
+
     /// A record's coordinates, in words.
     pub(super) fn place(&self, id: PartitionId, offset: i64) -> String {
-        self.name(id)
-            .map_or_else(|| format!("offset {offset} of a former partition"), |name| format!("{name} offset {offset}"))
+        format!("{} offset {offset}", self.describe(id))
     }
 }
