@@ -1,5 +1,8 @@
 //! `guarantee = "at-most-once"`: the commit comes first.
 
+mod refusals;
+mod unready;
+
 use spouthost_tests::{Api, Kafka, Pipeline, Proxy, Record, Topic, holds_for, wait_until};
 
 use crate::checks::*;

@@ -7,11 +7,11 @@ use crate::http::{OK, offsets, posting, switch};
 
 const TIME: i64 = 1_700_000_000_000;
 
-fn start(verb: &str, pipeline: &Pipeline, flags: &[&str]) -> Spout {
+pub(crate) fn start(verb: &str, pipeline: &Pipeline, flags: &[&str]) -> Spout {
     Spout::spawn(Spout::command().args(["dead-letters", verb]).arg(pipeline.path()).args(flags))
 }
 
-fn list_json(pipeline: &Pipeline) -> Vec<Value> {
+pub(crate) fn list_json(pipeline: &Pipeline) -> Vec<Value> {
     let stdout = start("list", pipeline, &["--json"]).succeeds().stdout();
     stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -90,13 +90,69 @@ fn a_record_that_fails_again_waits_for_the_next_redrive() {
     let (name, topics) = (unique("orders"), marked_topics());
     let pipeline = with_plugin(&name, &topics, "");
     pipeline.run().succeeds();
-    assert_eq!(start("redrive", &pipeline, &[]).succeeds().stdout(), "");
+    assert_eq!(start("redrive", &pipeline, &[]).exits_with(1).logged("3 records failed again").stdout(), "");
+    let listing = start("list", &pipeline, &[]).succeeds().stdout();
+    assert!(listing.contains("2 records, at scripted") && listing.contains("3 in all, 3 not yet"), "{listing}");
     let letters = topics.1.read();
     assert_eq!(letters.len(), 6);
     for again in &letters[3..] {
         assert!(letters[..3].iter().any(|first| (&first.value, &first.headers) == (&again.value, &again.headers)));
     }
     assert_eq!(start("redrive", &with_plugin(&name, &topics, "markers = false"), &[]).succeeds().tuples().len(), 3);
+}
+
+#[test]
+fn a_record_is_listed_under_its_last_error() {
+    let (name, topics) = (unique("orders"), marked_topics());
+    with_plugin(&name, &topics, "").run().succeeds();
+    let pipeline = with_plugin(&name, &topics, "each = '!retry'");
+    start("redrive", &pipeline, &[]).exits_with(1);
+    let listing = start("list", &pipeline, &[]).succeeds().stdout();
+    assert!(listing.starts_with("3 records, at scripted: marked retry") && !listing.contains("invalid"), "{listing}");
+}
+
+#[test]
+fn a_record_that_leaves_the_source_during_its_redrive_gets_a_letter_of_its_own() {
+    let (release, is_released) = switch();
+    let endpoint =
+        Endpoint::start(move |request| Answer::Status(if request.attempt == 1 || is_released() { 400 } else { 503 }));
+    let (topic, pipeline) = posting(1, &endpoint, "");
+    let dead = Kafka::shared().topic(1);
+    let pipeline = pipeline.dead_letters(&dead).with("dead_letter.payload = false").bounded();
+    pipeline.run().succeeds();
+
+    let redrive = start("redrive", &pipeline, &[]);
+    redrive.wait_for_log("503");
+    topic.delete();
+    release();
+    redrive.exits_with(1);
+    let letters = list_json(&pipeline);
+    assert!(letters.len() == 2 && letters.iter().all(|letter| letter["topic"] == topic.name()), "{letters:?}");
+}
+
+#[test]
+fn a_letter_without_its_payload_does_not_run_another_record_at_its_offset() {
+    let (name, topics) = (unique("orders"), marked_topics());
+    let with = |settings| with_plugin(&name, &topics, settings).with("dead_letter.payload = false");
+    with("").run().succeeds();
+    topics.0.recreate(2);
+    topics.0.fill(10);
+    let mended = with("markers = false");
+    assert_eq!(start("redrive", &mended, &[]).exits_with(1).logged("3 records had left").stdout(), "");
+}
+
+#[test]
+fn an_endpoints_reason_goes_only_where_the_payload_does() {
+    for payload in [true, false] {
+        let endpoint = Endpoint::start(|_| Answer::WithBody(400, "no such card: hush".into()));
+        let (_topic, pipeline) = posting(1, &endpoint, "");
+        let dead = Kafka::shared().topic(1);
+        let pipeline = pipeline.dead_letters(&dead).with(format!("dead_letter.payload = {payload}")).bounded();
+        pipeline.run().succeeds().never_logged("hush");
+        assert_eq!(dead.holds_bytes(b"hush"), payload);
+        assert_eq!(list_json(&pipeline)[0]["explanation"].as_str().is_some_and(|it| it.contains("hush")), payload);
+        assert!(!start("list", &pipeline, &[]).succeeds().stdout().contains("hush"));
+    }
 }
 
 #[test]

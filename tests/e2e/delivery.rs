@@ -1,5 +1,8 @@
 //! What the `stdout`, `kafka` and `drop` sinks write, alone and together.
 
+mod refusals;
+mod routes;
+
 use serde_json::{Value, json};
 use spouthost_tests::{Cluster, Kafka, Pipeline, Record, plugin, unique, wait_until};
 

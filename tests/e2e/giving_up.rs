@@ -1,5 +1,7 @@
 //! Dead letters, as `spout run` writes them.
 
+mod forms;
+
 use sha2::{Digest, Sha256};
 use spouthost_tests::{Kafka, Record, holds_for, plugin, unique};
 

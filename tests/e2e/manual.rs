@@ -258,6 +258,8 @@ fn kafka_properties() {
 fn dead_letters() {
     let mut reader = Reader::new();
     reader.make_a_dead_letter();
+    // The page has its reader mend the pipeline before the redrive.
+    reader.write("orders.toml", &ORDERS.replace("transform =", "# transform ="));
     assert!(reader.follow("dead-letters").contains("malformed JSON"));
 }
 

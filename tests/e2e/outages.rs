@@ -1,5 +1,7 @@
 //! Brokers and topics that are not there: an error at the start, and something to wait for afterwards.
 
+mod stalls;
+
 use spouthost_tests::{Api, Kafka, Pipeline, Proxy, holds_for, unique};
 
 use crate::checks::*;

@@ -1,12 +1,13 @@
 //! `spout dead-letters`
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::{Args, Subcommand};
+use spouthost::TopicPartition;
 use spouthost::config::{Overrides, Pipeline};
 use spouthost::dead_letter::{self, DeadLetter, PassedOver, Redrive};
 
@@ -15,6 +16,9 @@ use crate::run::run_to_end;
 
 /// Errors may quote their records, and so all differ. Past this many, they share one group.
 const MAX_GROUPS: usize = 1000;
+
+/// How many records are remembered, to know a second letter for the same one.
+const MAX_REMEMBERED: usize = 500_000;
 
 /// How many records of a group are named.
 const EXAMPLES: usize = 3;
@@ -94,10 +98,16 @@ fn list(pipeline: &Pipeline, json: bool) -> anyhow::Result<()> {
 
 fn redrive(pipeline: Pipeline) -> anyhow::Result<()> {
     let (runner, redrive) = Redrive::prepare(pipeline)?;
-    run_to_end(runner)?;
+    let failed = run_to_end(runner)?.counts.given_up;
     let passed = redrive.passed_over();
     mention_others(passed);
-    ensure!(passed.gone == 0, "{} had left the source topic; all others were run", counted(passed.gone, "record"));
+    let shortfalls = [
+        (failed, "failed again, and can be redriven again (`spout dead-letters list` says why)"),
+        (passed.gone, "had left the source topic"),
+    ];
+    let shortfalls = shortfalls.into_iter().filter(|&(count, _)| count > 0);
+    let shortfalls: Vec<_> = shortfalls.map(|(count, what)| format!("{} {what}", counted(count, "record"))).collect();
+    ensure!(shortfalls.is_empty(), "{}", shortfalls.join("; "));
     Ok(())
 }
 
@@ -107,49 +117,85 @@ fn mention_others(passed: PassedOver) {
     }
 }
 
-/// Letters by stage and error.
+/// Records by stage and error. One that has several letters counts once, under the last.
 #[derive(Default)]
 struct Groups {
-    by_heading: BTreeMap<String, Group>,
-    awaiting: u64,
+    headings: HashMap<String, usize>,
+    /// Each record's last letter.
+    latest: BTreeMap<Source, Entry>,
+    /// How many letters of each group there was no room to remember, and how many of them await a redrive.
+    overflow: BTreeMap<usize, (u64, u64)>,
 }
 
-#[derive(Default)]
-struct Group {
+/// A record's topic, partition, offset and timestamp, as a redrive tells records apart.
+type Source = (TopicPartition, i64, Option<i64>);
+
+struct Entry {
+    group: usize,
+    redriven: bool,
+}
+
+#[derive(Clone, Default)]
+struct Group<'a> {
+    heading: &'a str,
     count: u64,
-    examples: Vec<String>,
+    examples: Vec<&'a Source>,
 }
 
 impl Groups {
     fn add(&mut self, letter: &DeadLetter) {
         let mut heading = letter.summary();
-        if self.by_heading.len() >= MAX_GROUPS && !self.by_heading.contains_key(&heading) {
+        if self.headings.len() >= MAX_GROUPS && !self.headings.contains_key(&heading) {
             heading = "with other errors".into();
         }
-        let (group, record) = (self.by_heading.entry(heading).or_default(), letter.record());
-        group.count += 1;
-        if group.examples.len() < EXAMPLES {
-            group
-                .examples
-                .push(format!("topic {} partition {} offset {}", record.topic, record.partition, record.offset));
+        let (next, record) = (self.headings.len(), letter.record());
+        let entry = Entry { group: *self.headings.entry(heading).or_insert(next), redriven: letter.redriven };
+        let source = (TopicPartition::new(record.topic, record.partition), record.offset, record.timestamp);
+        match self.latest.get(&source) {
+            // Letters in different partitions come in any order, but one that awaits a redrive is the later.
+            Some(known) if entry.redriven && !known.redriven => {}
+            None if self.latest.len() >= MAX_REMEMBERED => {
+                let (count, awaiting) = self.overflow.entry(entry.group).or_default();
+                *count += 1;
+                *awaiting += u64::from(!entry.redriven);
+            }
+            _ => drop(self.latest.insert(source, entry)),
         }
-        self.awaiting += u64::from(!letter.redriven);
     }
 
     fn print(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut groups = Vec::from_iter(&self.by_heading);
-        groups.sort_by_key(|(_, group)| Reverse(group.count));
-        for (heading, group) in &groups {
-            writeln!(out, "{}, {heading}", counted(group.count, "record"))?;
-            group.examples.iter().try_for_each(|example| writeln!(out, "    {example}"))?;
+        let groups = self.largest_first();
+        for group in &groups {
+            writeln!(out, "{}, {}", counted(group.count, "record"), group.heading)?;
+            for (partition, offset, _) in &group.examples {
+                writeln!(out, "    {partition} offset {offset}")?;
+            }
             if let more @ 1.. = group.count - group.examples.len() as u64 {
                 writeln!(out, "    and {more} more")?;
             }
         }
-        match groups.iter().map(|(_, group)| group.count).sum::<u64>() {
+        let awaiting = self.latest.values().filter(|entry| !entry.redriven).count() as u64
+            + self.overflow.values().map(|(_, awaiting)| awaiting).sum::<u64>();
+        match groups.iter().map(|group| group.count).sum::<u64>() {
             0 => writeln!(out, "No dead letters"),
-            total => writeln!(out, "{total} in all, {} not yet redriven", self.awaiting),
+            total => writeln!(out, "{total} in all, {awaiting} not yet redriven"),
         }
+    }
+
+    fn largest_first(&self) -> Vec<Group<'_>> {
+        let mut groups = vec![Group::default(); self.headings.len()];
+        self.headings.iter().for_each(|(heading, &group)| groups[group].heading = heading);
+        self.overflow.iter().for_each(|(&group, &(count, _))| groups[group].count = count);
+        for (source, entry) in &self.latest {
+            let group = &mut groups[entry.group];
+            group.count += 1;
+            if group.examples.len() < EXAMPLES {
+                group.examples.push(source);
+            }
+        }
+        groups.retain(|group| group.count > 0);
+        groups.sort_by_key(|group| (Reverse(group.count), group.heading));
+        groups
     }
 }
 

@@ -53,5 +53,6 @@ impl DemoCommand {
                 tracing::info!("committed {partition} offset {offset}: all before it is delivered");
             }
         }))
+        .map(drop)
     }
 }

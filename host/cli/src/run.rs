@@ -44,18 +44,21 @@ impl RunCommand {
                 None => Ok(pipeline),
             }
         })?;
-        let Some(address) = listen else { return run_with(runner, || {}, |control| reloader.watch(control.clone())) };
+        let Some(address) = listen else {
+            return run_with(runner, || {}, |control| reloader.watch(control.clone())).map(drop);
+        };
         let api = Single::listen(address, reloader.pipeline())?;
         let _entered = api.span().enter();
         run_with(runner.statistics(), api.stopper(), |control| {
             api.started(control);
             reloader.watch(control.clone());
         })
+        .map(drop)
     }
 }
 
 /// Runs a pipeline in the foreground: signals stop it, and a terminal shows how far it has come.
-pub(crate) fn run_to_end(runner: Runner) -> anyhow::Result<()> {
+pub(crate) fn run_to_end(runner: Runner) -> anyhow::Result<Summary> {
     run_with(runner, || {}, |_| {})
 }
 
@@ -63,7 +66,7 @@ fn run_with(
     runner: Runner,
     stopping: impl FnOnce() + Send + 'static,
     started: impl FnOnce(&Control),
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Summary> {
     let signals = signals::listen()?;
     let running = runner.start()?;
     let control = running.control().clone();
@@ -75,7 +78,7 @@ fn run_with(
     let bar = progress::show(running.control().clone());
     let outcome = running.wait();
     drop(bar);
-    let Summary { counts, data_losses, .. } = outcome?;
+    let summary @ Summary { counts, data_losses, .. } = outcome?;
     let losses = if data_losses == 0 { String::new() } else { format!("; data was lost {data_losses} times") };
     tracing::info!(
         "done: {} records transformed, {} filtered, {} given up; {} tuples delivered{losses}",
@@ -84,5 +87,5 @@ fn run_with(
         counts.given_up,
         counts.acked
     );
-    Ok(())
+    Ok(summary)
 }

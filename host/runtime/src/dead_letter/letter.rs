@@ -12,18 +12,25 @@ use crate::{TopicPartition, is_legal_topic};
 
 const VERSION: &str = "1";
 
-/// The most bytes of an error that a dead letter holds.
+/// The most bytes of an error or an explanation that a dead letter holds, and of an error that a brief one does.
 const MAX_ERROR: usize = 2048;
+const MAX_BRIEF_ERROR: usize = 128;
+
+/// How Kafka writes that a record has none.
+const NO_TIMESTAMP: i64 = -1;
 
 /// Opens the set of headers.
 const TOPIC: &str = "spout.topic";
 const PARTITION: &str = "spout.partition";
 const OFFSET: &str = "spout.offset";
+const TIMESTAMP: &str = "spout.timestamp";
 const PIPELINE: &str = "spout.pipeline";
 const STAGE: &str = "spout.stage";
 const PLUGIN: &str = "spout.plugin";
 const ATTEMPTS: &str = "spout.attempts";
 const ERROR: &str = "spout.error";
+const EXPLANATION: &str = "spout.explanation";
+const NULL: &str = "spout.null";
 const PAYLOAD: &str = "spout.payload";
 const FORMAT: &str = "spout.format";
 
@@ -39,44 +46,79 @@ pub(crate) struct Letter<'a> {
     pub(crate) plugin: Option<&'a str>,
     pub(crate) attempts: u32,
     pub(crate) error: &'a str,
+    /// An endpoint's own reason, which may quote the record.
+    pub(crate) explanation: Option<&'a str>,
     /// Whether the record's key, value and headers are included.
     pub(crate) payload: bool,
 }
 
-/// A header to produce: its name and value.
-pub(crate) type LetterHeader<'a> = (&'a [u8], Option<Cow<'a, [u8]>>);
+/// How a letter departs from its record, for a topic that refuses it as it is. A redrive undoes the first two.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Form {
+    /// It has the time of its writing.
+    pub(crate) is_restamped: bool,
+    /// A null key is the record's coordinates and a null value is empty, so that a compacted topic takes and keeps it.
+    pub(crate) has_stand_ins: bool,
+    /// Its error is cut short, and it has no explanation.
+    pub(crate) is_brief: bool,
+}
+
+/// A letter as a record to produce.
+pub(crate) struct Written<'a> {
+    pub(crate) key: Option<Cow<'a, [u8]>>,
+    pub(crate) value: Option<&'a [u8]>,
+    pub(crate) timestamp: Option<i64>,
+    /// Names and values.
+    pub(crate) headers: Vec<(&'a [u8], Option<Cow<'a, [u8]>>)>,
+}
 
 impl<'a> Letter<'a> {
-    pub(crate) fn key(&self) -> Option<&'a [u8]> {
-        self.record.key.filter(|_| self.payload)
-    }
-
-    pub(crate) fn value(&self) -> Option<&'a [u8]> {
-        self.record.value.filter(|_| self.payload)
-    }
-
-    pub(crate) fn timestamp(&self) -> Option<i64> {
-        self.record.timestamp
-    }
-
-    pub(crate) fn headers(&self) -> Vec<LetterHeader<'a>> {
+    pub(crate) fn write(&self, form: Form) -> Written<'a> {
+        let Record { topic, partition, offset, timestamp, key, value, headers, .. } = self.record;
+        let (key, value) = (key.filter(|_| self.payload), value.filter(|_| self.payload));
+        let nulls = match (key, value) {
+            _ if !form.has_stand_ins => None,
+            (None, None) => Some("key,value"),
+            (None, Some(_)) => Some("key"),
+            (Some(_), None) => Some("value"),
+            (Some(_), Some(_)) => None,
+        };
         let text = |text: &'a str| Some(Cow::Borrowed(text.as_bytes()));
+        let cut = |long: &'a str, most| text(&long[..long.floor_char_boundary(most)]);
         let number = |number: i64| Some(Cow::Owned(number.to_string().into_bytes()));
+        let explanation = self.explanation.filter(|_| self.payload && !form.is_brief);
         let ours = [
-            (TOPIC, text(self.record.topic)),
-            (PARTITION, number(self.record.partition.into())),
-            (OFFSET, number(self.record.offset)),
+            (TOPIC, text(topic)),
+            (PARTITION, number(partition.into())),
+            (OFFSET, number(offset)),
+            (TIMESTAMP, number(timestamp.unwrap_or(NO_TIMESTAMP))),
             (PIPELINE, text(self.pipeline)),
             (STAGE, text(self.stage)),
             (PLUGIN, self.plugin.and_then(text)),
             (ATTEMPTS, number(self.attempts.into())),
-            (ERROR, text(&self.error[..self.error.floor_char_boundary(MAX_ERROR)])),
+            (ERROR, cut(self.error, if form.is_brief { MAX_BRIEF_ERROR } else { MAX_ERROR })),
+            (EXPLANATION, explanation.and_then(|explanation| cut(explanation, MAX_ERROR))),
+            (NULL, nulls.and_then(text)),
             (PAYLOAD, text("omitted").filter(|_| !self.payload)),
             (FORMAT, text(VERSION)),
         ];
         let ours = ours.into_iter().filter(|(_, value)| value.is_some()).map(|(name, value)| (name.as_bytes(), value));
-        let own = self.record.headers.iter().filter(|_| self.payload);
-        own.map(|header| (header.name, header.value.map(Cow::Borrowed))).chain(ours).collect()
+        let own = headers.iter().filter(|_| self.payload).map(|header| (header.name, header.value.map(Cow::Borrowed)));
+        let coordinates = || format!("{topic}/{partition}/{offset}").into_bytes().into();
+        Written {
+            key: key.map(Cow::Borrowed).or_else(|| form.has_stand_ins.then(coordinates)),
+            value: value.or(form.has_stand_ins.then_some(&[])),
+            timestamp: timestamp.filter(|_| !form.is_restamped),
+            headers: own.chain(ours).collect(),
+        }
+    }
+}
+
+impl Written<'_> {
+    pub(crate) fn bytes(&self) -> usize {
+        let size = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let headers = self.headers.iter().map(|(name, value)| name.len() + size(value.as_deref()));
+        size(self.key.as_deref()) + size(self.value) + headers.sum::<usize>()
     }
 }
 
@@ -85,6 +127,8 @@ impl<'a> Letter<'a> {
 #[non_exhaustive]
 pub struct DeadLetter {
     pub(super) source: Records,
+    /// Whether the timestamp is certain to be the source's. Otherwise it is the letter's, which a topic may have set.
+    pub(super) has_source_timestamp: bool,
     /// The name of the pipeline that gave the record up.
     pub pipeline: String,
     /// The plugin or sink that failed it.
@@ -95,6 +139,8 @@ pub struct DeadLetter {
     pub attempts: u32,
     /// Why the last attempt failed.
     pub error: String,
+    /// An endpoint's own reason for refusing it. It may quote the record, so only a letter with its payload has one.
+    pub explanation: Option<String>,
     /// Whether the letter holds the record's key, value and headers.
     pub payload: bool,
     /// Whether a redrive has taken this letter.
@@ -141,6 +187,9 @@ impl DeadLetter {
         ] {
             write_member(member, &mut out);
         }
+        if let Some(explanation) = &self.explanation {
+            write_member(("explanation", Value::Text(explanation)), &mut out);
+        }
         out.push(b'}');
         String::from_utf8(out).expect("JSON is UTF-8")
     }
@@ -166,15 +215,21 @@ impl DeadLetter {
             is_legal_topic(topic) && partition >= 0 && (0..i64::MAX).contains(&offset),
             "no record is at its coordinates"
         );
+        let stated = set.text(TIMESTAMP).is_ok().then(|| set.number(TIMESTAMP)).transpose()?;
+        let timestamp = stated.map_or(stored.timestamp, |time| Some(time).filter(|&time| time != NO_TIMESTAMP));
+        let is_null = |part| set.text(NULL).is_ok_and(|nulls| nulls.split(',').any(|null| null == part));
+        let (key, value) = (stored.key.filter(|_| !is_null("key")), stored.value.filter(|_| !is_null("value")));
         let mut source = Records::with_capacity(TopicPartition::new(topic, partition), 1, 0);
-        source.push(offset, stored.timestamp, stored.key, stored.value, stored.headers.iter().take(own));
+        source.push(offset, timestamp, key, value, stored.headers.iter().take(own));
         Ok(Self {
             source,
+            has_source_timestamp: stated.is_some(),
             pipeline: set.text(PIPELINE)?.into(),
             stage: set.text(STAGE)?.into(),
             plugin: set.text(PLUGIN).ok().map(String::from),
             attempts: set.number(ATTEMPTS)?,
             error: set.text(ERROR)?.into(),
+            explanation: set.text(EXPLANATION).ok().map(String::from),
             payload: set.text(PAYLOAD).is_err(),
             redriven: false,
         })
@@ -215,52 +270,67 @@ mod tests {
             plugin: Some("ab12"),
             attempts: 3,
             error: "bad",
+            explanation: Some("no such card as secret"),
             payload: true,
         }
     }
 
-    fn store(letter: &Letter<'_>, headers: &[LetterHeader<'_>]) -> Records {
+    fn store(written: &Written<'_>) -> Records {
         let mut records = Records::with_capacity(TopicPartition::new("dead", 0), 0, 0);
-        let headers = headers.iter().map(|(name, value)| Header { name, value: value.as_deref() });
-        records.push(9, letter.timestamp(), letter.key(), letter.value(), headers);
+        let headers = written.headers.iter().map(|(name, value)| Header { name, value: value.as_deref() });
+        records.push(9, written.timestamp.or(Some(99)), written.key.as_deref(), written.value, headers);
         records
     }
 
-    fn assert_read_back(letter: Letter<'_>) {
-        let read = DeadLetter::parse(store(&letter, &letter.headers()).get(0)).unwrap();
-        let DeadLetter { ref pipeline, ref stage, ref plugin, attempts, ref error, payload, .. } = read;
-        let (record, plugin) = (read.record(), plugin.as_deref());
-        assert_eq!(Letter { record, pipeline, stage, plugin, attempts, error, payload }, letter);
+    fn assert_read_back(letter: Letter<'_>, form: Form) {
+        let read = DeadLetter::parse(store(&letter.write(form)).get(0)).unwrap();
+        let DeadLetter { ref pipeline, ref stage, attempts, ref error, payload, .. } = read;
+        let (record, plugin, explanation) = (read.record(), read.plugin.as_deref(), read.explanation.as_deref());
+        assert_eq!(Letter { record, pipeline, stage, plugin, attempts, error, explanation, payload }, letter);
     }
 
     #[test]
     fn a_letter_is_read_back_whole() {
-        assert_read_back(letter(source().get(0)));
+        assert_read_back(letter(source().get(0)), Form::default());
+    }
+
+    #[test]
+    fn stand_ins_and_a_new_timestamp_are_undone() {
+        let (source, form) = (source(), Form { is_restamped: true, has_stand_ins: true, is_brief: false });
+        let parts: [Option<&[u8]>; 3] = [None, Some(b""), Some(b"x")];
+        for (key, value) in parts.into_iter().flat_map(|key| parts.map(|value| (key, value))) {
+            for timestamp in [None, Some(0), Some(i64::MAX)] {
+                let letter = letter(Record { key, value, timestamp, ..source.get(0) });
+                let written = letter.write(form);
+                assert!(written.key.is_some() && written.value.is_some() && written.timestamp.is_none());
+                assert_read_back(letter, form);
+            }
+        }
     }
 
     #[test]
     fn a_letter_without_its_payload_holds_nothing_of_it() {
         let (source, error) = (source(), "é".repeat(MAX_ERROR));
         let letter = Letter { payload: false, error: &error, ..letter(source.get(0)) };
-        let stored = store(&letter, &letter.headers());
-        let read = DeadLetter::parse(stored.get(0)).unwrap();
+        let read = DeadLetter::parse(store(&letter.write(Form::default())).get(0)).unwrap();
         let record = read.record();
         assert_eq!((read.payload, record.key, record.value, record.headers.len()), (false, None, None, 0));
-        assert_eq!((record.offset, read.error.len()), (41, MAX_ERROR));
+        assert_eq!((record.offset, read.error.len(), &read.explanation), (41, MAX_ERROR, &None));
     }
 
     #[test]
     fn a_letter_of_a_letter_takes_nothing_from_the_first() {
         let source = source();
         let first = Letter { payload: false, ..letter(source.get(0)) };
-        let stored = store(&first, &first.headers());
-        assert_read_back(Letter { plugin: None, error: "worse", ..letter(stored.get(0)) });
+        let stored = store(&first.write(Form { has_stand_ins: true, ..Form::default() }));
+        assert_read_back(Letter { plugin: None, error: "worse", ..letter(stored.get(0)) }, Form::default());
     }
 
     #[test]
     fn another_format_is_named() {
         let source = source();
-        let stored = store(&letter(source.get(0)), &[(FORMAT.as_bytes(), Some(b"2".into()))]);
+        let headers = vec![(FORMAT.as_bytes(), Some(b"2".into()))];
+        let stored = store(&Written { headers, ..letter(source.get(0)).write(Form::default()) });
         let error = format!("{:#}", DeadLetter::parse(stored.get(0)).unwrap_err());
         assert!(error.contains("topic dead partition 0 offset 9") && error.contains("format \"2\""), "{error}");
     }
@@ -273,7 +343,8 @@ mod tests {
         let mut accepted = 0;
         for seed in 0..2000 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let mut headers = letter.headers();
+            let mut written = letter.write(Form::default());
+            let headers = &mut written.headers;
             for _ in 0..random.usize(1..4) {
                 let (at, other) = (random.usize(..headers.len()), random.usize(..headers.len()));
                 match random.u8(..4) {
@@ -283,7 +354,7 @@ mod tests {
                     _ => headers[at].1 = odd.get(random.usize(..=odd.len())).map(|&bytes| bytes.into()),
                 }
             }
-            if let Ok(read) = DeadLetter::parse(store(&letter, &headers).get(0)) {
+            if let Ok(read) = DeadLetter::parse(store(&written).get(0)) {
                 let record = read.record();
                 let sound =
                     is_legal_topic(record.topic) && record.partition >= 0 && record.offset.checked_add(1) > Some(0);

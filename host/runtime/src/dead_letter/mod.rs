@@ -6,7 +6,7 @@ mod redrive;
 mod sources;
 
 pub use letter::DeadLetter;
-pub(crate) use letter::Letter;
+pub(crate) use letter::{Form, Letter};
 pub use list::list;
 pub use redrive::Redrive;
 

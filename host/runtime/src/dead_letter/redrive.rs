@@ -91,6 +91,8 @@ impl Restorer {
         let Record { offset, timestamp, .. } = letter.record();
         let partition = letter.source.partition().clone();
         let source = if letter.payload { Some(letter.source) } else { lock(&self.sources).read(&partition, offset)? };
+        // A topic that was made again has another record at that offset.
+        let source = source.filter(|source| !letter.has_source_timestamp || source.get(0).timestamp == timestamp);
         if source.is_none() {
             return Ok(self.pass_over(place, |passed| {
                 tracing::warn!("{partition} offset {offset} is no longer in the log, and its letter has no payload");

@@ -155,6 +155,7 @@ impl Driver {
             Message::Wake => {}
             Message::Transformed(Ok(transformed), took) => {
                 self.workers.note_work(took);
+                self.outlets.expect(&transformed.tuples);
                 self.core.handle_transformed(transformed);
             }
             Message::Transformed(Err(error), _) => self.fail(error),

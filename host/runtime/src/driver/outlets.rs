@@ -12,7 +12,7 @@ use super::workers::Workers;
 use super::{Batch, Control, Core, Message};
 use crate::batch::Stream;
 use crate::config::{self, Pipeline, Properties, SinkKind};
-use crate::dead_letter::Letter;
+use crate::dead_letter::{self, Letter};
 use crate::kafka::{KafkaProducer, OffsetReader, ProducerMode, Statistics};
 use crate::produce::lock;
 use crate::sink::{self, DeadLetterSink, Delivery, KafkaSink, Reporter, Routed, Sink};
@@ -30,6 +30,8 @@ pub(super) struct Outlets {
     /// The one on the source's cluster, if anything writes there.
     home: Option<SharedProducer>,
     producers: Vec<SharedProducer>,
+    /// Whether records are committed before they are sent, as under at-most-once.
+    commits_first: bool,
 }
 
 /// What the sinks are made from.
@@ -45,7 +47,8 @@ pub(super) struct Plan<'a> {
 impl Outlets {
     /// `own` stands in for the pipeline's one sink.
     pub(super) fn start(plan: &Plan<'_>, mut own: Option<OwnSink>) -> anyhow::Result<Self> {
-        let mut outlets = Self::default();
+        let commits_first = plan.pipeline.settings.guarantee == Guarantee::AtMostOnce;
+        let mut outlets = Self { commits_first, ..Self::default() };
         let sinks = &plan.pipeline.sinks;
         for (index, config) in sinks.iter().enumerate() {
             let (name, sink) = match (own.take(), sinks.len()) {
@@ -85,7 +88,7 @@ impl Outlets {
                 Some(properties) => self.add_producer(plan, properties)?,
                 None => self.home(plan)?,
             };
-            return Ok(Box::new(KafkaSink::new(kafka, name, pipeline.tenant.clone(), producer, reporter)));
+            return Ok(Box::new(KafkaSink::new(kafka, index, name, pipeline.tenant.clone(), producer, reporter)));
         }
         let streams: Vec<_> = plan.streams.iter().filter(|stream| config.takes(stream.name())).cloned().collect();
         let (identity, retry, runtime) = (plan.identity, &pipeline.settings.retry, runtime()?);
@@ -136,18 +139,35 @@ impl Outlets {
 
     /// Tells the core of the producers' verdicts, and of each sink's room.
     pub(super) fn poll(&mut self, core: &mut Core, now: Instant) -> anyhow::Result<()> {
+        let letters = core.dead_letter_sink();
         for producer in &self.producers {
-            lock(producer).poll(|sink, ids, verdict| core.handle_verdict(sink, ids, verdict, now))?;
+            lock(producer).poll(now, |sink, ids, outcome| match &mut self.dead_letters {
+                Some(judge) if sink == letters => {
+                    core.handle_verdict(sink, ids.clone(), &judge.judge(ids, outcome), now)
+                }
+                _ => core.handle_verdict(sink, ids, &outcome.verdict, now),
+            })?;
         }
         self.flush();
         for (index, (_, sink)) in self.sinks.iter_mut().enumerate() {
-            let room = sink.room();
+            let mut room = sink.room();
+            if self.commits_first && !sink.is_ready() {
+                // What is already committed still goes to the sink, and leaves no room to commit more.
+                room = room.min(core.sinks().nth(index).map_or(0, |sink| sink.waiting));
+            }
             core.set_sink_room(index, room);
-            core.set_sink_obstacle(index, sink.obstacle().filter(|_| room == 0));
+            core.set_sink_obstacle(index, sink.obstacle());
         }
-        core.set_sink_room(core.dead_letter_sink(), self.dead_letters.as_mut().map_or(0, DeadLetterSink::room));
-        core.set_sink_obstacle(core.dead_letter_sink(), self.dead_letters.as_ref().and_then(DeadLetterSink::obstacle));
+        core.set_sink_room(letters, self.dead_letters.as_mut().map_or(0, DeadLetterSink::room));
+        core.set_sink_obstacle(letters, self.dead_letters.as_ref().and_then(DeadLetterSink::obstacle));
         Ok(())
+    }
+
+    /// Lets the sinks see new tuples, so that none is committed for a sink that cannot take it.
+    pub(super) fn expect(&mut self, tuples: &Routed) {
+        if self.commits_first {
+            self.sinks.iter_mut().for_each(|(_, sink)| sink.expect(tuples));
+        }
     }
 
     pub(super) fn send(&mut self, Sending { sink, tuples, range, first_id, alone }: Sending<Routed>) {
@@ -157,19 +177,29 @@ impl Outlets {
     pub(super) fn send_letter(&mut self, letter: &DeadLetter<Batch>, pipeline: &Pipeline, workers: &Workers) {
         let Some(sink) = &mut self.dead_letters else { return };
         let fetched = letter.records.0.get(letter.index);
-        let restored = workers.restore().and_then(|restore| restore(fetched).ok().flatten());
-        let record = restored.as_ref().map_or(fetched, |source| source.get(0));
-        let (pipeline, plugin) = (&pipeline.name, letter.cause.version.as_deref().or(workers.lineup().last_version()));
-        let (stage, error) = (&letter.cause.stage, &letter.cause.message);
-        sink.send(
-            letter.id,
-            Letter { record, pipeline, stage, plugin, attempts: letter.attempts, error, payload: letter.payload },
-        );
+        // In a redrive the new letter is made from the old one, as reading the source again could block or fail.
+        let earlier = match workers.is_redrive().then(|| dead_letter::DeadLetter::parse(fetched)).transpose() {
+            Ok(earlier) => earlier,
+            Err(error) => return sink.refuse(letter.id, &error),
+        };
+        let (record, has_payload) = earlier.as_ref().map_or((fetched, true), |it| (it.record(), it.payload));
+        let written = Letter {
+            record,
+            pipeline: &pipeline.name,
+            stage: &letter.cause.stage,
+            plugin: letter.cause.version.as_deref().or(workers.lineup().last_version()),
+            attempts: letter.attempts,
+            error: &letter.cause.message,
+            explanation: letter.explanation.as_deref(),
+            payload: letter.payload && has_payload,
+        };
+        sink.send(letter.id, written);
     }
 
     pub(super) fn cancel(&mut self, sink: usize, ids: Range<u64>) {
-        if let Some((_, sink)) = self.sinks.get_mut(sink) {
-            sink.cancel(ids);
+        match self.sinks.get_mut(sink) {
+            Some((_, sink)) => sink.cancel(ids),
+            None => self.dead_letters.iter_mut().for_each(DeadLetterSink::cancel),
         }
     }
 
@@ -183,7 +213,7 @@ impl Outlets {
 
     /// Ends the sinks, and leaves the producers, which can wait long for a broker, to another thread.
     pub(super) fn close(self) {
-        let Self { sinks, dead_letters, home, producers } = self;
+        let Self { sinks, dead_letters, home, producers, .. } = self;
         drop((sinks, dead_letters, home));
         std::thread::spawn(move || drop(producers));
     }

@@ -23,6 +23,8 @@ pub(super) struct Description {
     pub(super) id: Option<TopicId>,
     /// Each partition's leader, if it has one.
     pub(super) leaders: BTreeMap<i32, Option<i32>>,
+    /// False only if the broker has said that this user may not.
+    pub(super) may_write: bool,
 }
 
 /// Why a partition has no leader to ask.
@@ -85,7 +87,7 @@ pub(super) fn describe<'a, C: ConsumerContext>(
     let metadata = client.fetch_metadata(Some(first), timeout)?;
     let broker = Some(metadata.orig_broker_id()).filter(|id| *id >= 0);
     let broker = broker.or(metadata.brokers().first().map(|first| first.id())).ok_or(Code::BrokerNotAvailable);
-    let described = broker.and_then(|broker| ffi::describe_topics(client, &topics, broker, timeout));
+    let described = broker.and_then(|broker| ffi::describe_topics(client, &topics, Some(broker), timeout));
     described.map(Descriptions).map_err(KafkaError::MetadataFetch)
 }
 

@@ -1,12 +1,10 @@
 //! The only user of rdkafka.
 
-mod batch_size;
 mod client;
 mod commit;
 mod commit_list;
 mod consumer;
 mod cures;
-mod destinations;
 mod factory;
 mod fetch;
 mod ffi;

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crate::batch::{Tuple, Tuples, Value};
 
@@ -48,6 +48,19 @@ impl Delivery {
 /// The tuples of one batch, sorted out by sink.
 #[derive(Clone)]
 pub(crate) struct Routed(Arc<(Tuples, Vec<Share>)>);
+
+/// A batch's tuples, for as long as something else holds them.
+pub(super) struct WeakRouted(Weak<(Tuples, Vec<Share>)>);
+
+impl WeakRouted {
+    pub(super) fn new(routed: &Routed) -> Self {
+        Self(Arc::downgrade(&routed.0))
+    }
+
+    pub(super) fn upgrade(&self) -> Option<Routed> {
+        self.0.upgrade().map(Routed)
+    }
+}
 
 /// The tuples that go to one sink.
 #[derive(Default)]

@@ -40,9 +40,17 @@ pub(crate) trait Sink: Send {
         usize::MAX
     }
 
-    /// Why it has no room, if that is because it is unavailable.
+    /// Why it is unavailable, while it is.
     fn obstacle(&self) -> Option<Arc<str>> {
         None
+    }
+
+    /// Under at-most-once, shows it tuples before they are committed.
+    fn expect(&mut self, _tuples: &Routed) {}
+
+    /// Whether it could take the tuples that it was told to expect, as far as it can know.
+    fn is_ready(&self) -> bool {
+        true
     }
 
     /// Starts sending. Each id of `delivery` is owed a verdict, unless the sink's policy lets it time out.

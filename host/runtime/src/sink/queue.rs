@@ -7,12 +7,20 @@ use spouthost_core::Verdict;
 
 use super::{Delivery, Report};
 
+/// Oldest first, so in the order of their ids.
 #[derive(Default)]
 pub(super) struct Queue(VecDeque<Delivery>);
 
 impl Queue {
     pub(super) fn push(&mut self, delivery: Delivery) {
         self.0.push_back(delivery);
+    }
+
+    /// Adds the tuple that follows the newest delivery's last, in the sending that this is a part of.
+    pub(super) fn extend_newest(&mut self) {
+        if let Some(newest) = self.0.back_mut() {
+            newest.range.end += 1;
+        }
     }
 
     pub(super) fn tuples(&self) -> usize {
@@ -38,18 +46,17 @@ impl Queue {
 
     /// Drops those of `ids` that are here, and gives their verdicts.
     pub(super) fn withdraw(&mut self, ids: &Range<u64>) -> Vec<Report> {
-        let mut reports = Vec::new();
-        for delivery in std::mem::take(&mut self.0) {
+        let start = self.0.partition_point(|delivery| delivery.ids().end <= ids.start);
+        let end = self.0.partition_point(|delivery| delivery.first_id < ids.end).max(start);
+        let (mut reports, mut kept) = (Vec::new(), Vec::new());
+        for delivery in self.0.drain(start..end) {
             let held = delivery.ids();
             let common = held.start.max(ids.start)..held.end.min(ids.end);
-            if common.is_empty() {
-                self.0.push_back(delivery);
-                continue;
-            }
-            let kept = [held.start..common.start, common.end..held.end];
-            self.0.extend(kept.into_iter().filter(|ids| !ids.is_empty()).map(|ids| delivery.part(ids)));
+            let rest = [held.start..common.start, common.end..held.end];
+            kept.extend(rest.into_iter().filter(|ids| !ids.is_empty()).map(|ids| delivery.part(ids)));
             reports.push(Report::Verdict(common, Verdict::Withdrawn));
         }
+        kept.into_iter().rev().for_each(|delivery| self.0.insert(start, delivery));
         reports
     }
 }

@@ -77,8 +77,8 @@ impl Workers {
         &self.shared.feed
     }
 
-    pub(super) fn restore(&self) -> Option<&Restore> {
-        self.shared.restore.as_ref()
+    pub(super) fn is_redrive(&self) -> bool {
+        self.shared.restore.is_some()
     }
 
     pub(super) fn submit(&mut self, slot: usize, job: Job<Batch>) {

@@ -54,9 +54,11 @@ impl Worker {
         match task {
             Task::Job(job) => {
                 let started = Instant::now();
-                let answer =
-                    catch_unwind(AssertUnwindSafe(|| self.work(&job))).unwrap_or_else(|_| Err(anyhow!("it panicked")));
-                let answer = answer.with_context(|| format!("transformer {} cannot go on", self.duty.lineup.name()));
+                let answer = without_panics(|| self.restore(&job)).context("the redrive cannot go on");
+                let answer = answer.and_then(|restored| {
+                    let answer = without_panics(|| self.work(&job, restored));
+                    answer.with_context(|| format!("transformer {} cannot go on", self.duty.lineup.name()))
+                });
                 self.shared.control.send(Message::Transformed(answer, started.elapsed()));
             }
             Task::TakeUp { duty, instance, retire } => {
@@ -71,10 +73,18 @@ impl Worker {
         }
     }
 
-    fn work(&mut self, job: &Job<Batch>) -> anyhow::Result<spouthost_core::Transformed<Routed>> {
+    /// In a redrive, the source record of the job's first letter, unless that is passed over.
+    fn restore(&self, job: &Job<Batch>) -> anyhow::Result<Option<Option<Records>>> {
+        self.shared.restore.as_ref().map(|restore| restore(job.records.0.get(job.range.start))).transpose()
+    }
+
+    fn work(
+        &mut self,
+        job: &Job<Batch>,
+        restored: Option<Option<Records>>,
+    ) -> anyhow::Result<spouthost_core::Transformed<Routed>> {
         let (shared, Batch(fetched)) = (self.shared.clone(), &job.records);
         let instance = self.instance_for(fetched.partition(), job.epoch)?;
-        let restored = shared.restore.as_ref().map(|restore| restore(fetched.get(job.range.start))).transpose()?;
         let (range, Transformed { tuples, done, refusal }) = match restored {
             None => (job.range.clone(), self.transform(fetched, job.range.clone(), job.attempt)?),
             Some(Some(source)) => (0..1, self.transform(&Arc::new(source), 0..1, job.attempt)?),
@@ -175,6 +185,10 @@ impl Worker {
         self.instance = None;
         self.shared.control.send(Message::Call(Box::new(move |driver| driver.fail_probation(&probation, why))));
     }
+}
+
+fn without_panics<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("it panicked")))
 }
 
 fn classify(refusal: transform::Refusal) -> (Refusal, Cause) {

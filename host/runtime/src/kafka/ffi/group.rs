@@ -1,17 +1,14 @@
 //! A commit whose result comes back, and facts that the wrapper does not expose.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings as sys;
-use rdkafka::types::{RDKafkaAdminOp, RDKafkaErrorCode, RDKafkaRespErr};
+use rdkafka::types::RDKafkaRespErr;
 
-use super::{Client, Event, Queue, Waker, c_name, owned};
+use super::{Client, Queue, Waker, c_name, owned};
 use crate::TopicPartition;
-use crate::kafka::logs::Description;
 
 /// The queue that the wrapper's `poll` serves.
 pub(in crate::kafka) struct GroupQueue(Queue);
@@ -78,67 +75,6 @@ pub(in crate::kafka) fn cluster_id(client: &dyn Client) -> String {
         let id = owned(text);
         sys::rd_kafka_mem_free(client.ptr(), text.cast());
         id
-    }
-}
-
-/// Asks `broker` for the id and the leaders of each of `topics`.
-pub(in crate::kafka) fn describe_topics(
-    client: &dyn Client,
-    topics: &BTreeSet<&str>,
-    broker: i32,
-    timeout: Duration,
-) -> Result<BTreeMap<String, Result<Description, RDKafkaErrorCode>>, RDKafkaErrorCode> {
-    let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
-    let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-    let timeout = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
-    // SAFETY: the client and names are live, the request copies the collection and the options, and all that is made
-    // here but the event is destroyed once.
-    let event = unsafe {
-        let queue = sys::rd_kafka_queue_new(client.ptr());
-        let collection = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
-        let options = sys::rd_kafka_AdminOptions_new(client.ptr(), RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
-        sys::rd_kafka_AdminOptions_set_broker(options, broker, ptr::null_mut(), 0);
-        sys::rd_kafka_DescribeTopics(client.ptr(), collection, options, queue);
-        sys::rd_kafka_AdminOptions_destroy(options);
-        sys::rd_kafka_TopicCollection_destroy(collection);
-        let event = sys::rd_kafka_queue_poll(queue, timeout);
-        sys::rd_kafka_queue_destroy(queue);
-        NonNull::new(event).map(Event).ok_or(RDKafkaErrorCode::OperationTimedOut)?
-    };
-    // SAFETY: the event owns the result and all that is read from it, and outlives this block.
-    unsafe {
-        let (result, mut count) = (sys::rd_kafka_event_DescribeTopics_result(event.0.as_ptr()), 0);
-        let error = sys::rd_kafka_event_error(event.0.as_ptr());
-        if result.is_null() || error != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
-            return Err(error.into());
-        }
-        let topics = sys::rd_kafka_DescribeTopics_result_topics(result, &mut count);
-        let topics = (0..count).map(|index| *topics.add(index));
-        Ok(topics.map(|topic| (owned(sys::rd_kafka_TopicDescription_name(topic)), description(topic))).collect())
-    }
-}
-
-/// # Safety
-/// `topic` must be live.
-unsafe fn description(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<Description, RDKafkaErrorCode> {
-    // SAFETY: the description owns all that is read from it, and the error and a leader are checked for null.
-    unsafe {
-        let error = sys::rd_kafka_TopicDescription_error(topic);
-        if !error.is_null() {
-            return Err(sys::rd_kafka_error_code(error).into());
-        }
-        let id = sys::rd_kafka_TopicDescription_topic_id(topic);
-        let (high, low) = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
-        let id = u128::from(high as u64) << 64 | u128::from(low as u64);
-
-        let mut count = 0;
-        let partitions = sys::rd_kafka_TopicDescription_partitions(topic, &mut count);
-        let leaders = (0..count).map(|index| *partitions.add(index)).map(|partition| {
-            let leader = sys::rd_kafka_TopicPartitionInfo_leader(partition);
-            let leader = (!leader.is_null()).then(|| sys::rd_kafka_Node_id(leader)).filter(|id| *id >= 0);
-            (sys::rd_kafka_TopicPartitionInfo_partition(partition), leader)
-        });
-        Ok(Description { id: (id != 0).then_some(id), leaders: leaders.collect() })
     }
 }
 

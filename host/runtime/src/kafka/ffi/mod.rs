@@ -3,6 +3,7 @@
 //! Every handle in this module holds its client, so no pointer outlives what it points into.
 #![allow(unsafe_code)]
 
+mod admin;
 mod allocator;
 mod consume;
 mod group;
@@ -16,12 +17,12 @@ use std::sync::Arc;
 use rdkafka::bindings as sys;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
+use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
+pub(super) use self::admin::{Failure, create_topics, describe_topics};
 pub(crate) use self::allocator::PromptRelease;
 pub(super) use self::consume::{FetchQueue, Message};
-pub(super) use self::group::{
-    GroupQueue, cached_log_end, cluster_id, describe_topics, has_joined, is_member, position,
-};
+pub(super) use self::group::{GroupQueue, cached_log_end, cluster_id, has_joined, is_member, position};
 pub(super) use self::list::{details, set_leader_epochs};
 pub(super) use self::produce::{Delivered, ReportQueue, Shipment, Topic};
 
@@ -30,6 +31,10 @@ pub(crate) type Waker = Arc<dyn Fn() + Send + Sync>;
 
 /// An error code. It is kept as a number, as the wrapper's enum has gaps that a broker could send.
 pub(super) type Code = i32;
+
+pub(super) fn known(code: Code) -> RDKafkaErrorCode {
+    RDKafkaRespErr::try_from(code).map_or(RDKafkaErrorCode::Unknown, RDKafkaErrorCode::from)
+}
 
 /// A live librdkafka client.
 pub(super) trait Client: Send + Sync {

@@ -1,6 +1,6 @@
 //! Producing through a kept topic handle, and delivery reports a batch at a time.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use rdkafka::bindings::{self as sys, rd_kafka_vtype_t as Tag};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
+use super::admin::event_code;
 use super::{Client, Code, Event, Queue, Waker, c_name, code_of, owned};
 use crate::batch::Header;
 use crate::produce::Outgoing;
@@ -98,20 +99,23 @@ fn raw(bytes: Option<&[u8]>) -> (*const c_void, usize) {
 }
 
 /// What became of one record.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(in crate::kafka) struct Delivered {
     pub(in crate::kafka) ticket: u64,
     pub(in crate::kafka) code: Code,
-    /// The size of its key and value.
+    /// The size of its key and value, and if it failed, of its headers too.
     pub(in crate::kafka) bytes: usize,
+    pub(in crate::kafka) has_key: bool,
+    /// The address of what the broker said about it. librdkafka has freed the text by now, so it must not be read.
+    pub(in crate::kafka) remark: usize,
     /// Whether any try may have been written, even if the last was refused.
     pub(in crate::kafka) may_have_arrived: bool,
 }
 
 impl Delivered {
-    /// Whether `next` has the next ticket, and the same fate.
+    /// Whether both were written, and `next` has the next ticket.
     pub(in crate::kafka) fn is_followed_by(&self, next: &Self) -> bool {
-        (self.ticket + 1, self.code, self.may_have_arrived) == (next.ticket, next.code, next.may_have_arrived)
+        (self.ticket + 1, self.code, next.code) == (next.ticket, 0, 0)
     }
 }
 
@@ -121,6 +125,8 @@ pub(in crate::kafka) struct Shipment {
     pub(in crate::kafka) topic: String,
     /// Negative if they never got as far as a partition.
     pub(in crate::kafka) partition: i32,
+    /// What the broker said of the batch as a whole.
+    pub(in crate::kafka) code: Code,
     pub(in crate::kafka) records: Vec<Delivered>,
 }
 
@@ -132,6 +138,13 @@ impl ReportQueue {
         let mut queue = Queue::open(client, sys::rd_kafka_queue_get_main);
         queue.wake_with(waker);
         Self(queue)
+    }
+
+    /// Turns on or off the lines of log that the `debug` property has chosen.
+    pub(in crate::kafka) fn set_debugging(&self, is_on: bool) {
+        let level = if is_on { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Info };
+        // SAFETY: the client is live, and its level may be set at any time.
+        unsafe { sys::rd_kafka_set_log_level(self.0.client.ptr(), level as i32) }
     }
 
     /// Fills `shipment` with the next one. Logs and errors on the way go to `context`.
@@ -151,15 +164,38 @@ impl ReportQueue {
                         shipment.topic = owned(sys::rd_kafka_topic_name((*message).rkt));
                         shipment.partition = (*message).partition;
                     }
-                    let (ticket, bytes) = ((*message)._private.addr() as u64, (*message).len + (*message).key_len);
+                    let (ticket, mut bytes) = ((*message)._private.addr() as u64, (*message).len + (*message).key_len);
+                    let (code, has_key, mut remark) = (code_of(message), !(*message).key.is_null(), 0);
+                    if code != 0 {
+                        bytes += header_bytes(message);
+                        remark = sys::rd_kafka_message_produce_errstr(message).addr();
+                    }
                     let status = sys::rd_kafka_message_status(message);
                     let may_have_arrived = status != sys::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED;
-                    shipment.records.push(Delivered { ticket, code: code_of(message), bytes, may_have_arrived });
+                    shipment.records.push(Delivered { ticket, code, bytes, has_key, remark, may_have_arrived });
                 }
+                shipment.code = event_code(&event);
             }
             return true;
         }
         false
+    }
+}
+
+/// # Safety
+/// `message` must be live.
+unsafe fn header_bytes(message: *const sys::rd_kafka_message_t) -> usize {
+    let (mut list, mut name, mut value, mut size) = (ptr::null_mut(), ptr::null(), ptr::null(), 0);
+    // SAFETY: the message owns the list and its names, and each index is below the list's length.
+    unsafe {
+        if sys::rd_kafka_message_headers(message, &mut list) as Code != 0 {
+            return 0;
+        }
+        let sizes = (0..sys::rd_kafka_header_cnt(list)).map(|index| {
+            sys::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);
+            CStr::from_ptr(name).count_bytes() + size
+        });
+        sizes.sum()
     }
 }
 

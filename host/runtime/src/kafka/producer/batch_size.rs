@@ -22,12 +22,14 @@ impl BatchSize {
         Self { configured, in_use: configured, reduced: None, wait: FIRST_WAIT }
     }
 
-    /// The broker found a batch of records of these sizes too large. Unless one of them is most of it, halve it.
-    pub(super) fn refused(&mut self, sizes: impl Iterator<Item = usize>, now: Instant) {
-        let (total, largest) = sizes.fold((0, 0), |(total, largest), size| (total + size, size.max(largest)));
-        if largest * 2 <= total && total / 2 < self.reduced.map_or(self.configured, |(bytes, _)| bytes) {
-            self.reduced = Some(((total / 2).max(1), now + self.wait));
-        }
+    /// A batch of several records was too large at `bytes`. Returns whether the next client's will be smaller.
+    ///
+    /// A record that is larger than the size travels alone, so halving also singles out one that is too large itself.
+    pub(super) fn refused(&mut self, bytes: usize, now: Instant) -> bool {
+        let half = (bytes.min(self.in_use) / 2).max(1);
+        let size = self.reduced.map_or(half, |(reduced, _)| reduced.min(half));
+        self.reduced = Some((size, now + self.wait));
+        size < self.in_use
     }
 
     pub(super) fn should_change(&self, now: impl FnOnce() -> Instant) -> bool {
@@ -51,17 +53,14 @@ mod tests {
     #[test]
     fn a_refusal_halves_batches_for_a_while_and_then_for_longer() {
         let (mut size, start) = (BatchSize::new(None), Instant::now());
-        size.refused([5000, 10].into_iter(), start);
-        assert!(!size.should_change(|| start), "one large record is no reason for small batches");
-
-        size.refused([100; 80].into_iter(), start);
+        assert!(size.refused(8000, start) && size.refused(9000, start));
         assert!(size.should_change(|| start));
         assert_eq!((size.adopt(start), size.should_change(|| start)), (4000, false));
 
         let later = start + FIRST_WAIT;
         assert!(size.should_change(|| later));
         assert_eq!(size.adopt(later), DEFAULT_BYTES);
-        size.refused([100; 80].into_iter(), later);
+        size.refused(8000, later);
         assert_eq!((size.adopt(later), size.should_change(|| later + FIRST_WAIT)), (4000, false));
     }
 }

@@ -1,0 +1,153 @@
+//! Describing and creating topics. The wrapper lacks the first, and drops the broker's reason from the second.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::transmute;
+use std::ptr::{self, NonNull};
+use std::time::Duration;
+
+use rdkafka::bindings::{self as sys, rd_kafka_AclOperation_t as Operation};
+use rdkafka::types::{RDKafkaAdminOp, RDKafkaErrorCode, RDKafkaRespErr};
+
+use super::{Client, Code, Event, c_name, known, owned};
+use crate::kafka::logs::Description;
+
+/// Why a topic was not created.
+pub(in crate::kafka) struct Failure {
+    pub(in crate::kafka) code: RDKafkaErrorCode,
+    /// The broker's own words.
+    pub(in crate::kafka) message: String,
+}
+
+/// A result for each topic, unless the request as a whole failed.
+type ByTopic<T> = Result<BTreeMap<String, T>, RDKafkaErrorCode>;
+
+/// Asks `broker`, or else the controller, about `topics`. Unlike a request for metadata, this makes no handle on them.
+pub(in crate::kafka) fn describe_topics(
+    client: &dyn Client,
+    topics: &BTreeSet<&str>,
+    broker: Option<i32>,
+    timeout: Duration,
+) -> ByTopic<Result<Description, RDKafkaErrorCode>> {
+    let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
+    let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+    // SAFETY: the client, the names and all that `ask` passes are live, and the request copies the collection.
+    let event = ask(client, timeout, |options, queue| unsafe {
+        let collection = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+        if let Some(broker) = broker {
+            sys::rd_kafka_AdminOptions_set_broker(options, broker, ptr::null_mut(), 0);
+        }
+        sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
+        sys::rd_kafka_DescribeTopics(client.ptr(), collection, options, queue);
+        sys::rd_kafka_TopicCollection_destroy(collection);
+    })?;
+    // SAFETY: the event answers this request, owns all that is read from it, and outlives this block.
+    unsafe {
+        let (result, mut count) = (sys::rd_kafka_event_DescribeTopics_result(event.0.as_ptr()), 0);
+        let topics = sys::rd_kafka_DescribeTopics_result_topics(result, &mut count);
+        let topics = (0..count).map(|index| *topics.add(index)).filter(|topic| !topic.is_null());
+        Ok(topics.map(|topic| (owned(sys::rd_kafka_TopicDescription_name(topic)), description(topic))).collect())
+    }
+}
+
+/// Creates topics with these numbers of partitions, and the cluster's defaults for all else.
+pub(in crate::kafka) fn create_topics(
+    client: &dyn Client,
+    topics: &BTreeMap<&str, i32>,
+    timeout: Duration,
+) -> ByTopic<Result<(), Failure>> {
+    // SAFETY: the client and all that `ask` passes are live. Each name is copied, and so is each topic by the request.
+    let event = ask(client, timeout, |options, queue| unsafe {
+        let new = |(name, &partitions): (&&str, &i32)| {
+            sys::rd_kafka_NewTopic_new(c_name(name).as_ptr(), partitions, -1, ptr::null_mut(), 0)
+        };
+        let mut topics: Vec<_> = topics.iter().map(new).filter(|topic| !topic.is_null()).collect();
+        sys::rd_kafka_AdminOptions_set_operation_timeout(options, millis(timeout / 2), ptr::null_mut(), 0);
+        sys::rd_kafka_CreateTopics(client.ptr(), topics.as_mut_ptr(), topics.len(), options, queue);
+        sys::rd_kafka_NewTopic_destroy_array(topics.as_mut_ptr(), topics.len());
+    })?;
+    // SAFETY: the event answers this request, owns all that is read from it, and outlives this block.
+    unsafe {
+        let (result, mut count) = (sys::rd_kafka_event_CreateTopics_result(event.0.as_ptr()), 0);
+        let topics = sys::rd_kafka_CreateTopics_result_topics(result, &mut count);
+        let topics = (0..count).map(|index| *topics.add(index)).filter(|topic| !topic.is_null()).map(|topic| {
+            let message = owned(sys::rd_kafka_topic_result_error_string(topic));
+            let created = match raw_code(sys::rd_kafka_topic_result_error, topic) {
+                0 => Ok(()),
+                code => Err(Failure { code: known(code), message }),
+            };
+            (owned(sys::rd_kafka_topic_result_name(topic)), created)
+        });
+        Ok(topics.collect())
+    }
+}
+
+/// Lets `send` make a request with these options and this queue, and waits for its answer.
+fn ask(
+    client: &dyn Client,
+    timeout: Duration,
+    send: impl FnOnce(*mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
+) -> Result<Event, RDKafkaErrorCode> {
+    // SAFETY: the client is live, the request copies the options, and they and the queue are destroyed once.
+    let event = unsafe {
+        let queue = sys::rd_kafka_queue_new(client.ptr());
+        let options = sys::rd_kafka_AdminOptions_new(client.ptr(), RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_ANY);
+        sys::rd_kafka_AdminOptions_set_request_timeout(options, millis(timeout), ptr::null_mut(), 0);
+        send(options, queue);
+        sys::rd_kafka_AdminOptions_destroy(options);
+        let event = sys::rd_kafka_queue_poll(queue, millis(timeout));
+        sys::rd_kafka_queue_destroy(queue);
+        NonNull::new(event).map(Event).ok_or(RDKafkaErrorCode::OperationTimedOut)?
+    };
+    match event_code(&event) {
+        0 => Ok(event),
+        code => Err(known(code)),
+    }
+}
+
+fn millis(time: Duration) -> i32 {
+    i32::try_from(time.as_millis()).unwrap_or(i32::MAX)
+}
+
+/// # Safety
+/// `topic` must be live.
+unsafe fn description(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<Description, RDKafkaErrorCode> {
+    // SAFETY: the description owns all that is read from it, and the error and a leader are checked for null.
+    unsafe {
+        let error = sys::rd_kafka_TopicDescription_error(topic);
+        if !error.is_null() {
+            return Err(known(raw_code(sys::rd_kafka_error_code, error)));
+        }
+        let id = sys::rd_kafka_TopicDescription_topic_id(topic);
+        let (high, low) = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
+        let id = u128::from(high as u64) << 64 | u128::from(low as u64);
+
+        let (mut count, mut allowed) = (0, 0);
+        let partitions = sys::rd_kafka_TopicDescription_partitions(topic, &mut count);
+        let leaders = (0..count).map(|index| *partitions.add(index)).map(|partition| {
+            let leader = sys::rd_kafka_TopicPartitionInfo_leader(partition);
+            let leader = (!leader.is_null()).then(|| sys::rd_kafka_Node_id(leader)).filter(|id| *id >= 0);
+            (sys::rd_kafka_TopicPartitionInfo_partition(partition), leader)
+        });
+
+        let operations = sys::rd_kafka_TopicDescription_authorized_operations(topic, &mut allowed).cast::<i32>();
+        let allows = |operation: Operation| (0..allowed).any(|index| *operations.add(index) == operation as i32);
+        // A list that lacks what was just done is from a server that does not fill it in.
+        let may_write =
+            allows(Operation::RD_KAFKA_ACL_OPERATION_WRITE) || !allows(Operation::RD_KAFKA_ACL_OPERATION_DESCRIBE);
+        Ok(Description { id: (id != 0).then_some(id), leaders: leaders.collect(), may_write })
+    }
+}
+
+pub(super) fn event_code(event: &Event) -> Code {
+    type Getter<T> = unsafe extern "C" fn(*mut sys::rd_kafka_event_t) -> T;
+    // SAFETY: the event is live. The function returns a C enum, so an `int`, and no Rust enum is formed.
+    unsafe { transmute::<Getter<RDKafkaRespErr>, Getter<Code>>(sys::rd_kafka_event_error)(event.0.as_ptr()) }
+}
+
+/// # Safety
+/// `of` must be live.
+unsafe fn raw_code<T>(get: unsafe extern "C" fn(*const T) -> RDKafkaRespErr, of: *const T) -> Code {
+    type Getter<T, R> = unsafe extern "C" fn(*const T) -> R;
+    // SAFETY: the function returns a C enum, so an `int`, and no Rust enum is formed.
+    unsafe { transmute::<Getter<T, RDKafkaRespErr>, Getter<T, Code>>(get)(of) }
+}

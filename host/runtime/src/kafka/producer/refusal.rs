@@ -1,0 +1,124 @@
+//! What the codes of a refused write mean, and which setting cures each.
+
+use std::sync::Arc;
+
+use rdkafka::error::RDKafkaErrorCode;
+use spouthost_core::Verdict;
+
+use crate::kafka::ffi::{Code, Delivered, Shipment, known};
+use crate::produce::{Flaw, Outcome};
+
+/// Whom a code is about.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Blame {
+    /// One or more of the batch's records.
+    Record(Flaw),
+    /// Another record of the batch.
+    Neighbour,
+    /// The topic or partition is gone, or may not be written.
+    Topic,
+    /// The client has failed, or was told to let go of what it held.
+    Client,
+    Cluster,
+}
+
+impl Blame {
+    pub(super) fn of(code: Code) -> Self {
+        use RDKafkaErrorCode::*;
+        match known(code) {
+            MessageSizeTooLarge | MessageBatchTooLarge => Self::Record(Flaw::Size),
+            InvalidTimestamp => Self::Record(Flaw::Timestamp),
+            InvalidRecord | InvalidMessage | InvalidMessageSize => Self::Record(Flaw::Other),
+            InvalidDifferentRecord => Self::Neighbour,
+            UnknownTopic | UnknownPartition | UnknownTopicOrPartition | UnknownTopicId => Self::Topic,
+            TopicAuthorizationFailed | InvalidTopic => Self::Topic,
+            PurgeQueue | Fatal | State => Self::Client,
+            _ => Self::Cluster,
+        }
+    }
+}
+
+/// Which records of a refused batch are at fault.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Culprits {
+    Unknown,
+    /// All but those with the code for a neighbour.
+    ByCode,
+    /// All but those with this remark.
+    ByRemark(usize),
+}
+
+impl Culprits {
+    /// Where the broker names only one record, librdkafka gives its code to all. The others then share one remark.
+    pub(super) fn among(records: &[Delivered]) -> Self {
+        match records {
+            [_] => Self::ByCode,
+            _ if records.iter().any(|record| Blame::of(record.code) == Blame::Neighbour) => Self::ByCode,
+            [first, rest @ ..] if rest.iter().all(|record| record.remark == first.remark) => Self::Unknown,
+            [a, b, c, ..] if a.remark == b.remark || a.remark == c.remark => Self::ByRemark(a.remark),
+            [_, b, c, ..] if b.remark == c.remark => Self::ByRemark(b.remark),
+            [_, _, _, ..] => Self::ByCode,
+            _ => Self::Unknown,
+        }
+    }
+
+    pub(super) fn blame(self, record: &Delivered) -> Blame {
+        match Blame::of(record.code) {
+            Blame::Record(_) if self == Self::ByRemark(record.remark) => Blame::Neighbour,
+            blame => blame,
+        }
+    }
+}
+
+/// Write implies Describe, so it cures the lack of either.
+pub(super) fn forbidden(topic: &str) -> Arc<str> {
+    format!("Topic authorization failed; grant Write on Topic {topic}").into()
+}
+
+/// The outcome for a record that is known to be at fault. The reason is the same for all that fail alike.
+pub(super) fn rejection(shipment: &Shipment, record: &Delivered) -> Outcome {
+    // Where the broker names several records, only their batch has the telling code.
+    let (topic, code) = (&shipment.topic, known(shipment.code));
+    let flaw = if let Blame::Record(flaw) = Blame::of(shipment.code) { flaw } else { Flaw::Other };
+    let compacted = "a compacted topic (`cleanup.policy`) cannot accept a record without a key";
+    let timestamp = "its timestamp is out of the range that the topic's `message.timestamp.before.max.ms` and \
+                     `message.timestamp.after.max.ms` allow";
+    let cause = match flaw {
+        Flaw::Size if shipment.partition < 0 => {
+            let reason = "it is too large for the producer: raise `max.request.size` (or `message.max.bytes`)";
+            return Outcome { verdict: Verdict::Reject(reason.into()), flaw: Some(flaw) };
+        }
+        Flaw::Size if code == RDKafkaErrorCode::MessageBatchTooLarge => "raise the topic's `segment.bytes`".into(),
+        Flaw::Size => "raise the topic's `max.message.bytes`, or set the producer's `compression.type`".into(),
+        Flaw::Timestamp if record.code != shipment.code && !record.has_key => format!("{timestamp}, or {compacted}"),
+        Flaw::Timestamp => timestamp.into(),
+        Flaw::Other if !record.has_key => compacted.into(),
+        Flaw::Other => "the broker's log says why".into(),
+    };
+    let reason = format!("Kafka refused it for topic {topic}: {code}: {cause}");
+    Outcome { verdict: Verdict::Reject(reason.into()), flaw: Some(flaw) }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::types::RDKafkaRespErr;
+
+    use super::*;
+
+    #[test]
+    fn a_record_is_blamed_only_where_the_broker_has_named_it() {
+        let code = RDKafkaRespErr::RD_KAFKA_RESP_ERR_INVALID_RECORD as Code;
+        let among = |remarks: &[usize]| {
+            Culprits::among(&Vec::from_iter(remarks.iter().map(|&remark| Delivered {
+                code,
+                remark,
+                ..Delivered::default()
+            })))
+        };
+        for one_named in [&[1, 7, 7][..], &[7, 1, 7], &[7, 7, 1], &[7, 7, 7, 0]] {
+            assert_eq!(among(one_named), Culprits::ByRemark(7));
+        }
+        assert_eq!([among(&[0]), among(&[1, 2, 3])], [Culprits::ByCode; 2]);
+        assert_eq!([among(&[0, 0, 0]), among(&[7, 7, 7]), among(&[1, 7])], [Culprits::Unknown; 3]);
+    }
+}

@@ -1,0 +1,242 @@
+//! Asks the cluster about the topics that a producer is to write, and creates them, on threads of its own.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use rdkafka::error::RDKafkaErrorCode;
+
+use super::refusal::forbidden;
+use super::{Client, producer_config};
+use crate::config::Properties;
+use crate::kafka::client::create;
+use crate::kafka::ffi::{self, Failure, ReportQueue, Shipment, Waker};
+use crate::kafka::logs::Description;
+use crate::kafka::watch::Watch;
+use crate::transform::printable;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// librdkafka remembers each name that it is asked about, so a client is let go when it is idle, and when it is old.
+const MAX_IDLE: Duration = Duration::from_secs(3);
+const MAX_AGE: Duration = Duration::from_secs(60);
+
+/// The most topics in one request.
+const MAX_QUESTIONS: usize = 500;
+
+/// Tells how many partitions a source topic has. It may block.
+pub(crate) type SourcePartitions = Arc<dyn Fn(&str) -> anyhow::Result<usize> + Send + Sync>;
+
+/// No two that are unanswered may be about the same topic.
+pub(super) struct Question {
+    pub(super) topic: Arc<str>,
+    /// The source topic that it is to be made like, if it is missing.
+    pub(super) create_like: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) enum Answer {
+    Exists {
+        partitions: usize,
+        /// The first partition that has no leader.
+        leaderless: Option<i32>,
+    },
+    Missing,
+    /// The cluster does not let this user see, make or write the topic.
+    Refused(Arc<str>),
+    /// The cluster cannot be asked, or cannot tell yet.
+    Unknown(Arc<str>),
+}
+
+#[derive(Clone)]
+pub(super) struct Scout {
+    pub(super) properties: Properties,
+    pub(super) source_partitions: SourcePartitions,
+    pub(super) answers: Sender<(Arc<str>, Answer)>,
+    pub(super) waker: Waker,
+}
+
+struct Connection {
+    client: Arc<Client>,
+    watch: Watch,
+    made_at: Instant,
+}
+
+impl Scout {
+    /// Answers questions until their sender is dropped.
+    pub(super) fn start(self) -> Sender<Question> {
+        self.spawn(|scout, inbox| {
+            // Creating a topic can take seconds, which questions about others must not wait for.
+            let creator = LazyCell::new(|| {
+                scout.clone().spawn(|scout, inbox| scout.serve(inbox, |to, questions| scout.create(to, questions)))
+            });
+            scout.serve(inbox, |connection, questions| {
+                let answers = connection.describe(questions)?;
+                for (question, answer) in questions.drain(..).zip(answers) {
+                    match answer {
+                        Answer::Missing if question.create_like.is_some() => drop(creator.send(question)),
+                        answer => scout.reply(question, answer),
+                    }
+                }
+                Ok(())
+            });
+        })
+    }
+
+    fn spawn(self, work: impl FnOnce(&Self, &Receiver<Question>) + Send + 'static) -> Sender<Question> {
+        let ((questions, inbox), span) = (crossbeam_channel::unbounded(), tracing::Span::current());
+        std::thread::spawn(move || span.in_scope(|| work(&self, &inbox)));
+        questions
+    }
+
+    /// Hands `answer` the questions that have piled up. Those that it leaves when it fails get its error.
+    fn serve(
+        &self,
+        inbox: &Receiver<Question>,
+        answer: impl Fn(&Connection, &mut Vec<Question>) -> anyhow::Result<()>,
+    ) {
+        let mut kept = None;
+        loop {
+            let first = match inbox.recv_timeout(if kept.is_some() { MAX_IDLE } else { Duration::MAX }) {
+                Ok(first) => first,
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => {
+                    kept = None;
+                    continue;
+                }
+            };
+            let mut questions = Vec::from_iter([first].into_iter().chain(inbox.try_iter()).take(MAX_QUESTIONS));
+            let young = kept.take().filter(|connection: &Connection| connection.made_at.elapsed() < MAX_AGE);
+            let connection = young.map_or_else(|| Connection::new(&self.properties), Ok);
+            // After a failure the next client may pick another broker.
+            match connection.and_then(|connection| answer(&connection, &mut questions).map(|()| connection)) {
+                Ok(connection) => kept = Some(connection),
+                Err(error) => {
+                    let answer = Answer::Unknown(format!("{error:#}").into());
+                    questions.into_iter().for_each(|question| self.reply(question, answer.clone()));
+                }
+            }
+        }
+    }
+
+    fn reply(&self, question: Question, answer: Answer) {
+        if self.answers.send((question.topic, answer)).is_ok() {
+            (self.waker)();
+        }
+    }
+
+    /// The number of replicas is the cluster's default, as the source may be on a cluster of another size.
+    fn create(&self, connection: &Connection, questions: &mut Vec<Question>) -> anyhow::Result<()> {
+        let (mut counts, mut sized) = (HashMap::new(), Vec::new());
+        for question in std::mem::take(questions) {
+            let source = question.create_like.clone().unwrap_or_default();
+            match counts.entry(source).or_insert_with_key(|source| (self.source_partitions)(source)) {
+                Ok(partitions) => {
+                    sized.push((question.topic.clone(), *partitions as i32));
+                    questions.push(question);
+                }
+                Err(error) => {
+                    let reason = format!("cannot create topic {}: {error:#}", question.topic);
+                    self.reply(question, Answer::Unknown(reason.into()));
+                }
+            }
+        }
+        let mut results = connection.create(&sized)?;
+        for (question, (topic, partitions)) in std::mem::take(questions).into_iter().zip(sized) {
+            match results.remove(&*topic) {
+                Some(Err(failure)) if failure.code != RDKafkaErrorCode::TopicAlreadyExists => {
+                    self.reply(question, not_created(&topic, &failure));
+                    continue;
+                }
+                Some(Ok(())) => {
+                    let source = question.create_like.as_deref().unwrap_or_default();
+                    tracing::info!("created topic {topic}, with {partitions} partitions like {source}");
+                }
+                _ => {}
+            }
+            questions.push(question);
+        }
+        self.await_new_topics(connection, questions)
+    }
+
+    /// Brokers hear of a new topic a moment after the controller has made it.
+    fn await_new_topics(&self, connection: &Connection, questions: &mut Vec<Question>) -> anyhow::Result<()> {
+        let deadline = Instant::now() + TIMEOUT;
+        while !questions.is_empty() {
+            let answers = connection.describe(questions)?;
+            for (question, answer) in std::mem::take(questions).into_iter().zip(answers) {
+                match answer {
+                    Answer::Missing if Instant::now() < deadline => questions.push(question),
+                    Answer::Missing => {
+                        let reason = format!("topic {} was created, but is not there yet", question.topic);
+                        self.reply(question, Answer::Unknown(reason.into()));
+                    }
+                    answer => self.reply(question, answer),
+                }
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+}
+
+impl Connection {
+    fn new(properties: &Properties) -> anyhow::Result<Self> {
+        let (mut config, watch) = (producer_config(properties), Watch::silent(properties));
+        config.remove("enable.idempotence").remove("statistics.interval.ms");
+        Ok(Self { client: Arc::new(create(&config, watch.clone())?), watch, made_at: Instant::now() })
+    }
+
+    /// The answers, in the order of the questions.
+    fn describe(&self, questions: &[Question]) -> anyhow::Result<Vec<Answer>> {
+        let topics = questions.iter().map(|question| &*question.topic);
+        let mut results =
+            self.explain(ffi::describe_topics(&*self.client, &topics.clone().collect(), None, TIMEOUT))?;
+        Ok(topics.map(|topic| results.remove(topic).map_or(Answer::Missing, |it| described(topic, it))).collect())
+    }
+
+    fn create(&self, topics: &[(Arc<str>, i32)]) -> anyhow::Result<BTreeMap<String, Result<(), Failure>>> {
+        if topics.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let topics = topics.iter().map(|(topic, partitions)| (&**topic, *partitions)).collect();
+        self.explain(ffi::create_topics(&*self.client, &topics, 2 * TIMEOUT))
+    }
+
+    /// A request that cannot get through only times out. The cause is among the client's events.
+    fn explain<T>(&self, result: Result<T, RDKafkaErrorCode>) -> anyhow::Result<T> {
+        ReportQueue::new(self.client.clone(), Arc::new(|| {})).next(&mut Shipment::default(), &self.watch);
+        result.map_err(|code| self.watch.explain(code))
+    }
+}
+
+fn described(topic: &str, result: Result<Description, RDKafkaErrorCode>) -> Answer {
+    use RDKafkaErrorCode::*;
+    match result {
+        Ok(Description { may_write: false, .. }) | Err(TopicAuthorizationFailed) => Answer::Refused(forbidden(topic)),
+        Ok(Description { leaders, .. }) if !leaders.is_empty() => {
+            let leaderless = leaders.iter().find(|(_, leader)| leader.is_none()).map(|(&partition, _)| partition);
+            Answer::Exists { partitions: leaders.len(), leaderless }
+        }
+        Ok(_) | Err(UnknownTopicOrPartition) => Answer::Missing,
+        Err(code @ InvalidTopic) => Answer::Refused(format!("topic {topic}: {code}").into()),
+        Err(code) => Answer::Unknown(format!("topic {topic}: {code}").into()),
+    }
+}
+
+fn not_created(topic: &str, failure: &Failure) -> Answer {
+    use RDKafkaErrorCode::*;
+    let (code, message) = (failure.code, printable(&failure.message));
+    let reason = format!("cannot create topic {topic}: {code}: {message}");
+    match code {
+        TopicAuthorizationFailed | ClusterAuthorizationFailed => {
+            Answer::Refused(format!("{}; grant Create on Topic {topic}", reason.trim_end_matches('.')).into())
+        }
+        InvalidTopic | PolicyViolation | InvalidPartitions | InvalidConfig | InvalidRequest => {
+            Answer::Refused(reason.into())
+        }
+        _ => Answer::Unknown(reason.into()),
+    }
+}

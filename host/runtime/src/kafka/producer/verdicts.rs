@@ -1,0 +1,147 @@
+//! From delivery reports to verdicts, and what a failure teaches the producer.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::Producer as _;
+use spouthost_core::Verdict;
+
+use super::refusal::{Blame, Culprits, forbidden, rejection};
+use super::{KafkaProducer, Mode, Phase};
+use crate::kafka::ffi::{Delivered, Shipment, known};
+use crate::produce::{Flaw, Outcome};
+
+const ID_BITS: u32 = 53;
+
+/// About what a record takes in a batch beside its own bytes, and the most that a batch of one takes beside them.
+const RECORD_OVERHEAD: usize = 8;
+const BATCH_OVERHEAD: usize = 256;
+
+/// What travels through librdkafka with a record, as one number.
+pub(super) struct Ticket {
+    pub(super) sink: usize,
+    /// Of its topic's backlog.
+    pub(super) generation: usize,
+    pub(super) id: u64,
+}
+
+impl Ticket {
+    pub(super) fn pack(self) -> u64 {
+        ((self.sink << 1 | self.generation) as u64) << ID_BITS | self.id
+    }
+
+    fn unpack(ticket: u64) -> Self {
+        let above = (ticket >> ID_BITS) as usize;
+        Self { sink: above >> 1, generation: above & 1, id: ticket & ((1 << ID_BITS) - 1) }
+    }
+}
+
+/// What goes for all the records of a shipment that failed.
+struct Setback {
+    culprits: Culprits,
+    /// Whether they will travel in smaller batches if they are sent again.
+    will_be_split: bool,
+    /// Whether the client has let go of records because of a refusal or a request, neither of which is an outage.
+    is_routine: bool,
+    /// What to say if it is an outage.
+    reason: Arc<str>,
+}
+
+impl KafkaProducer {
+    pub(super) fn judge(
+        &mut self,
+        shipment: &Shipment,
+        now: Instant,
+        receive: &mut impl FnMut(usize, Range<u64>, &Outcome),
+    ) {
+        let Some(topic) = self.topics.number(&shipment.topic) else { return };
+        self.outstanding -= shipment.records.len();
+        let setback = (shipment.code != 0).then(|| self.learn_from_failure(shipment, topic, now));
+        if setback.is_none() {
+            self.learn_from_success(shipment, topic);
+        }
+        for together in shipment.records.chunk_by(Delivered::is_followed_by) {
+            let Ticket { sink, generation, id } = Ticket::unpack(together[0].ticket);
+            self.topics.all[topic].backlog.remove(generation, together.len(), setback.is_none());
+            let outcome = match &setback {
+                None => Verdict::Ack.into(),
+                Some(setback) => self.outcome(shipment, topic, &together[0], setback),
+            };
+            receive(sink, id..id + together.len() as u64, &outcome);
+        }
+    }
+
+    fn learn_from_success(&mut self, shipment: &Shipment, topic: usize) {
+        let bytes = shipment.records.iter().map(|record| record.bytes).sum();
+        self.stalls.largest_written = self.stalls.largest_written.max(bytes);
+        if shipment.partition >= self.topics.all[topic].partitions {
+            self.destinations.doubt(&shipment.topic);
+        }
+    }
+
+    fn learn_from_failure(&mut self, shipment: &Shipment, topic: usize, now: Instant) -> Setback {
+        let (code, name, blame) = (known(shipment.code), &shipment.topic, Blame::of(shipment.code));
+        let will_be_split = blame == Blame::Record(Flaw::Size) && self.shrink_batches(shipment, now);
+        match code {
+            RDKafkaErrorCode::TopicAuthorizationFailed => self.destinations.refuse(name, forbidden(name), now),
+            RDKafkaErrorCode::InvalidTopic => {
+                self.destinations.refuse(name, format!("topic {name}: {code}").into(), now)
+            }
+            _ if blame == Blame::Topic => self.destinations.doubt(name),
+            _ => {}
+        }
+        // librdkafka would ask for a topic that it has lost every second, and any refusal ends a transaction.
+        if will_be_split || blame == Blame::Topic || matches!(blame, Blame::Record(_)) && self.is_transactional() {
+            self.advance(Phase::Outdated);
+        }
+        let fatal = self.live.client.client().fatal_error();
+        let fatal = fatal.filter(|(code, _)| *code != RDKafkaErrorCode::GaplessGuarantee);
+        let is_routine = fatal.is_none() && (!self.is_transactional() || self.live.phase > Phase::Working);
+        let reason = match (fatal, self.topics.all[topic].backlog.stall()) {
+            (Some((_, reason)), _) => format!("the producer has failed: {}", self.recipe.watch.advise(&reason)).into(),
+            (None, Some(stall)) => stall.clone(),
+            (None, None) => format!("topic {name}: {code}").into(),
+        };
+        Setback { culprits: Culprits::among(&shipment.records), will_be_split, is_routine, reason }
+    }
+
+    fn shrink_batches(&mut self, shipment: &Shipment, now: Instant) -> bool {
+        let bytes = shipment.records.iter().map(|record| record.bytes + RECORD_OVERHEAD).sum();
+        let shrinks = shipment.records.len() > 1 && self.batch_size.refused(bytes, now);
+        if shrinks && self.live.phase == Phase::Working {
+            tracing::info!(
+                "topic {} refused a batch of about {bytes} bytes, so smaller ones are sent for a while: see its \
+                 `max.message.bytes`, and the producer's `batch.size`",
+                shipment.topic
+            );
+        }
+        shrinks
+    }
+
+    /// Kafka refuses whole batches. A record is known to be at fault only if it was alone, or the broker named it.
+    fn outcome(&self, shipment: &Shipment, topic: usize, record: &Delivered, setback: &Setback) -> Outcome {
+        let &Delivered { bytes, may_have_arrived, .. } = record;
+        let oversized = self.stalls.oversized.as_ref();
+        let oversized = oversized.filter(|it| it.topic == topic && (it.is_alone || it.bytes <= bytes + BATCH_OVERHEAD));
+        // An idempotent client goes on after a refusal, so later records overtake this one, and the core must know.
+        let may_simply_return = !may_have_arrived && self.mode != Mode::Idempotent;
+        let verdict = match (setback.culprits.blame(record), oversized) {
+            (Blame::Record(_), _) if setback.culprits != Culprits::Unknown => {
+                return rejection(shipment, record);
+            }
+            (Blame::Client, Some(oversized)) if oversized.is_alone => {
+                return Outcome { verdict: Verdict::Fail(oversized.reason.as_str().into()), flaw: Some(Flaw::Size) };
+            }
+            (Blame::Client, Some(_)) => Verdict::Suspect { may_have_arrived },
+            (Blame::Neighbour, _) if may_simply_return => Verdict::Withdrawn,
+            (Blame::Record(_), _) if setback.will_be_split && may_simply_return => Verdict::Withdrawn,
+            (Blame::Topic, _) if !may_have_arrived => Verdict::Withdrawn,
+            (Blame::Client, _) if setback.is_routine && !may_have_arrived => Verdict::Withdrawn,
+            (Blame::Record(_) | Blame::Neighbour, _) => Verdict::Suspect { may_have_arrived },
+            _ => Verdict::Unavailable { reason: setback.reason.clone(), may_have_arrived, retry_after: None },
+        };
+        verdict.into()
+    }
+}
