@@ -194,6 +194,24 @@ fn a_partition_whose_commit_is_unknown_waits_alone(rebalancing: Rebalancing) {
 }
 
 #[test]
+fn a_partition_with_no_leader_waits_alone() {
+    let mut cluster = Cluster::start_with(3, &["default.replication.factor=1", "min.insync.replicas=1"]);
+    let (topic, other) = (cluster.kafka().topic(3), cluster.kafka().topic(1));
+    topic.fill(30);
+    // The group is not new, so that nothing is looked up before it is joined.
+    let pipeline = Pipeline::new(topic.kafka()).with(format!("source.topics = ['{topic}', '{other}']"));
+    pipeline.group().commit(&other, &[0]);
+    cluster.kill(2);
+
+    let spout = pipeline.start();
+    spout.wait_for_log("should start: it has no leader");
+    spout.wait_for_tuples(20);
+    cluster.restart(2);
+    spout.wait_for_tuples(30);
+    assert_each_once(&spout.stop().never_logged("data loss").values(), 30);
+}
+
+#[test]
 fn a_run_with_no_group_needs_only_its_topic_and_waits_while_that_is_denied() {
     let broker = AclBroker::start();
     let (topic, user) = (broker.kafka().topic(1), broker.user());

@@ -112,7 +112,7 @@ fn a_commit_that_outlived_its_topic_is_not_used() {
 fn what_start_leaves_out_when_the_commits_are_gone_is_named() {
     let topic = filled(1);
     let pipeline = Pipeline::reading(&topic).bounded();
-    pipeline.run().succeeds().logged(format!("topic {topic} partition 0 starts at offset 0"));
+    pipeline.run().succeeds().logged(format!("reads topic {topic} partition 0 from the beginning"));
     topic.recreate(1);
     topic.fill(20);
     let spout = pipeline.with("source.start = 'latest'").run();

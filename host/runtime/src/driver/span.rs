@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 
 use super::Driver;
+use super::journal::{Journal, list};
 use super::known_log::KnownLog;
 use crate::config::{OnDataLoss, Pipeline, Position};
 use crate::kafka::{Commit, Commits, GroupOffsets, Lookup, OffsetReader, OutsideCommit};
@@ -132,19 +133,28 @@ fn first_commits(
     if !commits.is_empty() || group.commit(&starts)? != OutsideCommit::Stored {
         return Ok(commits);
     }
-    for (partition, &start) in &starts {
-        let first = earliest[partition];
-        if first < start {
-            tracing::warn!(
-                "{partition} starts at offset {start} and leaves out offsets {first} to {}: `start` applies, as the \
-                 group has no commits. It is new, or they have expired, or they were deleted with their topic",
-                start - 1
-            );
+    log_starts(&starts, &earliest);
+    Ok(bare_commits(starts))
+}
+
+/// A group whose commits are gone looks like a new one, so whatever `start` leaves out is named.
+fn log_starts(starts: &Offsets, earliest: &Offsets) {
+    let (mut journal, mut whole) = (Journal::new(), Vec::new());
+    for (partition, &start) in starts {
+        let (first, last) = (earliest[partition], start - 1);
+        if last < first {
+            whole.push(partition.clone());
         } else {
-            tracing::info!("{partition} starts at offset {start}: `start` applies, as the group has no commits");
+            journal.warn(format_args!(
+                "{partition} starts at offset {start} and leaves out offsets {first} to {last}: `start` applies, as \
+                 the group has no commits. It is new, or they have expired, or they were deleted with their topic"
+            ));
         }
     }
-    Ok(bare_commits(starts))
+    journal.flush();
+    if !whole.is_empty() {
+        tracing::info!("the group has no commits, and reads {} from the beginning", list(&whole));
+    }
 }
 
 fn bare_commits(offsets: Offsets) -> Commits {

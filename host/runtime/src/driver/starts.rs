@@ -18,6 +18,10 @@ impl Driver {
         for (partition, start) in &found {
             starts.insert(partition.clone(), self.choose_start(partition, start)?);
         }
+        let new: Vec<_> = found.iter().filter(|(_, it)| it.commit.is_none()).map(|(name, _)| name.clone()).collect();
+        if !new.is_empty() {
+            tracing::info!("reading {} from the beginning, as there is no commit", list(&new));
+        }
         for (partition, Start { commit, mut known, log }) in found {
             let settled = commit.as_ref().map(|commit| still_settled(commit, &log));
             let committed = commit.filter(|_| known.truncated(&log).is_none()).map(|commit| commit.offset);
@@ -28,7 +32,7 @@ impl Driver {
         Ok(starts)
     }
 
-    /// Says why, if the partition does not start at its commit. It fails if the pipeline's settings forbid that.
+    /// Fails if the partition cannot start at its commit, and the pipeline's settings allow no other start.
     fn choose_start(&mut self, partition: &TopicPartition, start: &Start) -> anyhow::Result<i64> {
         let first = start.log.offsets.start;
         match (&start.commit, start.known.truncated(&start.log)) {
@@ -42,10 +46,7 @@ impl Driver {
             (None, _) if self.pipeline.source.start.is_none() => {
                 bail!("{partition} has no committed offset, and `auto.offset.reset` is `none`")
             }
-            (None, _) => {
-                tracing::info!("{partition} has no commit, so it starts at its first offset, {first}");
-                Ok(first)
-            }
+            (None, _) => Ok(first),
         }
     }
 
