@@ -88,7 +88,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if let Some(stop) = partition.stop.as_ref().filter(|stop| stop.offset == offset) {
             return (Wait::Stopped, None, Some(stop.cause.clone()));
         }
-        if matches!(partition.failures.letter(offset), Some(Letter::Sent(_))) {
+        let is_given_up = partition.acks.find(offset).is_some_and(|(run, _)| run.tuples.is_none());
+        let awaits_room = is_given_up && self.needs_letter(partition, offset) && self.outboxes[letters].room == 0;
+        if awaits_room || matches!(partition.failures.letter(offset), Some(Letter::Sent(_))) {
             let outbox = &self.outboxes[letters];
             return (Wait::DeadLetter, outbox.health.not_before().filter(|&time| time > self.now), outbox.outage());
         }

@@ -287,6 +287,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
     fn fit(&self, partition: &Partition<R, T>, room: &mut [usize]) -> i64 {
         let sinks = 0..self.dead_letter_sink();
         for run in partition.acks.held() {
+            let offset = run.slice.first_offset();
+            if run.tuples.is_none() && self.needs_letter(partition, offset) {
+                let Some(left) = room[self.dead_letter_sink()].checked_sub(1) else { return offset };
+                room[self.dead_letter_sink()] = left;
+            }
             let fitting = |sink: usize| {
                 let outbox = &self.outboxes[sink];
                 // An idle sink takes a record with more tuples than it has room for, as it could never do better.

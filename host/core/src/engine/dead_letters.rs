@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Core;
 use crate::failures::{Cause, Failure, Letter, Replay};
 use crate::outbox::Parcel;
-use crate::partition::Stop;
+use crate::partition::{Partition, Stop};
 use crate::{Action, DeadLetter, GiveUp, Guarantee, Notice, PartitionId, Records, Tuples, Verdict};
 
 impl<R: Records, T: Tuples> Core<R, T> {
@@ -68,19 +68,25 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.doom_transaction();
     }
 
+    /// Whether a record that is given up gets a dead letter, by an operator's choice or else the pipeline's.
+    pub(super) fn needs_letter(&self, partition: &Partition<R, T>, offset: i64) -> bool {
+        let chosen = partition.failures.history(offset).and_then(|history| history.wants_letter);
+        chosen.unwrap_or(self.settings.retry.give_up == GiveUp::DeadLetter)
+    }
+
     /// Settles a released record that was given up, or sends the dead letter that it must wait for.
     pub(super) fn lay_to_rest(&mut self, id: PartitionId, offset: i64) {
         let letters = self.dead_letter_sink();
+        let needs_letter = self.partitions.get(id).is_some_and(|partition| self.needs_letter(partition, offset));
         let Some(partition) = self.partitions.get_mut(id) else { return };
         partition.acks.close(offset);
         let Some((run, record)) = partition.acks.find(offset) else { return };
         for (sink, outbox) in self.outboxes[..letters].iter_mut().enumerate() {
             outbox.discard(sink, id, run, record..record + 1);
         }
-        let chosen = partition.failures.history(offset).and_then(|history| history.wants_letter);
         match partition.failures.letter(offset) {
             Some(Letter::Sent(_)) => {}
-            Some(Letter::Unsent) if chosen.unwrap_or(self.settings.retry.give_up == GiveUp::DeadLetter) => {
+            Some(Letter::Unsent) if needs_letter => {
                 let place = offset.abs_diff(run.id.first_offset) as usize;
                 let parcel = Parcel::new(id, run.id, place..place + 1, offset);
                 self.outboxes[letters].queue(Parcel { alone: run.alone, ..parcel });

@@ -25,9 +25,6 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Takes in fetched records, which are pending from this moment.
     pub fn handle_records(&mut self, id: PartitionId, records: R) {
         let Some(partition) = self.partitions.get(id).filter(|it| it.reading == Reading::InStep) else { return };
-        if partition.paused {
-            return self.partitions.get_mut(id).into_iter().for_each(|it| it.fetch_given_up(records.clone()));
-        }
         let most = if self.retries_only {
             usize::from(self.awaits_retry(partition))
         } else if let Some(limit) = self.queue_limit(partition) {
@@ -37,8 +34,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         } else {
             usize::MAX
         };
-        if let Some(partition) = self.partitions.get_mut(id) {
-            partition.fetch(records, most);
+        match self.partitions.get_mut(id) {
+            Some(partition) if partition.paused => partition.fetch_given_up(records),
+            Some(partition) => partition.fetch(records, most),
+            None => {}
         }
     }
 

@@ -85,8 +85,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some(offset) = self.open_offset(sink, &parcel) else { return self.outboxes[sink].finish(&parcel) };
         parcel.offset = offset;
         let at_most_once = self.is(Guarantee::AtMostOnce);
-        // Only a pause takes tuples that are still wanted back from a bulk sink.
-        let is_for_pause = self.is(Guarantee::AtLeastOnce) && self.outboxes[sink].is_bulk();
+        // A bulk sink gives back the end of its queue, so nothing has overtaken what it withdraws.
+        let keeps_order = self.is(Guarantee::AtLeastOnce) && self.outboxes[sink].is_bulk();
         match verdict {
             Verdict::Ack => unreachable!("acks are applied in bulk"),
             Verdict::Reject(reason) => self.reject(sink, &parcel, reason),
@@ -100,7 +100,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             Verdict::Suspect { .. } => self.excuse(sink, parcel, Replay::Isolated),
             Verdict::Unavailable { .. } if parcel.trail.is_some() => self.excuse_and_probe(sink, parcel),
             Verdict::Unavailable { .. } => self.excuse(sink, parcel, Replay::Windowed),
-            Verdict::Withdrawn if at_most_once || is_for_pause => self.outboxes[sink].queue(parcel),
+            Verdict::Withdrawn if at_most_once || keeps_order => self.outboxes[sink].queue(parcel),
             Verdict::Withdrawn => self.rewind_to(sink, &parcel, Duration::ZERO, Replay::AtOnce, None),
         }
     }

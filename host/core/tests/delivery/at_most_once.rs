@@ -1,6 +1,6 @@
 //! With no crash, at-most-once delivers every record that it commits, or gives it up, or names it.
 
-use spouthost_core::{Guarantee, Notice, Verdict};
+use spouthost_core::{GiveUp, Guarantee, Notice, Refusal, Remedy, Verdict, Wait};
 
 use crate::rig::*;
 
@@ -47,4 +47,17 @@ fn what_a_stop_leaves_undelivered_is_named() {
     let mut rig = Rig::new(&[UNORDERED], |it| (it.guarantee, it.retry.max_in_a_row) = (Guarantee::AtMostOnce, 1));
     rig.assign(0..5).run().fail(0).ack([3]).fail(1).run();
     assert_eq!((rig.stop().unwrap().0, abandoned(&rig)), (1, vec![1, 2, 4]));
+}
+
+#[test]
+fn a_record_is_not_committed_while_its_dead_letter_cannot_be_written() {
+    let mut rig =
+        Rig::new(&[BULK], |it| (it.guarantee, it.retry.give_up) = (Guarantee::AtMostOnce, GiveUp::DeadLetter));
+    rig.refuses = |_, offset, _| (offset % 2 == 1).then_some(Refusal::Invalid);
+    rig.core.set_sink_room(1, 0);
+    assert_eq!(rig.assign(0..5).serve(|_| Verdict::Ack).committed(), 1);
+    let blocker = rig.core.unstick(rig.partitions[0].id, Remedy::Skip, None, rig.now).unwrap();
+    assert_eq!((blocker.wait, rig.serve(|_| Verdict::Ack).committed()), (Wait::DeadLetter, 3));
+    rig.core.set_sink_room(1, 10);
+    assert_eq!((rig.serve(|_| Verdict::Ack).committed(), rig.letters()), (5, vec![(3, true)]));
 }
