@@ -126,16 +126,6 @@ impl Driver {
         self.announce(&started);
     }
 
-    /// Goes on from `offset`, and commits that.
-    pub(super) fn move_to(&mut self, partition: &TopicPartition, id: PartitionId, offset: i64, known: KnownLog) {
-        self.span.note_commit(partition, None);
-        self.core.seek(id, offset);
-        self.vitals.note_seek(id);
-        if let Some(log) = self.owned.log_mut(id) {
-            *log = known;
-        }
-    }
-
     fn report_recreation(&mut self, topic: &str, outdated: &[Outdated]) -> anyhow::Result<()> {
         if outdated.iter().all(|it| self.losses.is_former(it.former_id)) {
             return Ok(());

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::bail;
-use spouthost_core::Assignment;
+use spouthost_core::{Assignment, PartitionId};
 
 use super::journal::list;
 use super::known_log::{KnownLog, still_settled};
@@ -64,6 +64,16 @@ impl Driver {
         self.core.set_paused(id, self.is_paused);
         self.outlets.set_wanted(partition, !self.is_paused);
         self.owned.insert(id, partition.clone(), known);
+    }
+
+    /// Makes an owned partition go on from `offset`, and commit that.
+    pub(super) fn move_to(&mut self, partition: &TopicPartition, id: PartitionId, offset: i64, known: KnownLog) {
+        self.span.note_commit(partition, None);
+        self.core.seek(id, offset);
+        self.vitals.note_seek(id);
+        if let Some(log) = self.owned.log_mut(id) {
+            *log = known;
+        }
     }
 
     pub(super) fn announce(&mut self, started: &[TopicPartition]) {

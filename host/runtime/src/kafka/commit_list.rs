@@ -7,8 +7,8 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::commit::{Commit, Commits, Owner, Room};
-use super::consumer::partition_list;
 use super::ffi::{self, Client};
+use super::list::{offset_list, partition_list};
 use crate::TopicPartition;
 
 #[derive(Debug, thiserror::Error)]
@@ -46,10 +46,9 @@ impl Refusal {
 
 /// The list that commits `commits`.
 pub(super) fn commit_list(client: &dyn Client, commits: &Commits, room: Room) -> TopicPartitionList {
-    let (cluster, mut list) = (ffi::cluster_id(client), TopicPartitionList::with_capacity(commits.len()));
-    for (partition, commit) in commits {
-        let mut element = list.add_partition(&partition.topic, partition.partition);
-        element.set_offset(Offset::Offset(commit.offset.max(0))).expect("the offset is not negative");
+    let cluster = ffi::cluster_id(client);
+    let mut list = offset_list(&commits.iter().map(|(partition, commit)| (partition.clone(), commit.offset)).collect());
+    for ((partition, commit), mut element) in commits.iter().zip(list.elements()) {
         if let Some(metadata) = commit.metadata(Owner { cluster: &cluster, partition }, room) {
             element.set_metadata(metadata);
         }

@@ -18,6 +18,7 @@ use super::commit::{Commits, Extent, Room, TopicId};
 use super::commit_list::{CommitError, Refusal, commit_list};
 use super::fetch::{Fetched, Fetcher};
 use super::ffi::{self, GroupQueue, Waker};
+use super::list::{offset_list, partition_list};
 use super::statistics::Statistics;
 use super::topic_ids::TopicIds;
 use super::watch::Watch;
@@ -345,21 +346,4 @@ fn assign(client: &BaseConsumer<Context>, list: &TopicPartitionList) -> KafkaRes
 
 fn unassign(client: &BaseConsumer<Context>, list: &TopicPartitionList) -> KafkaResult<()> {
     if is_eager(client) { client.unassign() } else { client.incremental_unassign(list) }
-}
-
-pub(super) fn partition_list(partitions: &[TopicPartition]) -> TopicPartitionList {
-    let mut list = TopicPartitionList::with_capacity(partitions.len());
-    for partition in partitions {
-        list.add_partition(&partition.topic, partition.partition);
-    }
-    list
-}
-
-fn offset_list(offsets: &Offsets) -> TopicPartitionList {
-    let mut list = TopicPartitionList::with_capacity(offsets.len());
-    for (partition, &offset) in offsets {
-        let mut element = list.add_partition(&partition.topic, partition.partition);
-        element.set_offset(Offset::Offset(offset.max(0))).expect("the offset is not negative");
-    }
-    list
 }

@@ -9,8 +9,8 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::commit::TopicId;
-use super::consumer::partition_list;
 use super::ffi;
+use super::list::partition_list;
 use crate::TopicPartition;
 
 /// What the cluster says of some topics.

@@ -12,6 +12,7 @@ mod fit;
 mod group_offsets;
 mod keys;
 mod link;
+mod list;
 mod logs;
 mod lookup;
 mod mock;
