@@ -105,7 +105,7 @@ fn a_record_that_fails_again_waits_for_the_next_redrive() {
 fn a_record_is_listed_under_its_last_error() {
     let (name, topics) = (unique("orders"), marked_topics());
     with_plugin(&name, &topics, "").run().succeeds();
-    let pipeline = with_plugin(&name, &topics, "each = '!retry'");
+    let pipeline = with_plugin(&name, &topics, "each = '!retry'").with("retry.give_up = 'skip'");
     start("redrive", &pipeline, &[]).exits_with(1);
     let listing = start("list", &pipeline, &[]).succeeds().stdout();
     assert!(listing.starts_with("3 records, at scripted: marked retry") && !listing.contains("invalid"), "{listing}");

@@ -68,9 +68,11 @@ pub(crate) struct Written<'a> {
     pub(crate) key: Option<Cow<'a, [u8]>>,
     pub(crate) value: Option<&'a [u8]>,
     pub(crate) timestamp: Option<i64>,
-    /// Names and values.
-    pub(crate) headers: Vec<(&'a [u8], Option<Cow<'a, [u8]>>)>,
+    pub(crate) headers: Vec<LetterHeader<'a>>,
 }
+
+/// A header to produce: its name and value.
+pub(crate) type LetterHeader<'a> = (&'a [u8], Option<Cow<'a, [u8]>>);
 
 impl<'a> Letter<'a> {
     pub(crate) fn write(&self, form: Form) -> Written<'a> {

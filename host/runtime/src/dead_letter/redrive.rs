@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use spouthost_core::GiveUp;
+
 use super::letter::NewerFormat;
 use super::sources::Sources;
 use super::{DeadLetter, PassedOver};
@@ -56,6 +58,10 @@ impl Redrive {
         pipeline.source.on_no_match = OnNoMatch::Latest;
         // Letters that have expired must not keep the later ones from being run.
         pipeline.source.on_data_loss = OnDataLoss::Warn;
+        // A record that fails again needs a new letter, as no later redrive reads its old one.
+        if pipeline.settings.retry.give_up == GiveUp::Skip {
+            pipeline.settings.retry.give_up = GiveUp::DeadLetter;
+        }
         pipeline.group = Some(super::redrive_group(&pipeline));
         pipeline.kafka.remove("group.instance.id");
 
