@@ -1,47 +1,157 @@
-//! Reads back what happened, from the topics and from the group's own log of commits.
+//! What a run leaves behind, as plain data. Times are in milliseconds, and all come from this machine's clock.
 
-use std::mem::ManuallyDrop;
+use std::fmt;
+use std::ops::Range;
 
-use spouthost_tests::{Record, Topic, wait_until};
+#[derive(Clone, Default)]
+pub(crate) struct History {
+    /// All that was written, in that order, whether or not Kafka still has it.
+    pub(crate) inputs: Vec<Input>,
+    /// In the order of their offsets, for each partition of the output topic. The endpoint's follow.
+    pub(crate) outputs: Vec<Delivery>,
+    /// The records of the requests that the endpoint did not accept.
+    pub(crate) failed_requests: Vec<u64>,
+    pub(crate) dead_letters: Vec<DeadLetter>,
+    /// In the order in which the group took them.
+    pub(crate) commits: Vec<Commit>,
+    pub(crate) members: Vec<Member>,
+    pub(crate) harm: Harm,
+}
 
-use crate::checker::{Commit, Delivery, History};
-use crate::workload::{self, Topics};
+/// What the faults did that changes what is right.
+#[derive(Clone, Default)]
+pub(crate) struct Harm {
+    /// In the order of their times.
+    pub(crate) cuts: Vec<Cut>,
+    /// The losses that the members had the means to notice, each with the time at which it began.
+    pub(crate) noticeable: Vec<Report>,
+    /// When the output topic called every record too large.
+    pub(crate) refusals: Vec<Range<i64>>,
+}
 
-pub(crate) fn read(topics: &Topics, group: &str) -> History {
-    // Dropping a handle would ask for its topic to be deleted.
-    let offsets = ManuallyDrop::new(topics.input.kafka().missing_topic("__consumer_offsets"));
-    History {
-        inputs: settled(&topics.input).map(|record| workload::input(&record)).collect(),
-        outputs: settled(&topics.output).map(|record| delivery(&record)).collect(),
-        dead_letters: settled(&topics.dead_letters).map(|record| delivery(&record)).collect(),
-        commits: settled(&offsets).filter_map(|record| commit(&record, group)).collect(),
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Partition {
+    pub(crate) source: Source,
+    pub(crate) number: i32,
+}
+
+/// The two input topics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Source {
+    /// Has most of the records. It gains partitions, and is truncated.
+    Main,
+    /// Is deleted and created again. It is small, as it is then filled to beyond its old end.
+    Minor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Input {
+    /// Later records have higher ones.
+    pub(crate) id: u64,
+    pub(crate) key: Option<u64>,
+    pub(crate) partition: Partition,
+    pub(crate) offset: i64,
+    /// Just before it was written.
+    pub(crate) time: i64,
+    pub(crate) fate: Fate,
+}
+
+/// What should become of a record.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fate {
+    Output,
+    /// The plugin or its sink never takes it.
+    DeadLetter,
+    /// The plugin drops it, so it is settled with no delivery.
+    Filtered,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Delivery {
+    pub(crate) id: u64,
+    pub(crate) time: i64,
+}
+
+#[derive(Clone)]
+pub(crate) struct DeadLetter {
+    pub(crate) delivery: Delivery,
+    pub(crate) error: String,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Commit {
+    pub(crate) partition: Partition,
+    pub(crate) offset: i64,
+    pub(crate) time: i64,
+}
+
+/// A log lost these offsets, from its end. A topic that is created again loses all of each partition's.
+#[derive(Clone)]
+pub(crate) struct Cut {
+    pub(crate) partition: Partition,
+    pub(crate) offsets: Range<i64>,
+    /// After the last write to the old log, and before the harm began.
+    pub(crate) time: i64,
+}
+
+/// One process, as its log and its exit show it.
+#[derive(Clone, Default)]
+pub(crate) struct Member {
+    pub(crate) pid: u32,
+    pub(crate) was_killed: bool,
+    pub(crate) was_assigned: bool,
+    pub(crate) exit_code: Option<i32>,
+    /// The error that it ended with, or nothing.
+    pub(crate) last_words: String,
+    pub(crate) given_up: Vec<Mention>,
+    pub(crate) abandoned: Vec<Mention>,
+    pub(crate) reports: Vec<Report>,
+}
+
+/// Records that a log names.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Mention {
+    pub(crate) partition: Partition,
+    pub(crate) offsets: Range<i64>,
+    pub(crate) time: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Report {
+    pub(crate) loss: Loss,
+    pub(crate) time: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Loss {
+    /// With the first offset that is gone.
+    Truncated(Partition, i64),
+    Recreated(Source),
+    /// Kafka deletes a topic's commits with it, so this is all that a member that starts afterwards can tell.
+    NoCommit(Partition),
+    /// Any other line about data loss.
+    Other(String),
+}
+
+/// The present time.
+pub(crate) fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+impl Cut {
+    pub(crate) fn destroys(&self, input: &Input) -> bool {
+        self.partition == input.partition && input.time <= self.time && self.offsets.contains(&input.offset)
     }
 }
 
-/// A killed member's open transaction hides all that follows it, until the broker aborts it.
-fn settled(topic: &Topic) -> impl Iterator<Item = Record> {
-    wait_until("open transactions to end", || topic.stable_ends() == topic.ends());
-    topic.reader(&[])
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} partition {}", self.source, self.number)
+    }
 }
 
-fn delivery(record: &Record) -> Delivery {
-    Delivery { id: workload::id(record), time: record.timestamp.expect("the broker's time") }
-}
-
-/// The key of a commit is a type of 0 or 1, the group, the topic and the partition. Its value is a version, the
-/// offset, and more.
-fn commit(record: &Record, group: &str) -> Option<Commit> {
-    let [0, 0 | 1, key @ ..] = record.key.as_deref()? else { return None };
-    let (its_group, key) = string(key)?;
-    let (_topic, key) = string(key)?;
-    (its_group == group.as_bytes()).then_some(Commit {
-        partition: i32::from_be_bytes(*key.first_chunk()?),
-        offset: i64::from_be_bytes(*record.value.as_deref()?.get(2..)?.first_chunk()?),
-        time: record.timestamp?,
-    })
-}
-
-fn string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (length, rest) = bytes.split_first_chunk()?;
-    rest.split_at_checked(u16::from_be_bytes(*length).into())
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "record {} ({} offset {}, written at {})", self.id, self.partition, self.offset, self.time)
+    }
 }

@@ -2,20 +2,28 @@
 //! Run it with `tests/run faults`.
 
 mod checker;
+mod evidence;
 mod faults;
+mod feed;
 mod history;
+mod logs;
+mod losses;
 mod members;
+mod plan;
+mod receiver;
+mod scene;
 mod trial;
 mod workload;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, ValueEnum};
 use spouthost_tests::Cluster;
 
 use crate::checker::{Anomaly, Findings, Guarantee};
-use crate::trial::Plan;
+use crate::plan::{Fault, Plan};
 
 /// Harms Spout and its brokers while records flow, and checks each guarantee from outside.
 #[derive(Parser)]
@@ -30,6 +38,12 @@ struct Options {
     /// Faults for each guarantee. [default: 100, or 0 with --sabotage]
     #[arg(long)]
     faults: Option<u32>,
+    /// Deal only these kinds of fault. [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "FAULT")]
+    only: Vec<Fault>,
+    /// Kill no member, so that at-most-once must deliver, dead-letter or name every record.
+    #[arg(long)]
+    no_crashes: bool,
     /// Milliseconds from one fault to the next.
     #[arg(long, default_value_t = 2000)]
     pace: u64,
@@ -57,10 +71,18 @@ fn main() -> ExitCode {
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     let pace = Duration::from_millis(options.pace);
     let (records, faults) = if options.sabotage.is_some() { (20_000, 0) } else { (1_000_000, 100) };
+    let mut deck = or_all(&options.only).to_vec();
+    deck.retain(|fault| !(options.no_crashes && *fault == Fault::KillMember));
+    if deck.is_empty() {
+        Options::command()
+            .error(ErrorKind::ArgumentConflict, "--no-crashes leaves none of the faults in --only")
+            .exit();
+    }
     let plan = |guarantee, sabotage| Plan {
         guarantee,
         records: options.records.unwrap_or(records),
         faults: options.faults.unwrap_or(faults),
+        deck: deck.clone(),
         pace,
         seed,
         sabotage,

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `filter = true` | No tuples |
 //! | `streams = "a,b"` | Declares these streams in place of `default`, and emits on each |
+//! | `side = "name"` | Also declares this stream, for the marker `!side` |
 //! | `copies = N` | N tuples on each stream |
 //! | `route = "x"` | Sets the attribute; `"{key}"` stands for the record's key |
 //! | `partition = N`, `timestamp = N` | Sets the attribute |
@@ -25,6 +26,7 @@
 //! | Marker | Effect |
 //! |---|---|
 //! | `!filter` | No tuples |
+//! | `!side` | Emits on that stream alone |
 //! | `!invalid`, `!hold`, `!retry` | That error, every time, with the message `marked invalid` and so on |
 //! | `!retry:N` | `retry` until attempt N, which succeeds |
 //! | `!panic` | Panics with `marked panic` |
@@ -48,6 +50,7 @@ const EVERY_TYPE: [&str; 8] = ["key", "null", "boolean", "integer", "float", "te
 
 struct Scripted {
     streams: Vec<String>,
+    side: Option<String>,
     copies: i64,
     attributes: Attributes,
     every_type: bool,
@@ -80,6 +83,7 @@ impl Transformer for Scripted {
         }
         Ok(Self {
             streams: settings.get("streams")?.unwrap_or_else(|| vec!["default".into()]),
+            side: text("side")?,
             copies: if flag("filter")? { 0 } else { settings.get("copies")?.unwrap_or(1) },
             attributes: Attributes {
                 route: text("route")?,
@@ -103,7 +107,7 @@ impl Transformer for Scripted {
 
     fn streams(&self) -> Vec<Stream> {
         let fields: &[&str] = if self.every_type { &EVERY_TYPE } else { &["key", "value"] };
-        self.streams.iter().map(|name| Stream::new(name, fields.iter().copied())).collect()
+        self.streams.iter().chain(&self.side).map(|name| Stream::new(name, fields.iter().copied())).collect()
     }
 
     fn transform(&mut self, record: Record<'_>, out: &mut Output<'_>) -> Result<(), Error> {
@@ -117,15 +121,16 @@ impl Transformer for Scripted {
         // Tuples come first, so that an error has some to discard.
         match marker {
             Some(Marker { word: "filter", .. }) => {}
-            Some(Marker { word: "inflate", number: Some(size), .. }) => self.emit(record, size, out),
-            _ => self.emit(record, self.inflate, out),
+            Some(Marker { word: "inflate", number: Some(size), .. }) => self.emit(record, &self.streams, size, out),
+            Some(Marker { word: "side", .. }) => self.emit(record, self.side.as_slice(), self.inflate, out),
+            _ => self.emit(record, &self.streams, self.inflate, out),
         }
         marker.map_or(Ok(()), |marker| marker.obey(record.attempt, &self.file))
     }
 }
 
 impl Scripted {
-    fn emit(&self, record: Record<'_>, inflate: usize, out: &mut Output<'_>) {
+    fn emit(&self, record: Record<'_>, streams: &[String], inflate: usize, out: &mut Output<'_>) {
         let (description, mut padded);
         let value = match self.value.as_deref() {
             Some("count") => self.count.into(),
@@ -148,7 +153,7 @@ impl Scripted {
         let (key, bytes, json) = (record.key.into(), Value::Bytes(b"\xff\0"), Value::Json(r#"{"a":[1]}"#));
         let every_type = [key, Value::Null, true.into(), record.offset.into(), 1.5.into(), "é".into(), bytes, json];
         let values: &[Value<'_>] = if self.every_type { &every_type } else { &[key, value] };
-        for stream in &self.streams {
+        for stream in streams {
             for _ in 0..self.copies {
                 self.attributes.set(record, &mut out.emit(stream, values.iter().copied()));
             }

@@ -1,0 +1,157 @@
+//! Writes the input at a pace, and remembers where each record went.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use spouthost_tests::Producer;
+
+use crate::history::{Input, Partition, Source, now};
+use crate::plan::Plan;
+use crate::workload::{KEYS, Kind, Topics};
+
+const TICK: Duration = Duration::from_millis(50);
+
+/// Good records for the stream `side` in each tick, beside the plan's. Only their success tells poison from an outage.
+const TRICKLE: usize = 4;
+
+/// One record in this many goes to the minor topic.
+const MINOR_SHARE: u64 = 23;
+
+/// A fault's bad records are this far apart, so that their batches hold good ones too.
+const BAD_SPACING: u64 = 29;
+
+pub(crate) struct Feed<'a> {
+    writer: Mutex<Writer<'a>>,
+    /// The plan's records are cut into one share for the opening and one for each fault. This many may be written.
+    shares: AtomicU32,
+    /// Bad records that faults have asked for.
+    bad: Mutex<VecDeque<Kind>>,
+    is_written: AtomicBool,
+    is_stopped: AtomicBool,
+}
+
+/// The only writer of the input topics, so it knows each record's offset.
+pub(crate) struct Writer<'a> {
+    topics: &'a Topics,
+    producer: Producer,
+    ends: BTreeMap<Source, Vec<i64>>,
+    inputs: Vec<Input>,
+}
+
+/// Stops the feed when it is dropped, as it also is when a panic cuts the run short.
+pub(crate) struct StopOnDrop<'f, 'a>(pub(crate) &'f Feed<'a>);
+
+impl<'a> Feed<'a> {
+    pub(crate) fn new(topics: &'a Topics) -> Self {
+        let ends = [Source::Main, Source::Minor].map(|source| (source, topics.input(source).ends())).into();
+        let writer = Writer { topics, producer: topics.main.kafka().producer(&[]), ends, inputs: Vec::new() };
+        Feed {
+            writer: writer.into(),
+            shares: 1.into(),
+            bad: Mutex::default(),
+            is_written: false.into(),
+            is_stopped: false.into(),
+        }
+    }
+
+    /// Writes a share in each `pace`, and holds back those of faults that are late, so that every fault meets traffic.
+    pub(crate) fn run(&self, plan: &Plan) {
+        let share = plan.records.div_ceil(u64::from(plan.faults) + 1);
+        let (mut written, mut last) = (0, Instant::now());
+        while !self.is_stopped.load(Relaxed) {
+            sleep(TICK);
+            let mut writer = self.writer();
+            let elapsed = std::mem::replace(&mut last, Instant::now()).elapsed();
+            let due = written + (share as f64 * elapsed.div_duration_f64(plan.pace)).ceil() as u64;
+            let due = due.min(share * u64::from(self.shares.load(Relaxed))).min(plan.records);
+
+            let mut kinds: Vec<Kind> = (written..due).map(|number| self.kind(number)).collect();
+            kinds.extend([Kind::Side; TRICKLE]);
+            let records = (writer.next_id()..).zip(kinds).map(|(id, kind)| (writer.partition_for(id), kind)).collect();
+            writer.write(records);
+            written = due;
+            self.is_written.store(written == plan.records, Relaxed);
+        }
+    }
+
+    /// Nothing else is written while this is held.
+    pub(crate) fn writer(&self) -> MutexGuard<'_, Writer<'a>> {
+        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn release_share(&self) {
+        self.shares.fetch_add(1, Relaxed);
+    }
+
+    /// Puts these among the next records.
+    pub(crate) fn mix_in(&self, kinds: impl IntoIterator<Item = Kind>) {
+        self.bad.lock().unwrap().extend(kinds);
+    }
+
+    /// Whether all the plan's records are written.
+    pub(crate) fn is_written(&self) -> bool {
+        self.is_written.load(Relaxed)
+    }
+
+    pub(crate) fn inputs(&self) -> Vec<Input> {
+        self.writer().inputs.clone()
+    }
+
+    fn kind(&self, number: u64) -> Kind {
+        let bad = number.is_multiple_of(BAD_SPACING).then(|| self.bad.lock().unwrap().pop_front());
+        bad.flatten().unwrap_or(Kind::usual(number))
+    }
+}
+
+impl Drop for StopOnDrop<'_, '_> {
+    fn drop(&mut self) {
+        self.0.is_stopped.store(true, Relaxed);
+    }
+}
+
+impl Writer<'_> {
+    pub(crate) fn ends(&self, source: Source) -> Vec<i64> {
+        self.ends[&source].clone()
+    }
+
+    /// Takes a topic as it is after a fault has changed it.
+    pub(crate) fn start_over(&mut self, source: Source) {
+        let topic = self.topics.input(source);
+        self.ends.insert(source, topic.ends());
+        // The old producer would not hear of a new partition for minutes, and a cut log has forgotten its sequence.
+        self.producer = topic.kafka().producer(&[]);
+    }
+
+    /// Writes the usual mix to a partition until it ends at `end`.
+    pub(crate) fn fill_to(&mut self, partition: Partition, end: i64) {
+        let offsets = self.ends[&partition.source][partition.number as usize]..end;
+        self.write((self.next_id()..).zip(offsets).map(|(id, _)| (partition, Kind::usual(id))).collect());
+    }
+
+    fn next_id(&self) -> u64 {
+        self.inputs.len() as u64
+    }
+
+    fn partition_for(&self, id: u64) -> Partition {
+        let source = if id.is_multiple_of(MINOR_SHARE) { Source::Minor } else { Source::Main };
+        Partition { source, number: (id % KEYS % self.ends[&source].len() as u64) as i32 }
+    }
+
+    fn write(&mut self, records: Vec<(Partition, Kind)>) {
+        let (time, mut batches) = (now(), BTreeMap::<_, Vec<_>>::new());
+        for (partition, kind) in records {
+            let id = self.next_id();
+            let end = &mut self.ends.get_mut(&partition.source).expect("a source")[partition.number as usize];
+            self.inputs.push(Input { id, key: kind.key(id), partition, offset: *end, time, fate: kind.fate() });
+            *end += 1;
+            batches.entry(partition.source).or_default().push(kind.record(id).partition(partition.number));
+        }
+        for (source, batch) in batches {
+            self.producer.send(self.topics.input(source), batch);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The faults in which Kafka itself loses input. Each log is then filled to beyond its old end, which hides the loss
+//! from a reader that goes by offsets alone.
+
+use spouthost_tests::Signal;
+
+use crate::feed::Writer;
+use crate::history::{Cut, Loss, Partition, Report, Source, now};
+use crate::scene::Scene;
+
+/// How far a log is filled beyond its old end.
+const OVERSHOOT: i64 = 100;
+
+/// What all the members do while the input is lost and filled again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Meanwhile {
+    Running,
+    Frozen,
+    Stopped,
+}
+
+impl Meanwhile {
+    pub(crate) fn in_turn(turn: usize) -> Self {
+        [Self::Running, Self::Frozen, Self::Stopped][turn % 3]
+    }
+}
+
+impl Scene<'_> {
+    /// Deletes the minor topic, and creates it again with any number of partitions from 1 to 3.
+    pub(crate) fn recreate_topic(&mut self, meanwhile: Meanwhile) {
+        let source = Source::Minor;
+        self.lose_input(source, meanwhile, |scene, time| {
+            scene.topics.minor.recreate(scene.random.i32(1..=3));
+            let loss = match meanwhile {
+                Meanwhile::Running | Meanwhile::Frozen => Loss::Recreated(source),
+                Meanwhile::Stopped => Loss::NoCommit(Partition { source, number: 0 }),
+            };
+            scene.harm.noticeable.push(Report { loss, time });
+        });
+    }
+
+    /// Cuts every other partition of the main topic off below its commit, in a power cut of all the brokers.
+    pub(crate) fn truncate_logs(&mut self, meanwhile: Meanwhile) {
+        let (source, topic) = (Source::Main, &self.topics.main);
+        self.lose_input(source, meanwhile, |scene, time| {
+            let commits = scene.group.committed(topic);
+            let chosen = (0..).zip(&commits).skip(scene.random.usize(..2)).step_by(2);
+            let cuts = chosen.map(|(number, commit)| (topic, number, commit - scene.random.i64(100..500)));
+            scene.cluster.truncate(&cuts.collect::<Vec<_>>());
+
+            // A cut falls between two batches, so it may spare all that was committed or read.
+            for (number, (end, commit)) in (0..).zip(topic.ends().into_iter().zip(commits)) {
+                let loss = Loss::Truncated(Partition { source, number }, end);
+                scene.harm.noticeable.extend((end < commit).then_some(Report { loss, time }));
+            }
+        });
+    }
+
+    /// Returns when the members have got past the loss, so that no crash takes away the only one who knows of it.
+    fn lose_input(&mut self, source: Source, meanwhile: Meanwhile, lose: impl FnOnce(&mut Self, i64)) {
+        self.members.wait_until_assigned();
+        match meanwhile {
+            Meanwhile::Running => {}
+            Meanwhile::Frozen => self.members.signal_all(Signal::STOP),
+            Meanwhile::Stopped => self.members.stop(),
+        }
+
+        let mut writer = self.feed.writer();
+        let (old_ends, time) = (writer.ends(source), now());
+        lose(self, time);
+        writer.start_over(source);
+        self.refill(&mut writer, source, &old_ends, time);
+        let ends = writer.ends(source);
+        drop(writer);
+
+        match meanwhile {
+            Meanwhile::Running => {}
+            Meanwhile::Frozen => self.members.signal_all(Signal::CONT),
+            Meanwhile::Stopped => self.members.join_all(),
+        }
+        self.wait_for_commits(source, &ends);
+    }
+
+    /// Notes what each partition has lost, and fills those that are still there.
+    fn refill(&mut self, writer: &mut Writer<'_>, source: Source, old_ends: &[i64], time: i64) {
+        let ends = writer.ends(source);
+        for (index, &old_end) in old_ends.iter().enumerate() {
+            let (partition, end) = (Partition { source, number: index as i32 }, ends.get(index).copied());
+            let offsets = end.unwrap_or(0)..old_end;
+            if offsets.is_empty() {
+                continue;
+            }
+            println!("           {partition} lost offsets {offsets:?} at {time}");
+            self.harm.cuts.push(Cut { partition, offsets, time });
+            if end.is_some() {
+                writer.fill_to(partition, old_end + OVERSHOOT);
+            }
+        }
+    }
+}
