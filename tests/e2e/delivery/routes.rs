@@ -39,6 +39,22 @@ fn a_route_whose_name_collides_fails_only_its_record_with_the_brokers_reason() {
 }
 
 #[test]
+fn a_routes_topic_that_is_deleted_is_created_again() {
+    let (input, dead) = (Kafka::shared().topic(1), Kafka::shared().topic(1));
+    let output = input.kafka().missing_topic(format!("{input}.eu"));
+    let pipeline = routing(&input, &dead, "at-least-once").with(QUICK_COMMITS);
+    let spout = pipeline.start();
+    input.produce([Record::new("before").key("eu")]);
+    pipeline.group().wait_for_commits(&input, &[1]);
+
+    output.delete();
+    input.produce([Record::new("after").key("eu")]);
+    pipeline.group().wait_for_commits(&input, &[2]);
+    spout.stop().logged(format!("topic {output} does not exist"));
+    assert_eq!(output.values(), ["after"]);
+}
+
+#[test]
 fn a_topic_that_is_waited_for_keeps_its_order_and_holds_up_no_other() {
     let input = Kafka::shared().topic(1);
     let early = input.kafka().topic_named(format!("{input}.early"), 1);

@@ -83,10 +83,15 @@ impl KafkaProducer {
         let OpenTopic { name, backlog, .. } = &mut self.topics.all[number];
         let answer = if backlog.is_worth_asking(now) { self.destinations.follow(name, now) } else { None };
         backlog.diagnose(name, answer, &self.recipe.watch, now);
-        // Stalled records keep all others waiting if they were cancelled, or if the client is to be replaced. Taking
-        // them back gains nothing while the whole cluster is away.
-        let holds_others = backlog.has_cancelled() || self.live.phase == Phase::Retiring;
-        if backlog.stall().is_some() && holds_others && !matches!(answer, Some(Answer::Unknown(_))) {
+        let is_worth_taking_back = match answer {
+            // Nothing else can be written either, while the whole cluster is away.
+            Some(Answer::Unknown(_)) => false,
+            // The sink knows whether to create the topic, to wait for it, or to fail the records.
+            Some(Answer::Missing | Answer::Refused(_)) => true,
+            // They keep all others waiting if they were cancelled, or if the client is to be replaced.
+            _ => backlog.has_cancelled() || self.live.phase == Phase::Retiring,
+        };
+        if backlog.stall().is_some() && is_worth_taking_back {
             self.advance(Phase::Purging);
         } else if self.live.phase < Phase::Purging {
             self.get_past_oversized(number, now);
