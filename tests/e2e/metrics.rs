@@ -94,7 +94,7 @@ fn every_outcome_of_a_record_is_counted() {
     watched.wait_for("partition_committed_offset", &[6.0]);
     let scrape = watched.scrape();
     let totals = ["records_in", "records_filtered", "tuples_out", "records_failed", "records_given_up", "plugin_traps"];
-    assert_eq!(totals.map(|name| scrape.sum(&format!("{name}_total"))), [5.0, 2.0, 3.0, 3.0, 1.0, 0.0]);
+    assert_eq!(totals.map(|name| scrape.sum(&format!("{name}_total"))), [6.0, 2.0, 3.0, 3.0, 1.0, 0.0]);
     for name in
         ["partition_commits_total", "plugin_cpu_seconds_total", "plugin_memory_bytes", "rebalances_total assigned"]
     {
