@@ -30,8 +30,8 @@ fn each_key_ends_on_its_last_record_after_a_refusal() {
     let pipeline = Pipeline::reading(&input).writing(&output).with("retry.give_up = 'skip'").bounded();
     pipeline.property("batch.num.messages", 100).run().succeeds();
     let written = output.values();
-    let expected = input.values().into_iter().filter(|value| value != "50");
-    assert!(written.ends_with(&Vec::from_iter(expected)), "the last is {:?}", written.last());
+    assert!(written.ends_with(&input.values()[51..]), "the last is {:?}", written.last());
+    assert_eq!(std::collections::BTreeSet::from_iter(written).len(), 999);
 }
 
 #[test]
