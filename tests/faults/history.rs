@@ -128,7 +128,7 @@ pub(crate) enum Loss {
     Truncated(Partition, i64),
     Recreated(Source),
     /// Kafka deletes a topic's commits with it, so this is all that a member that starts afterwards can tell.
-    NoCommit(Partition),
+    NoCommit(Source),
     /// Any other line about data loss.
     Other(String),
 }

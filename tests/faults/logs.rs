@@ -26,6 +26,10 @@ pub(crate) fn read(log: &str, source_of: impl Fn(&str) -> Option<Source>) -> Mem
         let partition = source.zip(number).map(|(source, number)| Partition { source, number });
 
         member.reports.extend(loss(line, source, partition).map(|loss| Report { loss, time }));
+        if line.contains("no commit") {
+            let sources = PLACE.captures_iter(line).filter_map(|place| source_of(&place[1]));
+            member.reports.extend(sources.map(|source| Report { loss: Loss::NoCommit(source), time }));
+        }
         if let Some((found, partition)) = MENTION.captures(line).zip(partition) {
             let list = if &found[1] == "abandoned" { &mut member.abandoned } else { &mut member.given_up };
             list.extend(found[2].split(", ").map(|text| Mention { partition, offsets: range(text), time }));
@@ -39,9 +43,6 @@ fn time_of(line: &str) -> Option<i64> {
 }
 
 fn loss(line: &str, source: Option<Source>, partition: Option<Partition>) -> Option<Loss> {
-    if line.contains("has no commit") {
-        return partition.map(Loss::NoCommit);
-    }
     let (_, what) = line.split_once("data loss: ")?;
     let truncated = TRUNCATION.captures(what).zip(partition);
     let truncated = truncated.map(|(found, partition)| Loss::Truncated(partition, offset(&found[1])));
@@ -94,13 +95,13 @@ mod tests {
         let member = member(&[
             "data loss: topic in partition 2 was truncated: offsets 5 to 9 are gone",
             "data loss: topic in was deleted and created again (partition 2 from offset 4)",
-            "topic in partition 2 has no commit, so it starts at its first offset, 0",
+            "reading topic other partition 0; topic in partitions 1, 2 from the beginning, as there is no commit",
             "data loss: something else",
         ]);
         let losses = [
             Loss::Truncated(PARTITION, 5),
             Loss::Recreated(Source::Main),
-            Loss::NoCommit(PARTITION),
+            Loss::NoCommit(Source::Main),
             Loss::Other("something else".into()),
         ];
         assert_eq!(member.reports, losses.map(|loss| Report { loss, time: 1500 }));

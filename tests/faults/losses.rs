@@ -32,7 +32,7 @@ impl Scene<'_> {
             scene.topics.minor.recreate(scene.random.i32(1..=3));
             let loss = match meanwhile {
                 Meanwhile::Running | Meanwhile::Frozen => Loss::Recreated(source),
-                Meanwhile::Stopped => Loss::NoCommit(Partition { source, number: 0 }),
+                Meanwhile::Stopped => Loss::NoCommit(source),
             };
             scene.harm.noticeable.push(Report { loss, time });
         });

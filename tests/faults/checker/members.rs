@@ -68,7 +68,7 @@ fn check_reports(history: &History, findings: &mut Findings) {
 
 /// Kafka may be late in deleting a topic's commits, and then a member can tell more than that it found none.
 fn tells_of(reported: &Loss, loss: &Loss) -> bool {
-    reported == loss || matches!(loss, Loss::NoCommit(partition) if *reported == Loss::Recreated(partition.source))
+    reported == loss || matches!(loss, Loss::NoCommit(source) if *reported == Loss::Recreated(*source))
 }
 
 fn exit_is_right(member: &Member, abandoned: i64) -> bool {

@@ -207,7 +207,7 @@ fn each_loss_is_reported_and_nothing_else_is() {
         violations(&history, ExactlyOnce)
     };
     let right = (Loss::Truncated(PARTITION, 4), 55);
-    assert_eq!(verdict(&[right.clone(), (Loss::NoCommit(PARTITION), 1)]), []);
+    assert_eq!(verdict(&[right.clone(), (Loss::NoCommit(Source::Minor), 1)]), []);
     assert_eq!(verdict(&[]), [Unreported]);
     assert_eq!(verdict(&[(Loss::Truncated(PARTITION, 4), 45)]), [Unreported, FalseReport]);
     assert_eq!(verdict(&[(Loss::Truncated(PARTITION, 0), 55)]), [Unreported, FalseReport]);
@@ -232,7 +232,7 @@ fn to_find_no_commit_is_a_report_only_where_nothing_more_can_be_known() {
         history.members[0].reports.push(Report { loss: reported.clone(), time: 55 });
         violations(&history, ExactlyOnce)
     };
-    let (no_commit, recreated) = (&Loss::NoCommit(PARTITION), &Loss::Recreated(Source::Minor));
+    let (no_commit, recreated) = (&Loss::NoCommit(Source::Minor), &Loss::Recreated(Source::Minor));
     assert_eq!(verdict(no_commit, no_commit), []);
     assert_eq!(verdict(no_commit, recreated), []);
     assert_eq!(verdict(recreated, no_commit), [Unreported]);
