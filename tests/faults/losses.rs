@@ -1,10 +1,11 @@
 //! The faults in which Kafka itself loses input. Each log is then filled to beyond its old end, which hides the loss
 //! from a reader that goes by offsets alone.
 
-use spouthost_tests::Signal;
+use spouthost_tests::{Api, Signal};
 
 use crate::feed::Writer;
 use crate::history::{Cut, Loss, Partition, Report, Source, now};
+use crate::plan::SEATS;
 use crate::scene::Scene;
 
 /// How far a log is filled beyond its old end.
@@ -16,22 +17,26 @@ pub(crate) enum Meanwhile {
     Running,
     Frozen,
     Stopped,
+    /// Their fetches are held. They keep their sessions, and so their positions, however long a recreation takes.
+    Stalled,
 }
 
 impl Meanwhile {
     pub(crate) fn in_turn(turn: usize) -> Self {
-        [Self::Running, Self::Frozen, Self::Stopped][turn % 3]
+        [Self::Running, Self::Frozen, Self::Stopped, Self::Stalled][turn % 4]
     }
 }
 
 impl Scene<'_> {
-    /// Deletes the minor topic, and creates it again with any number of partitions from 1 to 3.
+    /// Deletes the minor topic, and creates it again with 1 to 3 partitions.
     pub(crate) fn recreate_topic(&mut self, meanwhile: Meanwhile) {
         let source = Source::Minor;
         self.lose_input(source, meanwhile, |scene, time| {
-            scene.topics.minor.recreate(scene.random.i32(1..=3));
+            // Another number of partitions starts a rebalance, in which stalled members would lose their positions.
+            let topic = &scene.topics.minor;
+            topic.recreate(if meanwhile == Meanwhile::Stalled { topic.partitions() } else { scene.random.i32(1..=3) });
             let loss = match meanwhile {
-                Meanwhile::Running | Meanwhile::Frozen => Loss::Recreated(source),
+                Meanwhile::Running | Meanwhile::Frozen | Meanwhile::Stalled => Loss::Recreated(source),
                 Meanwhile::Stopped => Loss::NoCommit(source),
             };
             scene.harm.noticeable.push(Report { loss, time });
@@ -62,6 +67,7 @@ impl Scene<'_> {
             Meanwhile::Running => {}
             Meanwhile::Frozen => self.members.signal_all(Signal::STOP),
             Meanwhile::Stopped => self.members.stop(),
+            Meanwhile::Stalled => (0..SEATS).for_each(|seat| self.members.proxy(seat).stall_requests(Api::Fetch)),
         }
 
         let mut writer = self.feed.writer();
@@ -76,6 +82,7 @@ impl Scene<'_> {
             Meanwhile::Running => {}
             Meanwhile::Frozen => self.members.signal_all(Signal::CONT),
             Meanwhile::Stopped => self.members.join_all(),
+            Meanwhile::Stalled => (0..SEATS).for_each(|seat| self.members.proxy(seat).heal()),
         }
         self.wait_for_commits(source, &ends);
     }

@@ -39,6 +39,10 @@ impl<'a> Members<'a> {
             if plan.guarantee == Guarantee::ExactlyOnce {
                 pipeline = pipeline.property("transaction.timeout.ms", 5000);
             }
+            // One member finds new partitions soon. The others tend to meet a new topic before they look for one.
+            if number == 0 {
+                pipeline = pipeline.with("source.refresh = '1s'");
+            }
             if receiver.is_some() {
                 pipeline = pipeline.with(format!("retry.mode = '{}'", ["rewind", "record"][number % 2]));
             }

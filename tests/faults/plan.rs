@@ -61,8 +61,8 @@ impl Plan {
 
     pub(crate) fn deal(&self, random: &mut Rng) -> Vec<Blow> {
         let mut blows = Vec::new();
-        // A loss takes its variants in turn, from one deal and one guarantee to the next, so that a short run has all.
-        let mut turn = (self.seed % 3) as usize + self.guarantee as usize;
+        // A loss takes its variants in turn, from one deal and one guarantee to the next, so that a short run has most.
+        let mut turn = (self.seed % 4) as usize + self.guarantee as usize;
         while blows.len() < self.faults as usize {
             let mut deck = self.deck.clone();
             random.shuffle(&mut deck);

@@ -69,7 +69,7 @@ pub(crate) fn pipeline(topics: &Topics, side_sink: Option<String>) -> Pipeline {
         .property("session.timeout.ms", 4000)
         .property("heartbeat.interval.ms", 300)
         .property("reconnect.backoff.max.ms", 1000)
-        .with(format!("source = {{ topics = ['{main}', '{minor}'], refresh = '1s', on_data_loss = 'warn' }}"))
+        .with(format!("source = {{ topics = ['{main}', '{minor}'], on_data_loss = 'warn' }}"))
         .with(
             "commit = { interval = '100ms', drain = '2s' }
              retry = { attempts = 3, backoff = { first = '10ms', max = '500ms' }, max_in_a_row = 1_000_000 }",
