@@ -91,9 +91,11 @@ impl Driver {
         let takes_none = self.ending.is_some() || self.membership.is_retiring;
         match &mut self.membership.state {
             State::Assigning(partitions, _) if partitions.is_empty() || takes_none => {
+                // They are taken and never read, as the group may revoke them, which fails for any that were not taken.
+                let unread = std::mem::take(partitions);
                 self.membership.state = State::Steady;
                 self.core.handle_consumer_reset();
-                self.consumer.assign(&Offsets::new(), &[])?;
+                self.consumer.assign(&Offsets::new(), &unread)?;
             }
             State::Assigning(partitions, due)
                 if *due <= now || !partitions.iter().any(|partition| self.lookups.is_first_try(partition)) =>
