@@ -96,7 +96,6 @@ fn a_change_that_lets_no_record_flow_says_so() {
     team.deploy(&server, &team.copying("")).succeeds().never_logged("warning");
     team.spout(&server, "pause orders").succeeds().never_logged("warning");
     team.deploy(&server, &team.copying("source.end = 'latest'")).succeeds();
-    team.spout(&server, "resume orders").succeeds();
     team.wait_for_state(&server, "finished");
     team.spout(&server, "resume orders").succeeds().logged("pipeline orders is finished");
     team.spout(&server, "pause orders").succeeds();
