@@ -11,7 +11,7 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, StatusCode, Url, redirect};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use spouthost::invalid;
+use spouthost::{escape_invisible, invalid};
 use tokio::runtime::Runtime;
 
 use crate::serve::{Change, Changed, MAX_UPLOAD_BYTES};
@@ -87,8 +87,8 @@ impl ApiArgs {
     pub(crate) fn change(&self, request: impl Fn(&Client) -> Request<'_>) -> anyhow::Result<()> {
         self.each(|client| {
             let changed: Changed = request(client).send()?;
-            changed.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
-            self.show(client, &changed, &printable(&describe(&changed)));
+            changed.warnings.iter().for_each(|warning| eprintln!("warning: {}", escape_invisible(warning)));
+            self.show(client, &changed, &escape_invisible(&describe(&changed)));
             Ok(())
         })
     }
@@ -217,7 +217,7 @@ impl Request<'_> {
             return serde_json::from_slice(&body).map_err(|_| not_spout());
         }
         let body: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-        let lines: Vec<_> = body["error"].as_str().ok_or_else(not_spout)?.lines().map(printable).collect();
+        let lines: Vec<_> = body["error"].as_str().ok_or_else(not_spout)?.lines().map(escape_invisible).collect();
         let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS];
         let may_pass = status.is_server_error() || passing.contains(&status);
         Err(if may_pass { anyhow!(lines.join("\n")) } else { invalid!("{}", lines.join("\n")) })
@@ -234,10 +234,6 @@ pub(crate) fn print_json(data: &impl Serialize) -> bool {
 }
 
 /// Escapes what could steer a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    text.chars().map(|c| if matches!(c, '"' | '\'' | '\\') { c.into() } else { c.escape_debug().to_string() }).collect()
-}
-
 fn server_url(text: &str) -> anyhow::Result<Url> {
     let url = Url::parse(&if text.contains("://") { text.into() } else { format!("http://{text}") }).ok();
     let is_plain =

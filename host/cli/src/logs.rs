@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::bail;
 use clap::Args;
-use spouthost::Invalid;
+use spouthost::{Invalid, escape_invisible};
 
-use crate::client::{self, ApiArgs, Client, printable};
+use crate::client::{self, ApiArgs, Client};
 use crate::serve::logs::{Line, Page};
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -82,5 +82,5 @@ impl LogsCommand {
 }
 
 fn text(line: &Line) -> String {
-    printable(&format!("{} {:>5} {}", line.time, line.level.to_uppercase(), line.message))
+    escape_invisible(&format!("{} {:>5} {}", line.time, line.level.to_uppercase(), line.message))
 }

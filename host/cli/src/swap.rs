@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use clap::Args;
 use spouthost::config::duration;
-use spouthost::invalid;
 use spouthost::swap::Rehearsal;
+use spouthost::{escape_invisible, invalid};
 
-use crate::client::{ApiArgs, Client, Request, printable};
+use crate::client::{ApiArgs, Client, Request};
 use crate::serve::MAX_UPLOAD_BYTES;
 
 /// Replace a running pipeline's plugin, or try a new one beside it
@@ -61,7 +61,7 @@ impl SwapCommand {
         self.api.each(|client| {
             let report: Rehearsal =
                 self.upload(client, "rehearse", &wasm).query("for", millis(time)).lasting(time).send()?;
-            let lines: Vec<_> = report.to_string().lines().map(printable).collect();
+            let lines: Vec<_> = report.to_string().lines().map(escape_invisible).collect();
             self.api.show(client, &report, &lines.join("\n"));
             Ok(())
         })

@@ -7,13 +7,12 @@
 //! - [`swap`] replaces a plugin while records flow, and [`tenant`] keeps pipelines that share a process apart.
 //! - [`kafka::OffsetReader`] looks up offsets without joining a group.
 
-pub mod batch;
 pub mod config;
 pub mod dead_letter;
 mod driver;
-mod error;
 pub mod inspection;
 pub mod kafka;
+mod model;
 pub mod multilang;
 mod partition;
 mod produce;
@@ -25,8 +24,10 @@ pub mod tenant;
 pub mod transform;
 
 pub use driver::{Control, Progress, Rebalance, Runner, Running, Status, Summary};
-pub use error::Invalid;
 pub use kafka::{ConsumerFactory, DefaultConsumerFactory};
+#[doc(hidden)]
+pub use model::escape_invisible;
+pub use model::{Invalid, batch};
 pub use partition::{Offsets, TopicPartition, is_legal_topic};
 pub use spout::{EmittedTuple, Next, Spout, SpoutBuilder, TupleId, TupleStream};
 pub use spouthost_core::{

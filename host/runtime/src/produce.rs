@@ -1,7 +1,8 @@
 //! The seam between the sinks that write to Kafka and the producer that they share.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use spouthost_core::Verdict;
 
 use crate::batch::Header;
@@ -60,10 +61,6 @@ pub(crate) enum Flaw {
 
 /// A producer that several sinks hold. It is locked for a batch at a time, by the driver's thread alone.
 pub(crate) type Shared = Arc<Mutex<dyn Producer>>;
-
-pub(crate) fn lock<T: ?Sized>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// What is known of a topic.
 pub(crate) enum Found {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use spouthost::config::TenantRules;
 use spouthost::sandbox::Plugin;
 use spouthost::tenant::{Rules, Tenant};
 use tokio::sync::Semaphore;
-
-use super::lock;
 
 /// Room to follow the logs of many pipelines, while leaving threads for the other tenants.
 const MAX_REQUESTS: usize = 64;
@@ -41,18 +40,18 @@ impl Account {
     }
 
     pub(super) fn rules(&self) -> Arc<TenantRules> {
-        lock(&self.rules).clone()
+        self.rules.lock().clone()
     }
 
     pub(super) fn set_rules(&self, rules: &TenantRules) -> anyhow::Result<()> {
         self.tenant.set_rules(&running_rules(rules))?;
-        *lock(&self.rules) = Arc::new(rules.clone());
+        *self.rules.lock() = Arc::new(rules.clone());
         Ok(())
     }
 
     /// Compiles in a child process, of which a tenant has one at a time.
     pub(super) fn compile(&self, wasm: impl Read + Seek + Send, others: &[Plugin]) -> anyhow::Result<Plugin> {
-        let _turn = lock(&self.compiling);
+        let _turn = self.compiling.lock();
         compile(wasm, others)
     }
 }

@@ -1,8 +1,9 @@
 //! One pipeline, as handlers see it.
 
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use spouthost::Control;
 use spouthost::config::Pipeline;
@@ -10,7 +11,6 @@ use tokio::sync::oneshot;
 
 use super::account::Account;
 use super::http::ApiError;
-use super::lock;
 use super::logs::Log;
 use super::supervisor::{Job, Supervisor};
 
@@ -65,7 +65,7 @@ impl Hosted {
     }
 
     pub(crate) fn view(&self) -> View {
-        lock(&self.view).clone()
+        self.view.lock().clone()
     }
 
     pub(crate) fn control(&self) -> Result<Control, ApiError> {
@@ -87,7 +87,7 @@ impl Hosted {
     }
 
     pub(super) fn update(&self, change: impl FnOnce(&mut View)) {
-        change(&mut lock(&self.view));
+        change(&mut self.view.lock());
     }
 
     /// Queues `job` for the supervisor.

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,6 +11,7 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use spouthost::config::Tls;
 use spouthost::invalid;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -20,8 +21,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_native_tls::{TlsAcceptor, native_tls};
 
+use super::routes;
 use super::server::Server;
-use super::{lock, routes};
 
 /// More wait in the kernel's queue, so that callers cannot take the descriptors that pipelines need.
 const MAX_CONNECTIONS: usize = 512;
@@ -84,7 +85,7 @@ impl Listener {
 
     /// For the connections to come. A listener without TLS stays so.
     pub(super) fn renew_certificate(&self, acceptor: TlsAcceptor) {
-        if let Some(old) = lock(&self.tls).as_mut() {
+        if let Some(old) = self.tls.lock().as_mut() {
             *old = acceptor;
         }
     }
@@ -92,14 +93,14 @@ impl Listener {
     pub(super) fn serve(&self, server: Arc<Server>) {
         let (socket, tls, router) = (self.socket.clone(), self.tls.clone(), routes::router(server));
         if let Ok(address) = socket.local_addr() {
-            tracing::info!("listening on {}://{address}", if lock(&tls).is_some() { "https" } else { "http" });
+            tracing::info!("listening on {}://{address}", if tls.lock().is_some() { "https" } else { "http" });
         }
         self.handle.spawn(async move {
             let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
             while let Ok(seat) = room.clone().acquire_owned().await {
                 match socket.accept().await {
                     Ok((stream, _)) => {
-                        let connection = connect(stream, lock(&tls).clone(), router.clone());
+                        let connection = connect(stream, tls.lock().clone(), router.clone());
                         tokio::spawn(async move { (connection.await, drop(seat)) });
                     }
                     Err(error) => {

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::fmt::{self, Write};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tracing::field::Field;
@@ -17,7 +18,6 @@ use tracing_subscriber::{Layer, Registry};
 
 use super::auth::Target;
 use super::http::{Json, Params, Reply};
-use super::lock;
 
 const MAX_LINES: usize = 1000;
 const MAX_BYTES: usize = 256 << 10;
@@ -106,7 +106,7 @@ impl Log {
         let is_behind = |kept: &mut Kept| {
             kept.follower.is_some_and(|follower| follower.has_read < kept.last && Instant::now() < follower.expected_by)
         };
-        drop(self.followed.wait_timeout_while(lock(&self.kept), LAST_CALL, is_behind));
+        self.followed.wait_while_for(&mut self.kept.lock(), is_behind, LAST_CALL);
     }
 
     /// Ends every wait for a line.
@@ -116,16 +116,16 @@ impl Log {
 
     async fn wait_for_lines(&self, after: u64, wait: Duration) {
         let written = self.written.notified();
-        lock(&self.kept).follower = Some(Follower { has_read: after, expected_by: Instant::now() + wait + LAST_CALL });
+        self.kept.lock().follower = Some(Follower { has_read: after, expected_by: Instant::now() + wait + LAST_CALL });
         self.followed.notify_all();
-        if lock(&self.kept).last == after {
+        if self.kept.lock().last == after {
             let _ = tokio::time::timeout(wait, written).await;
         }
     }
 
     /// The last `limit` lines past `after`. A number past the last line is of another log, and gets them all.
     fn page(&self, after: u64, limit: usize) -> Page {
-        let kept = lock(&self.kept);
+        let kept = self.kept.lock();
         let new = kept.last.checked_sub(after).map_or(usize::MAX, |count| count as usize);
         let skipped = kept.lines.len().saturating_sub(new.min(limit));
         Page { lines: kept.lines.iter().skip(skipped).cloned().collect(), next: kept.last, log: Some(self.id.clone()) }
@@ -137,7 +137,7 @@ impl Log {
             message.push('…');
         }
         message.shrink_to_fit();
-        let (time, mut kept) = (format!("{:.3}", jiff::Timestamp::now()), lock(&self.kept));
+        let (time, mut kept) = (format!("{:.3}", jiff::Timestamp::now()), self.kept.lock());
         kept.last += 1;
         kept.bytes += message.len();
         let seq = kept.last;

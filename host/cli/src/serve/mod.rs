@@ -141,8 +141,3 @@ fn tenant_names(host: &Host) -> String {
     let names: Vec<_> = host.tenants.keys().map(String::as_str).collect();
     format!("tenant{} {}", if names.len() == 1 { "" } else { "s" }, names.join(", "))
 }
-
-/// What these locks guard is whole between any two statements, so one thread's panic need not spread.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

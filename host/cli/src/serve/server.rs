@@ -1,11 +1,12 @@
 //! Who may call, and which pipelines there are.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use axum::http::StatusCode;
+use parking_lot::Mutex;
 use spouthost::config::{Host, Token};
 use spouthost::invalid;
 use tokio::sync::Semaphore;
@@ -14,7 +15,6 @@ use super::account::{Account, MAX_UPLOADS};
 use super::auth::Caller;
 use super::hosted::Hosted;
 use super::http::ApiError;
-use super::lock;
 use super::spool::Spool;
 use super::store::{self, Store};
 use super::supervisor::{self, Supervisor};
@@ -77,22 +77,22 @@ impl Server {
 
     /// The pipelines that `caller` sees, by tenant and name.
     pub(crate) fn pipelines(&self, caller: &Caller) -> Vec<Arc<Hosted>> {
-        lock(&self.registry).pipelines.values().filter(|hosted| caller.sees(hosted)).cloned().collect()
+        self.registry.lock().pipelines.values().filter(|hosted| caller.sees(hosted)).cloned().collect()
     }
 
     /// The tenants that `caller` acts for.
     pub(crate) fn accounts(&self, caller: &Caller) -> Vec<Arc<Account>> {
-        lock(&self.registry).accounts.values().filter(|account| caller.acts_for(&account.name)).cloned().collect()
+        self.registry.lock().accounts.values().filter(|account| caller.acts_for(&account.name)).cloned().collect()
     }
 
     /// Whether anybody at all could show a good token.
     pub(super) fn takes_tokens(&self) -> bool {
-        !self.is_single() || lock(&self.registry).admin.is_some()
+        !self.is_single() || self.registry.lock().admin.is_some()
     }
 
     /// Whose token this is. It is compared with every one, so that the time tells nothing.
     pub(super) fn identify(&self, token: &Token) -> Option<Caller> {
-        let registry = lock(&self.registry);
+        let registry = self.registry.lock();
         let admin = (registry.admin.as_ref() == Some(token)).then(Caller::admin);
         let owners = registry.accounts.values().filter(|account| account.rules().token.as_ref() == Some(token));
         owners.fold(admin, |_, account| Some(Caller::tenant(&account.name)))
@@ -100,7 +100,7 @@ impl Server {
 
     /// Takes on the tenants and tokens of `host`. A tenant that is gone has its pipelines stopped, and its state kept.
     pub(super) fn configure(self: &Arc<Self>, host: &Host) -> anyhow::Result<()> {
-        let known = lock(&self.registry).accounts.clone();
+        let known = self.registry.lock().accounts.clone();
         let (mut accounts, mut stored) = (BTreeMap::new(), Vec::new());
         for (name, rules) in &host.tenants {
             let account = match known.get(name) {
@@ -115,7 +115,7 @@ impl Server {
         }
         accounts.values().try_for_each(|account| account.set_rules(&host.tenants[&account.name]))?;
 
-        let mut registry = lock(&self.registry);
+        let mut registry = self.registry.lock();
         (registry.admin, registry.accounts) = (host.admin_token.clone(), accounts);
         let is_kept = |hosted: &Arc<Hosted>| hosted.tenant.as_ref().is_some_and(|name| host.tenants.contains_key(name));
         let (kept, gone): (Vec<_>, Vec<_>) = registry.pipelines.values().cloned().partition(is_kept);
@@ -128,12 +128,12 @@ impl Server {
 
     /// Refuses at once what [`find_or_add`](Self::find_or_add) would refuse after an upload.
     pub(super) fn check_room(&self, account: &Arc<Account>, name: &str) -> Result<(), ApiError> {
-        self.find(&lock(&self.registry), account, name).map(drop)
+        self.find(&self.registry.lock(), account, name).map(drop)
     }
 
     /// The tenant's pipeline of this name. A new one has nothing deployed yet.
     pub(super) fn find_or_add(self: &Arc<Self>, account: &Arc<Account>, name: &str) -> Result<Arc<Hosted>, ApiError> {
-        let mut registry = lock(&self.registry);
+        let mut registry = self.registry.lock();
         match self.find(&registry, account, name)? {
             Some(hosted) => Ok(hosted),
             None => Ok(self.supervise(&mut registry, account, name)?),
@@ -160,7 +160,7 @@ impl Server {
 
     /// For a supervisor that is ending.
     pub(super) fn forget(&self, hosted: &Hosted) {
-        lock(&self.registry).pipelines.retain(|_, other| !std::ptr::eq(&**other, hosted));
+        self.registry.lock().pipelines.retain(|_, other| !std::ptr::eq(&**other, hosted));
     }
 
     /// Takes no more changes, and begins to drain every pipeline. It does not block.

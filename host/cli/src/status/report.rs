@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanDuration};
-use spouthost::TopicPartition;
 use spouthost::inspection::{Blocker, Inspection, Partition};
 use spouthost::swap::{Version, Versions};
+use spouthost::{TopicPartition, escape_invisible};
 
-use crate::client::printable;
 use crate::serve::Status;
 
 /// When a sink is down every partition is stuck in the same way, and the table has them all.
@@ -161,18 +160,18 @@ fn blocker(status: &Status, Partition { topic, partition, .. }: &Partition, bloc
         ));
     }
     let name = TopicPartition::new(topic.as_str(), *partition);
-    format!("{name} offset {offset} {}\n{}", printable(summary), labelled("  ", facts))
+    format!("{name} offset {offset} {}\n{}", escape_invisible(summary), labelled("  ", facts))
 }
 
 fn labelled(indent: &str, facts: Vec<(&str, String)>) -> String {
-    let line = |(label, text): &(&str, String)| format!("{indent}{label:<13}{}", printable(text));
+    let line = |(label, text): &(&str, String)| format!("{indent}{label:<13}{}", escape_invisible(text));
     facts.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// A title that starts with `>` puts its column to the right.
 fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let head = titles.map(|title| title.trim_start_matches('>').to_owned());
-    let rows: Vec<_> = [head].into_iter().chain(rows.map(|row| row.map(|cell| printable(&cell)))).collect();
+    let rows: Vec<_> = [head].into_iter().chain(rows.map(|row| row.map(|cell| escape_invisible(&cell)))).collect();
     let widths: [usize; N] =
         std::array::from_fn(|it| rows.iter().map(|row| row[it].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; N]| {

@@ -7,8 +7,9 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
-use super::spelling::{self, printable, quote};
+use super::spelling::{self, quote};
 use crate::invalid;
+use crate::model::escape_invisible;
 
 /// What `${VAR}` in a string means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -159,7 +160,7 @@ impl<'a> Document<'a> {
         } else {
             ""
         };
-        invalid!("{}", self.at(offset, key, format!("{}{hint}", printable(error.message()))))
+        invalid!("{}", self.at(offset, key, format!("{}{hint}", escape_invisible(error.message()))))
     }
 
     fn type_error(&self, error: &toml::de::Error) -> anyhow::Error {

@@ -8,9 +8,8 @@ use std::path::PathBuf;
 use reqwest::Url;
 use sha2::{Digest, Sha256};
 
-use super::{Properties, TopicFilter};
+use super::{Limits, Properties, TopicFilter};
 use crate::Invalid;
-use crate::sandbox::Limits;
 
 /// Everything that a server is told.
 #[derive(Clone, Debug)]

@@ -2,15 +2,15 @@
 //!
 //! Topic names are ASCII. That is what keeps patterns small: with all of Unicode, each `\w` would take kilobytes.
 
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use regex_automata::meta::Regex;
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look, Repetition};
 
 use super::spelling::quote;
 use crate::Invalid;
-use crate::produce::lock;
 
 /// A provider may list thousands of names in one pattern.
 const MAX_BYTES: usize = 256 << 10;
@@ -31,7 +31,7 @@ pub(super) fn compile(pattern: &str) -> Result<Regex, Invalid> {
     if pattern.len() > MAX_BYTES {
         return Err(Invalid(format!("a topic pattern may have {MAX_BYTES} bytes, not {}", pattern.len())));
     }
-    let _compiling = lock(&COMPILING);
+    let _compiling = COMPILING.lock();
     let refuse = |why| Invalid(format!("bad topic pattern {}: {why}", quote(pattern)));
     let whole = Hir::concat(vec![Hir::look(Look::Start), parse(pattern).map_err(refuse)?, Hir::look(Look::End)]);
     let limit = BASE_COMPILED_BYTES + COMPILED_BYTES_PER_BYTE * pattern.len();

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use spouthost_core::{Guarantee, Settings};
 
-use super::{OnNoMatch, Position, Properties, Sink, SinkKind, TopicFilter};
+use super::{OnNoMatch, PluginSpec, Position, Properties, Sink, SinkKind, TopicFilter};
 use crate::TopicPartition;
-use crate::sandbox::PluginSpec;
 use crate::tenant::Tenant;
 use crate::transform::Deserializer;
 

@@ -1,5 +1,7 @@
 //! Reading words as people type them, and suggesting what they meant.
 
+use crate::model::escape_invisible;
+
 /// More of a user's text than this is cut from messages.
 const MAX_QUOTED_CHARS: usize = 80;
 
@@ -34,17 +36,5 @@ pub(super) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
 /// A user's text, made safe and short enough for a message.
 pub(super) fn quote(text: &str) -> String {
     let short: String = text.chars().take(MAX_QUOTED_CHARS).collect();
-    format!("`{}{}`", printable(&short), if short.len() < text.len() { "..." } else { "" })
-}
-
-/// Escapes control and invisible characters, and leaves quotes and backslashes as they were typed.
-pub(crate) fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '"' | '\'' | '\\' => safe.push(character),
-            _ => safe.extend(character.escape_debug()),
-        }
-    }
-    safe
+    format!("`{}{}`", escape_invisible(&short), if short.len() < text.len() { "..." } else { "" })
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use super::spelling::printable;
+use crate::model::escape_invisible;
 
 /// Room for a start and an end offset for each of 100,000 partitions.
 pub(super) const MAX_BYTES: usize = 4 << 20;
@@ -41,7 +41,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, String> {
 
 /// How messages name a file.
 pub(super) fn label(path: &Path) -> String {
-    printable(&path.to_string_lossy())
+    escape_invisible(&path.to_string_lossy())
 }
 
 /// The folder that the paths inside a file are relative to.

@@ -6,8 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, bail, ensure};
 
 use crate::batch::{Header, Record, Records, Value};
-use crate::sink::json;
-use crate::transform::printable;
+use crate::model::{json, printable};
 use crate::{TopicPartition, is_legal_topic};
 
 const VERSION: &str = "1";

@@ -1,8 +1,9 @@
 //! Running dead letters again: the same pipeline, with its dead-letter topic as its source.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use spouthost_core::GiveUp;
 
 use super::letter::NewerFormat;
@@ -10,7 +11,6 @@ use super::sources::Sources;
 use super::{DeadLetter, PassedOver};
 use crate::batch::{Record, Records};
 use crate::config::{OnDataLoss, OnNoMatch, Pipeline, Position, Topics};
-use crate::produce::lock;
 use crate::{Runner, TopicPartition};
 
 /// How many records are remembered, to know a second letter for the same one.
@@ -75,7 +75,7 @@ impl Redrive {
 
     /// What has not been run again, so far.
     pub fn passed_over(&self) -> PassedOver {
-        lock(&self.0.history).passed
+        self.0.history.lock().passed
     }
 }
 
@@ -96,7 +96,7 @@ impl Restorer {
         };
         let Record { offset, timestamp, .. } = letter.record();
         let partition = letter.source.partition().clone();
-        let source = if letter.payload { Some(letter.source) } else { lock(&self.sources).read(&partition, offset)? };
+        let source = if letter.payload { Some(letter.source) } else { self.sources.lock().read(&partition, offset)? };
         // A topic that was made again has another record at that offset.
         let source = source.filter(|source| !letter.has_source_timestamp || source.get(0).timestamp == timestamp);
         if source.is_none() {
@@ -105,11 +105,11 @@ impl Restorer {
                 passed.gone += 1;
             }));
         }
-        Ok(source.filter(|_| lock(&self.history).is_first((partition, offset, timestamp), place)))
+        Ok(source.filter(|_| self.history.lock().is_first((partition, offset, timestamp), place)))
     }
 
     fn pass_over(&self, (partition, offset): Place, count: impl FnOnce(&mut PassedOver)) -> Option<Records> {
-        let mut history = lock(&self.history);
+        let mut history = self.history.lock();
         if history.counted.get(&partition).is_none_or(|&last| last < offset) {
             history.counted.insert(partition, offset);
             count(&mut history.passed);

@@ -1,10 +1,11 @@
 //! A pipeline's sinks, its dead letters, and the producers that they share.
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use anyhow::{Context as _, anyhow};
+use parking_lot::Mutex;
 use spouthost_core::{DeadLetter, Sending, SinkSpec};
 use tokio::runtime::{Handle, Runtime};
 
@@ -14,7 +15,6 @@ use crate::batch::Stream;
 use crate::config::{self, Pipeline, Properties, SinkKind};
 use crate::dead_letter::{self, Letter};
 use crate::kafka::{KafkaProducer, OffsetReader, ProducerMode, Statistics};
-use crate::produce::lock;
 use crate::sink::{self, DeadLetterSink, Delivery, KafkaSink, Reporter, Routed, Sink};
 use crate::{Guarantee, TopicPartition, invalid};
 
@@ -134,14 +134,14 @@ impl Outlets {
     }
 
     pub(super) fn statistics(&self) -> impl Iterator<Item = Option<Statistics>> {
-        self.producers.iter().map(|producer| lock(producer).statistics())
+        self.producers.iter().map(|producer| producer.lock().statistics())
     }
 
     /// Tells the core of the producers' verdicts, and of each sink's room.
     pub(super) fn poll(&mut self, core: &mut Core, now: Instant) -> anyhow::Result<()> {
         let letters = core.dead_letter_sink();
         for producer in &self.producers {
-            lock(producer).poll(now, |sink, ids, outcome| match &mut self.dead_letters {
+            producer.lock().poll(now, |sink, ids, outcome| match &mut self.dead_letters {
                 Some(judge) if sink == letters => {
                     core.handle_verdict(sink, ids.clone(), &judge.judge(ids, outcome), now)
                 }

@@ -1,10 +1,11 @@
 //! From a pipeline's description to its running thread.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use parking_lot::Mutex;
 
 use super::committer::{Committer, Method};
 use super::outlets::{OwnSink, Plan, check_streams};
@@ -16,7 +17,6 @@ use super::{
 use crate::batch::Stream;
 use crate::config::{Pipeline, SinkKind, TopicFilter, Topics};
 use crate::kafka::{Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions};
-use crate::produce::lock;
 use crate::sandbox::Plugin;
 use crate::swap::{Kind, Lineup, Swapped};
 use crate::tenant::{Buffers, Tenant};
@@ -156,7 +156,7 @@ impl Runner {
         // A provider is first given its settings when it is asked.
         if let Some(provider) = &self.provider {
             let pattern =
-                lock(provider).pattern(&[]).map_err(|error| invalid!("the topic provider failed: {error:#}"))?;
+                provider.lock().pattern(&[]).map_err(|error| invalid!("the topic provider failed: {error:#}"))?;
             TopicFilter::new(&pattern)?;
         }
         super::offline::try_clients(self.pipeline, &streams)?;

@@ -1,17 +1,17 @@
 //! Which topics and partitions there are to read, at the start and at every refresh.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, bail};
+use parking_lot::Mutex;
 
 use super::Driver;
 use super::membership::Change;
 use crate::TopicPartition;
 use crate::config::{Pipeline, TopicFilter, Topics};
 use crate::kafka::{Descriptions, Lookup, NoSuchTopic, OffsetReader, TopicId, TopicList, Unavailable};
-use crate::produce::lock;
 use crate::transform::PatternProvider;
 
 /// The ids of topics that are gone are kept, to know them if they come back, until there are this many.
@@ -144,7 +144,7 @@ impl Surveyor {
         Ok(match (&self.provider, &self.pipeline.source.topics) {
             (Some(provider), _) => {
                 let topics = readable()?;
-                let pattern = lock(provider).pattern(&topics.keys().cloned().collect::<Vec<_>>());
+                let pattern = provider.lock().pattern(&topics.keys().cloned().collect::<Vec<_>>());
                 let filter = pattern.and_then(|pattern| Ok(TopicFilter::new(&pattern)?));
                 matching(topics, &filter.context("the topic provider failed")?)
             }

@@ -152,9 +152,9 @@ fn creation_hint(why: &str) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Mutex;
     use std::time::Duration;
 
+    use parking_lot::Mutex;
     use rdkafka::producer::{DeliveryResult, Producer, ProducerContext};
 
     use super::*;
@@ -239,7 +239,7 @@ mod tests {
 
     impl ClientContext for Warnings {
         fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-            self.0.lock().unwrap().extend((facility == "CONFWARN").then(|| message.into()));
+            self.0.lock().extend((facility == "CONFWARN").then(|| message.into()));
         }
     }
 
@@ -262,7 +262,7 @@ mod tests {
         for _ in 0..1000 {
             consumer.poll(Duration::from_millis(5));
             producer.poll(Duration::from_millis(5));
-            let heard = [consumer.context(), producer.context()].map(|context| context.0.lock().unwrap().clone());
+            let heard = [consumer.context(), producer.context()].map(|context| context.0.lock().clone());
             if heard.iter().all(|warnings| warnings.iter().any(is_last)) {
                 return assert_eq!(heard.concat().len(), 2, "{heard:?}");
             }

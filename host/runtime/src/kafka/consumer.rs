@@ -1,12 +1,13 @@
 //! The consumer: its group's events, its commits, and which partitions it fetches from where.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -23,7 +24,6 @@ use super::statistics::Statistics;
 use super::topic_ids::TopicIds;
 use super::watch::Watch;
 use crate::config::Properties;
-use crate::produce::lock;
 use crate::{Bound, Offsets, TopicPartition};
 
 /// librdkafka cannot assign partitions without a group's name. This one is never joined or committed to.
@@ -125,7 +125,7 @@ impl Consumer {
             );
             Some(GroupEvent::Dead { reason: self.client.context().watch.advise(&reason), permanent })
         };
-        dead().or_else(|| lock(&self.client.context().events).pop_front())
+        dead().or_else(|| self.client.context().events.lock().pop_front())
     }
 
     /// Lets the context hear all that is queued for it.
@@ -160,7 +160,7 @@ impl Consumer {
         if !self.group_queue.is_empty() {
             self.serve();
         }
-        lock(&self.client.context().topic_ids).get(topic)
+        self.client.context().topic_ids.lock().get(topic)
     }
 
     /// The leader epoch of the record or transaction marker before `end`, if that is the last that was fetched.
@@ -198,7 +198,7 @@ impl Consumer {
     pub(crate) fn unassign(&mut self, partitions: &[TopicPartition]) -> anyhow::Result<()> {
         self.fetcher.stop(partitions);
         let topics = self.fetcher.topics();
-        lock(&self.client.context().topic_ids).retain(|topic| topics.contains(topic));
+        self.client.context().topic_ids.lock().retain(|topic| topics.contains(topic));
         Ok(unassign(&self.client, &partition_list(partitions))?)
     }
 
@@ -262,7 +262,7 @@ impl Consumer {
     pub(crate) fn close(self, deadline: Instant) {
         let context = self.client.context();
         context.closing.store(true, Ordering::Relaxed);
-        for event in std::mem::take(&mut *lock(&context.events)) {
+        for event in std::mem::take(&mut *context.events.lock()) {
             match event {
                 GroupEvent::Assign(_) => answer_at_once(&self.client, true, &TopicPartitionList::new()),
                 GroupEvent::Revoke(partitions) => answer_at_once(&self.client, false, &partition_list(&partitions)),
@@ -286,7 +286,7 @@ impl Context {
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         if matches!(level, RDKafkaLogLevel::Debug) {
-            lock(&self.topic_ids).hear(message);
+            self.topic_ids.lock().hear(message);
             if self.properties.get("debug").is_none() {
                 return;
             }
@@ -312,7 +312,7 @@ impl ConsumerContext for Context {
             return answer_at_once(client, assigns, list);
         }
         let partitions = list.elements().iter().map(|it| TopicPartition::new(it.topic(), it.partition())).collect();
-        lock(&self.events).push_back(if assigns {
+        self.events.lock().push_back(if assigns {
             GroupEvent::Assign(partitions)
         } else {
             GroupEvent::Revoke(partitions)
@@ -326,7 +326,7 @@ impl ConsumerContext for Context {
             let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown);
             CommitError { reason: code.to_string(), refusal: Refusal::of(&error) }
         });
-        lock(&self.events).push_back(GroupEvent::Committed(result));
+        self.events.lock().push_back(GroupEvent::Committed(result));
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::printable;
+use crate::model::escape_invisible;
 
 /// A refusal names at most this many topics.
 const MAX_TOPICS: usize = 10;
@@ -100,11 +100,11 @@ impl<'a> Subject<'a> {
     fn missing_acl(&self, words: &str) -> Option<String> {
         if words.contains("transactional id authorization failed") {
             // Each process ends its id with a number of its own.
-            let prefix = printable(self.transactional_id?.rsplit_once('-')?.0);
+            let prefix = escape_invisible(self.transactional_id?.rsplit_once('-')?.0);
             return Some(format!("grant Write on TransactionalId {prefix}- with the pattern type PREFIXED"));
         }
         let resource = if words.contains("group authorization failed") {
-            format!("Group {}", printable(self.group?))
+            format!("Group {}", escape_invisible(self.group?))
         } else if words.contains("topic authorization failed") && !self.topics.is_empty() {
             let named: Vec<_> = self.topics.iter().take(MAX_TOPICS).copied().collect();
             format!("Topic {}{}", named.join(", "), if self.topics.len() > MAX_TOPICS { " and the rest" } else { "" })

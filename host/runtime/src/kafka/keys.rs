@@ -13,7 +13,8 @@ use openssl::provider::Provider;
 use openssl::x509::X509;
 use rdkafka::ClientConfig;
 
-use crate::config::{Properties, printable};
+use crate::config::Properties;
+use crate::model::escape_invisible;
 
 /// librdkafka has no such property, so [`load`] takes it out.
 pub(super) const TRUST_STORE_PASSWORD: &str = "ssl.truststore.password";
@@ -28,7 +29,8 @@ const JAVA_STORES: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce, 0xce, 0xce, 
 pub(super) fn load(config: &mut ClientConfig) -> Result<(), String> {
     for name in Properties::path_names() {
         if let Some(path) = config.get(name).filter(|path| *path != "probe") {
-            std::fs::metadata(path).map_err(|error| format!("`{name}`: cannot read {}: {error}", printable(path)))?;
+            std::fs::metadata(path)
+                .map_err(|error| format!("`{name}`: cannot read {}: {error}", escape_invisible(path)))?;
         }
     }
     if config.get("security.protocol").is_some_and(|protocol| protocol.ends_with("ssl")) {
@@ -127,7 +129,7 @@ impl File {
         if property == "ssl.ca.location" && (path == "probe" || std::path::Path::new(path).is_dir()) {
             return Ok(None);
         }
-        let mut file = Self { property, path: printable(path), bytes: Vec::new() };
+        let mut file = Self { property, path: escape_invisible(path), bytes: Vec::new() };
         let read =
             std::fs::File::open(path).and_then(|open| open.take(MAX_FILE_BYTES + 1).read_to_end(&mut file.bytes));
         match read {

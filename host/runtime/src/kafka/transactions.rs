@@ -3,12 +3,13 @@
 //! Whatever goes wrong, the producer is replaced by one with the same id. Its start-up fences the old one and makes the
 //! broker finish the old transaction, one way or the other, after which the group's commits tell which way it was.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, anyhow};
 use crossbeam_channel::Receiver;
+use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult};
@@ -20,7 +21,6 @@ use super::ffi::{self, Waker};
 use super::producer::Client;
 use super::{Consumer, KafkaProducer, Lookup};
 use crate::TopicPartition;
-use crate::produce::lock;
 
 /// One try of a call that is repeated until it has an answer.
 const TRY: Duration = Duration::from_secs(5);
@@ -74,8 +74,8 @@ impl Failed {
 impl Transactions {
     /// Begins the first transaction, which blocks.
     pub(crate) fn start(producer: Arc<Mutex<KafkaProducer>>, waker: Waker) -> anyhow::Result<Self> {
-        let (client, deadline) = (lock(&producer).client(), Instant::now() + START);
-        let timeout = lock(&producer).transaction_timeout();
+        let (client, deadline) = (producer.lock().client(), Instant::now() + START);
+        let timeout = producer.lock().transaction_timeout();
         begin(&client, || Instant::now() < deadline).context("cannot begin a Kafka transaction")?;
         Ok(Self { producer, state: State::Open, timeout, waker, dropped: Arc::default() })
     }
@@ -88,7 +88,7 @@ impl Transactions {
         let Some(membership) = membership else {
             return self.fail(Failed::new("this member is no longer in the group", None));
         };
-        let (client, list) = (lock(&self.producer).client(), commit_list(&*consumer.client, commits, room));
+        let (client, list) = (self.producer.lock().client(), commit_list(&*consumer.client, commits, room));
         let (deadline, partitions) = (Instant::now() + self.timeout, Vec::from_iter(commits.keys().cloned()));
         let own = partitions.clone();
         let answer = self
@@ -105,7 +105,7 @@ impl Transactions {
         let outcome = match std::mem::replace(&mut self.state, State::Open) {
             State::Committing { answer, partitions, .. } if !answer.is_empty() => match answer.recv()? {
                 // The group's commits then show that it was committed.
-                Ok(()) if lock(&self.producer).is_outdated() => {
+                Ok(()) if self.producer.lock().is_outdated() => {
                     self.fail(Failed::new("the producer was replaced", Some(partitions)));
                     None
                 }
@@ -119,9 +119,9 @@ impl Transactions {
                 self.fail(Failed::new("the transaction timed out", Some(partitions)));
                 None
             }
-            State::Purging(failed) if lock(&self.producer).is_idle() => {
-                lock(&self.producer).replace()?;
-                let (client, lookup) = (lock(&self.producer).client(), consumer.lookup());
+            State::Purging(failed) if self.producer.lock().is_idle() => {
+                self.producer.lock().replace()?;
+                let (client, lookup) = (self.producer.lock().client(), consumer.lookup());
                 self.state = State::Replacing(self.spawn(move |wanted| recover(&client, &lookup, failed, wanted)));
                 None
             }
@@ -135,7 +135,7 @@ impl Transactions {
     }
 
     fn fail(&mut self, failed: Failed) {
-        lock(&self.producer).purge();
+        self.producer.lock().purge();
         self.state = State::Purging(failed);
         (self.waker)();
     }

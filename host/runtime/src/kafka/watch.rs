@@ -1,9 +1,10 @@
 //! What librdkafka says in the background. A request that cannot get through only times out; the cause comes here.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
@@ -11,7 +12,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
 use super::{Statistics, Subject};
-use crate::config::{Properties, printable};
+use crate::config::Properties;
+use crate::model::{LogThrottle, escape_invisible};
 
 /// Each kind of message is logged once in this time.
 const QUIET: Duration = Duration::from_secs(30);
@@ -39,7 +41,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     trouble: Option<(Instant, Trouble)>,
-    logged: HashMap<String, Instant>,
+    logged: HashMap<String, LogThrottle>,
     statistics: Option<Statistics>,
 }
 
@@ -159,9 +161,9 @@ impl Watch {
     /// Warns of the first message of its kind in a while. The rest are for debugging.
     fn report(&self, kind: &str, message: &str) {
         let mut state = self.state();
-        state.logged.retain(|_, at| at.elapsed() < QUIET);
-        let is_news = !state.logged.contains_key(kind);
-        state.logged.entry(kind.into()).or_insert_with(Instant::now);
+        let now = Instant::now();
+        state.logged.retain(|_, throttle| !throttle.is_idle(now));
+        let is_news = state.logged.entry(kind.into()).or_insert_with(|| LogThrottle::new(1, QUIET)).admit(now);
         drop(state);
         if is_news && !self.0.silent {
             tracing::warn!(target: "librdkafka", "{message}");
@@ -171,7 +173,7 @@ impl Watch {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 }
 
@@ -274,7 +276,7 @@ fn says(reason: &str, phrases: &[&str]) -> bool {
 pub(super) fn hide(text: &str, secrets: &[String]) -> String {
     // A short one is found inside ordinary words, where hiding it would give it away. librdkafka prints no password.
     let secrets = secrets.iter().filter(|secret| secret.len() > "password".len());
-    printable(&secrets.fold(text.trim().to_owned(), |text, secret| text.replace(secret, "[hidden]")))
+    escape_invisible(&secrets.fold(text.trim().to_owned(), |text, secret| text.replace(secret, "[hidden]")))
 }
 
 #[cfg(test)]

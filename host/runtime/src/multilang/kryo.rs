@@ -6,7 +6,7 @@
 use serde_json::Value as Json;
 
 use crate::batch::Value;
-use crate::sink::json;
+use crate::model::json;
 
 /// Storm reads a decimal of more characters as a `BigDecimal`.
 const MAX_DOUBLE_LENGTH: usize = 18;

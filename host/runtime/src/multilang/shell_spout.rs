@@ -13,8 +13,7 @@ use super::kryo::Kryo;
 use super::{END, Frames, MAX_FRAME, write_frame};
 use crate::batch::{Stream, Tuple};
 use crate::config::Pipeline;
-use crate::sink::json;
-use crate::transform::printable;
+use crate::model::{json, printable};
 use crate::{Next, Spout, TupleId, invalid};
 
 /// Log lines wait for Storm's next command. Past this many, new ones are dropped.

@@ -14,7 +14,7 @@ use super::fault::Fault;
 use super::meter::{Lease, Meter};
 use super::{Limits, Plugin};
 use crate::invalid;
-use crate::transform::printable;
+use crate::model::printable;
 
 /// How many WASI streams and the like an instance may hold. They are the host's memory.
 const MAX_HANDLES: usize = 1024;

@@ -19,7 +19,7 @@ use super::code::Code;
 use super::engine::Engine;
 use super::plugin::damaged;
 use crate::invalid;
-use crate::transform::printable;
+use crate::model::printable;
 
 const MEMORY_VARIABLE: &str = "SPOUT_COMPILE_BYTES";
 const TIME_VARIABLE: &str = "SPOUT_COMPILE_SECONDS";

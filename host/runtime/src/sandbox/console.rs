@@ -1,14 +1,15 @@
 //! What a plugin prints: it goes to the log, a line at a time and rate-limited.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
-use crate::transform::printable;
+use crate::model::{LogThrottle, printable};
 
 /// A plugin may log this many lines at once, and then one in every `LINE_INTERVAL`.
 const BURST: u32 = 200;
@@ -24,23 +25,17 @@ const LAST_WORDS: usize = 24;
 pub(super) struct Log {
     plugin: String,
     span: tracing::Span,
-    allowance: Mutex<Allowance>,
-}
-
-struct Allowance {
-    /// When the lines logged so far will have been paid for.
-    paid_until: Instant,
-    dropped: u64,
+    throttle: Mutex<LogThrottle>,
 }
 
 impl Log {
     /// Lines are logged inside the current span, whichever thread the plugin runs on.
     pub(super) fn new(plugin: &str) -> Self {
-        let allowance = Mutex::new(Allowance { paid_until: Instant::now(), dropped: 0 });
-        Self { plugin: printable(plugin), span: tracing::Span::current(), allowance }
+        let throttle = Mutex::new(LogThrottle::new(BURST, LINE_INTERVAL));
+        Self { plugin: printable(plugin), span: tracing::Span::current(), throttle }
     }
 
-    /// Says what the host did about the plugin. A plugin can cause many of these, so they share its allowance.
+    /// Says what the host did about the plugin. A plugin can cause many of these, so they share its throttle.
     pub(super) fn warn(&self, message: std::fmt::Arguments<'_>) {
         if self.admit() {
             tracing::warn!(parent: &self.span, plugin = self.plugin, "{message}");
@@ -54,17 +49,16 @@ impl Log {
     }
 
     fn admit(&self) -> bool {
-        let (now, mut allowance) = (Instant::now(), lock(&self.allowance));
-        if allowance.paid_until >= now + LINE_INTERVAL * BURST {
-            allowance.dropped += 1;
-            if allowance.dropped.is_power_of_two() && allowance.dropped.trailing_zeros().is_multiple_of(4) {
-                let dropped = allowance.dropped;
-                tracing::warn!(parent: &self.span, plugin = self.plugin, dropped, "the plugin logs too fast");
-            }
-            return false;
+        let mut throttle = self.throttle.lock();
+        if throttle.admit(Instant::now()) {
+            return true;
         }
-        allowance.paid_until = allowance.paid_until.max(now) + LINE_INTERVAL;
-        true
+        // This warning comes at each power of 16, so that it cannot flood the log itself.
+        let dropped = throttle.left_out();
+        if dropped.is_power_of_two() && dropped.trailing_zeros().is_multiple_of(4) {
+            tracing::warn!(parent: &self.span, plugin = self.plugin, dropped, "the plugin logs too fast");
+        }
+        false
     }
 }
 
@@ -85,7 +79,7 @@ impl Console {
 
     /// Ends a call: logs any unfinished line, and returns the last lines of that call.
     pub(super) fn finish(&self) -> Vec<String> {
-        let mut lines = lock(&self.0);
+        let mut lines = self.0.lock();
         lines.end_line();
         lines.last.drain(..).collect()
     }
@@ -108,7 +102,7 @@ impl Lines {
 
 impl OutputStream for Console {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        let mut lines = lock(&self.0);
+        let mut lines = self.0.lock();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let text = piece.strip_suffix(b"\n");
             let (part, room) = (text.unwrap_or(piece), MAX_LINE - lines.unfinished.len());
@@ -149,8 +143,4 @@ impl StdoutStream for Console {
     fn async_stream(&self) -> Box<dyn tokio::io::AsyncWrite + Send + Sync> {
         Box::new(tokio::io::sink())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

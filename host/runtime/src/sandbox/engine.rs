@@ -11,7 +11,7 @@ use super::cell::State;
 use super::clock::Ticker;
 use super::fault::Fault;
 use crate::invalid;
-use crate::transform::printable;
+use crate::model::printable;
 
 /// Must be the version that wasmtime-wasi defines, or its clock stays in place beside ours.
 const MONOTONIC_CLOCK: &str = "wasi:clocks/monotonic-clock@0.2.12";

@@ -7,7 +7,7 @@ use wasmtime::Trap;
 use wasmtime_wasi::I32Exit;
 
 use crate::batch::Malformed;
-use crate::transform::printable;
+use crate::model::printable;
 
 /// Each message reads on from "the plugin".
 #[derive(Debug, thiserror::Error)]

@@ -12,7 +12,8 @@ use super::pace::output_budget;
 use super::recipe::Recipe;
 use super::typed;
 use crate::batch::{Answer, Builder, LAYOUT_VERSION, Records, Stream};
-use crate::transform::{BATCH_BYTES, BATCH_TIME, printable};
+use crate::model::printable;
+use crate::transform::{BATCH_BYTES, BATCH_TIME};
 use crate::{TopicPartition, invalid};
 
 pub(super) struct Instance {

@@ -1,7 +1,7 @@
 //! What a plugin imports and exports.
 
 use super::Plugin;
-use crate::transform::printable;
+use crate::model::printable;
 
 impl Plugin {
     /// Whether it can transform records.

@@ -21,7 +21,6 @@ mod plugin;
 mod provider;
 mod recipe;
 mod spare;
-mod spec;
 mod transformer;
 mod typed;
 
@@ -32,8 +31,9 @@ pub use meter::StageUsage;
 pub(crate) use mould::Mould;
 pub use plugin::Plugin;
 pub use provider::WasmProvider;
-pub use spec::{Limits, PluginSpec};
 pub use transformer::WasmTransformer;
+
+pub use crate::config::{Limits, PluginSpec};
 
 /// The stack of a thread that runs plugins, as a guest's comes out of its thread's.
 pub(crate) const STACK_BYTES: usize = 8 << 20;

@@ -5,9 +5,10 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use bytesize::ByteSize;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use wasmtime::component::InstancePre;
 
@@ -17,8 +18,7 @@ use super::description::Description;
 use super::engine::Engine;
 use super::{Compiler, cache};
 use crate::invalid;
-use crate::produce::lock;
-use crate::transform::printable;
+use crate::model::printable;
 
 const MAX_BYTES: usize = 256 << 20;
 
@@ -74,12 +74,12 @@ impl Plugin {
         io::copy(&mut wasm, &mut hash)?;
         wasm.rewind()?;
         let sha256 = format!("{:x}", hash.finalize());
-        if let Some(linked) = lock(&IN_USE).get(&sha256).and_then(Weak::upgrade) {
+        if let Some(linked) = IN_USE.lock().get(&sha256).and_then(Weak::upgrade) {
             return Ok(Self { engine, linked, sha256 });
         }
         let Loaded { component, description } = cache::compile(&engine.wasmtime, wasm, &sha256, child)?;
         let linked = Arc::new(Linked { instance: engine.link(&component)?, description });
-        let mut in_use = lock(&IN_USE);
+        let mut in_use = IN_USE.lock();
         in_use.retain(|_, code| code.strong_count() > 0);
         in_use.insert(sha256.clone(), Arc::downgrade(&linked));
         Ok(Self { engine, linked, sha256 })

@@ -10,8 +10,9 @@ use super::meter::Meter;
 use super::recipe::Recipe;
 use super::{Plugin, PluginSpec};
 use crate::invalid;
+use crate::model::printable;
 use crate::tenant::Priority;
-use crate::transform::{PatternProvider, TopicPattern, printable};
+use crate::transform::{PatternProvider, TopicPattern};
 
 /// A [`PatternProvider`] that runs a plugin of the world `topic-provider`. Each call has one record's limits.
 pub struct WasmProvider {

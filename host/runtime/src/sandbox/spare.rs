@@ -1,14 +1,15 @@
 //! Keeps a configured instance ready, so that a fresh one seldom keeps records waiting.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
 
 use super::fault::NoRoom;
 use super::instance::Instance;
 use super::recipe::Recipe;
 use crate::batch::Stream;
 use crate::invalid;
-use crate::produce::lock;
 
 /// The source of one plugin's instances, which all of its copies share.
 pub(super) struct Spares {
@@ -40,7 +41,7 @@ impl Spares {
 
     /// Takes the spare, and has another made.
     pub(super) fn take(&self) -> anyhow::Result<Instance> {
-        let mut shelf = lock(&self.shelf);
+        let mut shelf = self.shelf.lock();
         let order = if shelf.is_restocked { self.order() } else { None };
         let spare = std::mem::replace(&mut shelf.spare, order);
         drop(shelf);
@@ -64,7 +65,7 @@ impl Spares {
 
     /// Whether to keep a spare. One that is not wanted is dropped.
     pub(super) fn keep(&self, wanted: bool) {
-        let mut shelf = lock(&self.shelf);
+        let mut shelf = self.shelf.lock();
         shelf.is_restocked = wanted;
         shelf.spare.take_if(|_| !wanted);
     }

@@ -5,7 +5,8 @@ use super::bindings::types::{self, ConsumerRecord, FieldValueParam, FieldValueRe
 use super::cell::Cell;
 use super::fault::Fault;
 use crate::batch::{Emitter, Header, Malformed, Record, Value};
-use crate::transform::{TransformError, printable};
+use crate::model::printable;
+use crate::transform::TransformError;
 
 pub(super) fn call(
     cell: &mut Cell,

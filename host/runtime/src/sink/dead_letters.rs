@@ -11,7 +11,7 @@ use super::outage::Outage;
 use crate::batch::Header;
 use crate::config;
 use crate::dead_letter::{Form, Letter};
-use crate::produce::{self, Flaw, Found, Outcome, Outgoing, lock};
+use crate::produce::{self, Flaw, Found, Outcome, Outgoing};
 use crate::tenant::Tenant;
 
 pub(crate) struct DeadLetterSink {
@@ -60,7 +60,7 @@ impl DeadLetterSink {
 
     /// How many letters it can take: any number, or none while the topic is not known to take them.
     pub(crate) fn room(&mut self) -> usize {
-        let mut producer = lock(&self.producer);
+        let mut producer = self.producer.lock();
         let found = match self.tenant.as_ref().and_then(|tenant| tenant.forbids_writing(&self.config.topic)) {
             Some(reason) => Found::Refused(reason.into()),
             None => producer.find(&self.config.topic, None, None),
@@ -76,7 +76,7 @@ impl DeadLetterSink {
 
     pub(crate) fn send(&mut self, id: u64, letter: Letter<'_>) {
         let letter = Letter { payload: letter.payload && self.config.payload, ..letter };
-        let mut producer = lock(&self.producer);
+        let mut producer = self.producer.lock();
         let Found::Ready(destination) = producer.find(&self.config.topic, None, None) else {
             return self.reporter.verdict(id, Verdict::Withdrawn);
         };
@@ -96,7 +96,7 @@ impl DeadLetterSink {
     }
 
     pub(crate) fn cancel(&mut self) {
-        lock(&self.producer).cancel(self.sink);
+        self.producer.lock().cancel(self.sink);
     }
 
     /// The core's verdict on letters. One that was refused is handed back, if there is another form to try.

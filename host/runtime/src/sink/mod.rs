@@ -8,7 +8,6 @@ mod dead_letters;
 mod delivery;
 mod drop;
 mod http;
-pub(crate) mod json;
 mod kafka;
 mod outage;
 mod queue;

@@ -2,13 +2,15 @@
 
 use std::io::{self, Write};
 use std::ops::Range;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Context;
+use parking_lot::{Condvar, Mutex};
 use spouthost_core::{SinkPolicy, Verdict};
 
 use super::queue::Queue;
-use super::{Delivery, Report, Reporter, Sink, json};
+use super::{Delivery, Report, Reporter, Sink};
+use crate::model::json;
 
 /// A drain waits for all that is queued here, so a slow reader must not be given much.
 const ROOM: usize = 4096;
@@ -64,16 +66,16 @@ impl Sink for StdoutSink {
     }
 
     fn room(&mut self) -> usize {
-        ROOM.saturating_sub(self.shared.lock().queue.tuples())
+        ROOM.saturating_sub(self.shared.state.lock().queue.tuples())
     }
 
     fn send(&mut self, delivery: Delivery) {
-        self.shared.lock().queue.push(delivery);
+        self.shared.state.lock().queue.push(delivery);
         self.shared.changed.notify_one();
     }
 
     fn cancel(&mut self, ids: Range<u64>) {
-        let withdrawn = self.shared.lock().queue.withdraw(&ids);
+        let withdrawn = self.shared.state.lock().queue.withdraw(&ids);
         withdrawn.into_iter().for_each(|report| self.reporter.report(report));
     }
 }
@@ -81,20 +83,17 @@ impl Sink for StdoutSink {
 impl Drop for StdoutSink {
     /// Does not wait for the writer, which may be blocked for ever.
     fn drop(&mut self) {
-        self.shared.lock().dropped = true;
+        self.shared.state.lock().dropped = true;
         self.shared.changed.notify_one();
     }
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Waits for tuples to write. There are none once the sink is dropped.
     fn next(&self) -> Option<Delivery> {
         let idle = |state: &mut State| !state.dropped && state.queue.front().is_none();
-        let mut state = self.changed.wait_while(self.lock(), idle).unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, idle);
         if state.dropped { None } else { state.queue.pop(TUPLES_AT_ONCE) }
     }
 }

@@ -1,8 +1,10 @@
 //! Putting a [`Spout`] together.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::Spout;
 use super::handoff::{Handoff, HandoffSink};

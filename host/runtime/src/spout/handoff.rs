@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use parking_lot::{Condvar, Mutex};
 use spouthost_core::{Order, SinkPolicy, Verdict};
 
 use crate::TopicPartition;
-use crate::produce::lock;
 use crate::sink::{Delivery, Report, Reporter, Sink};
 
 /// Enough to keep the caller busy while the driver turns, and few enough that a retry does not wait long in line.
@@ -43,13 +43,13 @@ pub(super) struct HandoffSink {
 impl Handoff {
     /// The next tuple. `Ready(None)` means that the pipeline has ended.
     pub(super) fn take(&self, timeout: Duration) -> Poll<Option<Delivery>> {
-        let waited =
-            self.changed.wait_timeout_while(lock(&self.state), timeout, |it| it.waiting.is_empty() && !it.ended);
-        waited.unwrap_or_else(PoisonError::into_inner).0.take()
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, |state| state.waiting.is_empty() && !state.ended, timeout);
+        state.take()
     }
 
     pub(super) fn poll_take(&self, waker: &Waker) -> Poll<Option<Delivery>> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let taken = state.take();
         if taken.is_pending() && !state.wakers.iter().any(|known| known.will_wake(waker)) {
             state.wakers.push(waker.clone());
@@ -59,13 +59,13 @@ impl Handoff {
 
     /// The lowest offset of `partition` that waits to be taken.
     pub(super) fn lowest_offset(&self, partition: &TopicPartition) -> Option<i64> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let waiting = state.waiting.values().filter(|delivery| partition_of(delivery) == partition);
         waiting.flat_map(Delivery::tuples).map(|(_, tuple)| tuple.record().offset).min()
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         change(&mut state);
         let wakers = std::mem::take(&mut state.wakers);
         drop(state);
@@ -87,7 +87,7 @@ impl State {
 impl HandoffSink {
     fn withdraw(&mut self, ids: Range<u64>, unwanted: impl Fn(&Delivery) -> bool) {
         self.flush();
-        for (id, _) in lock(&self.handoff.state).waiting.extract_if(ids, |_, delivery| unwanted(delivery)) {
+        for (id, _) in self.handoff.state.lock().waiting.extract_if(ids, |_, delivery| unwanted(delivery)) {
             self.reporter.verdict(id, Verdict::Withdrawn);
         }
     }
@@ -99,7 +99,7 @@ impl Sink for HandoffSink {
     }
 
     fn room(&mut self) -> usize {
-        ROOM.saturating_sub(lock(&self.handoff.state).waiting.len())
+        ROOM.saturating_sub(self.handoff.state.lock().waiting.len())
     }
 
     fn send(&mut self, delivery: Delivery) {

@@ -7,20 +7,20 @@ use std::fmt;
 use std::num::ParseIntError;
 use std::pin::Pin;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
+use parking_lot::Mutex;
 use spouthost_core::Verdict;
 
 pub use self::builder::SpoutBuilder;
 use self::handoff::Handoff;
 use crate::batch::{Stream, Tuple};
 use crate::config::Position;
-use crate::produce::lock;
+use crate::model::printable;
 use crate::sink::{Delivery, Report, Reporter};
-use crate::transform::printable;
 use crate::{Control, Offsets, Running, Summary, TopicPartition};
 
 /// Reads Kafka through a transformer, hands out the tuples, and commits an offset once all before it is acked.
@@ -204,7 +204,7 @@ impl Spout {
 
     /// Waits for the run to end.
     fn outcome(&self) -> anyhow::Result<Summary> {
-        let wait = || lock(&self.running).take().map_or(Err(anyhow!("the pipeline has ended")), Running::wait);
+        let wait = || self.running.lock().take().map_or(Err(anyhow!("the pipeline has ended")), Running::wait);
         self.outcome.get_or_init(|| wait().map_err(|error| format!("{error:#}"))).clone().map_err(anyhow::Error::msg)
     }
 }

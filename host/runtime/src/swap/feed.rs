@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use anyhow::anyhow;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use parking_lot::Mutex;
 
 use crate::invalid;
-use crate::produce::lock;
 use crate::sink::Routed;
 use crate::transform::Refusal;
 
@@ -59,7 +59,7 @@ struct Tally {
 impl Feed {
     pub(crate) fn show(&self, sighting: impl FnOnce() -> Sighting) {
         if self.is_watched.load(Relaxed) {
-            let (sighting, mut viewers) = (sighting(), lock(&self.viewers));
+            let (sighting, mut viewers) = (sighting(), self.viewers.lock());
             viewers.retain(|viewer| viewer.show(&sighting));
             self.is_watched.store(!viewers.is_empty(), Relaxed);
         }
@@ -74,7 +74,7 @@ impl Feed {
     }
 
     fn seat(&self, is_rehearsal: bool, most: usize) -> Option<Seat> {
-        let mut viewers = lock(&self.viewers);
+        let mut viewers = self.viewers.lock();
         viewers.retain(|viewer| viewer.tally.strong_count() > 0);
         if viewers.iter().filter(|viewer| viewer.is_rehearsal == is_rehearsal).count() >= most {
             return None;

@@ -1,9 +1,10 @@
 //! The transformers that records pass through, each in one version.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::batch::Stream;
-use crate::produce::lock;
 use crate::sandbox::{Mould, WasmTransformer};
 use crate::transform::{Chain, Stage, Transformer};
 
@@ -43,7 +44,7 @@ impl Lineup {
     /// Fails if the stages do not fit together.
     pub(crate) fn streams(&self) -> anyhow::Result<Arc<[Stream]>> {
         match self {
-            Self::Native(transformer, _) => Ok(lock(transformer).streams()),
+            Self::Native(transformer, _) => Ok(transformer.lock().streams()),
             Self::Plugins(_) => Ok(self.lazy()?.streams()),
         }
     }
@@ -66,7 +67,7 @@ impl Lineup {
 
     fn build(&self, make: impl Fn(&Mould) -> anyhow::Result<WasmTransformer>) -> anyhow::Result<Box<dyn Transformer>> {
         let moulds = match self {
-            Self::Native(transformer, _) => return lock(transformer).fresh(),
+            Self::Native(transformer, _) => return transformer.lock().fresh(),
             Self::Plugins(moulds) => moulds,
         };
         let stages = moulds.iter().map(|mould| Ok(Box::new(make(mould)?) as Box<dyn Transformer>));

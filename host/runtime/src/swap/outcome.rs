@@ -1,7 +1,7 @@
 //! What became of one record, as the members of a JSON object.
 
 use crate::batch::{Tuple, Tuples, Value};
-use crate::sink::json;
+use crate::model::json;
 use crate::transform::{Refusal, TransformError};
 
 /// Writes `tuples` for the record at `index`, and `error` if it was refused.

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use super::short;
-use crate::transform::printable;
+use crate::model::printable;
 
 /// How a candidate did beside the live version, on the same records.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

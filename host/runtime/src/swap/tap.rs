@@ -6,7 +6,7 @@ use super::feed::{Feed, Seat, Sighting};
 use super::outcome::{self, write_member};
 use crate::batch::Value;
 use crate::invalid;
-use crate::sink::json;
+use crate::model::{RateLimit, json};
 
 const MAX_PER_SECOND: u32 = 1000;
 const SECOND: Duration = Duration::from_secs(1);
@@ -17,8 +17,7 @@ pub struct Tap {
     /// With the index of its next record.
     batch: Option<(Sighting, usize)>,
     interval: Duration,
-    /// When the samples given so far will have been earned. It may be up to a second ahead.
-    paid_until: Instant,
+    limit: RateLimit,
 }
 
 impl Tap {
@@ -26,7 +25,12 @@ impl Tap {
         if !(1..=MAX_PER_SECOND).contains(&per_second) {
             return Err(invalid!("a tap takes 1 to {MAX_PER_SECOND} records a second"));
         }
-        Ok(Self { seat: feed.seat_for_tap()?, batch: None, interval: SECOND / per_second, paid_until: Instant::now() })
+        Ok(Self {
+            seat: feed.seat_for_tap()?,
+            batch: None,
+            interval: SECOND / per_second,
+            limit: RateLimit::new(SECOND),
+        })
     }
 
     /// The next sample, as a line of JSON with no line break, or `None` if none comes in time.
@@ -37,17 +41,17 @@ impl Tap {
         let deadline = Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()));
         loop {
             let now = Instant::now();
-            let paid_until = self.paid_until.max(now) + self.interval;
-            if let Some((sighting, index)) = self.batch.take().filter(|_| paid_until <= now + SECOND) {
+            let is_allowed = self.limit.allows(self.interval, now);
+            if let Some((sighting, index)) = self.batch.take().filter(|_| is_allowed) {
                 let line = describe(&sighting, index);
                 self.batch = (index + 1 < sighting.range.end).then_some((sighting, index + 1));
-                self.paid_until = paid_until;
+                self.limit.charge(self.interval, now);
                 return Ok(Some(line));
             }
             let Some(sighting) = self.seat.next(deadline)? else { return Ok(None) };
             let first = sighting.range.start;
             self.batch = Some((sighting, first));
-            if now >= deadline && paid_until > now + SECOND {
+            if now >= deadline && !is_allowed {
                 return Ok(None);
             }
         }

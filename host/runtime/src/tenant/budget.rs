@@ -2,11 +2,13 @@
 //!
 //! Plugins come first in memory, and buffers get what they leave: buffers drain by themselves, and plugins do not.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::{Tenant, Usage};
-use crate::produce::lock;
+use crate::model::RateLimit;
 
 /// A tenant that was idle may use this long's CPU budget at once.
 const BURST: Duration = Duration::from_millis(500);
@@ -32,49 +34,48 @@ pub(crate) struct Buffers {
 
 struct Ledger {
     usage: Usage,
-    /// When the CPU time used so far will have been earned, plus [`BURST`].
-    paid_until: Instant,
+    cpu: RateLimit,
     /// How often a live instance was refused memory.
     shortages: u64,
 }
 
 impl Budget {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(Ledger { usage: Usage::default(), paid_until: Instant::now(), shortages: 0 }))
+        Self(Mutex::new(Ledger { usage: Usage::default(), cpu: RateLimit::new(BURST), shortages: 0 }))
     }
 
     pub(super) fn set_limits(&self, cpu: Option<f64>, memory: Option<usize>) {
-        let mut ledger = lock(&self.0);
+        let mut ledger = self.0.lock();
         if ledger.usage.cpu_limit != cpu {
-            ledger.paid_until = Instant::now();
+            ledger.cpu = RateLimit::new(BURST);
         }
         (ledger.usage.cpu_limit, ledger.usage.memory_limit) = (cpu, memory);
     }
 
     pub(super) fn usage(&self) -> Usage {
-        lock(&self.0).usage
+        self.0.lock().usage
     }
 
     /// Counts CPU time that was used, and returns how long the thread must sleep to pay for it.
     pub(crate) fn spend(&self, cpu: Duration, priority: Priority, now: Instant) -> Duration {
-        let mut ledger = lock(&self.0);
+        let mut ledger = self.0.lock();
         ledger.usage.cpu_seconds += cpu.as_secs_f64();
         let Some(cores) = ledger.usage.cpu_limit else { return Duration::ZERO };
-        ledger.paid_until = ledger.paid_until.max(now) + cpu.div_f64(cores);
+        ledger.cpu.charge(cpu.div_f64(cores), now);
         let credit = if priority == Priority::Live { BURST } else { BURST / 2 };
-        let wait = ledger.paid_until.saturating_duration_since(now + credit);
+        let wait = ledger.cpu.debt(now).saturating_sub(credit);
         ledger.usage.throttled_seconds += wait.as_secs_f64();
         wait
     }
 
     /// Whether more work would keep none waiting for the CPU budget.
     pub(crate) fn has_spare_cpu(&self, now: Instant) -> bool {
-        lock(&self.0).paid_until <= now + BURST / 2
+        self.0.lock().cpu.allows(BURST / 2, now)
     }
 
     /// Counts memory for a plugin, or returns the limit that it would pass.
     pub(crate) fn reserve(&self, bytes: usize, priority: Priority) -> Result<(), usize> {
-        let mut ledger = lock(&self.0);
+        let mut ledger = self.0.lock();
         let wanted = ledger.usage.plugin_memory.saturating_add(bytes);
         match (ledger.usage.memory_limit, priority) {
             (Some(limit), Priority::Background) if wanted > limit / 4 * 3 => Err(limit),
@@ -90,7 +91,7 @@ impl Budget {
     }
 
     pub(crate) fn release(&self, bytes: usize) {
-        lock(&self.0).usage.plugin_memory -= bytes;
+        self.0.lock().usage.plugin_memory -= bytes;
     }
 
     /// Whether there is room for instances that only make things faster.
@@ -100,7 +101,7 @@ impl Budget {
     }
 
     pub(crate) fn shortages(&self) -> u64 {
-        lock(&self.0).shortages
+        self.0.lock().shortages
     }
 }
 
@@ -111,7 +112,7 @@ impl Buffers {
 
     /// Notes how much the pipeline has in flight, and returns how much it may have.
     pub(crate) fn update(&mut self, bytes: usize) -> usize {
-        let usage = &mut lock(&self.tenant.budget.0).usage;
+        let usage = &mut self.tenant.budget.0.lock().usage;
         let others = usage.buffered - std::mem::replace(&mut self.bytes, bytes);
         usage.buffered = others + bytes;
         usage.memory_limit.unwrap_or(usize::MAX).saturating_sub(usage.plugin_memory + others).max(LEAST_BUFFER)

@@ -4,9 +4,10 @@ mod budget;
 mod turn;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
+use std::sync::{Arc, Weak};
 
 use anyhow::Context;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::budget::{Budget, Buffers, Priority};
@@ -14,8 +15,8 @@ pub use self::turn::Turn;
 use crate::config::{Pipeline, Properties, SinkKind, TopicFilter};
 use crate::invalid;
 use crate::kafka::OffsetReader;
-use crate::produce::lock;
-use crate::transform::{TopicPattern, printable};
+use crate::model::printable;
+use crate::transform::TopicPattern;
 
 /// Below this, one tick of a plugin would be paid off for over ten seconds.
 const LEAST_CPU: f64 = 0.001;
@@ -78,7 +79,7 @@ impl Tenant {
     ///
     /// Each Kafka client has three threads that wake every second, however idle it is.
     pub(crate) fn share_reader(&self, properties: &Properties, own: &Arc<OffsetReader>) -> Arc<OffsetReader> {
-        let mut readers = lock(&self.readers);
+        let mut readers = self.readers.lock();
         readers.retain(|(_, reader)| reader.strong_count() > 0);
         let shared = readers.iter().filter(|(known, _)| known == properties).find_map(|(_, reader)| reader.upgrade());
         shared.unwrap_or_else(|| {
@@ -94,7 +95,7 @@ impl Tenant {
         if rules.cpu.is_some_and(|cores| !cores.is_finite() || cores < LEAST_CPU) {
             return Err(invalid!("`cpu` is a number of cores, and at least {LEAST_CPU}"));
         }
-        *self.topics.write().unwrap_or_else(PoisonError::into_inner) = topics;
+        *self.topics.write() = topics;
         self.budget.set_limits(rules.cpu, rules.memory);
         Ok(())
     }
@@ -139,7 +140,7 @@ impl Tenant {
     }
 
     fn topics(&self) -> RwLockReadGuard<'_, Topics> {
-        self.topics.read().unwrap_or_else(PoisonError::into_inner)
+        self.topics.read()
     }
 }
 

@@ -1,9 +1,8 @@
 //! Large uploads take turns, so that together they need no more memory than the largest.
 
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::kafka::PromptRelease;
-use crate::produce::lock;
 
 /// Less than this costs so little that it need not wait.
 const SMALL_FILE_BYTES: u64 = 1 << 20;
@@ -28,14 +27,10 @@ impl Turn {
         if text_bytes <= Self::SMALL_TEXT_BYTES && file_bytes <= SMALL_FILE_BYTES {
             return None;
         }
-        let held = match TURN.try_lock() {
-            Ok(held) => held,
-            Err(TryLockError::Poisoned(held)) => held.into_inner(),
-            Err(TryLockError::WouldBlock) => {
-                tracing::info!("waiting for another large upload to be loaded");
-                lock(&TURN)
-            }
-        };
+        let held = TURN.try_lock().unwrap_or_else(|| {
+            tracing::info!("waiting for another large upload to be loaded");
+            TURN.lock()
+        });
         Some(Self { _release: PromptRelease::start(), _held: held })
     }
 }

@@ -2,7 +2,6 @@
 
 mod chain;
 mod default;
-mod error;
 mod pattern;
 mod setting;
 #[cfg(test)]
@@ -14,13 +13,12 @@ use std::time::{Duration, Instant};
 
 pub use chain::Chain;
 pub use default::{DefaultTransformer, Deserializer};
-pub use error::TransformError;
-pub(crate) use error::printable;
 pub use pattern::{PatternProvider, TopicPattern};
 pub use setting::Setting;
 
 use crate::TopicPartition;
 use crate::batch::{Answer, Builder, Emitter, Record, Records, Stream, Tuples};
+pub use crate::model::TransformError;
 
 /// How long one batch should take, so that a worker soon turns to its other partitions.
 pub(crate) const BATCH_TIME: Duration = Duration::from_millis(10);

@@ -1,9 +1,9 @@
 //! Deploys, swaps, rollbacks, pauses and removals. Each is stored if it succeeds, and changes nothing if it fails.
 
-use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use parking_lot::{Mutex, MutexGuard};
 use spouthost::invalid;
 use spouthost::sandbox::Plugin;
 use spouthost::swap::Swap;
@@ -13,7 +13,6 @@ use super::{FIRST_BACKOFF, Supervisor};
 use crate::serve::deployments::Change;
 use crate::serve::hosted::Phase;
 use crate::serve::http::ApiError;
-use crate::serve::lock;
 use crate::serve::release::{Prepared, Release, stages};
 use crate::serve::store::Deployment;
 use crate::serve::swaps::Candidate;
@@ -201,9 +200,9 @@ impl Supervisor {
 
 fn wait_if_long(release: &Release) -> Option<MutexGuard<'static, ()>> {
     (release.text.len() > Turn::SMALL_TEXT_BYTES).then(|| {
-        LONG_TEXT.try_lock().unwrap_or_else(|_| {
+        LONG_TEXT.try_lock().unwrap_or_else(|| {
             tracing::info!("waiting for another pipeline with a long text to be deployed");
-            lock(&LONG_TEXT)
+            LONG_TEXT.lock()
         })
     })
 }

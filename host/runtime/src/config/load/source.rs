@@ -9,8 +9,9 @@ use toml::{Table, Value};
 use super::{Loader, stem};
 use crate::TopicPartition;
 use crate::config::values::{self, Names, Size, Typed, Wait, or};
-use crate::config::{OnDataLoss, OnNoMatch, Properties, Source, TopicFilter, Topics, file, filter, pattern};
-use crate::sandbox::{Limits, PluginSpec};
+use crate::config::{
+    Limits, OnDataLoss, OnNoMatch, PluginSpec, Properties, Source, TopicFilter, Topics, file, filter, pattern,
+};
 use crate::transform::{Setting, TopicPattern};
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(10);

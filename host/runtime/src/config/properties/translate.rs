@@ -6,6 +6,7 @@ use super::names::{self, Scope};
 use super::{jaas, java, ranges};
 use crate::config::spelling::{self, quote};
 use crate::config::values;
+use crate::model::escape_invisible;
 
 /// What setting a property does.
 pub(super) enum Meaning {
@@ -67,11 +68,7 @@ pub(super) fn meaning(name: &str, value: &str, folder: &Path) -> Result<Meaning,
     };
     if scope != Scope::Spout {
         crate::kafka::check_property(name, &value).map_err(|why| {
-            if names::is_secret(name) {
-                "librdkafka does not take this value".into()
-            } else {
-                spelling::printable(&why)
-            }
+            if names::is_secret(name) { "librdkafka does not take this value".into() } else { escape_invisible(&why) }
         })?;
     }
     Ok(Meaning::Set(vec![(name.into(), value)]))

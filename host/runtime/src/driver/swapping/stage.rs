@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
+
+use parking_lot::Mutex;
 
 use crate::driver::survey::SharedProvider;
 use crate::sandbox::{Meter, Mould, Plugin, PluginSpec, WasmProvider};

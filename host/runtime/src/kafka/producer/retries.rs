@@ -1,14 +1,14 @@
 //! The tries that librdkafka makes by itself. It tells of them only in its `msg` log, which is read while writes wait.
 
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 use regex::Regex;
 
 use crate::kafka::watch::Watch;
-use crate::produce::lock;
 
 /// A batch's partition, and librdkafka's number for its first record.
 pub(super) type BatchId = (i32, u64);
@@ -53,7 +53,7 @@ impl RetryLog {
     }
 
     pub(super) fn take(&self) -> Vec<Try> {
-        std::mem::take(&mut lock(&self.tries))
+        std::mem::take(&mut self.tries.lock())
     }
 }
 
@@ -61,7 +61,7 @@ impl ClientContext for RetryLog {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         let is_about_batch = matches!(facility, "PRODUCE" | "MSGSET");
         if is_about_batch {
-            lock(&self.tries).extend(parse(message));
+            self.tries.lock().extend(parse(message));
         }
         let is_asked_for = |own: &String| !is_about_batch || own.contains("msg") || own.contains("all");
         if !matches!(level, RDKafkaLogLevel::Debug) || self.debug.as_ref().is_some_and(is_asked_for) {

@@ -15,7 +15,7 @@ use crate::kafka::client::create;
 use crate::kafka::ffi::{self, Failure, ReportQueue, Shipment, Waker};
 use crate::kafka::logs::Description;
 use crate::kafka::watch::Watch;
-use crate::transform::printable;
+use crate::model::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -13,7 +13,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::transform::printable;
+use crate::model::printable;
 
 /// A longer line on stderr is logged in pieces.
 const MAX_LINE: u64 = 1000;

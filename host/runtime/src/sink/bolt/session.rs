@@ -8,9 +8,9 @@ use anyhow::bail;
 use spouthost_core::Verdict;
 
 use super::message::{self, HEARTBEAT, Message, NO_TASKS};
+use crate::model::printable;
 use crate::multilang::Frame;
 use crate::sink::Delivery;
-use crate::transform::printable;
 
 /// Storm sends ticks only to a bolt that asks for them, so many bolts take one for a tuple like any other.
 const TICK_ADVICE: &str = r#"if it does not expect ticks, set `tick = "never"` in its [[sink]]"#;

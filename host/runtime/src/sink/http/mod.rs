@@ -14,10 +14,11 @@ use sha2::{Digest, Sha256};
 use spouthost_core::{SinkPolicy, Verdict};
 use tokio::runtime::Handle;
 
-use super::{Context, Delivery, Report, Reporter, Sink, json};
+use super::{Context, Delivery, Report, Reporter, Sink};
 use crate::batch::{Tuple, Value};
 use crate::config::{self, HttpBody, IdempotencyKey};
 use crate::invalid;
+use crate::model::{escape_invisible, json};
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 
@@ -106,7 +107,7 @@ impl Endpoint {
         let _ = tokio::time::timeout(MAX_BODY_TIME, read_body(response, &mut start, most)).await;
         match String::from_utf8_lossy(&start).split_whitespace().collect::<Vec<_>>().join(" ") {
             words if words.is_empty() => Report::Verdict(id..id + 1, verdict),
-            words => Report::Explained(id, verdict, config::printable(&words).into()),
+            words => Report::Explained(id, verdict, escape_invisible(&words).into()),
         }
     }
 }

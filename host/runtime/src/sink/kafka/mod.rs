@@ -16,7 +16,7 @@ use super::outage::Outage;
 use super::queue::Queue;
 use super::{Delivery, Report, Reporter, Routed, Sink};
 use crate::config;
-use crate::produce::{self, lock};
+use crate::produce;
 use crate::tenant::Tenant;
 
 pub(crate) struct KafkaSink {
@@ -62,7 +62,7 @@ impl Sink for KafkaSink {
 
     /// This also looks again at all that waits.
     fn room(&mut self) -> usize {
-        let (producer, writer) = (&mut *lock(&self.producer), &mut self.writer);
+        let (producer, writer) = (&mut *self.producer.lock(), &mut self.writer);
         let mut obstacle = None;
         let mut waits = |way| match way {
             Way::Wait(reason) => {
@@ -95,7 +95,7 @@ impl Sink for KafkaSink {
     }
 
     fn expect(&mut self, tuples: &Routed) {
-        let (producer, router) = (&mut *lock(&self.producer), &mut self.writer.router);
+        let (producer, router) = (&mut *self.producer.lock(), &mut self.writer.router);
         let (mut last, mut waiting) = (None, HashSet::new());
         for index in 0..tuples.sources(self.sink).len() {
             let tuple = tuples.get(self.sink, index);
@@ -127,13 +127,13 @@ impl Sink for KafkaSink {
             self.writer.reporter.report(report);
         }
         if elsewhere > 0 {
-            lock(&self.producer).cancel(self.sink);
+            self.producer.lock().cancel(self.sink);
         }
     }
 
     fn flush(&mut self) {
         while let Some(delivery) = self.fresh.pop(usize::MAX) {
-            self.writer.write(&mut *lock(&self.producer), &delivery, &mut self.held);
+            self.writer.write(&mut *self.producer.lock(), &delivery, &mut self.held);
         }
     }
 }

@@ -6,9 +6,10 @@ use spouthost_core::Verdict;
 
 use super::router::{Address, Router, Way};
 use crate::batch::Tuple;
+use crate::model::json;
 use crate::produce::{Destination, Outgoing, Producer};
 use crate::sink::queue::Queue;
-use crate::sink::{Delivery, Reporter, json};
+use crate::sink::{Delivery, Reporter};
 
 /// Tuples that wait for their topic, by its name. Those for other topics pass them.
 pub(super) type Held = BTreeMap<String, Queue>;

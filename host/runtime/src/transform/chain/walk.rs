@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 
 use crate::batch::{Emitter, Malformed, Record, Records, Stream, Tuple, Tuples, Value};
 use crate::invalid;
-use crate::sink::json::bytes_of;
+use crate::model::json::bytes_of;
 use crate::transform::{Refusal, TransformError, Transformed, Transformer};
 
 /// One stage.

@@ -4,7 +4,7 @@ use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use serde::Serialize;
 
-use crate::batch::{Headers, Record, Tuple, Value};
+use super::batch::{Headers, Record, Tuple, Value};
 
 const INFALLIBLE: &str = "writing to a Vec cannot fail";
 
@@ -136,24 +136,29 @@ fn serialize(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
     use crate::TopicPartition;
-    use crate::batch::{Header, Records};
-    use crate::sink::testing::tuples;
+    use crate::batch::{Builder, Header, Records, Stream};
 
     #[test]
     fn a_tuple_keeps_null_empty_and_binary_apart() {
         let mut records = Records::with_capacity(TopicPartition::new("orders", 2), 0, 0);
         let headers = [(&b"a"[..], None), (b"a", Some(&b""[..])), (b"b\xff", Some(b"\xff\xfe"))];
         records.push(5, Some(17), None, Some(b"two\n\"lines\""), headers.map(|(name, value)| Header { name, value }));
-        let mut out = Vec::new();
-        write_tuple(&tuples(records).get(0), &mut out);
+        let mut builder = Builder::new(&Arc::new(records), 0, Stream::defaults());
+        let added = builder.add(usize::MAX, |record, out| {
+            out.emit("default", [record.key.into(), record.value.into()]);
+            Ok(())
+        });
+        assert!(matches!(added, Ok(Ok(()))));
         let expected = concat!(
             r#"{"stream":"default","topic":"orders","partition":2,"offset":5,"timestamp":17,"#,
             r#""fields":{"key":null,"value":"two\n\"lines\""},"#,
             r#""headers":[["a",null],["a",""],["b�",{"base64":"//4="}]]}"#,
         );
-        assert_eq!(String::from_utf8(out).unwrap(), expected);
+        assert_eq!(builder.finish(None).tuples.get(0).to_json(), expected);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use super::layout::{Reader, item};
 use super::tuples::Entry;
 use super::value::RawValue;
 use super::{Headers, Record, Stream, Tuples, Value};
-use crate::transform::{TransformError, printable};
+use crate::model::{TransformError, printable};
 
 /// What a tuple counts for besides its packed bytes. It covers the index, which grows by doubling.
 const TUPLE_OVERHEAD: usize = 2 * size_of::<Entry>();

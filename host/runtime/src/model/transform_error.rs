@@ -1,7 +1,6 @@
 //! The ways in which a transformer can refuse a record.
 
-/// The longest message that is kept, in bytes. It goes into logs and dead letters' headers.
-const MAX_MESSAGE: usize = 1024;
+use super::printable;
 
 /// Why a record has no tuples.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,21 +28,4 @@ impl TransformError {
         *message = printable(message);
         self
     }
-}
-
-/// A plugin's `text` as one short line, with control characters escaped.
-pub(crate) fn printable(text: &str) -> String {
-    let mut line = String::new();
-    for character in text.chars() {
-        if line.len() >= MAX_MESSAGE {
-            line.push('…');
-            break;
-        }
-        if character.is_control() {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
-    }
-    line
 }

@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::TopicPartition;
-use crate::transform::TransformError;
+use crate::model::TransformError;
 
 #[test]
 fn null_empty_and_binary_parts_stay_distinct() {

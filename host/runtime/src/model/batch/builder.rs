@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::layout::item;
 use super::validate::Malformed;
 use super::{Emitter, Record, Records, Stream, Tuples};
-use crate::transform::TransformError;
+use crate::model::TransformError;
 
 /// What came of some records: the tuples of the first `done`, and the error, if any, of the one after them.
 pub(crate) struct Answer {

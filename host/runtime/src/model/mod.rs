@@ -1,0 +1,14 @@
+//! The plain data and small tools that every other module shares. It imports none of them.
+
+pub mod batch;
+mod invalid;
+pub(crate) mod json;
+mod rate;
+mod text;
+mod transform_error;
+
+pub use invalid::Invalid;
+pub(crate) use rate::{LogThrottle, RateLimit};
+pub use text::escape_invisible;
+pub(crate) use text::printable;
+pub use transform_error::TransformError;
