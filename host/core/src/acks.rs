@@ -7,37 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::batch::{Records, Tuples};
+use crate::load::Load;
 use crate::run::{Run, RunId};
-
-/// What counts against the in-flight bound.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Load {
-    pub(crate) records: usize,
-    /// Those of the records that have not been through the plugin.
-    pub(crate) queued: usize,
-    pub(crate) input: usize,
-    pub(crate) output: usize,
-}
-
-impl Load {
-    pub(crate) fn plus(self, other: Self) -> Self {
-        Self {
-            records: self.records + other.records,
-            queued: self.queued + other.queued,
-            input: self.input + other.input,
-            output: self.output + other.output,
-        }
-    }
-
-    pub(crate) fn minus(self, other: Self) -> Self {
-        Self {
-            records: self.records - other.records,
-            queued: self.queued - other.queued,
-            input: self.input - other.input,
-            output: self.output - other.output,
-        }
-    }
-}
 
 pub(crate) struct AckRegistry<R, T> {
     /// By their first offset.

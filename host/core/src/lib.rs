@@ -12,9 +12,11 @@ mod engine;
 mod failures;
 mod health;
 mod kept;
+mod load;
+mod offsets;
 mod outbox;
 mod partition;
-mod roster;
+mod partitions;
 mod run;
 #[cfg(feature = "sabotage")]
 mod sabotage;
@@ -26,12 +28,14 @@ mod window;
 pub use action::{Action, DeadLetter, Job, Notice, Refusal, Sending, Transformed};
 pub use batch::{Records, Tuples};
 pub use blocker::{Blocker, NoRemedy, Remedy, Wait};
-pub use engine::{Assignment, Core, SinkSpec};
+pub use engine::Core;
 pub use failures::Cause;
 pub use health::OUTAGE_AFTER;
-pub use partition::PartitionId;
+#[doc(hidden)]
+pub use offsets::push_offset;
+pub use partition::{Assignment, PartitionId};
 pub use settings::{
-    Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy,
+    Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy, SinkSpec,
 };
 pub use status::{Counts, SinkStatus, Status};
 pub use verdict::Verdict;

@@ -4,24 +4,36 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
 
-use crate::acks::{AckRegistry, Load};
+use crate::acks::AckRegistry;
 use crate::batch::{Records, Slice, Tuples};
 use crate::failures::{Cause, FailureRegistry, Letter};
 use crate::kept::{Kept, Stored};
+use crate::load::Load;
 use crate::window::Window;
-use crate::{Assignment, Bound, Status};
+use crate::{Bound, Status};
 
 /// One ownership of a partition. A partition that comes back gets a new id, so nothing from before can touch it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartitionId(pub(crate) u64);
 
+/// A partition that the consumer has begun to fetch.
+#[derive(Clone, Copy, Debug)]
+pub struct Assignment {
+    /// The first offset to read.
+    pub start: i64,
+    /// The group's commit, if it has one.
+    pub committed: Option<i64>,
+    /// The first offset not to read.
+    pub end: Option<i64>,
+}
+
 /// What the consumer was last told to do with a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reading {
     /// It fetches from the position.
-    InStep,
+    Fetching,
     /// It fetches from somewhere else, so what it brings is ignored.
-    Astray,
+    NeedsSeek,
     Paused,
 }
 
@@ -111,7 +123,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             stored,
             committed_changes: 0,
             needs_renewal: false,
-            reading: Reading::InStep,
+            reading: Reading::Fetching,
             epoch,
             transforming: 0,
             in_line: false,
@@ -171,7 +183,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             self.enqueue(Slice { range: first..end, ..all });
         }
         if end < wanted {
-            self.reading = Reading::Astray;
+            self.reading = Reading::NeedsSeek;
         } else if passes_limit {
             self.advance_to(self.limit());
         }
@@ -222,7 +234,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             let kept = last.len() / 2;
             self.position = last.offsets()[kept];
             self.fetched_to = last.span_of(self.position).map_or(self.position, |span| span.start);
-            self.lose_step();
+            self.mark_for_seek();
             if kept > 0 {
                 self.enqueue(last.prefix(kept));
             }
@@ -254,7 +266,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         self.epoch = epoch;
         self.position = offset;
         self.sent_to = self.sent_to.min(offset);
-        self.lose_step();
+        self.mark_for_seek();
     }
 
     /// The records from `offset` on are to be sent again, whatever any commit says of them.
@@ -292,9 +304,9 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         }
     }
 
-    pub(crate) fn lose_step(&mut self) {
-        if self.reading == Reading::InStep {
-            self.reading = Reading::Astray;
+    pub(crate) fn mark_for_seek(&mut self) {
+        if self.reading == Reading::Fetching {
+            self.reading = Reading::NeedsSeek;
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::acks::Load;
 use crate::batch::{Records, Slice, Tuples};
+use crate::load::Load;
 
 /// Never used twice, so a verdict from before a rewind or a rebalance finds no run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

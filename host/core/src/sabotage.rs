@@ -29,7 +29,7 @@ pub(crate) fn highest_ack<R: Records, T: Tuples>(partition: &Partition<R, T>) ->
 pub(crate) fn ignore_epoch<R: Records, T: Tuples>(partition: &mut Partition<R, T>, acked: &Parcel) {
     if *CHOSEN == Some(Sabotage::IgnoreEpoch) && partition.acks.run(acked.run).is_none() {
         partition.advance_to(acked.offset + 1);
-        partition.lose_step();
+        partition.mark_for_seek();
     }
 }
 

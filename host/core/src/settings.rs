@@ -1,5 +1,6 @@
 //! What a pipeline promises, and the numbers that bound it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Everything that the delivery rules can be told.
@@ -157,6 +158,15 @@ impl Default for Bound {
     fn default() -> Self {
         Self { records: 100_000, bytes: 64 << 20 }
     }
+}
+
+/// A sink, as the core sees it.
+#[derive(Clone, Debug)]
+pub struct SinkSpec {
+    /// Names it in errors and dead letters.
+    pub name: Arc<str>,
+    /// How it takes its tuples.
+    pub policy: SinkPolicy,
 }
 
 /// How a sink takes its tuples.

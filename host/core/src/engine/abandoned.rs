@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Core;
-use crate::{Guarantee, Notice, PartitionId, Records, Tuples};
+use crate::{Guarantee, Notice, PartitionId, Records, Tuples, push_offset};
 
 impl<R: Records, T: Tuples> Core<R, T> {
     /// Names the unsettled records from `offset` on that were handed to the sinks, and are about to be forgotten.
@@ -33,12 +33,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
 }
 
 fn ranges_of(offsets: impl Iterator<Item = i64>) -> Vec<Range<i64>> {
-    let mut ranges: Vec<Range<i64>> = Vec::new();
+    let mut ranges = Vec::new();
     for offset in offsets {
-        match ranges.last_mut() {
-            Some(last) if last.end == offset => last.end += 1,
-            _ => ranges.push(offset..offset + 1),
-        }
+        push_offset(&mut ranges, offset);
     }
     ranges
 }

@@ -167,7 +167,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some(partition) = self.partitions.get_mut(id) else { return };
         partition.stop = None;
         partition.advance_to(partition.released_to);
-        partition.lose_step();
+        partition.mark_for_seek();
     }
 
     /// Ends the waits that are in the record's way. A tuple that was given up then lets those behind it go.

@@ -24,7 +24,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Takes in fetched records, which are pending from this moment.
     pub fn handle_records(&mut self, id: PartitionId, records: R) {
-        let Some(partition) = self.partitions.get(id).filter(|it| it.reading == Reading::InStep) else { return };
+        let Some(partition) = self.partitions.get(id).filter(|it| it.reading == Reading::Fetching) else { return };
         let most = if self.retries_only {
             usize::from(self.awaits_retry(partition))
         } else if let Some(limit) = self.queue_limit(partition) {
@@ -43,7 +43,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// The consumer has reached `offset` with no further record, as it does past transaction markers.
     pub fn handle_position(&mut self, id: PartitionId, offset: i64) {
-        if self.partitions.get(id).is_some_and(|it| it.reading == Reading::InStep && it.position < offset)
+        if self.partitions.get(id).is_some_and(|it| it.reading == Reading::Fetching && it.position < offset)
             && let Some(partition) = self.partitions.get_mut(id)
         {
             partition.advance_to(offset);
@@ -54,7 +54,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub fn handle_log_start(&mut self, id: PartitionId, offset: i64) {
         if let Some(partition) = self.partitions.get_mut(id) {
             partition.advance_to(offset);
-            partition.lose_step();
+            partition.mark_for_seek();
         }
     }
 
@@ -71,7 +71,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub fn handle_consumer_reset(&mut self) {
         self.partitions.wake_all();
         for (_, partition) in self.partitions.awake_mut() {
-            partition.reading = Reading::Astray;
+            partition.reading = Reading::NeedsSeek;
         }
     }
 
@@ -131,7 +131,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             self.partitions.wake_all();
         }
         let wanted = |it: &Partition<R, T>| if retries_only { self.awaits_retry(it) } else { self.wants_records(it) };
-        let desired = |it: &Partition<R, T>| if wanted(it) { Reading::InStep } else { Reading::Paused };
+        let desired = |it: &Partition<R, T>| if wanted(it) { Reading::Fetching } else { Reading::Paused };
         let changes = self.partitions.awake().map(|(id, it)| (id, it.reading, desired(it)));
         for (id, _, reading) in changes.filter(|(_, is, desired)| is != desired).collect::<Vec<_>>() {
             let Some(partition) = self.partitions.get_mut(id) else { continue };

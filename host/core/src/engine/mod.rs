@@ -18,16 +18,17 @@ mod verdicts;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Instant;
 
 use self::commit::Committer;
 use self::compaction::Compaction;
 use crate::outbox::Outbox;
 use crate::partition::Partition;
-use crate::roster::{Needs, Roster};
+use crate::partitions::{Needs, Partitions};
 use crate::settings::later;
-use crate::{Action, Bound, Counts, Guarantee, Notice, PartitionId, Records, Settings, SinkPolicy, Status, Tuples};
+use crate::{
+    Action, Bound, Counts, Guarantee, Notice, PartitionId, Records, Settings, SinkPolicy, SinkSpec, Status, Tuples,
+};
 
 /// The delivery rules for one pipeline.
 ///
@@ -40,7 +41,7 @@ use crate::{Action, Bound, Counts, Guarantee, Notice, PartitionId, Records, Sett
 /// 5. With nothing to do, it waits until [`poll_timeout`](Self::poll_timeout) at the latest.
 pub struct Core<R, T> {
     settings: Settings,
-    partitions: Roster<R, T>,
+    partitions: Partitions<R, T>,
     /// One for each sink, and last the dead letters'.
     outboxes: Vec<Outbox>,
     committer: Committer,
@@ -64,26 +65,6 @@ pub struct Core<R, T> {
     now: Instant,
 }
 
-/// A sink, as the core sees it.
-#[derive(Clone, Debug)]
-pub struct SinkSpec {
-    /// Names it in errors and dead letters.
-    pub name: Arc<str>,
-    /// How it takes its tuples.
-    pub policy: SinkPolicy,
-}
-
-/// A partition that the consumer has begun to fetch.
-#[derive(Clone, Copy, Debug)]
-pub struct Assignment {
-    /// The first offset to read.
-    pub start: i64,
-    /// The group's commit, if it has one.
-    pub committed: Option<i64>,
-    /// The first offset not to read.
-    pub end: Option<i64>,
-}
-
 impl<R: Records, T: Tuples> Core<R, T> {
     /// A core with no partitions, which has at most `jobs` [`Job`](crate::Job)s out at a time.
     pub fn new(settings: Settings, sinks: Vec<SinkSpec>, jobs: usize, now: Instant) -> Self {
@@ -91,7 +72,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         Self {
             committer: Committer::new(later(now, settings.commit.interval)),
             settings,
-            partitions: Roster::new(),
+            partitions: Partitions::new(),
             outboxes: sinks.into_iter().chain([dead_letters]).map(Outbox::new).collect(),
             actions: VecDeque::new(),
             counts: Counts::default(),

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::{Assignment, Core};
+use super::Core;
 use crate::failures::FailureRegistry;
 use crate::kept::Kept;
 use crate::partition::{Leaving, Partition};
 use crate::settings::later;
-use crate::{Action, Guarantee, PartitionId, Records, Tuples};
+use crate::{Action, Assignment, Guarantee, PartitionId, Records, Tuples};
 
 /// The end of a drain that is kept for the commit, unless that is over a quarter of it.
 const TIME_TO_COMMIT: Duration = Duration::from_secs(2);

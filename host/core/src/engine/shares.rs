@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::Core;
-use crate::acks::Load;
+use crate::load::Load;
 use crate::partition::{Partition, Reading};
 use crate::{Bound, Records, Tuples};
 
@@ -131,6 +131,6 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     fn loads_of_fetched(&self) -> impl Iterator<Item = Load> {
-        self.partitions.all().filter(|partition| partition.reading == Reading::InStep).map(Partition::load)
+        self.partitions.all().filter(|partition| partition.reading == Reading::Fetching).map(Partition::load)
     }
 }

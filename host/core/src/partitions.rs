@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::acks::Load;
+use crate::load::Load;
 use crate::partition::Partition;
 use crate::{PartitionId, Records, Tuples};
 
@@ -16,7 +16,7 @@ pub(crate) enum Needs {
 }
 
 /// A partition wakes whenever it is borrowed for a change, so one that sleeps is just as it was left.
-pub(crate) struct Roster<R, T> {
+pub(crate) struct Partitions<R, T> {
     awake: BTreeMap<PartitionId, Box<Partition<R, T>>>,
     asleep: BTreeMap<PartitionId, Box<Partition<R, T>>>,
     /// The load of those that are asleep.
@@ -25,7 +25,7 @@ pub(crate) struct Roster<R, T> {
     uncommitted: BTreeSet<PartitionId>,
 }
 
-impl<R: Records, T: Tuples> Roster<R, T> {
+impl<R: Records, T: Tuples> Partitions<R, T> {
     pub(crate) fn new() -> Self {
         let sleeping_load = Load::default();
         Self { awake: BTreeMap::new(), asleep: BTreeMap::new(), sleeping_load, uncommitted: BTreeSet::new() }
