@@ -1,21 +1,16 @@
 //! Which topic a name stands for, who leads its partitions, and what their logs hold.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Duration;
 
-use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::commit::TopicId;
-use super::ffi;
-use super::list::partition_list;
 use crate::TopicPartition;
 
 /// What the cluster says of some topics.
 #[derive(Debug, Default)]
-pub(crate) struct Descriptions(BTreeMap<String, Result<Description, Code>>);
+pub(crate) struct Descriptions(pub(super) BTreeMap<String, Result<Description, Code>>);
 
 #[derive(Debug)]
 pub(super) struct Description {
@@ -74,52 +69,4 @@ impl Descriptions {
             Some(Err(_)) | None => Err(Unavailable::Leaderless),
         }
     }
-}
-
-pub(super) fn describe<'a, C: ConsumerContext>(
-    client: &BaseConsumer<C>,
-    topics: impl IntoIterator<Item = &'a str>,
-    timeout: Duration,
-) -> KafkaResult<Descriptions> {
-    let topics = BTreeSet::from_iter(topics);
-    let Some(first) = topics.first() else { return Ok(Descriptions::default()) };
-    // By default the question waits for the controller. Any broker that answers knows as much.
-    let metadata = client.fetch_metadata(Some(first), timeout)?;
-    let broker = Some(metadata.orig_broker_id()).filter(|id| *id >= 0);
-    let broker = broker.or(metadata.brokers().first().map(|first| first.id())).ok_or(Code::BrokerNotAvailable);
-    let described = broker.and_then(|broker| ffi::describe_topics(client, &topics, Some(broker), timeout));
-    described.map(Descriptions).map_err(KafkaError::MetadataFetch)
-}
-
-/// The logs of all of `partitions`. Their ends follow the client's isolation level.
-pub(super) fn logs<C: ConsumerContext>(
-    client: &BaseConsumer<C>,
-    partitions: &[TopicPartition],
-    timeout: Duration,
-) -> KafkaResult<Logs> {
-    if partitions.is_empty() {
-        return Ok(Logs::new());
-    }
-    let edges = |edge| -> KafkaResult<TopicPartitionList> {
-        let mut list = partition_list(partitions);
-        list.set_all_offsets(edge)?;
-        client.offsets_for_times(list, timeout)
-    };
-    let (starts, ends) = (edges(Offset::Beginning)?, edges(Offset::End)?);
-    let bounds = offsets_of(&starts)?.into_iter().zip(offsets_of(&ends)?);
-    let logs = bounds.zip(ffi::details(&ends)).map(|((start, end), details)| Log {
-        offsets: start..end,
-        leader_epoch: details.leader_epoch,
-        diverges_at: None,
-    });
-    Ok(partitions.iter().cloned().zip(logs).collect())
-}
-
-fn offsets_of(list: &TopicPartitionList) -> KafkaResult<Vec<i64>> {
-    let elements = list.elements();
-    let offsets = elements.iter().map(|element| match element.offset() {
-        Offset::Offset(offset @ 0..) => element.error().map(|()| offset),
-        _ => element.error().and(Err(KafkaError::OffsetFetch(Code::OffsetNotAvailable))),
-    });
-    offsets.collect()
 }

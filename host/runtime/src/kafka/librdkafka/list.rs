@@ -4,7 +4,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use crate::{Offsets, TopicPartition};
 
-pub(super) fn partition_list(partitions: &[TopicPartition]) -> TopicPartitionList {
+pub(in crate::kafka) fn partition_list(partitions: &[TopicPartition]) -> TopicPartitionList {
     let mut list = TopicPartitionList::with_capacity(partitions.len());
     for partition in partitions {
         list.add_partition(&partition.topic, partition.partition);

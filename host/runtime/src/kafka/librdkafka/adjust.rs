@@ -2,7 +2,7 @@
 
 use rdkafka::ClientConfig;
 
-use super::keys::TRUST_STORE_PASSWORD;
+use super::certificates::TRUST_STORE_PASSWORD;
 use crate::config::Properties;
 
 const FETCH_MAX_BYTES: u32 = 16 << 20;

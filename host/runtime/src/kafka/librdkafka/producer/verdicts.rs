@@ -10,7 +10,7 @@ use spouthost_core::Verdict;
 
 use super::refusal::{Blame, Culprits, forbidden, rejection};
 use super::{KafkaProducer, Mode, Phase};
-use crate::kafka::ffi::{Delivered, Shipment, known};
+use crate::kafka::librdkafka::ffi::{Delivered, Shipment, known};
 use crate::produce::{Flaw, Outcome};
 
 const ID_BITS: u32 = 53;

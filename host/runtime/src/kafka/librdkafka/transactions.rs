@@ -11,16 +11,16 @@ use anyhow::{Context as _, anyhow};
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
-use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::Producer as _;
 
-use super::commit::{Commits, Room};
-use super::commit_list::{CommitError, Refusal, commit_list};
+use super::commit_list::{CommitError, Refusal, commit_list, fetch_commits};
+use super::consumer::{Consumer, Context};
 use super::ffi::{self, Waker};
-use super::producer::Client;
-use super::{Consumer, KafkaProducer, Lookup};
+use super::producer::{Client, KafkaProducer};
 use crate::TopicPartition;
+use crate::kafka::commit::{Commits, Room};
 
 /// One try of a call that is repeated until it has an answer.
 const TRY: Duration = Duration::from_secs(5);
@@ -121,8 +121,8 @@ impl Transactions {
             }
             State::Purging(failed) if self.producer.lock().is_idle() => {
                 self.producer.lock().replace()?;
-                let (client, lookup) = (self.producer.lock().client(), consumer.lookup());
-                self.state = State::Replacing(self.spawn(move |wanted| recover(&client, &lookup, failed, wanted)));
+                let (client, group) = (self.producer.lock().client(), consumer.client.clone());
+                self.state = State::Replacing(self.spawn(move |wanted| recover(&client, &group, failed, wanted)));
                 None
             }
             State::Replacing(answer) if !answer.is_empty() => Some(answer.recv()??),
@@ -177,11 +177,16 @@ fn commit(
 }
 
 /// Starts the new producer, and finds out what became of the old one's transaction.
-fn recover(client: &Client, lookup: &Lookup, failed: Failed, wanted: &dyn Fn() -> bool) -> anyhow::Result<Outcome> {
+fn recover(
+    client: &Client,
+    group: &BaseConsumer<Context>,
+    failed: Failed,
+    wanted: &dyn Fn() -> bool,
+) -> anyhow::Result<Outcome> {
     begin(client, wanted).context("cannot begin a Kafka transaction")?;
     let Some(partitions) = failed.in_doubt else { return Ok(Outcome::Known(Err(failed.error))) };
     while wanted() {
-        match lookup.commits(&partitions) {
+        match fetch_commits(group, &partitions, TRY).map_err(|error| group.context().explain(&error)) {
             Ok(commits) => return Ok(Outcome::InDoubt(failed.error, commits)),
             Err(error) => tracing::warn!("cannot tell yet whether the last transaction was committed: {error:#}"),
         }

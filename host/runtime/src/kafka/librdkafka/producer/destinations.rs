@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::scout::{Answer, Question, Scout, SourcePartitions};
 use crate::config::Properties;
-use crate::kafka::ffi::Waker;
+use crate::kafka::librdkafka::ffi::Waker;
 use crate::produce::Found;
 
 /// How long it is believed that a topic or partition is missing or refused.

@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use crossbeam_channel::Receiver;
 
-use super::{Consumer, Fetched, Waker};
 use crate::batch::Record;
 use crate::config::Properties;
+use crate::kafka::librdkafka::consumer::Consumer;
+use crate::kafka::librdkafka::fetch::Fetched;
+use crate::kafka::librdkafka::ffi::Waker;
 use crate::{Bound, Offsets, TopicPartition};
 
 const TIMEOUT: Duration = Duration::from_secs(30);

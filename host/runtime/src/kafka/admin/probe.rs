@@ -9,10 +9,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 
-use super::commit::Extent;
-use super::logs::{Logs, logs};
-use super::{Consumer, Fetched, Waker};
+use super::logs::logs;
 use crate::config::Properties;
+use crate::kafka::commit::Extent;
+use crate::kafka::librdkafka::consumer::Consumer;
+use crate::kafka::librdkafka::fetch::Fetched;
+use crate::kafka::librdkafka::ffi::Waker;
+use crate::kafka::logs::Logs;
 use crate::{Bound, TopicPartition};
 
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::destinations::missing;
 use super::retries::{BatchId, Step};
 use super::scout::Answer;
-use crate::kafka::watch::Watch;
+use crate::kafka::librdkafka::client_log::ClientLog;
 
 /// Once records have waited this long, the cause is looked for.
 const OVERDUE: Duration = Duration::from_millis(500);
@@ -154,7 +154,7 @@ impl Backlog {
     }
 
     /// Decides whether overdue records have stalled. `answer` is what the cluster says of their topic.
-    pub(super) fn diagnose(&mut self, topic: &str, answer: Option<&Answer>, watch: &Watch, now: Instant) {
+    pub(super) fn diagnose(&mut self, topic: &str, answer: Option<&Answer>, watch: &ClientLog, now: Instant) {
         let waited = now.saturating_duration_since(self.waiting_since);
         let cause = match self.cause(topic, answer) {
             Some(cause) if waited >= STALLED || self.oversized().is_some() => cause,

@@ -1,6 +1,6 @@
 //! Where a pipeline's consumers come from.
 
-use super::Consumer;
+use super::consumer::Consumer;
 use crate::config::Properties;
 
 /// Makes a pipeline's consumer, and a new one whenever that fails for good.

@@ -5,9 +5,9 @@ use std::{fmt, thread};
 use anyhow::{Context, bail};
 use rdkafka::consumer::Consumer;
 
-use super::Subject;
-use super::link::{Link, Patience, check_names, from_list, to_list};
+use super::client::{AdminClient, RetryPolicy, check_names, from_list, to_list};
 use crate::config::{OnNoMatch, PartitionTable, Position, Properties};
+use crate::kafka::librdkafka::advice::Subject;
 use crate::{Offsets, TopicPartition};
 
 /// Looks up topics and offsets. It joins no group and commits nothing.
@@ -25,18 +25,18 @@ use crate::{Offsets, TopicPartition};
 /// # anyhow::Ok(())
 /// ```
 pub struct OffsetReader {
-    pub(super) link: Link,
+    pub(super) admin: AdminClient,
 }
 
 impl OffsetReader {
     /// A reader of the cluster in `properties`. The first lookup waits for the connection.
     pub fn new(properties: &Properties) -> anyhow::Result<Self> {
-        Ok(Self { link: Link::new(properties, None)? })
+        Ok(Self { admin: AdminClient::new(properties, None)? })
     }
 
     /// Changes the default of 3 attempts, 1 s apart.
-    pub fn with_patience(mut self, patience: Patience) -> Self {
-        self.link.patience = patience;
+    pub fn with_patience(mut self, retries: RetryPolicy) -> Self {
+        self.admin.retries = retries;
         self
     }
 
@@ -59,7 +59,7 @@ impl OffsetReader {
     ///
     /// One that is still lower after the last attempt is returned as it is: that log has lost records.
     pub fn latest_since(&self, partitions: &[TopicPartition], known: &Offsets) -> anyhow::Result<Offsets> {
-        let Patience { attempts, interval, .. } = self.link.patience;
+        let RetryPolicy { attempts, interval, .. } = self.admin.retries;
         let mut latest = self.latest(partitions)?;
         for _ in 1..attempts {
             let is_behind =
@@ -136,13 +136,13 @@ impl OffsetReader {
         }
         check_names(times.keys().map(|partition| &*partition.topic))?;
         let subject = Subject::looking_up(times.keys().map(|partition| &*partition.topic));
-        self.link.ask_about(subject, |client, timeout| from_list(&client.offsets_for_times(to_list(times)?, timeout)?))
+        self.admin.ask_about(subject, |client, timeout| from_list(&client.offsets_for_times(to_list(times)?, timeout)?))
     }
 }
 
 impl fmt::Debug for OffsetReader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("OffsetReader").field("patience", &self.link.patience).finish_non_exhaustive()
+        f.debug_struct("OffsetReader").field("retries", &self.admin.retries).finish_non_exhaustive()
     }
 }
 

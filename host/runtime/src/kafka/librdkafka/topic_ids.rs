@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
-use super::commit::TopicId;
+use crate::kafka::commit::TopicId;
 
 #[derive(Default)]
 pub(super) struct TopicIds(HashMap<String, TopicId>);

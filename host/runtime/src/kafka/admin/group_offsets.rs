@@ -7,18 +7,18 @@ use anyhow::Context;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 
-use super::Subject;
-use super::commit::{Commit, Commits, Extent, Room};
-use super::commit_list::{Refusal, commit_list, fetch_commits};
-use super::link::{Link, Patience, check_names};
+use super::client::{AdminClient, RetryPolicy, check_names};
 use super::logs::{describe, logs};
-use super::watch::Watch;
 use crate::config::{Properties, group_name};
+use crate::kafka::commit::{Commit, Commits, Extent, Room};
+use crate::kafka::librdkafka::advice::Subject;
+use crate::kafka::librdkafka::client_log::ClientLog;
+use crate::kafka::librdkafka::commit_list::{Refusal, commit_list, fetch_commits};
 use crate::{Invalid, Offsets, TopicPartition, invalid};
 
 /// Reads and writes a group's committed offsets without joining it.
 pub struct GroupOffsets {
-    link: Link,
+    admin: AdminClient,
     group: String,
 }
 
@@ -36,12 +36,12 @@ impl GroupOffsets {
     /// The commits of `group`, on the cluster in `properties`. The first call waits for the connection.
     pub fn new(properties: &Properties, group: &str) -> anyhow::Result<Self> {
         let group = group_name(group).map_err(Invalid)?;
-        Ok(Self { link: Link::new(properties, Some(&group))?, group })
+        Ok(Self { admin: AdminClient::new(properties, Some(&group))?, group })
     }
 
     /// Changes the default of 3 attempts, 1 s apart.
-    pub fn with_patience(mut self, patience: Patience) -> Self {
-        self.link.patience = patience;
+    pub fn with_patience(mut self, retries: RetryPolicy) -> Self {
+        self.admin.retries = retries;
         self
     }
 
@@ -58,7 +58,7 @@ impl GroupOffsets {
         }
         check_names(partitions.iter().map(|partition| &*partition.topic))?;
         let subject = Subject::looking_up(partitions.iter().map(|partition| &*partition.topic));
-        self.link
+        self.admin
             .ask_about(subject, |client, timeout| fetch_commits(client, partitions, timeout))
             .with_context(|| format!("cannot read the commits of group {}", self.group))
     }
@@ -75,7 +75,7 @@ impl GroupOffsets {
             return Err(invalid!("cannot commit the negative offset {offset} for {partition}"));
         }
         let subject = Subject::reading(offsets.keys().map(|partition| &*partition.topic));
-        let outcome = self.link.ask_about(subject, |client, timeout| {
+        let outcome = self.admin.ask_about(subject, |client, timeout| {
             let commits = tie_to_logs(client, offsets, timeout)?;
             let store = |room| client.commit(&commit_list(client, &commits, room), CommitMode::Sync);
             let stored = match store(Room::DEFAULT) {
@@ -95,7 +95,7 @@ impl GroupOffsets {
 }
 
 /// Commits for `offsets` that tell which logs they are of, as far as the leaders say.
-fn tie_to_logs(client: &BaseConsumer<Watch>, offsets: &Offsets, timeout: Duration) -> KafkaResult<Commits> {
+fn tie_to_logs(client: &BaseConsumer<ClientLog>, offsets: &Offsets, timeout: Duration) -> KafkaResult<Commits> {
     let topics = describe(client, offsets.keys().map(|partition| &*partition.topic), timeout)?;
     let led: Vec<_> = offsets.keys().filter(|partition| topics.leader(partition).is_ok()).cloned().collect();
     let logs = logs(client, &led, timeout).unwrap_or_default();

@@ -63,7 +63,7 @@ impl<'a> Subject<'a> {
     }
 
     /// A request for these topics' partitions, offsets or commits.
-    pub(super) fn looking_up(topics: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(in crate::kafka) fn looking_up(topics: impl IntoIterator<Item = &'a str>) -> Self {
         Self { is_lookup: true, ..Self::reading(topics) }
     }
 

@@ -11,7 +11,8 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
-use super::{Statistics, Subject};
+use super::advice::Subject;
+use super::statistics::Statistics;
 use crate::config::Properties;
 use crate::model::{LogThrottle, escape_invisible};
 
@@ -25,7 +26,7 @@ const RELEVANT: Duration = Duration::from_secs(60);
 /// It hears only while its client is polled. Clones share what they know. Another context can hold one and pass on
 /// `log`, `error` and `stats_raw`.
 #[derive(Clone)]
-pub(crate) struct Watch(Arc<Shared>);
+pub(crate) struct ClientLog(Arc<Shared>);
 
 struct Shared {
     servers: String,
@@ -69,7 +70,7 @@ impl Trouble {
     }
 }
 
-impl Watch {
+impl ClientLog {
     pub(crate) fn new(properties: &Properties) -> Self {
         // An offline client would warn of what was taken from its properties to keep it offline.
         Self::with(properties, properties.is_offline())
@@ -128,6 +129,22 @@ impl Watch {
         }
     }
 
+    /// Why a request failed. One that did not get through is explained by the trouble that was heard.
+    pub(crate) fn explain_failure(&self, error: &KafkaError) -> String {
+        match error.rdkafka_error_code() {
+            Some(
+                code @ (Code::BrokerTransportFailure
+                | Code::AllBrokersDown
+                | Code::OperationTimedOut
+                | Code::RequestTimedOut
+                | Code::WaitingForCoordinator),
+            ) => self.explain(code).to_string(),
+            Some(Code::UnstableOffsetCommit) => "a commit is part of a transaction that is still open".into(),
+            Some(code) => code.to_string(),
+            None => error.to_string(),
+        }
+    }
+
     fn diagnose(&self, code: Code, reason: &str) -> Option<Trouble> {
         let (kind, summary) = refusal(code, reason).or_else(|| self.outage(code, reason))?;
         Some(Trouble { kind, message: format!("{summary} ({reason})") })
@@ -177,7 +194,7 @@ impl Watch {
     }
 }
 
-impl ClientContext for Watch {
+impl ClientContext for ClientLog {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         // Each message starts with the name of its thread.
         let message =
@@ -227,9 +244,9 @@ impl ClientContext for Watch {
     }
 }
 
-impl ConsumerContext for Watch {}
+impl ConsumerContext for ClientLog {}
 
-impl ProducerContext for Watch {
+impl ProducerContext for ClientLog {
     type DeliveryOpaque = ();
 
     fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
@@ -286,25 +303,25 @@ mod tests {
     #[test]
     fn remembers_the_most_telling_error_without_its_secret() {
         let properties = Properties::from_pairs([("bootstrap.servers", "a:1"), ("sasl.password", "open-sesame")]);
-        let watch = Watch::new(&properties.unwrap());
-        let hear = |code, reason| watch.error(KafkaError::Global(code), reason);
+        let log = ClientLog::new(&properties.unwrap());
+        let hear = |code, reason| log.error(KafkaError::Global(code), reason);
 
         hear(Code::PartitionEOF, "reached the end");
-        assert!(watch.trouble().is_none());
+        assert!(log.trouble().is_none());
         hear(Code::Authentication, "SASL handshake failed: Local: Broker transport failure");
-        assert!(!watch.trouble().unwrap().is_refusal());
+        assert!(!log.trouble().unwrap().is_refusal());
         hear(Code::BrokerTransportFailure, "a:1/0: Disconnected (after 9ms in state UP)");
-        assert!(watch.explain("").to_string().starts_with("lost a connection"));
+        assert!(log.explain("").to_string().starts_with("lost a connection"));
         hear(Code::BrokerTransportFailure, "a:1/0: Connection refused");
-        assert!(watch.explain("").to_string().starts_with("cannot reach"));
+        assert!(log.explain("").to_string().starts_with("cannot reach"));
 
         hear(Code::Authentication, "open-sesame is wrong\n\x1b[2J");
         hear(Code::BrokerTransportFailure, "Connection refused");
         hear(Code::AllBrokersDown, "1/1 brokers are down");
-        assert!(watch.trouble().unwrap().is_refusal());
-        assert!(watch.explain("timed out").to_string().ends_with(r"([hidden] is wrong\n\u{1b}[2J)"));
+        assert!(log.trouble().unwrap().is_refusal());
+        assert!(log.explain("timed out").to_string().ends_with(r"([hidden] is wrong\n\u{1b}[2J)"));
 
-        watch.clear();
-        assert_eq!(watch.explain("timed out").to_string(), "no answer from Kafka at a:1: timed out");
+        log.clear();
+        assert_eq!(log.explain("timed out").to_string(), "no answer from Kafka at a:1: timed out");
     }
 }

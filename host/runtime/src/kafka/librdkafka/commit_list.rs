@@ -6,10 +6,10 @@ use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::commit::{Commit, Commits, Owner, Room};
 use super::ffi::{self, Client};
 use super::list::{offset_list, partition_list};
 use crate::TopicPartition;
+use crate::kafka::commit::{Commit, Commits, Owner, Room};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
@@ -30,7 +30,7 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    pub(super) fn of(error: &KafkaError) -> Option<Self> {
+    pub(in crate::kafka) fn of(error: &KafkaError) -> Option<Self> {
         match error.rdkafka_error_code()? {
             Code::IllegalGeneration | Code::UnknownMemberId | Code::FencedInstanceId | Code::FencedMemberEpoch => {
                 Some(Self::Fenced)
@@ -45,7 +45,7 @@ impl Refusal {
 }
 
 /// The list that commits `commits`.
-pub(super) fn commit_list(client: &dyn Client, commits: &Commits, room: Room) -> TopicPartitionList {
+pub(in crate::kafka) fn commit_list(client: &dyn Client, commits: &Commits, room: Room) -> TopicPartitionList {
     let cluster = ffi::cluster_id(client);
     let mut list = offset_list(&commits.iter().map(|(partition, commit)| (partition.clone(), commit.offset)).collect());
     for ((partition, commit), mut element) in commits.iter().zip(list.elements()) {
@@ -58,7 +58,7 @@ pub(super) fn commit_list(client: &dyn Client, commits: &Commits, room: Room) ->
 }
 
 /// The group's commits for those of `partitions` that have one. It waits for offsets in open transactions.
-pub(super) fn fetch_commits<C: ConsumerContext>(
+pub(in crate::kafka) fn fetch_commits<C: ConsumerContext>(
     client: &BaseConsumer<C>,
     partitions: &[TopicPartition],
     timeout: Duration,

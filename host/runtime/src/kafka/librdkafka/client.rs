@@ -8,8 +8,8 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::watch::{Watch, hide};
-use super::{fit, keys};
+use super::client_log::{ClientLog, hide};
+use super::{adjust, certificates};
 use crate::config::{Properties, Scope};
 use crate::{Invalid, invalid};
 
@@ -65,8 +65,8 @@ pub fn validate(properties: &Properties) -> anyhow::Result<()> {
     properties.check().map_err(Invalid)?;
     let mut offline = properties.clone();
     offline.go_offline();
-    create::<BaseConsumer<Watch>, _>(&client_config(&offline, Role::Consumer), Watch::new(properties))?;
-    create::<BaseProducer<Watch>, _>(&client_config(&offline, Role::Producer), Watch::new(properties))?;
+    create::<BaseConsumer<ClientLog>, _>(&client_config(&offline, Role::Consumer), ClientLog::new(properties))?;
+    create::<BaseProducer<ClientLog>, _>(&client_config(&offline, Role::Producer), ClientLog::new(properties))?;
     Ok(())
 }
 
@@ -81,13 +81,13 @@ pub(crate) fn client_config(properties: &Properties, role: Role) -> ClientConfig
     let layers: BTreeMap<_, _> = layers.collect();
     let mut config: ClientConfig = layers.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     match role {
-        Role::Consumer => fit::consumer(&mut config),
-        Role::Producer => fit::producer(&mut config, properties),
+        Role::Consumer => adjust::consumer(&mut config),
+        Role::Producer => adjust::producer(&mut config, properties),
     }
-    fit::reconnects(&mut config);
-    fit::security(&mut config, properties);
+    adjust::reconnects(&mut config);
+    adjust::security(&mut config, properties);
     if properties.is_offline() {
-        fit::offline(&mut config);
+        adjust::offline(&mut config);
     }
     let debugging = properties.get("debug").is_some();
     config.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Info });
@@ -102,7 +102,7 @@ where
 {
     // The files are read for each client, so that one that replaces another has the certificates of the day.
     let mut config = config.clone();
-    keys::load(&mut config).map_err(Invalid)?;
+    certificates::load(&mut config).map_err(Invalid)?;
     config.create_with_context(context).map_err(|error| {
         let why = match error {
             // Its own text ends with the value.

@@ -10,10 +10,10 @@ use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
-use super::Subject;
-use super::client::{Role, client_config, create_consumer};
-use super::watch::Watch;
 use crate::config::{Properties, illegal_topic};
+use crate::kafka::librdkafka::advice::Subject;
+use crate::kafka::librdkafka::client::{Role, client_config, create_consumer};
+use crate::kafka::librdkafka::client_log::ClientLog;
 use crate::{Invalid, Offsets, TopicPartition, is_legal_topic};
 
 /// Once a broker is known to be unreachable, the time left for another to answer.
@@ -36,7 +36,7 @@ const MEMBERSHIP: [&str; 7] = [
 
 /// How hard a question is pressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patience {
+pub struct RetryPolicy {
     /// Attempts at each request, including the first.
     pub attempts: u32,
     /// The wait between attempts.
@@ -45,23 +45,23 @@ pub struct Patience {
     pub timeout: Duration,
 }
 
-impl Default for Patience {
+impl Default for RetryPolicy {
     fn default() -> Self {
         Self { attempts: 3, interval: Duration::from_secs(1), timeout: Duration::from_secs(10) }
     }
 }
 
-pub(super) struct Link {
-    client: BaseConsumer<Watch>,
-    watch: Watch,
+pub(super) struct AdminClient {
+    client: BaseConsumer<ClientLog>,
+    log: ClientLog,
     group: Option<String>,
     /// Whether the user may not ask who coordinates the group. A request that needs to know then only times out.
     is_group_forbidden: AtomicBool,
     connected: OnceLock<()>,
-    pub(super) patience: Patience,
+    pub(super) retries: RetryPolicy,
 }
 
-impl Link {
+impl AdminClient {
     pub(super) fn new(properties: &Properties, group: Option<&str>) -> anyhow::Result<Self> {
         properties.check().map_err(Invalid)?;
         let mut config = client_config(properties, Role::Consumer);
@@ -82,21 +82,21 @@ impl Link {
         if properties.get("reconnect.backoff.ms").or(properties.get("reconnect.backoff.max.ms")).is_none() {
             config.set("reconnect.backoff.ms", "20").set("reconnect.backoff.max.ms", "1000");
         }
-        let watch = Watch::silent(properties);
+        let log = ClientLog::silent(properties);
         Ok(Self {
-            client: create_consumer(&config, watch.clone())?,
-            watch,
+            client: create_consumer(&config, log.clone())?,
+            log,
             group: group.map(Into::into),
             is_group_forbidden: AtomicBool::new(false),
             connected: OnceLock::new(),
-            patience: Patience::default(),
+            retries: RetryPolicy::default(),
         })
     }
 
     /// Makes a request until it succeeds, fails for good or is out of attempts.
     pub(super) fn ask<T>(
         &self,
-        request: impl FnMut(&BaseConsumer<Watch>, Duration) -> KafkaResult<T>,
+        request: impl FnMut(&BaseConsumer<ClientLog>, Duration) -> KafkaResult<T>,
     ) -> anyhow::Result<T> {
         self.ask_about(Subject::looking_up([]), request)
     }
@@ -105,23 +105,23 @@ impl Link {
     pub(super) fn ask_about<T>(
         &self,
         subject: Subject<'_>,
-        mut request: impl FnMut(&BaseConsumer<Watch>, Duration) -> KafkaResult<T>,
+        mut request: impl FnMut(&BaseConsumer<ClientLog>, Duration) -> KafkaResult<T>,
     ) -> anyhow::Result<T> {
         self.connect()?;
         let subject = subject.in_group(self.group.as_deref());
         let (mut attempts, mut first_try) = (0, self.group.as_ref().map(|_| FIRST_TRY));
         loop {
-            let result = request(&self.client, self.patience.timeout.min(first_try.unwrap_or(MAX_TIMEOUT)));
+            let result = request(&self.client, self.retries.timeout.min(first_try.unwrap_or(MAX_TIMEOUT)));
             self.listen(Duration::from_millis(1));
             let error = match result {
                 Ok(answer) => {
-                    self.watch.clear();
+                    self.log.clear();
                     self.is_group_forbidden.store(false, Ordering::Relaxed);
                     return Ok(answer);
                 }
                 Err(error) => error,
             };
-            let refused = self.watch.trouble().is_some_and(|trouble| trouble.is_refusal());
+            let refused = self.log.trouble().is_some_and(|trouble| trouble.is_refusal());
             if let Some(code) = self.forbidden(&error) {
                 return Err(anyhow!("this user's ACLs do not allow it: {}", subject.advise(&code.to_string())));
             }
@@ -129,11 +129,11 @@ impl Link {
                 continue;
             }
             attempts += 1;
-            if refused || attempts >= self.patience.attempts {
-                return Err(anyhow!(subject.advise(&self.explain(&error).to_string())));
+            if refused || attempts >= self.retries.attempts {
+                return Err(anyhow!(subject.advise(&self.log.explain_failure(&error))));
             }
             tracing::debug!("asking Kafka again, after: {error}");
-            thread::sleep(self.patience.interval);
+            thread::sleep(self.retries.interval);
         }
     }
 
@@ -142,13 +142,15 @@ impl Link {
         let start = Instant::now();
         while self.connected.get().is_none() && self.client.client().fetch_cluster_id(Duration::ZERO).is_none() {
             self.listen(Duration::from_millis(2));
-            match self.watch.trouble() {
-                Some(trouble) if trouble.is_refusal() || start.elapsed() > GRACE.min(self.patience.timeout) => {
+            match self.log.trouble() {
+                Some(trouble) if trouble.is_refusal() || start.elapsed() > GRACE.min(self.retries.timeout) => {
                     return Err(trouble.into());
                 }
-                _ if start.elapsed() > self.patience.timeout => {
+                _ if start.elapsed() > self.retries.timeout => {
                     // Some servers that speak Kafka's protocol have no cluster id.
-                    self.client.fetch_metadata(None, Duration::from_secs(1)).map_err(|error| self.explain(&error))?;
+                    self.client
+                        .fetch_metadata(None, Duration::from_secs(1))
+                        .map_err(|error| anyhow!(self.log.explain_failure(&error)))?;
                     break;
                 }
                 _ => {}
@@ -158,7 +160,7 @@ impl Link {
         Ok(())
     }
 
-    /// Lets the watch hear what has happened.
+    /// Lets the log hear what has happened.
     fn listen(&self, wait: Duration) {
         let deadline = Instant::now() + Duration::from_millis(100);
         while let Some(heard) = self.client.poll(wait) {
@@ -177,17 +179,6 @@ impl Link {
         match error.rdkafka_error_code()? {
             code @ (TopicAuthorizationFailed | GroupAuthorizationFailed | ClusterAuthorizationFailed) => Some(code),
             _ => self.is_group_forbidden.load(Ordering::Relaxed).then_some(GroupAuthorizationFailed),
-        }
-    }
-
-    fn explain(&self, error: &KafkaError) -> anyhow::Error {
-        match error.rdkafka_error_code() {
-            Some(code @ (Code::BrokerTransportFailure | Code::OperationTimedOut | Code::AllBrokersDown)) => {
-                self.watch.explain(code)
-            }
-            Some(code @ (Code::WaitingForCoordinator | Code::RequestTimedOut)) => self.watch.explain(code),
-            Some(code) => anyhow!("{code}"),
-            None => anyhow!("{error}"),
         }
     }
 }

@@ -19,11 +19,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
-pub(super) use self::admin::{Failure, create_topics, describe_topics};
+pub(in crate::kafka) use self::admin::{Failure, create_topics, describe_topics};
 pub(crate) use self::allocator::PromptRelease;
 pub(super) use self::consume::{FetchQueue, Message};
 pub(super) use self::group::{GroupQueue, cached_log_end, cluster_id, has_joined, is_member, position};
-pub(super) use self::list::{details, set_leader_epochs};
+pub(in crate::kafka) use self::list::{details, set_leader_epochs};
 pub(super) use self::produce::{Delivered, ReportQueue, Shipment, Topic};
 
 /// Tells the driver that a queue is no longer empty. It runs on librdkafka's threads, and must not call back into it.
@@ -37,7 +37,7 @@ pub(super) fn known(code: Code) -> RDKafkaErrorCode {
 }
 
 /// A live librdkafka client.
-pub(super) trait Client: Send + Sync {
+pub(in crate::kafka) trait Client: Send + Sync {
     fn ptr(&self) -> *mut sys::rd_kafka_t;
 }
 

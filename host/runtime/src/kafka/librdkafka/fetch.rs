@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::types::RDKafkaRespErr::*;
 
-use super::Subject;
+use super::advice::Subject;
 use super::ffi::{Client, Code, FetchQueue, Message, Waker};
 use crate::batch::Records;
 use crate::{Bound, Offsets, TopicPartition};

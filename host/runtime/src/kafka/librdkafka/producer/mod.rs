@@ -25,14 +25,14 @@ use self::scout::SourcePartitions;
 use self::stalls::Stalls;
 use self::verdicts::Ticket;
 use super::client::{Role, client_config, create};
+use super::client_log::ClientLog;
 use super::ffi::{Delivered, ReportQueue, Shipment, Waker};
 use super::statistics::Statistics;
-use super::watch::Watch;
 use crate::batch::Header;
 use crate::config::Properties;
 use crate::produce::{Destination, Found, Outcome, Outgoing, Producer};
 
-pub(super) type Client = BaseProducer<Watch>;
+pub(super) type Client = BaseProducer<ClientLog>;
 
 /// librdkafka's default for `transaction.timeout.ms`.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
@@ -44,7 +44,7 @@ pub(crate) enum Mode {
     Idempotent,
     /// It sends them again only while the broker is sure to drop every repeat.
     NeverRepeating,
-    /// Nothing can be sent until [`Transactions`](super::Transactions) has begun one, under this id.
+    /// Nothing can be sent until [`Transactions`](super::transactions::Transactions) has begun one, under this id.
     Transactional(String),
 }
 
@@ -69,7 +69,7 @@ pub(crate) struct KafkaProducer {
 /// What it takes to make the client again.
 struct Recipe {
     config: ClientConfig,
-    watch: Watch,
+    watch: ClientLog,
     log: RetryLog,
     waker: Waker,
 }
@@ -112,7 +112,7 @@ impl KafkaProducer {
         };
         let batch_size = BatchSize::new(config.get("batch.size").and_then(|bytes| bytes.parse().ok()));
         let hashes_like_java = config.get("partitioner").is_some_and(|name| name.starts_with("murmur2"));
-        let watch = Watch::new(properties).with_transactional_id(config.get("transactional.id"));
+        let watch = ClientLog::new(properties).with_transactional_id(config.get("transactional.id"));
         let (log, stalls) = (RetryLog::new(&mut config, watch.clone()), Stalls::new(&config));
         let recipe = Recipe { config, watch, log, waker: waker.clone() };
         Ok(Self {

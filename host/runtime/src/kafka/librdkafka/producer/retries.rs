@@ -8,7 +8,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 use regex::Regex;
 
-use crate::kafka::watch::Watch;
+use crate::kafka::librdkafka::client_log::ClientLog;
 
 /// A batch's partition, and librdkafka's number for its first record.
 pub(super) type BatchId = (i32, u64);
@@ -33,7 +33,7 @@ pub(super) enum Step {
 
 /// Takes the lines about tries out of a producer's events, and passes on the rest.
 pub(super) struct RetryLog {
-    watch: Watch,
+    watch: ClientLog,
     /// The user's own `debug` property.
     debug: Option<String>,
     tries: Mutex<Vec<Try>>,
@@ -41,7 +41,7 @@ pub(super) struct RetryLog {
 
 impl RetryLog {
     /// Adds the `msg` context to `config`. It costs nothing until the client's level is raised.
-    pub(super) fn new(config: &mut ClientConfig, watch: Watch) -> Self {
+    pub(super) fn new(config: &mut ClientConfig, watch: ClientLog) -> Self {
         let debug = config.get("debug").map(String::from);
         config.set("debug", debug.as_ref().map_or("msg".into(), |own| format!("msg,{own}")));
         Self { watch, debug, tries: Mutex::default() }

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::KafkaError;
 
-use super::commit::{Commits, Extent};
-use super::commit_list::fetch_commits;
-use super::consumer::{Consumer, Context};
-use super::logs::{self, Descriptions, Logs};
+use super::logs;
 use super::probe::probe;
 use crate::TopicPartition;
+use crate::kafka::commit::{Commits, Extent};
+use crate::kafka::librdkafka::commit_list::fetch_commits;
+use crate::kafka::librdkafka::consumer::{Consumer, Context};
+use crate::kafka::logs::{Descriptions, Logs};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -29,10 +29,7 @@ impl Consumer {
 impl Lookup {
     /// The group's commits for those of `partitions` that have one. It waits for offsets in open transactions.
     pub(crate) fn commits(&self, partitions: &[TopicPartition]) -> anyhow::Result<Commits> {
-        fetch_commits(&self.0, partitions, TIMEOUT).map_err(|error| match error.rdkafka_error_code() {
-            Some(Code::UnstableOffsetCommit) => anyhow!("a commit is part of a transaction that is still open"),
-            _ => self.explain(&error),
-        })
+        fetch_commits(&self.0, partitions, TIMEOUT).map_err(|error| self.explain(&error))
     }
 
     pub(crate) fn describe<'a>(&self, topics: impl IntoIterator<Item = &'a str>) -> anyhow::Result<Descriptions> {
@@ -60,12 +57,6 @@ impl Lookup {
     }
 
     fn explain(&self, error: &KafkaError) -> anyhow::Error {
-        let watch = &self.0.context().watch;
-        match error.rdkafka_error_code() {
-            Some(code @ (Code::BrokerTransportFailure | Code::AllBrokersDown)) => watch.explain(code),
-            Some(code @ (Code::OperationTimedOut | Code::WaitingForCoordinator)) => watch.explain(code),
-            Some(code) => anyhow!(watch.advise(&code.to_string())),
-            None => anyhow!("{error}"),
-        }
+        self.0.context().explain(error)
     }
 }

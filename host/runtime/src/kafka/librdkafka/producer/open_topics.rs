@@ -8,7 +8,7 @@ use rdkafka::producer::Producer as _;
 
 use super::Client;
 use super::backlog::Backlog;
-use crate::kafka::ffi::Topic;
+use crate::kafka::librdkafka::ffi::Topic;
 
 /// A topic keeps its number for good, and outlives the client that its handle is on.
 #[derive(Default)]

@@ -11,10 +11,10 @@ use rdkafka::error::RDKafkaErrorCode;
 use super::refusal::forbidden;
 use super::{Client, producer_config};
 use crate::config::Properties;
-use crate::kafka::client::create;
-use crate::kafka::ffi::{self, Failure, ReportQueue, Shipment, Waker};
+use crate::kafka::librdkafka::client::create;
+use crate::kafka::librdkafka::client_log::ClientLog;
+use crate::kafka::librdkafka::ffi::{self, Failure, ReportQueue, Shipment, Waker};
 use crate::kafka::logs::Description;
-use crate::kafka::watch::Watch;
 use crate::model::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -60,7 +60,7 @@ pub(super) struct Scout {
 
 struct Connection {
     client: Arc<Client>,
-    watch: Watch,
+    watch: ClientLog,
     made_at: Instant,
 }
 
@@ -184,7 +184,7 @@ impl Scout {
 
 impl Connection {
     fn new(properties: &Properties) -> anyhow::Result<Self> {
-        let (mut config, watch) = (producer_config(properties), Watch::silent(properties));
+        let (mut config, watch) = (producer_config(properties), ClientLog::silent(properties));
         config.remove("enable.idempotence").remove("statistics.interval.ms");
         Ok(Self { client: Arc::new(create(&config, watch.clone())?), watch, made_at: Instant::now() })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::Context as _;
+use anyhow::{Context as _, anyhow};
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
@@ -15,15 +15,15 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::client::{Role, client_config, create_consumer};
-use super::commit::{Commits, Extent, Room, TopicId};
+use super::client_log::ClientLog;
 use super::commit_list::{CommitError, Refusal, commit_list};
 use super::fetch::{Fetched, Fetcher};
 use super::ffi::{self, GroupQueue, Waker};
 use super::list::{offset_list, partition_list};
 use super::statistics::Statistics;
 use super::topic_ids::TopicIds;
-use super::watch::Watch;
 use crate::config::Properties;
+use crate::kafka::commit::{Commits, Extent, Room, TopicId};
 use crate::{Bound, Offsets, TopicPartition};
 
 /// librdkafka cannot assign partitions without a group's name. This one is never joined or committed to.
@@ -37,7 +37,7 @@ pub struct Consumer {
     // The queues come first, as the client cannot be destroyed while they exist.
     fetcher: Fetcher,
     group_queue: GroupQueue,
-    pub(super) client: Arc<BaseConsumer<Context>>,
+    pub(in crate::kafka) client: Arc<BaseConsumer<Context>>,
     /// Disconnects when the client is gone, which may be after a lookup that still holds it.
     gone: Receiver<()>,
 }
@@ -58,9 +58,9 @@ pub(crate) enum GroupEvent {
 }
 
 /// Queues what librdkafka's callbacks bring, so that no work is done, and nothing is waited for, inside `poll`.
-pub(super) struct Context {
-    pub(super) watch: Watch,
-    pub(super) properties: Properties,
+pub(in crate::kafka) struct Context {
+    log: ClientLog,
+    pub(in crate::kafka) properties: Properties,
     topic_ids: Mutex<TopicIds>,
     events: Mutex<VecDeque<GroupEvent>>,
     closing: AtomicBool,
@@ -77,7 +77,7 @@ impl Consumer {
         TopicIds::listen(&mut config);
         let (_alive, gone) = crossbeam_channel::bounded(0);
         let context = Context {
-            watch: Watch::new(properties),
+            log: ClientLog::new(properties),
             properties: properties.clone(),
             topic_ids: Mutex::default(),
             events: Mutex::default(),
@@ -123,7 +123,7 @@ impl Consumer {
                     | InvalidRequest
                     | GroupAuthorizationFailed
             );
-            Some(GroupEvent::Dead { reason: self.client.context().watch.advise(&reason), permanent })
+            Some(GroupEvent::Dead { reason: self.client.context().log.advise(&reason), permanent })
         };
         dead().or_else(|| self.client.context().events.lock().pop_front())
     }
@@ -146,7 +146,7 @@ impl Consumer {
 
     /// Why this consumer is not in its group, if it is not.
     pub(crate) fn why_not_joined(&self) -> Option<String> {
-        let trouble = || self.client.context().watch.trouble();
+        let trouble = || self.client.context().log.trouble();
         (!ffi::has_joined(&*self.client)).then(|| trouble().map_or("it is joining".into(), |it| it.to_string()))
     }
 
@@ -183,7 +183,10 @@ impl Consumer {
     }
 
     /// Starts fetching each partition from the end of its extent, if its log holds that. If not, it is out of range.
-    pub(super) fn assign_validated(&mut self, extents: &BTreeMap<TopicPartition, Extent>) -> anyhow::Result<()> {
+    pub(in crate::kafka) fn assign_validated(
+        &mut self,
+        extents: &BTreeMap<TopicPartition, Extent>,
+    ) -> anyhow::Result<()> {
         if extents.is_empty() {
             return Ok(());
         }
@@ -250,7 +253,7 @@ impl Consumer {
     }
 
     pub(crate) fn statistics(&self) -> Option<Statistics> {
-        self.client.context().watch.statistics()
+        self.client.context().log.statistics()
     }
 
     /// Where the last fetch saw the log end.
@@ -277,6 +280,11 @@ impl Consumer {
 }
 
 impl Context {
+    /// Why a request of this consumer failed, and what to do about it if that is known.
+    pub(in crate::kafka) fn explain(&self, error: &KafkaError) -> anyhow::Error {
+        anyhow!(self.log.advise(&self.log.explain_failure(error)))
+    }
+
     /// librdkafka looks for the coordinator of [`NO_GROUP`] too, and it does not matter what comes of that.
     fn concerns_no_group(&self, text: &str) -> bool {
         self.properties.get("group.id").is_none() && (text.contains(NO_GROUP) || text.contains("FindCoordinator"))
@@ -291,17 +299,17 @@ impl ClientContext for Context {
                 return;
             }
         }
-        self.watch.log(level, facility, message);
+        self.log.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         if !self.concerns_no_group(reason) {
-            self.watch.error(error, reason);
+            self.log.error(error, reason);
         }
     }
 
     fn stats_raw(&self, json: &[u8]) {
-        self.watch.stats_raw(json);
+        self.log.stats_raw(json);
     }
 }
 

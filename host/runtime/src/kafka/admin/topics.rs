@@ -8,9 +8,10 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::MetadataTopic;
 
-use super::link::check_names;
-use super::{OffsetReader, Subject};
+use super::client::check_names;
+use super::offsets::OffsetReader;
 use crate::config::{TopicFilter, is_internal_topic};
+use crate::kafka::librdkafka::advice::Subject;
 use crate::{TopicPartition, is_legal_topic};
 
 /// With more names than this, one list of the whole cluster is cheaper than a request for each.
@@ -28,7 +29,7 @@ impl OffsetReader {
     /// Every topic that this user may see, but for Kafka's internal ones.
     pub fn topics(&self) -> anyhow::Result<TopicList> {
         let metadata =
-            self.link.ask(|client, timeout| client.fetch_metadata(None, timeout)).context("cannot list the topics")?;
+            self.admin.ask(|client, timeout| client.fetch_metadata(None, timeout)).context("cannot list the topics")?;
         let is_listed = |topic: &&MetadataTopic| {
             is_legal_topic(topic.name()) && !is_internal_topic(topic.name()) && !is_missing(topic)
         };
@@ -76,7 +77,7 @@ impl OffsetReader {
     }
 
     fn topic(&self, name: &str) -> anyhow::Result<Option<Vec<TopicPartition>>> {
-        let found = self.link.ask_about(Subject::looking_up([name]), |client, timeout| {
+        let found = self.admin.ask_about(Subject::looking_up([name]), |client, timeout| {
             let metadata = client.fetch_metadata(Some(name), timeout)?;
             match metadata.topics().iter().find(|topic| topic.name() == name) {
                 Some(topic) if is_missing(topic) => Ok(None),

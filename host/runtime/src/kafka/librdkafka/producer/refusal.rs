@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rdkafka::error::RDKafkaErrorCode;
 use spouthost_core::Verdict;
 
-use crate::kafka::ffi::{Code, Delivered, Shipment, known};
+use crate::kafka::librdkafka::ffi::{Code, Delivered, Shipment, known};
 use crate::produce::{Flaw, Outcome};
 
 /// Whom a code is about.
