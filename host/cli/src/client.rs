@@ -11,10 +11,12 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, StatusCode, Url, redirect};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use spouthost::{escape_invisible, invalid};
+use spouthost::{invalid, escape_invisible};
+use spouthost_server::api::MAX_UPLOAD_BYTES;
+use spouthost_server::api::bodies::{ChangeKind, Changed};
 use tokio::runtime::Runtime;
 
-use crate::serve::{Change, Changed, MAX_UPLOAD_BYTES};
+use crate::executor;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Room for a deploy that waits its turn to compile, drains the old version and starts the new.
@@ -124,7 +126,7 @@ impl ApiArgs {
             http =
                 http.tls_certs_merge(authorities.ok_or_else(|| invalid!("--ca: {path:?} holds no PEM certificate"))?);
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = executor::new()?;
         let tenant = self.tenant.as_deref().map(str::trim).filter(|tenant| !tenant.is_empty()).map(String::from);
         Ok(Client { server, tenant, http: http.build()?, runtime })
     }
@@ -233,7 +235,6 @@ pub(crate) fn print_json(data: &impl Serialize) -> bool {
     print(serde_json::json!(data).to_string())
 }
 
-/// Escapes what could steer a terminal.
 fn server_url(text: &str) -> anyhow::Result<Url> {
     let url = Url::parse(&if text.contains("://") { text.into() } else { format!("http://{text}") }).ok();
     let is_plain =
@@ -253,14 +254,14 @@ fn unanswered(server: &str, error: reqwest::Error) -> anyhow::Error {
 
 fn describe(changed: &Changed) -> String {
     let what = match (changed.change, &changed.stage, &changed.sha256) {
-        (Change::Swapped, Some(stage), Some(sha256)) => &format!("swapped {stage} to {sha256:.12}"),
-        (Change::Swapped, ..) => "swapped",
-        (Change::Started, ..) => "started",
-        (Change::Restarted, ..) => "restarted",
-        (Change::Unchanged, ..) => "unchanged",
-        (Change::Removed, ..) => "removed",
-        (Change::Paused, ..) => "paused",
-        (Change::Resumed, ..) => "resumed",
+        (ChangeKind::Swapped, Some(stage), Some(sha256)) => &format!("swapped {stage} to {sha256:.12}"),
+        (ChangeKind::Swapped, ..) => "swapped",
+        (ChangeKind::Started, ..) => "started",
+        (ChangeKind::Restarted, ..) => "restarted",
+        (ChangeKind::Unchanged, ..) => "unchanged",
+        (ChangeKind::Removed, ..) => "removed",
+        (ChangeKind::Paused, ..) => "paused",
+        (ChangeKind::Resumed, ..) => "resumed",
     };
     format!("pipeline {}: {what}", changed.name)
 }

@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use serde::Serialize;
 use spouthost::config::Bundle;
+use spouthost_server::check_name;
 
 use crate::client::ApiArgs;
-use crate::serve::check_name;
 
 /// Upload a pipeline with its plugins, and wait until it runs
 #[derive(Args)]

@@ -39,7 +39,7 @@ impl LogArgs {
                 .log_internal_errors(false)
                 .boxed(),
         };
-        tracing_subscriber::registry().with(stderr.with_filter(filter())).with(crate::serve::logs::layer()).init();
+        tracing_subscriber::registry().with(stderr.with_filter(filter())).with(spouthost_server::log::layer()).init();
     }
 
     /// Says why the command failed, whatever the levels.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::Args;
 use spouthost::{Invalid, escape_invisible};
+use spouthost_server::api::bodies::{LogLine, LogPage};
 
 use crate::client::{self, ApiArgs, Client};
-use crate::serve::logs::{Line, Page};
 
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -42,12 +42,12 @@ impl LogsCommand {
         })
     }
 
-    fn latest(&self, client: &Client) -> anyhow::Result<Page> {
+    fn latest(&self, client: &Client) -> anyhow::Result<LogPage> {
         client.get(&["pipelines", &self.name, "logs"]).queries("limit", self.lines).send()
     }
 
     fn follow(&self, client: &Client) -> anyhow::Result<()> {
-        let print = |line: &Line| if self.api.json { client::print_json(line) } else { client::print(text(line)) };
+        let print = |line: &LogLine| if self.api.json { client::print_json(line) } else { client::print(text(line)) };
         let mut page = self.latest(client)?;
         while page.lines.iter().all(print) {
             let next = self.page_after(&page, client)?;
@@ -65,7 +65,7 @@ impl LogsCommand {
     }
 
     /// Waits for a server that is away.
-    fn page_after(&self, page: &Page, client: &Client) -> anyhow::Result<Page> {
+    fn page_after(&self, page: &LogPage, client: &Client) -> anyhow::Result<LogPage> {
         let mut has_warned = false;
         loop {
             let request = client.get(&["pipelines", &self.name, "logs"]).query("wait", "10s");
@@ -81,6 +81,6 @@ impl LogsCommand {
     }
 }
 
-fn text(line: &Line) -> String {
+fn text(line: &LogLine) -> String {
     escape_invisible(&format!("{} {:>5} {}", line.time, line.level.to_uppercase(), line.message))
 }

@@ -2,7 +2,6 @@
 
 mod check;
 mod client;
-mod compile;
 mod completions;
 mod connection;
 mod dead_letters;
@@ -10,6 +9,7 @@ mod demo;
 mod deploy;
 #[cfg(test)]
 mod examples;
+mod executor;
 mod logging;
 mod logs;
 mod offsets;
@@ -37,6 +37,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use spouthost::Invalid;
+use spouthost_server::compile;
 
 /// Reads Kafka through sandboxed WebAssembly plugins, and commits only what is done.
 #[derive(Parser)]

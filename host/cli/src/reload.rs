@@ -1,9 +1,6 @@
 //! `spout run` swaps a plugin when one of its files changes, and reads the pipeline file again on SIGHUP.
-//!
-//! Files are polled. That sees a write, a rename and a switched symlink alike, on any file system.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,21 +8,22 @@ use spouthost::config::{Pipeline, Position, Topics};
 use spouthost::sandbox::{Plugin, PluginSpec};
 use spouthost::swap::Swap;
 use spouthost::{Control, Invalid, Runner};
-use tokio::runtime::Runtime;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use spouthost_server::compile;
+use spouthost_server::poller::{Poller, Stamps};
+
+use crate::signals;
 
 const POLL: Duration = Duration::from_millis(250);
 
-/// Files count as written once they have stayed the same for this many polls.
-const QUIET_POLLS: u32 = 4;
+/// Files count as written once they have stayed the same for this long.
+const QUIET_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reloader {
     load: Box<dyn Fn() -> anyhow::Result<Pipeline> + Send>,
     /// As it was started.
     pipeline: Pipeline,
     stages: Vec<Watched>,
-    runtime: Runtime,
-    hangups: Signal,
+    hangups: Receiver<()>,
 }
 
 struct Watched {
@@ -33,27 +31,18 @@ struct Watched {
     wanted: PluginSpec,
     /// Whether that is what runs.
     is_live: bool,
-    /// The files as they were when a swap was last tried.
-    tried: Option<Stamps>,
-    /// The files at the last poll, and for how many polls they have been so.
-    seen: (Stamps, u32),
+    /// Watches the plugin and its files.
+    poller: Poller,
 }
-
-/// One for the plugin and for each of its files, unless that is missing.
-#[derive(Clone, PartialEq)]
-struct Stamps(Vec<Option<Stamp>>);
-
-/// A file's device, inode, size and times, one of which any change to it changes.
-type Stamp = (u64, u64, u64, [i64; 4]);
 
 impl Reloader {
     /// Loads the pipeline, and notes how its files are before the runner reads them.
     pub(crate) fn load(load: impl Fn() -> anyhow::Result<Pipeline> + Send + 'static) -> anyhow::Result<(Self, Runner)> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let hangups = runtime.block_on(async { signal(SignalKind::hangup()) })?;
+        let (sender, hangups) = mpsc::channel();
+        signals::on_hangup(move || _ = sender.send(()))?;
         let pipeline = load()?;
         let (stages, runner) = (specs(&pipeline).map(Watched::new).collect(), Runner::new(pipeline.clone()));
-        Ok((Self { load: Box::new(load), pipeline, stages, runtime, hangups }, runner))
+        Ok((Self { load: Box::new(load), pipeline, stages, hangups }, runner))
     }
 
     /// The pipeline as it was started.
@@ -67,7 +56,7 @@ impl Reloader {
         std::thread::spawn(move || {
             let _entered = span.enter();
             loop {
-                if self.runtime.block_on(async { tokio::time::timeout(POLL, self.hangups.recv()).await }).is_ok() {
+                if self.hangups.recv_timeout(POLL).is_ok() {
                     self.read_again();
                 } else {
                     self.stages.iter_mut().for_each(|stage| stage.poll(&control));
@@ -95,59 +84,56 @@ impl Reloader {
 
 impl Watched {
     fn new(spec: &PluginSpec) -> Self {
-        let stamps = Stamps::of(spec);
-        Self { wanted: spec.clone(), is_live: true, tried: Some(stamps.clone()), seen: (stamps, 0) }
+        let mut poller = Poller::new(stamps(spec), QUIET_TIME);
+        poller.mark_handled();
+        Self { wanted: spec.clone(), is_live: true, poller }
     }
 
     fn want(&mut self, spec: &PluginSpec) {
         let wanted = PluginSpec { name: self.wanted.name.clone(), ..spec.clone() };
         if wanted != self.wanted || !self.is_live {
-            (self.wanted, self.is_live, self.tried) = (wanted, false, None);
+            self.poller.watch(stamps(&wanted));
+            self.poller.mark_changed();
+            self.wanted = wanted;
+            self.is_live = false;
         }
     }
 
     fn poll(&mut self, control: &Control) {
-        let stamps = Stamps::of(&self.wanted);
-        let quiet = if stamps == self.seen.0 { self.seen.1.saturating_add(1) } else { 0 };
-        self.seen = (stamps.clone(), quiet);
-        if quiet < QUIET_POLLS || self.tried.as_ref() == Some(&stamps) {
+        if !self.poller.poll() {
             return;
         }
-        let outcome = self.swap(control, &stamps);
+        let outcome = self.swap(control);
         self.is_live = outcome.is_ok();
         match outcome {
-            Ok(()) => {}
-            Err(_) if Stamps::of(&self.wanted) != stamps => return,
+            Ok(()) => self.poller.mark_handled(),
+            // The files are being written again, which the next poll sees.
+            Err(_) if !self.poller.seen().are_current() => {}
             Err(error) => {
                 let name = self.wanted.name.escape_debug();
                 tracing::error!("cannot swap plugin {name}, so the old version runs on: {error:#}");
                 // What is not the files' fault is tried again.
-                if !Invalid::is_cause_of(&error) {
-                    return self.seen.1 = 0;
+                if Invalid::is_cause_of(&error) {
+                    self.poller.mark_handled();
+                } else {
+                    self.poller.retry_after(QUIET_TIME);
                 }
             }
         }
-        self.tried = Some(stamps);
     }
 
-    fn swap(&self, control: &Control, stamps: &Stamps) -> anyhow::Result<()> {
-        let plugin = Plugin::read_with(&self.wanted.path, &crate::compile::compiler()?);
+    fn swap(&self, control: &Control) -> anyhow::Result<()> {
+        let plugin = Plugin::read_with(&self.wanted.path, &compile::compiler()?);
         let plugin = plugin.with_context(|| format!("plugin {:?}", self.wanted.path))?;
-        let (spec, stamps) = (self.wanted.clone(), stamps.clone());
-        let swap = Swap::new(plugin, spec.clone()).stage(&spec.name);
+        let swap = Swap::new(plugin, self.wanted.clone()).stage(&self.wanted.name);
         // A write may have begun while the files were being read.
-        control.swap(swap.only_if(move || Stamps::of(&spec) == stamps)).map(drop)
+        let stamps = self.poller.seen().clone();
+        control.swap(swap.only_if(move || stamps.are_current())).map(drop)
     }
 }
 
-impl Stamps {
-    fn of(spec: &PluginSpec) -> Self {
-        let paths = [&spec.path].into_iter().chain(spec.files.iter().map(|(_, path)| path));
-        let stamp = |file: fs::Metadata| {
-            (file.dev(), file.ino(), file.size(), [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()])
-        };
-        Self(paths.map(|path| fs::metadata(path).ok().map(stamp)).collect())
-    }
+fn stamps(spec: &PluginSpec) -> Stamps {
+    Stamps::of(spec.files.iter().map(|(_, path)| path).chain([&spec.path]))
 }
 
 fn specs(pipeline: &Pipeline) -> impl Iterator<Item = &PluginSpec> {

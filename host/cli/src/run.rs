@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use clap::Args;
 use spouthost::config::{Position, listen_address};
 use spouthost::{Control, Runner, Summary};
+use spouthost_server::Single;
 
 use crate::pipeline_args::PipelineArgs;
 use crate::reload::Reloader;
-use crate::serve::Single;
 use crate::{progress, signals};
 
 /// Run one pipeline, until it reaches its end or is stopped

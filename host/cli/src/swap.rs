@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use clap::Args;
 use spouthost::config::duration;
+use spouthost::{invalid, escape_invisible};
 use spouthost::swap::Rehearsal;
-use spouthost::{escape_invisible, invalid};
+use spouthost_server::api::MAX_UPLOAD_BYTES;
 
 use crate::client::{ApiArgs, Client, Request};
-use crate::serve::MAX_UPLOAD_BYTES;
 
 /// Replace a running pipeline's plugin, or try a new one beside it
 #[derive(Args)]

@@ -4,9 +4,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::{Args, value_parser};
+use spouthost_server::api::MAX_SAMPLES;
+use spouthost_server::api::bodies::Samples;
 
 use crate::client::{self, ApiArgs};
-use crate::serve::{MAX_SAMPLES, Samples};
 
 const SECOND: Duration = Duration::from_secs(1);
 

@@ -2,9 +2,9 @@
 
 use clap::Args;
 use spouthost::TopicPartition;
+use spouthost_server::api::bodies::{Remedy, Unstick, Unstuck};
 
 use crate::client::ApiArgs;
-use crate::serve::{Remedy, Unstick, Unstuck};
 
 /// Retry, skip or dead-letter the record that blocks a partition
 #[derive(Args)]

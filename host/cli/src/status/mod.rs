@@ -3,9 +3,9 @@
 mod report;
 
 use clap::Args;
+use spouthost_server::api::bodies::{PipelineList, PipelineStatus};
 
 use crate::client::ApiArgs;
-use crate::serve::{Status, Statuses};
 
 /// List pipelines, or show where one stands and why it is stuck
 #[derive(Args)]
@@ -26,11 +26,11 @@ impl StatusCommand {
         self.api.each(|client| {
             match &self.name {
                 Some(name) => {
-                    let status: Status = client.get(&["pipelines", name]).send()?;
+                    let status: PipelineStatus = client.get(&["pipelines", name]).send()?;
                     self.api.show(client, &status, &report::one(&status));
                 }
                 None => {
-                    let all: Statuses = client.get(&["pipelines"]).send()?;
+                    let all: PipelineList = client.get(&["pipelines"]).send()?;
                     self.api.show(client, &all, &report::list(&all.pipelines));
                 }
             }

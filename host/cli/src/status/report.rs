@@ -1,22 +1,22 @@
-//! Statuses, for people.
+//! PipelineList, for people.
 
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanDuration};
+use spouthost::{TopicPartition, escape_invisible};
 use spouthost::inspection::{Blocker, Inspection, Partition};
 use spouthost::swap::{Version, Versions};
-use spouthost::{TopicPartition, escape_invisible};
+use spouthost_server::api::bodies::PipelineStatus;
 
-use crate::serve::Status;
 
 /// When a sink is down every partition is stuck in the same way, and the table has them all.
 const MAX_BLOCKERS: usize = 10;
 
-pub(super) fn list(pipelines: &[Status]) -> String {
+pub(super) fn list(pipelines: &[PipelineStatus]) -> String {
     if pipelines.is_empty() {
         return "no pipelines; `spout deploy FILE` starts one".into();
     }
-    let row = |status: &Status| {
+    let row = |status: &PipelineStatus| {
         let live = status.live.as_ref();
         let trouble = if live.is_some() { concern(status).map(|(_, why)| why) } else { status.error.as_deref() };
         [
@@ -36,7 +36,7 @@ pub(super) fn list(pipelines: &[Status]) -> String {
     )
 }
 
-pub(super) fn one(status: &Status) -> String {
+pub(super) fn one(status: &PipelineStatus) -> String {
     let mut facts = vec![("pipeline", status.name.clone())];
     facts.extend(status.tenant.clone().map(|tenant| ("tenant", tenant)));
     facts.push(("state", concern(status).map_or(status.state.clone(), |(state, why)| format!("{state}: {why}"))));
@@ -55,7 +55,7 @@ pub(super) fn one(status: &Status) -> String {
 }
 
 /// The state to show in place of the pipeline's own while something is wrong, and why.
-fn concern(status: &Status) -> Option<(&str, &str)> {
+fn concern(status: &PipelineStatus) -> Option<(&str, &str)> {
     let live = status.live.as_ref()?;
     let unless_paused = |state| if status.state == "paused" { "paused" } else { state };
     let concerns = [
@@ -132,7 +132,7 @@ fn stuck(partition: &Partition) -> Option<&Blocker> {
     partition.blocker.as_ref().filter(|blocker| blocker.error.is_some() || blocker.waited_seconds >= 2)
 }
 
-fn blockers(status: &Status, partitions: &[Partition]) -> Vec<String> {
+fn blockers(status: &PipelineStatus, partitions: &[Partition]) -> Vec<String> {
     let mut all: Vec<_> = partitions.iter().filter_map(|partition| Some((partition, stuck(partition)?))).collect();
     all.sort_by_key(|(_, blocker)| blocker.error.is_none());
     let more = all.len().checked_sub(MAX_BLOCKERS).filter(|&more| more > 0);
@@ -140,7 +140,7 @@ fn blockers(status: &Status, partitions: &[Partition]) -> Vec<String> {
     shown.chain(more.map(|more| format!("{more} more are blocked; --json has them all."))).collect()
 }
 
-fn blocker(status: &Status, Partition { topic, partition, .. }: &Partition, blocker: &Blocker) -> String {
+fn blocker(status: &PipelineStatus, Partition { topic, partition, .. }: &Partition, blocker: &Blocker) -> String {
     let Blocker { offset, summary, .. } = blocker;
     let mut facts = vec![
         ("waiting for", HumanDuration(Duration::from_secs(blocker.waited_seconds)).to_string()),

@@ -1,0 +1,51 @@
+//! `spout serve`
+
+use std::path::PathBuf;
+use std::sync::mpsc;
+
+use clap::Args;
+use spouthost_server::{HostFile, Hosting};
+
+use crate::output::print;
+use crate::signals;
+
+/// Run many tenants' pipelines, which they deploy over an API
+#[derive(Args)]
+#[command(after_help = "Examples:\n  spout serve host.toml\n  spout serve host.toml --check")]
+pub(crate) struct ServeCommand {
+    /// The host file. SIGHUP reads it again
+    file: PathBuf,
+
+    /// Only validate the file
+    #[arg(long)]
+    check: bool,
+}
+
+enum Event {
+    Reload,
+    Stop,
+}
+
+impl ServeCommand {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let file = HostFile::load(&self.file)?;
+        if self.check {
+            return print(format!("the host file is valid, with {}", file.describe_tenants()));
+        }
+        let signals = signals::listen()?;
+        let mut hosting = Hosting::open(&file)?;
+
+        let (stops, events) = mpsc::channel();
+        let reloads = stops.clone();
+        signals::on_hangup(move || _ = reloads.send(Event::Reload))?;
+        signals.stop_with(move || _ = stops.send(Event::Stop));
+
+        hosting.start(&file)?;
+        while let Ok(Event::Reload) = events.recv() {
+            if let Err(error) = HostFile::load(&self.file).and_then(|file| hosting.reload(&file)) {
+                tracing::error!("the host file was not reloaded, and the old one holds: {error:#}");
+            }
+        }
+        hosting.shut_down()
+    }
+}

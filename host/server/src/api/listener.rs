@@ -1,0 +1,145 @@
+//! The socket, TLS and the threads that serve them.
+
+use std::net::SocketAddr;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+use spouthost::config::Tls;
+use spouthost::invalid;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_native_tls::{TlsAcceptor, native_tls};
+
+use super::routes;
+use crate::server::Server;
+
+/// More wait in the kernel's queue, so that callers cannot take the descriptors that pipelines need.
+const MAX_CONNECTIONS: usize = 512;
+/// What each connection may buffer, and so the most in a request's head. A URL may have 64 KiB of it.
+const MAX_BUFFER_BYTES: usize = 80 << 10;
+/// For a handshake, and for each request's head.
+const PATIENCE: Duration = Duration::from_secs(20);
+const LINGER: Duration = Duration::from_secs(5);
+
+/// Serves until it is dropped.
+pub(crate) struct Listener {
+    handle: Handle,
+    runtime: Option<Runtime>,
+    socket: Arc<TcpListener>,
+    tls: Arc<Mutex<Option<Certificate>>>,
+}
+
+/// A certificate with its key, ready for handshakes.
+#[derive(Clone)]
+pub(crate) struct Certificate(TlsAcceptor);
+
+impl Certificate {
+    pub(crate) fn load(tls: &Tls) -> anyhow::Result<Self> {
+        let read = |path: &Path| std::fs::read(path).map_err(|error| invalid!("[tls]: cannot read {path:?}: {error}"));
+        let identity = native_tls::Identity::from_pkcs8(&read(&tls.certificate)?, &read(&tls.key)?);
+        let acceptor = identity.and_then(|identity| {
+            native_tls::TlsAcceptor::builder(identity).min_protocol_version(Some(native_tls::Protocol::Tlsv12)).build()
+        });
+        let acceptor = acceptor.map_err(|error| {
+            invalid!("[tls] takes a PEM certificate and its key, unencrypted (`openssl pkey` converts one): {error}")
+        })?;
+        if !shakes_hands(&acceptor)? {
+            return Err(invalid!(
+                "[tls]: {:?} is not the key of the first certificate in {:?}",
+                tls.key,
+                tls.certificate
+            ));
+        }
+        Ok(Self(acceptor.into()))
+    }
+}
+
+/// A key that does not fit its certificate is accepted, and shows only when every handshake fails.
+fn shakes_hands(acceptor: &native_tls::TlsAcceptor) -> anyhow::Result<bool> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let caller = native_tls::TlsConnector::builder().danger_accept_invalid_certs(true).build()?;
+    Ok(std::thread::scope(|scope| {
+        // The thread's result keeps its end open until it is joined.
+        let answering = scope.spawn(|| acceptor.accept(theirs).ok());
+        let called = caller.connect("localhost", ours).ok();
+        answering.join().is_ok_and(|answered| answered.is_some()) && called.is_some()
+    }))
+}
+
+impl Listener {
+    pub(crate) fn bind(address: SocketAddr, tls: Option<Certificate>) -> anyhow::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .thread_name("spout-api")
+            .enable_all()
+            .build()?;
+        let socket = runtime.block_on(TcpListener::bind(address));
+        let socket = Arc::new(socket.with_context(|| format!("cannot listen on {address}"))?);
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime), socket, tls: Arc::new(Mutex::new(tls)) })
+    }
+
+    /// For the connections to come. A listener without TLS stays so.
+    pub(crate) fn renew_certificate(&self, certificate: Certificate) {
+        if let Some(old) = self.tls.lock().as_mut() {
+            *old = certificate;
+        }
+    }
+
+    pub(crate) fn serve(&self, server: Arc<Server>) {
+        let (socket, tls, router) = (self.socket.clone(), self.tls.clone(), routes::router(server));
+        if let Ok(address) = socket.local_addr() {
+            tracing::info!("listening on {}://{address}", if tls.lock().is_some() { "https" } else { "http" });
+        }
+        self.handle.spawn(async move {
+            let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+            while let Ok(seat) = room.clone().acquire_owned().await {
+                match socket.accept().await {
+                    Ok((stream, _)) => {
+                        let connection = connect(stream, tls.lock().clone(), router.clone());
+                        tokio::spawn(async move { (connection.await, drop(seat)) });
+                    }
+                    Err(error) => {
+                        tracing::warn!("cannot accept a connection: {error}");
+                        sleep(Duration::from_secs(1)).await;
+                    }
+                }
+            }
+        });
+    }
+}
+
+impl Drop for Listener {
+    /// A plain drop would wait for every rehearsal and tap.
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+async fn connect(stream: TcpStream, tls: Option<Certificate>, router: Router) {
+    let _ = stream.set_nodelay(true);
+    let Some(Certificate(tls)) = tls else { return converse(stream, router).await };
+    if let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(stream)).await {
+        converse(stream, router).await;
+    }
+}
+
+async fn converse(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_BUFFER_BYTES);
+    if let Err(error) = http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)).await {
+        tracing::debug!("a connection ended: {error}");
+    }
+    // To close on a refused upload would reset the connection, and its sender might never read the refusal.
+    let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+}

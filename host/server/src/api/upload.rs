@@ -1,0 +1,124 @@
+//! Reads the body of a deploy, with only one of its strings in memory at a time.
+
+use std::fmt;
+use std::io::BufReader;
+
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
+use spouthost::config::Bundle;
+use spouthost::tenant::Turn;
+
+use super::http;
+use crate::spool::Spool;
+use crate::upload::Upload;
+
+/// Decodes the JSON in `body` into `spool`.
+pub(super) fn read(mut body: Spool, spool: Spool) -> anyhow::Result<Upload> {
+    let _turn = Turn::wait(0, body.size());
+    let mut reader = Reader { upload: Upload::new(spool), refusal: None };
+    let mut json = serde_json::Deserializer::from_reader(BufReader::new(body.whole()?));
+    let read = Object(&mut reader, Members::Request).deserialize(&mut json).and_then(|()| json.end());
+    read.map_err(|error| reader.refusal.unwrap_or_else(|| http::json_error(&error)))?;
+    Ok(reader.upload)
+}
+
+/// Fills an upload as its JSON goes by. A derived `Deserialize` would first hold all of it, whatever its limits.
+struct Reader {
+    upload: Upload,
+    /// Why reading was stopped, which serde's own error cannot carry.
+    refusal: Option<anyhow::Error>,
+}
+
+impl Reader {
+    fn read_request<'de, A: MapAccess<'de>>(&mut self, mut members: A) -> Result<(), A::Error> {
+        let mut has_text = false;
+        while let Some(name) = members.next_key_seed(Text(|name: &str| format!("{name:.80}")))? {
+            match name.as_str() {
+                "pipeline" => {
+                    let outcome = members.next_value_seed(Text(|text: &str| self.upload.set_text(text)))?;
+                    self.stop_on_error(outcome)?;
+                    has_text = true;
+                }
+                "files" => members.next_value_seed(Object(self, Members::Files))?,
+                _ => return Err(de::Error::unknown_field(&name, &["pipeline", "files"])),
+            }
+        }
+        if has_text { Ok(()) } else { Err(de::Error::missing_field("pipeline")) }
+    }
+
+    fn read_files<'de, A: MapAccess<'de>>(&mut self, mut members: A) -> Result<(), A::Error> {
+        for count in 1.. {
+            let checked = Text(|path: &str| Bundle::check_file(path, count).map(|()| path.to_owned()));
+            let Some(path) = members.next_key_seed(checked)? else { break };
+            let path = self.stop_on_error(path.map_err(Into::into))?;
+            let outcome = members.next_value_seed(Text(|base64: &str| self.upload.add_file(path, base64)))?;
+            self.stop_on_error(outcome)?;
+        }
+        Ok(())
+    }
+
+    fn stop_on_error<T, E: de::Error>(&mut self, outcome: anyhow::Result<T>) -> Result<T, E> {
+        outcome.map_err(|refusal| {
+            self.refusal = Some(refusal);
+            E::custom("refused")
+        })
+    }
+}
+
+/// A JSON object, for a [`Reader`].
+struct Object<'a>(&'a mut Reader, Members);
+
+enum Members {
+    Request,
+    Files,
+}
+
+impl<'de> DeserializeSeed<'de> for Object<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<(), A::Error> {
+        match self.1 {
+            Members::Request => self.0.read_request(members),
+            Members::Files => self.0.read_files(members),
+        }
+    }
+
+    /// The default error quotes all of the string.
+    fn visit_str<E: de::Error>(self, _: &str) -> Result<(), E> {
+        Err(E::invalid_type(de::Unexpected::Other("a string"), &self))
+    }
+}
+
+/// A JSON string, which is lent to a function.
+struct Text<F>(F);
+
+impl<'de, T, F: FnOnce(&str) -> T> DeserializeSeed<'de> for Text<F> {
+    type Value = T;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<T, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl<T, F: FnOnce(&str) -> T> Visitor<'_> for Text<F> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<T, E> {
+        Ok(self.0(text))
+    }
+}

@@ -1,0 +1,230 @@
+//! Tenants' watched folders, in which each `.toml` file is a pipeline.
+//!
+//! Each folder has a thread of its own, so that a large or hanging one holds up nothing else.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use spouthost::config::Bundle;
+use spouthost::invalid;
+use spouthost::tenant::Turn;
+use tokio::sync::oneshot::error::TryRecvError;
+
+use crate::poller::{Poller, Stamps};
+use crate::server::Server;
+use crate::supervisor::{Hosted, Outcome};
+use crate::tenants::{Account, Caller};
+use crate::upload::Upload;
+
+/// How often a folder is scanned, and for how long a changed file must be quiet.
+const INTERVAL: Duration = Duration::from_millis(500);
+/// A file that was refused may have been refused for want of memory or disk.
+const RETRY: Duration = Duration::from_secs(30);
+/// More entries than this are a mistake, and would slow every scan.
+const MAX_ENTRIES: usize = 20_000;
+
+/// By tenant.
+#[derive(Default)]
+pub(crate) struct Folders(BTreeMap<String, Watcher>);
+
+/// A folder's thread, which ends when this is dropped.
+struct Watcher {
+    account: Arc<Account>,
+    path: PathBuf,
+    new_rules: Sender<()>,
+}
+
+struct Folder {
+    account: Arc<Account>,
+    path: PathBuf,
+    /// No more of them than the tenant may have pipelines.
+    files: BTreeMap<String, Watched>,
+    /// How many other files there were at the last scan. They are not read.
+    surplus: usize,
+    /// The pipelines that had no file at the last scan.
+    orphans: BTreeSet<String>,
+    is_unreadable: bool,
+}
+
+/// A pipeline file, with the files that it names.
+struct Watched {
+    pipeline: String,
+    poller: Poller,
+    deploying: Option<Outcome<()>>,
+}
+
+impl Folders {
+    /// Watches the folders that the tenants' present rules name, and no others.
+    pub(crate) fn follow_rules(&mut self, server: &Arc<Server>) {
+        let mut known = std::mem::take(&mut self.0);
+        for account in server.accounts(&Caller::admin()) {
+            let Some(path) = account.rules().pipelines.clone() else { continue };
+            let name = account.name.clone();
+            let old = known.remove(&name).filter(|old| old.path == path && Arc::ptr_eq(&old.account, &account));
+            let old = old.filter(|old| old.new_rules.send(()).is_ok());
+            match old.map_or_else(|| Watcher::start(account, path, server.clone()), Ok) {
+                Ok(watcher) => drop(self.0.insert(name, watcher)),
+                Err(error) => tracing::error!("cannot watch tenant {name}'s folder until the next SIGHUP: {error}"),
+            }
+        }
+    }
+}
+
+impl Watcher {
+    fn start(account: Arc<Account>, path: PathBuf, server: Arc<Server>) -> io::Result<Self> {
+        let ((new_rules, news), (files, orphans)) = (mpsc::channel(), Default::default());
+        let folder =
+            Folder { account: account.clone(), path: path.clone(), files, surplus: 0, orphans, is_unreadable: false };
+        thread::Builder::new().name("spout-folder".into()).spawn(move || folder.watch(&server, &news))?;
+        Ok(Self { account, path, new_rules })
+    }
+}
+
+impl Folder {
+    fn watch(mut self, server: &Arc<Server>, new_rules: &Receiver<()>) {
+        loop {
+            self.scan(server);
+            match new_rules.recv_timeout(INTERVAL) {
+                Ok(()) => self.files.values_mut().for_each(|file| file.poller.retry_soon()),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
+    fn scan(&mut self, server: &Arc<Server>) {
+        let listing = pipeline_files(&self.path);
+        if let (Err(error), false) = (&listing, self.is_unreadable) {
+            tracing::error!(
+                "cannot read {:?}, so tenant {}'s pipelines stay as they are: {error}",
+                self.path,
+                self.account.name
+            );
+        }
+        self.is_unreadable = listing.is_err();
+        let Ok(names) = listing else { return };
+
+        let pipelines = server.pipelines(&Caller::tenant(&self.account.name));
+        self.choose_files(&names, &pipelines);
+        for name in &names {
+            let Some(mut file) = self.files.remove(name) else { continue };
+            if file.is_due() {
+                self.deploy(name, &mut file, server);
+            }
+            self.files.insert(name.clone(), file);
+        }
+
+        // Editors take a file away for a moment as they save it, so one scan without it is not enough.
+        let had_no_file = std::mem::take(&mut self.orphans);
+        for hosted in pipelines.iter().filter(|hosted| hosted.view().file.is_some()) {
+            if self.files.values().all(|file| file.pipeline != hosted.name) {
+                self.orphans.insert(hosted.name.clone());
+                if had_no_file.contains(&hosted.name) {
+                    drop(hosted.submit(|supervisor| supervisor.remove()));
+                }
+            }
+        }
+    }
+
+    /// Watches the files that have a pipeline, and then others for as long as the tenant may have more.
+    fn choose_files(&mut self, names: &BTreeSet<String>, pipelines: &[Arc<Hosted>]) {
+        self.files.retain(|name, _| names.contains(name));
+        let deployed: BTreeMap<_, _> = (pipelines.iter())
+            .map(|hosted| (hosted.view().file.unwrap_or_else(|| format!("{}.toml", hosted.name)), &hosted.name))
+            .collect();
+        for (name, pipeline) in deployed.into_iter().filter(|(name, _)| names.contains(name)) {
+            self.files.entry(name).or_insert_with_key(|name| Watched::new(pipeline, self.path.join(name)));
+        }
+        let most = self.account.rules().max_pipelines;
+        let mut others = names.iter().filter(|name| !self.files.contains_key(*name)).collect::<Vec<_>>().into_iter();
+        for name in others.by_ref().take(most.saturating_sub(self.files.len())) {
+            self.files.insert(name.clone(), Watched::new(&name[..name.len() - ".toml".len()], self.path.join(name)));
+        }
+        let surplus = others.len();
+        if let Some(first) = others.next().filter(|_| surplus != self.surplus) {
+            tracing::error!(
+                "tenant {} may have {most} pipelines at most, so {surplus} of its files are not read, such as \
+                 {first:?}: remove some, or raise `max_pipelines`",
+                self.account.name
+            );
+        }
+        self.surplus = surplus;
+    }
+
+    /// The pipeline of the file called `name`, with its name. `stamps` gets those of all the files that were tried.
+    fn read(&self, name: &str, stamps: &mut Stamps, server: &Server) -> anyhow::Result<(String, Upload)> {
+        let (mut turn, mut text_bytes, mut all_bytes) = (None, None, 0_u64);
+        let bundle = Bundle::read_inside(&self.path, name.as_ref(), |path| {
+            let size = fs::metadata(&path).map_or(0, |file| file.len());
+            all_bytes = all_bytes.saturating_add(size);
+            turn = turn.take().or_else(|| Turn::wait(*text_bytes.get_or_insert(size as usize), all_bytes));
+            stamps.add(&path);
+        })?;
+        Ok((bundle.name.clone(), Upload::from_bundle(bundle, server.spool())?))
+    }
+
+    fn deploy(&self, name: &str, file: &mut Watched, server: &Arc<Server>) {
+        let mut stamps = Stamps::default();
+        let read = self.read(name, &mut stamps, server);
+        // A file that is named for the first time must be quiet too.
+        let is_quiet = file.poller.seen().include(&stamps.renewed());
+        file.poller.watch(stamps);
+        file.poller.retry_after(if is_quiet { RETRY } else { INTERVAL });
+        if !is_quiet {
+            return;
+        }
+        let upload = read.and_then(|(pipeline, upload)| {
+            if let Some(other) = self.owner_of(&pipeline) {
+                return Err(invalid!("{name:?} names its pipeline {pipeline:?}, as {other:?} does"));
+            }
+            file.pipeline = pipeline;
+            Ok(upload)
+        });
+        let hosted = match server.find_or_add(&self.account, &file.pipeline) {
+            Ok(hosted) => hosted,
+            Err(error) => return tracing::error!("tenant {}'s file {name:?} is refused: {error}", self.account.name),
+        };
+        let name = name.to_owned();
+        hosted.update(|view| _ = view.file.get_or_insert(name.clone()));
+        file.deploying = Some(hosted.submit(move |supervisor| {
+            let deployed = upload.map_err(Into::into).and_then(|upload| supervisor.deploy(upload, Some(name)));
+            deployed.map(drop).inspect_err(|error| supervisor.report(format!("its file is refused: {error}")))
+        }));
+    }
+
+    /// The file that `pipeline` has been deployed from, unless it has changed since.
+    fn owner_of(&self, pipeline: &str) -> Option<&String> {
+        let is_deployed = |file: &Watched| file.poller.is_handled() || file.deploying.is_some();
+        self.files.iter().find(|(_, file)| file.pipeline == pipeline && is_deployed(file)).map(|(name, _)| name)
+    }
+}
+
+impl Watched {
+    fn new(pipeline: &str, path: PathBuf) -> Self {
+        Self { pipeline: pipeline.into(), poller: Poller::new(Stamps::of([&path]), INTERVAL), deploying: None }
+    }
+
+    fn is_due(&mut self) -> bool {
+        match self.deploying.as_mut().map(Outcome::try_recv) {
+            Some(Err(TryRecvError::Empty)) => return false,
+            Some(Ok(Ok(()))) => self.poller.mark_handled(),
+            _ => {}
+        }
+        self.deploying = None;
+        self.poller.poll()
+    }
+}
+
+/// Hidden files are editors' and volumes' own.
+fn pipeline_files(folder: &Path) -> io::Result<BTreeSet<String>> {
+    let entries = fs::read_dir(folder)?.take(MAX_ENTRIES + 1).collect::<io::Result<Vec<_>>>()?;
+    if entries.len() > MAX_ENTRIES {
+        return Err(io::Error::other(format!("it has over {MAX_ENTRIES} entries: move some into a folder below")));
+    }
+    let names = entries.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
+    Ok(names.filter(|name| !name.starts_with('.') && name.to_ascii_lowercase().ends_with(".toml")).collect())
+}

@@ -1,0 +1,222 @@
+//! Who may call, and which pipelines there are.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use spouthost::config::{Host, Token};
+use spouthost::invalid;
+use tokio::sync::Semaphore;
+
+use crate::error::{Error, Result};
+use crate::spool::Spool;
+use crate::store::{self, Store};
+use crate::supervisor::{self, Hosted, Supervisor};
+use crate::tenants::{Account, Caller, MAX_UPLOADS};
+
+pub(crate) struct Server {
+    /// There is none under `spout run`.
+    store: Option<Store>,
+    /// Those of `spout run`, which has no tenant to count them for.
+    pub(crate) uploads: Arc<Semaphore>,
+    ready: AtomicBool,
+    stopping: AtomicBool,
+    registry: Mutex<Registry>,
+}
+
+#[derive(Default)]
+struct Registry {
+    admin: Option<Token>,
+    accounts: BTreeMap<String, Arc<Account>>,
+    pipelines: BTreeMap<(Option<String>, String), Arc<Hosted>>,
+}
+
+impl Server {
+    /// It has no tenants until it is configured.
+    pub(crate) fn for_tenants(store: Store) -> Self {
+        Self::new(Some(store), Registry::default())
+    }
+
+    pub(crate) fn for_one(hosted: Arc<Hosted>, admin: Option<Token>) -> Self {
+        let pipelines = [((None, hosted.name.clone()), hosted)].into();
+        Self::new(None, Registry { admin, accounts: BTreeMap::new(), pipelines })
+    }
+
+    fn new(store: Option<Store>, registry: Registry) -> Self {
+        let (ready, stopping) = Default::default();
+        Self { store, uploads: Arc::new(Semaphore::new(MAX_UPLOADS)), ready, stopping, registry: Mutex::new(registry) }
+    }
+
+    /// Whether this is `spout run --listen`.
+    pub(crate) fn is_single(&self) -> bool {
+        self.store.is_none()
+    }
+
+    /// Whether it has started, and is not stopping.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.ready.load(Ordering::Relaxed) && !self.is_stopping()
+    }
+
+    pub(crate) fn set_ready(&self) {
+        self.ready.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    /// An empty one, for a request's body.
+    pub(crate) fn spool(&self) -> Spool {
+        self.store.as_ref().map_or_else(Spool::in_temporary_folder, Store::spool)
+    }
+
+    /// The pipelines that `caller` sees, by tenant and name.
+    pub(crate) fn pipelines(&self, caller: &Caller) -> Vec<Arc<Hosted>> {
+        self.registry
+            .lock()
+            .pipelines
+            .values()
+            .filter(|hosted| caller.sees(hosted.tenant.as_deref()))
+            .cloned()
+            .collect()
+    }
+
+    /// The tenants that `caller` acts for.
+    pub(crate) fn accounts(&self, caller: &Caller) -> Vec<Arc<Account>> {
+        self.registry.lock().accounts.values().filter(|account| caller.sees(Some(&account.name))).cloned().collect()
+    }
+
+    /// The one tenant that `caller` acts for.
+    pub(crate) fn account(&self, caller: &Caller) -> Result<Arc<Account>> {
+        match &self.accounts(caller)[..] {
+            [account] => Ok(account.clone()),
+            _ => Err(invalid!("say which tenant this is for, with --tenant or ?tenant=").into()),
+        }
+    }
+
+    /// Whether anybody at all could show a good token.
+    pub(crate) fn takes_tokens(&self) -> bool {
+        !self.is_single() || self.registry.lock().admin.is_some()
+    }
+
+    /// Whose token this is. It is compared with every one, so that the time tells nothing.
+    pub(crate) fn identify(&self, token: &Token) -> Option<Caller> {
+        let registry = self.registry.lock();
+        let admin = (registry.admin.as_ref() == Some(token)).then(Caller::admin);
+        let owners = registry.accounts.values().filter(|account| account.rules().token.as_ref() == Some(token));
+        owners.fold(admin, |_, account| Some(Caller::tenant(&account.name)))
+    }
+
+    /// Takes on the tenants and tokens of `host`. A tenant that is gone has its pipelines stopped, and its state kept.
+    pub(crate) fn configure(self: &Arc<Self>, host: &Host) -> anyhow::Result<()> {
+        let known = self.registry.lock().accounts.clone();
+        let (mut accounts, mut stored) = (BTreeMap::new(), Vec::new());
+        for (name, rules) in &host.tenants {
+            let account = match known.get(name) {
+                Some(account) => account.clone(),
+                None => {
+                    let account = Arc::new(Account::new(rules)?);
+                    stored.extend(self.store()?.names(name)?.into_iter().map(|name| (account.clone(), name)));
+                    account
+                }
+            };
+            accounts.insert(name.clone(), account);
+        }
+        accounts.values().try_for_each(|account| account.set_rules(&host.tenants[&account.name]))?;
+
+        let mut registry = self.registry.lock();
+        (registry.admin, registry.accounts) = (host.admin_token.clone(), accounts);
+        let is_kept = |hosted: &Arc<Hosted>| hosted.tenant.as_ref().is_some_and(|name| host.tenants.contains_key(name));
+        let (kept, gone): (Vec<_>, Vec<_>) = registry.pipelines.values().cloned().partition(is_kept);
+        stored.iter().try_for_each(|(account, name)| self.supervise(&mut registry, account, name).map(drop))?;
+        drop(registry);
+        kept.iter().for_each(|hosted| hosted.tell(Supervisor::review_rules));
+        stop_all(&gone, Supervisor::retire);
+        Ok(())
+    }
+
+    /// Refuses at once what [`find_or_add`](Self::find_or_add) would refuse after an upload.
+    pub(crate) fn check_room(&self, account: &Arc<Account>, name: &str) -> Result<()> {
+        self.find(&self.registry.lock(), account, name).map(drop)
+    }
+
+    /// The tenant's pipeline of this name. A new one has nothing deployed yet.
+    pub(crate) fn find_or_add(self: &Arc<Self>, account: &Arc<Account>, name: &str) -> Result<Arc<Hosted>> {
+        let mut registry = self.registry.lock();
+        match self.find(&registry, account, name)? {
+            Some(hosted) => Ok(hosted),
+            None => Ok(self.supervise(&mut registry, account, name)?),
+        }
+    }
+
+    /// There is none if it may be added.
+    fn find(&self, registry: &Registry, account: &Arc<Account>, name: &str) -> Result<Option<Arc<Hosted>>> {
+        store::check_name(name)?;
+        if self.is_stopping() {
+            return Err(Error::stopping());
+        }
+        if !registry.accounts.get(&account.name).is_some_and(|known| Arc::ptr_eq(known, account)) {
+            return Err(Error::Unavailable("the tenant is gone".into()));
+        }
+        let tenant = Some(account.name.clone());
+        let found = registry.pipelines.get(&(tenant.clone(), name.into())).cloned();
+        let (most, own) = (account.rules().max_pipelines, registry.pipelines.keys().filter(|key| key.0 == tenant));
+        if found.is_none() && own.count() >= most {
+            return Err(invalid!("tenant {} may have {most} pipelines at most: remove one", account.name).into());
+        }
+        Ok(found)
+    }
+
+    /// For a supervisor that is ending.
+    fn forget(&self, hosted: &Hosted) {
+        self.registry.lock().pipelines.retain(|_, other| !std::ptr::eq(&**other, hosted));
+    }
+
+    /// Takes no more changes, and begins to drain every pipeline. It does not block.
+    pub(crate) fn begin_stopping(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        self.pipelines(&Caller::admin()).iter().for_each(|hosted| hosted.stop());
+    }
+
+    /// Drains and commits every pipeline. They can be seen until the process ends.
+    pub(crate) fn shut_down(&self) -> anyhow::Result<()> {
+        self.stopping.store(true, Ordering::Relaxed);
+        let failures = stop_all(&self.pipelines(&Caller::admin()), |supervisor| {
+            let failure = supervisor.shut_down();
+            supervisor.hosted.log.wait_for_follower();
+            failure
+                .map(|why| format!("tenant {}'s pipeline {}, {why}", supervisor.account.name, supervisor.hosted.name))
+        });
+        let failures: Vec<_> = failures.into_iter().flatten().collect();
+        anyhow::ensure!(failures.is_empty(), "not every pipeline stopped cleanly: {}", failures.join("; "));
+        Ok(())
+    }
+
+    fn supervise(
+        self: &Arc<Self>,
+        registry: &mut Registry,
+        account: &Arc<Account>,
+        name: &str,
+    ) -> anyhow::Result<Arc<Hosted>> {
+        let dir = self.store()?.deployment_dir(&account.name, name);
+        let server = self.clone();
+        let hosted = supervisor::spawn(account.clone(), name, dir, move |hosted| server.forget(hosted))?;
+        registry.pipelines.insert((hosted.tenant.clone(), name.into()), hosted.clone());
+        Ok(hosted)
+    }
+
+    fn store(&self) -> anyhow::Result<&Store> {
+        self.store.as_ref().context("`spout run` has no tenants")
+    }
+}
+
+/// Has the supervisors of these pipelines do `stop` side by side, and waits for them.
+fn stop_all<T: Send + 'static>(pipelines: &[Arc<Hosted>], stop: fn(&mut Supervisor) -> T) -> Vec<T> {
+    let submit = |hosted: &Arc<Hosted>| hosted.submit(move |supervisor| Ok(stop(supervisor)));
+    let stopping: Vec<_> = pipelines.iter().map(submit).collect();
+    // A supervisor may be busy with a long compile, which the drain need not wait for.
+    pipelines.iter().for_each(|hosted| hosted.stop());
+    stopping.into_iter().filter_map(|outcome| outcome.blocking_recv().ok()?.ok()).collect()
+}

@@ -1,0 +1,148 @@
+//! One pipeline's part of the state folder.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use sha2::{Digest, Sha256};
+use spouthost::config::{Bundle, Pipeline, TenantRules};
+use spouthost::tenant::Turn;
+use spouthost::{Invalid, invalid};
+
+use super::deployment::{self, Deployment};
+use super::disk::{Staged, make_folder, names_in, sync};
+use crate::release::{Release, override_settings, stages, stages_mut};
+use crate::upload::Upload;
+
+const DEPLOYMENT: &str = "deployment.json";
+/// Several times what the largest upload makes.
+const MAX_DEPLOYMENT_BYTES: u64 = 64 << 20;
+
+/// One pipeline's folder, which only its supervisor touches.
+pub(crate) struct DeploymentDir(pub(super) PathBuf);
+
+impl DeploymentDir {
+    /// A folder that cannot be read may have one, and so counts.
+    pub(super) fn has_deployment(&self) -> bool {
+        self.0.join(DEPLOYMENT).try_exists().unwrap_or(true)
+    }
+
+    pub(crate) fn load(&self) -> anyhow::Result<Option<Deployment>> {
+        let file = match File::open(self.0.join(DEPLOYMENT)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            opened => opened?,
+        };
+        let deployment = serde_json::from_reader(BufReader::new(file.take(MAX_DEPLOYMENT_BYTES)));
+        let deployment: Deployment = deployment.ok().context("it is damaged")?;
+        ensure!(deployment.format == deployment::FORMAT, "a newer Spout wrote it");
+        Ok(Some(deployment))
+    }
+
+    pub(crate) fn deployment_bytes(&self) -> u64 {
+        self.0.join(DEPLOYMENT).metadata().map_or(0, |file| file.len())
+    }
+
+    /// Judges an upload, and keeps the files that its text names, and no others.
+    pub(crate) fn put_release(&self, mut upload: Upload, name: &str, rules: &TenantRules) -> anyhow::Result<Release> {
+        let turn = Turn::wait(upload.text_bytes(), 0);
+        let text: Arc<str> = upload.text()?.into();
+        let paths = uploaded_paths(&Pipeline::parse_upload(&text, name, rules)?, &upload)?;
+        drop(turn);
+        let mut files = BTreeMap::new();
+        for path in paths {
+            let sha256 = digest(upload.file(&path)?)?;
+            self.put(&sha256, upload.file(&path)?)?;
+            files.insert(path, sha256);
+        }
+        Ok(Release { text, files, swaps: BTreeMap::new() })
+    }
+
+    /// Keeps a plugin or a file, whose SHA-256 this is.
+    pub(crate) fn put(&self, sha256: &str, mut contents: impl Read) -> anyhow::Result<()> {
+        if File::open(self.path(sha256)).and_then(digest).is_ok_and(|kept| kept == sha256) {
+            return Ok(());
+        }
+        self.write(sha256, |file| io::copy(&mut contents, file).map(drop))?.commit()
+    }
+
+    pub(crate) fn path(&self, sha256: &str) -> PathBuf {
+        self.0.join(sha256)
+    }
+
+    /// Every path in the text is only looked up among the files that came with it, so none is a path of the server.
+    pub(crate) fn pipeline(&self, release: &Release, name: &str, rules: &TenantRules) -> anyhow::Result<Pipeline> {
+        let _turn = Turn::wait(release.text.len(), 0);
+        let mut pipeline = Pipeline::parse_for_tenant(&release.text, name, rules)?;
+        for spec in stages_mut(&mut pipeline) {
+            for path in spec.files.iter_mut().map(|(_, path)| path).chain([&mut spec.path]) {
+                let sha256 = release.files.get(&*path.to_string_lossy());
+                *path = self.path(sha256.ok_or_else(|| invalid!("{path:?} is not among the uploaded files"))?);
+            }
+            if let Some(swap) = release.swaps.get(&spec.name) {
+                spec.path = self.path(&swap.sha256);
+                override_settings(spec, &swap.settings)?;
+            }
+        }
+        Ok(pipeline)
+    }
+
+    /// Puts the tenant's own names for files in place of the server's.
+    pub(crate) fn reword(&self, release: &Release, error: anyhow::Error) -> anyhow::Error {
+        let swapped = release.swaps.iter().map(|(stage, swap)| (stage, &swap.sha256));
+        let message = swapped.chain(&release.files).fold(format!("{error:#}"), |message, (name, sha256)| {
+            message.replace(&*self.path(sha256).to_string_lossy(), &name.escape_debug().to_string())
+        });
+        if Invalid::is_cause_of(&error) { Invalid(message).into() } else { anyhow::Error::msg(message) }
+    }
+
+    pub(crate) fn stage(&self, deployment: &Deployment) -> anyhow::Result<Staged> {
+        self.write(DEPLOYMENT, |file| Ok(serde_json::to_writer(file, deployment)?))
+    }
+
+    /// Forgets the deployment, which makes its files litter.
+    pub(crate) fn remove(&self) -> anyhow::Result<()> {
+        match fs::remove_file(self.0.join(DEPLOYMENT)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.and_then(|()| sync(&self.0)).context("cannot change the server's state folder"),
+        }
+    }
+
+    /// Removes all that `deployment` does not name. What cannot be removed now is tried again next time.
+    pub(crate) fn prune(&self, deployment: Option<&Deployment>) {
+        let releases = deployment.iter().flat_map(|deployment| deployment.previous.iter().chain([&deployment.current]));
+        let wanted: BTreeSet<_> = releases.flat_map(Release::digests).chain([DEPLOYMENT]).collect();
+        for name in names_in(&self.0).unwrap_or_default().iter().filter(|name| !wanted.contains(name.as_str())) {
+            let _ = fs::remove_file(self.0.join(name));
+        }
+        // This succeeds only if it is empty.
+        let _ = fs::remove_dir(&self.0);
+    }
+
+    fn write(&self, name: &str, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<Staged> {
+        let staged = make_folder(&self.0).and_then(|()| Staged::write(self.0.join(name), fill));
+        staged.context("cannot write to the server's state folder")
+    }
+}
+
+/// The paths of `pipeline` that came with it, each once.
+fn uploaded_paths(pipeline: &Pipeline, upload: &Upload) -> anyhow::Result<BTreeSet<String>> {
+    let data = || stages(pipeline).flat_map(|spec| &spec.files).filter_map(|(_, path)| path.to_str());
+    if data().filter_map(|path| upload.file_bytes(path)).sum::<u64>() > Bundle::MAX_BYTES as u64 {
+        return Err(invalid!(
+            "a pipeline's `files` may hold {} MiB together, and a file counts each time that it is named: name it once",
+            Bundle::MAX_BYTES >> 20
+        ));
+    }
+    let paths = data().chain(stages(pipeline).filter_map(|spec| spec.path.to_str()));
+    Ok(paths.filter(|path| upload.file_bytes(path).is_some()).map(String::from).collect())
+}
+
+/// The SHA-256 of `contents`, in hexadecimal.
+fn digest(mut contents: impl Read) -> io::Result<String> {
+    let mut hash = Sha256::new();
+    io::copy(&mut contents, &mut hash)?;
+    Ok(format!("{:x}", hash.finalize()))
+}

@@ -1,0 +1,70 @@
+//! One tenant's share of the server.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Seek};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use spouthost::config::TenantRules;
+use spouthost::sandbox::Plugin;
+use spouthost::tenant::{Rules, Tenant};
+use tokio::sync::Semaphore;
+
+/// Room to follow the logs of many pipelines, while leaving threads for the other tenants.
+const MAX_REQUESTS: usize = 64;
+/// Uploads take room on the disk. More wait.
+pub(crate) const MAX_UPLOADS: usize = 2;
+/// For the plugins of one upload. A Python plugin needs an eighth of it.
+const MAX_DESCRIPTION_BYTES: u64 = 4 << 20;
+
+pub(crate) struct Account {
+    pub(crate) name: String,
+    /// Enforces its topics and its budget while pipelines run.
+    pub(crate) tenant: Arc<Tenant>,
+    pub(crate) requests: Arc<Semaphore>,
+    pub(crate) uploads: Arc<Semaphore>,
+    rules: Mutex<Arc<TenantRules>>,
+    compiling: Mutex<()>,
+}
+
+impl Account {
+    pub(crate) fn new(rules: &TenantRules) -> anyhow::Result<Self> {
+        Ok(Self {
+            name: rules.name.clone(),
+            tenant: Tenant::new(&rules.name, &running_rules(rules))?,
+            requests: Arc::new(Semaphore::new(MAX_REQUESTS)),
+            uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
+            rules: Mutex::new(Arc::new(rules.clone())),
+            compiling: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn rules(&self) -> Arc<TenantRules> {
+        self.rules.lock().clone()
+    }
+
+    pub(crate) fn set_rules(&self, rules: &TenantRules) -> anyhow::Result<()> {
+        self.tenant.set_rules(&running_rules(rules))?;
+        *self.rules.lock() = Arc::new(rules.clone());
+        Ok(())
+    }
+
+    /// Compiles in a child process, of which a tenant has one at a time.
+    pub(crate) fn compile(&self, wasm: impl Read + Seek + Send, others: &[Plugin]) -> anyhow::Result<Plugin> {
+        let _turn = self.compiling.lock();
+        compile(wasm, others)
+    }
+}
+
+/// `others` are the plugins that came in the same upload.
+pub(crate) fn compile(wasm: impl Read + Seek + Send, others: &[Plugin]) -> anyhow::Result<Plugin> {
+    let used: BTreeMap<_, _> = others.iter().map(|other| (other.sha256(), other.description_bytes())).collect();
+    let mut compiler = crate::compile::compiler()?;
+    compiler.description = MAX_DESCRIPTION_BYTES.saturating_sub(used.values().sum());
+    Plugin::compile_from(wasm, &compiler)
+}
+
+fn running_rules(rules: &TenantRules) -> Rules {
+    let [read, write] = [&rules.read, &rules.write].map(|topics| vec![topics.pattern().include.clone()]);
+    Rules { read, write, cpu: Some(rules.cpu), memory: Some(rules.memory) }
+}

@@ -1,0 +1,29 @@
+//! The owner of a token.
+
+/// A tenant, or the admin, who may act for any tenant.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub(crate) is_admin: bool,
+    /// An admin who names no tenant has none, and sees all.
+    tenant: Option<String>,
+}
+
+impl Caller {
+    pub(crate) fn admin() -> Self {
+        Self { is_admin: true, tenant: None }
+    }
+
+    pub(crate) fn tenant(name: &str) -> Self {
+        Self { is_admin: false, tenant: Some(name.into()) }
+    }
+
+    /// The same caller, who then sees `tenant` alone. There is none if it may not act for that tenant.
+    pub(crate) fn acting_for(self, tenant: &str) -> Option<Self> {
+        self.sees(Some(tenant)).then(|| Self { tenant: Some(tenant.into()), ..self })
+    }
+
+    /// Whether it sees what `owner` has. The pipeline of `spout run` has no owner.
+    pub(crate) fn sees(&self, owner: Option<&str>) -> bool {
+        self.tenant.is_none() || self.tenant.as_deref() == owner
+    }
+}

@@ -1,0 +1,69 @@
+//! A pipeline's text and files, from their arrival until they are stored or refused.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use spouthost::config::Bundle;
+use spouthost::invalid;
+
+use crate::spool::Spool;
+
+/// Base64 is decoded this much at a time, which is a whole number of its groups.
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub(crate) struct Upload {
+    spool: Spool,
+    text: Range<u64>,
+    /// By the paths that the text writes.
+    files: BTreeMap<String, Range<u64>>,
+}
+
+impl Upload {
+    /// An empty one, which keeps what it is given in `spool`.
+    pub(crate) fn new(spool: Spool) -> Self {
+        Self { spool, text: 0..0, files: BTreeMap::new() }
+    }
+
+    pub(crate) fn from_bundle(bundle: Bundle, mut spool: Spool) -> anyhow::Result<Self> {
+        let files = bundle.files.into_iter().map(|(path, bytes)| Ok((path, spool.append(&bytes)?)));
+        let files = files.collect::<anyhow::Result<_>>()?;
+        Ok(Self { text: spool.append(bundle.text.as_bytes())?, files, spool })
+    }
+
+    pub(crate) fn text_bytes(&self) -> usize {
+        (self.text.end - self.text.start) as usize
+    }
+
+    pub(crate) fn text(&mut self) -> io::Result<String> {
+        io::read_to_string(self.spool.part(self.text.clone())?)
+    }
+
+    pub(crate) fn file_bytes(&self, path: &str) -> Option<u64> {
+        self.files.get(path).map(|range| range.end - range.start)
+    }
+
+    pub(crate) fn file(&mut self, path: &str) -> io::Result<impl Read> {
+        self.spool.part(self.files.get(path).ok_or(io::ErrorKind::NotFound)?.clone())
+    }
+
+    pub(crate) fn set_text(&mut self, text: &str) -> anyhow::Result<()> {
+        if text.len() > Bundle::MAX_TEXT_BYTES {
+            let most = Bundle::MAX_TEXT_BYTES >> 20;
+            return Err(invalid!("the pipeline's text is larger than {most} MiB: give large settings in `files`"));
+        }
+        self.text = self.spool.append(text.as_bytes())?;
+        Ok(())
+    }
+
+    pub(crate) fn add_file(&mut self, path: String, base64: &str) -> anyhow::Result<()> {
+        let start = self.spool.size();
+        for chunk in base64.as_bytes().chunks(CHUNK_BYTES) {
+            let bytes = BASE64_STANDARD.decode(chunk).map_err(|_| invalid!("the file {path:?} is not in Base64"))?;
+            self.spool.append(&bytes)?;
+        }
+        self.files.insert(path, start..self.spool.size());
+        Ok(())
+    }
+}
