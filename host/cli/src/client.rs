@@ -11,7 +11,7 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, StatusCode, Url, redirect};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use spouthost::{invalid, escape_invisible};
+use spouthost::{escape_invisible, invalid};
 use spouthost_server::api::MAX_UPLOAD_BYTES;
 use spouthost_server::api::bodies::{ChangeKind, Changed};
 use tokio::runtime::Runtime;

@@ -2,10 +2,10 @@
 
 use clap::Args;
 use spouthost::config::Position;
-use spouthost::{invalid, escape_invisible};
+use spouthost::{escape_invisible, invalid};
 use spouthost_server::api::bodies::{Seek, Sought};
 
-use crate::client::{ApiArgs};
+use crate::client::ApiArgs;
 
 /// Move a running pipeline to another place in the log, and commit that
 #[derive(Args)]
@@ -41,8 +41,9 @@ impl SeekCommand {
             let sought: Sought = client.post(&["pipelines", &self.name, "seek"]).json(&seek).send()?;
             let mut lines = Vec::new();
             for (topic, offsets) in &sought.offsets {
-                let line =
-                    |(number, offset)| format!("{} partition {number} goes on from offset {offset}", escape_invisible(topic));
+                let line = |(number, offset)| {
+                    format!("{} partition {number} goes on from offset {offset}", escape_invisible(topic))
+                };
                 lines.extend(offsets.iter().map(line));
             }
             self.api.show(client, &sought, &lines.join("\n"));

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use clap::Args;
 use spouthost::config::duration;
-use spouthost::{invalid, escape_invisible};
 use spouthost::swap::Rehearsal;
+use spouthost::{escape_invisible, invalid};
 use spouthost_server::api::MAX_UPLOAD_BYTES;
 
 use crate::client::{ApiArgs, Client, Request};

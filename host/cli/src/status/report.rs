@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanDuration};
-use spouthost::{TopicPartition, escape_invisible};
 use spouthost::inspection::{Blocker, Inspection, Partition};
 use spouthost::swap::{Version, Versions};
+use spouthost::{TopicPartition, escape_invisible};
 use spouthost_server::api::bodies::PipelineStatus;
-
 
 /// When a sink is down every partition is stuck in the same way, and the table has them all.
 const MAX_BLOCKERS: usize = 10;

@@ -7,9 +7,9 @@ use wasmtime::component::types::{ComponentInstance, ComponentItem};
 use wasmtime::component::{Component, InstancePre, Linker, LinkerInstance, ResourceType};
 use wasmtime::{Config, Error};
 
-use super::cell::State;
 use super::clock::Ticker;
 use super::fault::Fault;
+use super::store::State;
 use crate::invalid;
 use crate::model::printable;
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::bindings::{packed_transformer, record_transformer};
-use super::cell::Cell;
 use super::fault::Fault;
+use super::instance_config::InstanceConfig;
 use super::pace::output_budget;
-use super::recipe::Recipe;
+use super::store::LimitedStore;
 use super::typed;
 use crate::batch::{Answer, Builder, LAYOUT_VERSION, Records, Stream};
 use crate::model::printable;
@@ -17,7 +17,7 @@ use crate::transform::{BATCH_BYTES, BATCH_TIME};
 use crate::{TopicPartition, invalid};
 
 pub(super) struct Instance {
-    cell: Cell,
+    store: LimitedStore,
     typed: record_transformer::Guest,
     packed: Option<packed_transformer::Guest>,
     pub(super) streams: Arc<[Stream]>,
@@ -30,27 +30,27 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    pub(super) fn new(recipe: &Recipe) -> anyhow::Result<Self> {
-        recipe.meter.time(|| Self::configure(recipe))
+    pub(super) fn new(config: &InstanceConfig) -> anyhow::Result<Self> {
+        config.meter.time(|| Self::configure(config))
     }
 
-    fn configure(recipe: &Recipe) -> anyhow::Result<Self> {
-        let (mut cell, linked) = (recipe.cell(), recipe.plugin.linked());
+    fn configure(config: &InstanceConfig) -> anyhow::Result<Self> {
+        let (mut store, linked) = (config.new_store(), config.plugin.linked());
         let failed = |fault: Fault| fault.at_start("as it was configured");
-        let instance = cell.instantiate(&recipe.plugin).map_err(failed)?;
-        let typed = cell.bind(|store| record_transformer::GuestIndices::new(linked)?.load(store, &instance))?;
+        let instance = store.instantiate(&config.plugin).map_err(failed)?;
+        let typed = store.bind(|store| record_transformer::GuestIndices::new(linked)?.load(store, &instance))?;
         let packed = packed_transformer::GuestIndices::new(linked).ok();
-        let packed = packed.map(|indices| cell.bind(|store| indices.load(store, &instance))).transpose()?;
+        let packed = packed.map(|indices| store.bind(|store| indices.load(store, &instance))).transpose()?;
 
-        let declared = cell.start(|store| typed.call_configure(store, &recipe.settings())).map_err(failed)?;
+        let declared = store.start(|store| typed.call_configure(store, &config.settings())).map_err(failed)?;
         let declared = declared.map_err(|message| invalid!("{}", printable(&message)))?;
         let streams = declared.into_iter().map(|stream| Stream::new(stream.name, stream.fields));
         let streams = Stream::declare(streams.collect::<anyhow::Result<Vec<_>>>()?)?;
 
-        let layout = packed.as_ref().map(|packed| cell.start(|store| packed.call_layout_version(store)));
+        let layout = packed.as_ref().map(|packed| store.start(|store| packed.call_layout_version(store)));
         let is_known = layout.transpose().map_err(failed)? == Some(LAYOUT_VERSION);
         let packed = packed.filter(|_| is_known);
-        Ok(Self { cell, typed, packed, streams, seen: HashMap::new(), fault: None, input: Vec::new() })
+        Ok(Self { store, typed, packed, streams, seen: HashMap::new(), fault: None, input: Vec::new() })
     }
 
     pub(super) fn is_packed(&self) -> bool {
@@ -76,9 +76,9 @@ impl Instance {
     ) -> Result<Answer, Fault> {
         let answer = match &self.packed {
             Some(packed) => {
-                let limit = self.cell.limits().output;
-                records.pack(range.clone(), attempt, output_budget(self.cell.limits()), &mut self.input);
-                let answer = self.cell.call(|store| packed.call_transform_batch(store, &self.input))?;
+                let limit = self.store.limits().output;
+                records.pack(range.clone(), attempt, output_budget(self.store.limits()), &mut self.input);
+                let answer = self.store.call(|store| packed.call_transform_batch(store, &self.input))?;
                 Builder::new(records, range.start, Arc::clone(&self.streams)).unpack(answer, range.len(), limit)?
             }
             None => self.transform_each(records, range.clone(), attempt)?,
@@ -94,10 +94,10 @@ impl Instance {
         range: Range<usize>,
         mut attempt: u32,
     ) -> Result<Answer, Fault> {
-        let (started, limit) = (Instant::now(), self.cell.limits().output);
+        let (started, limit) = (Instant::now(), self.store.limits().output);
         let mut builder = Builder::new(records, range.start, Arc::clone(&self.streams));
         for index in range {
-            let outcome = typed::call(&mut self.cell, &self.typed, records.get(index), attempt)
+            let outcome = typed::call(&mut self.store, &self.typed, records.get(index), attempt)
                 .and_then(|result| Ok(builder.add(limit, |_, out| result.map(|tuples| typed::emit(&tuples, out)))?));
             match outcome {
                 Ok(Ok(())) => attempt = 1,

@@ -4,31 +4,31 @@
 
 mod bindings;
 mod cache;
-mod cell;
 mod clock;
 mod code;
 mod compiler;
 mod console;
 mod description;
 mod engine;
+mod factory;
 mod fault;
 mod instance;
+mod instance_config;
 mod interfaces;
 mod meter;
-mod mould;
 mod pace;
 mod plugin;
 mod provider;
-mod recipe;
 mod spare;
+mod store;
 mod transformer;
 mod typed;
 
 pub(crate) use clock::lower_priority;
 pub use compiler::Compiler;
+pub(crate) use factory::InstanceFactory;
 pub(crate) use meter::Meter;
 pub use meter::StageUsage;
-pub(crate) use mould::Mould;
 pub use plugin::Plugin;
 pub use provider::WasmProvider;
 pub use transformer::WasmTransformer;

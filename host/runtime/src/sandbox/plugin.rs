@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use wasmtime::component::InstancePre;
 
-use super::cell::State;
 use super::code::Loaded;
 use super::description::Description;
 use super::engine::Engine;
+use super::store::State;
 use super::{Compiler, cache};
 use crate::invalid;
 use crate::model::printable;

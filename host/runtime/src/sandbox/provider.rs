@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::bindings::pattern_provider::{Guest, GuestIndices};
-use super::cell::Cell;
+use super::instance_config::InstanceConfig;
 use super::meter::Meter;
-use super::recipe::Recipe;
+use super::store::LimitedStore;
 use super::{Plugin, PluginSpec};
 use crate::invalid;
 use crate::model::printable;
@@ -17,8 +17,8 @@ use crate::transform::{PatternProvider, TopicPattern};
 /// A [`PatternProvider`] that runs a plugin of the world `topic-provider`. Each call has one record's limits.
 pub struct WasmProvider {
     name: String,
-    recipe: Recipe,
-    instance: Option<(Cell, Guest)>,
+    config: InstanceConfig,
+    instance: Option<(LimitedStore, Guest)>,
 }
 
 impl WasmProvider {
@@ -35,18 +35,18 @@ impl WasmProvider {
     pub(crate) fn metered(plugin: &Plugin, spec: &PluginSpec, meter: &Arc<Meter>) -> anyhow::Result<Self> {
         let start = || {
             plugin.require("pattern-provider", "topic provider")?;
-            let recipe = Recipe::new(plugin, spec, meter)?;
-            anyhow::Ok(Self { name: spec.describe(), instance: Some(instantiate(&recipe)?), recipe })
+            let config = InstanceConfig::new(plugin, spec, meter)?;
+            anyhow::Ok(Self { name: spec.describe(), instance: Some(instantiate(&config)?), config })
         };
         meter.time(start).with_context(|| spec.describe())
     }
 
     fn ask(&mut self, topics: &[String]) -> anyhow::Result<TopicPattern> {
-        let (mut cell, guest) = self.instance.take().map_or_else(|| instantiate(&self.recipe), Ok)?;
+        let (mut store, guest) = self.instance.take().map_or_else(|| instantiate(&self.config), Ok)?;
         let topics: Vec<&str> = topics.iter().map(String::as_str).collect();
-        let answer = cell.call(|store| guest.call_create(store, &self.recipe.settings(), &topics));
-        let answer = answer.inspect_err(|_| self.recipe.meter.note_trap()).map_err(|fault| invalid!("it {fault}"))?;
-        self.instance = Some((cell, guest));
+        let answer = store.call(|store| guest.call_create(store, &self.config.settings(), &topics));
+        let answer = answer.inspect_err(|_| self.config.meter.note_trap()).map_err(|fault| invalid!("it {fault}"))?;
+        self.instance = Some((store, guest));
         let pattern = answer.map_err(|message| invalid!("{}", printable(&message)))?;
         Ok(TopicPattern { include: pattern.include, exclude: pattern.exclude })
     }
@@ -54,13 +54,13 @@ impl WasmProvider {
 
 impl PatternProvider for WasmProvider {
     fn pattern(&mut self, topics: &[String]) -> anyhow::Result<TopicPattern> {
-        Arc::clone(&self.recipe.meter).time(|| self.ask(topics)).with_context(|| self.name.clone())
+        Arc::clone(&self.config.meter).time(|| self.ask(topics)).with_context(|| self.name.clone())
     }
 }
 
-fn instantiate(recipe: &Recipe) -> anyhow::Result<(Cell, Guest)> {
-    let (mut cell, linked) = (recipe.cell(), recipe.plugin.linked());
-    let instance = cell.instantiate(&recipe.plugin).map_err(|fault| fault.at_start("as it started"))?;
-    let guest = cell.bind(|store| GuestIndices::new(linked)?.load(store, &instance))?;
-    Ok((cell, guest))
+fn instantiate(config: &InstanceConfig) -> anyhow::Result<(LimitedStore, Guest)> {
+    let (mut store, linked) = (config.new_store(), config.plugin.linked());
+    let instance = store.instantiate(&config.plugin).map_err(|fault| fault.at_start("as it started"))?;
+    let guest = store.bind(|store| GuestIndices::new(linked)?.load(store, &instance))?;
+    Ok((store, guest))
 }

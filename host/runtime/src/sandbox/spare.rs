@@ -7,21 +7,21 @@ use parking_lot::Mutex;
 
 use super::fault::NoRoom;
 use super::instance::Instance;
-use super::recipe::Recipe;
+use super::instance_config::InstanceConfig;
 use crate::batch::Stream;
 use crate::invalid;
 
 /// The source of one plugin's instances, which all of its copies share.
 pub(super) struct Spares {
-    pub(super) recipe: Arc<Recipe>,
+    pub(super) config: Arc<InstanceConfig>,
     pub(super) streams: Arc<[Stream]>,
     pub(super) is_packed: bool,
-    shelf: Mutex<Shelf>,
+    slot: Mutex<Slot>,
 }
 
-struct Shelf {
+struct Slot {
     spare: Option<Spare>,
-    is_restocked: bool,
+    is_refilled: bool,
 }
 
 enum Spare {
@@ -32,29 +32,29 @@ enum Spare {
 
 impl Spares {
     /// Makes the first instance, whose streams every later one must declare too.
-    pub(super) fn new(recipe: Recipe) -> anyhow::Result<Self> {
-        let first = Box::new(Instance::new(&recipe)?);
+    pub(super) fn new(config: InstanceConfig) -> anyhow::Result<Self> {
+        let first = Box::new(Instance::new(&config)?);
         let (streams, is_packed) = (Arc::clone(&first.streams), first.is_packed());
-        let shelf = Mutex::new(Shelf { spare: Some(Spare::First(first)), is_restocked: true });
-        Ok(Self { recipe: Arc::new(recipe), streams, is_packed, shelf })
+        let slot = Mutex::new(Slot { spare: Some(Spare::First(first)), is_refilled: true });
+        Ok(Self { config: Arc::new(config), streams, is_packed, slot })
     }
 
     /// Takes the spare, and has another made.
     pub(super) fn take(&self) -> anyhow::Result<Instance> {
-        let mut shelf = self.shelf.lock();
-        let order = if shelf.is_restocked { self.order() } else { None };
-        let spare = std::mem::replace(&mut shelf.spare, order);
-        drop(shelf);
+        let mut slot = self.slot.lock();
+        let order = if slot.is_refilled { self.order() } else { None };
+        let spare = std::mem::replace(&mut slot.spare, order);
+        drop(slot);
         let mut instance = match spare {
             Some(Spare::First(instance)) => *instance,
             Some(Spare::Ordered(thread)) => {
                 match thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
                     // There may be room by now.
-                    Err(error) if error.is::<NoRoom>() => Instance::new(&self.recipe)?,
+                    Err(error) if error.is::<NoRoom>() => Instance::new(&self.config)?,
                     made => made?,
                 }
             }
-            None => Instance::new(&self.recipe)?,
+            None => Instance::new(&self.config)?,
         };
         if instance.streams != self.streams {
             return Err(invalid!("a new instance declared other streams than the first: they must never change"));
@@ -65,13 +65,13 @@ impl Spares {
 
     /// Whether to keep a spare. One that is not wanted is dropped.
     pub(super) fn keep(&self, wanted: bool) {
-        let mut shelf = self.shelf.lock();
-        shelf.is_restocked = wanted;
-        shelf.spare.take_if(|_| !wanted);
+        let mut slot = self.slot.lock();
+        slot.is_refilled = wanted;
+        slot.spare.take_if(|_| !wanted);
     }
 
     fn order(&self) -> Option<Spare> {
-        let recipe = self.recipe.meter.affords_spare().then(|| Arc::clone(&self.recipe))?;
-        thread::Builder::new().name("spout-spare".into()).spawn(move || Instance::new(&recipe)).ok().map(Spare::Ordered)
+        let config = self.config.meter.affords_spare().then(|| Arc::clone(&self.config))?;
+        thread::Builder::new().name("spout-spare".into()).spawn(move || Instance::new(&config)).ok().map(Spare::Ordered)
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::clock::cpu_time;
+use super::factory::InstanceFactory;
 use super::fault::{Fault, NoRoom};
 use super::instance::Instance;
 use super::meter::Meter;
-use super::mould::Mould;
 use super::pace::Pace;
 use super::{Plugin, PluginSpec};
 use crate::batch::{Answer, Builder, Emitter, Record, Records, Stream};
@@ -21,7 +21,7 @@ use crate::transform::{Stage, TransformError, Transformed, Transformer, transfor
 /// A trap, a limit or a malformed result discards the instance and is charged to no record, until one record fails
 /// alone on a fresh instance: that one is invalid. A record that comes again also gets a fresh instance.
 pub struct WasmTransformer {
-    mould: Mould,
+    factory: InstanceFactory,
     instance: Option<Instance>,
     pace: Pace,
 }
@@ -34,23 +34,23 @@ impl WasmTransformer {
 
     /// Configures a plugin that is already compiled, in place of the file that `spec` names.
     pub fn new(plugin: &Plugin, spec: &PluginSpec) -> anyhow::Result<Self> {
-        Ok(Mould::new(plugin, spec, &Meter::new(None, Priority::Live))?.lazy())
+        Ok(InstanceFactory::new(plugin, spec, &Meter::new(None, Priority::Live))?.lazy())
     }
 
     /// Whether records reach the plugin a batch at a time, through `transform-batch`.
     pub fn is_packed(&self) -> bool {
-        self.mould.spares.is_packed
+        self.factory.spares.is_packed
     }
 
-    pub(super) fn from_mould(mould: Mould, instance: Option<Instance>) -> Self {
-        Self { pace: Pace::new(mould.spares.recipe.limits), mould, instance }
+    pub(super) fn from_factory(factory: InstanceFactory, instance: Option<Instance>) -> Self {
+        Self { pace: Pace::new(factory.spares.config.limits), factory, instance }
     }
 
     /// Makes one call. `None` means that it faulted, and that another call will find out more.
     fn call(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<Option<Answer>> {
         let usable = self.instance.take().filter(|instance| instance.can_take(records, range.start));
         let refuse = |this: &Self, index, error| Some(Builder::new(records, index, this.streams()).finish(Some(error)));
-        let mut instance = match usable.map_or_else(|| self.mould.instance(), Ok) {
+        let mut instance = match usable.map_or_else(|| self.factory.instance(), Ok) {
             Err(error) if error.is::<NoRoom>() => {
                 return Ok(refuse(self, range.start, TransformError::Hold(error.root_cause().to_string())));
             }
@@ -64,7 +64,7 @@ impl WasmTransformer {
                 self.pace.succeeded(sent.len(), &answer, cpu_time().saturating_sub(started));
                 match &instance.fault {
                     Some(fault) => {
-                        self.mould.spares.recipe.meter.note_trap();
+                        self.factory.spares.config.meter.note_trap();
                         self.report(records, sent.start + answer.done, fault);
                     }
                     None => self.instance = Some(instance),
@@ -73,7 +73,7 @@ impl WasmTransformer {
             }
             Err(fault) => fault,
         };
-        self.mould.spares.recipe.meter.note_trap();
+        self.factory.spares.config.meter.note_trap();
         let suspects = if is_packed { sent } else { sent.start..sent.start + 1 };
         if was_fresh && suspects.len() == 1 {
             // What the tenant's other instances have taken is not this record's fault.
@@ -87,7 +87,7 @@ impl WasmTransformer {
     }
 
     fn report(&self, records: &Records, index: usize, fault: &Fault) {
-        let (log, partition, offset) = (&self.mould.spares.recipe.log, records.partition(), records.offsets()[index]);
+        let (log, partition, offset) = (&self.factory.spares.config.log, records.partition(), records.offsets()[index]);
         log.warn(format_args!("a fresh instance takes over {partition} at offset {offset}: the plugin {fault}"));
     }
 }
@@ -99,20 +99,20 @@ impl Transformer for WasmTransformer {
     }
 
     fn fresh(&self) -> anyhow::Result<Box<dyn Transformer>> {
-        let copy = match self.mould.ready() {
+        let copy = match self.factory.ready() {
             // It holds its records until there is room.
-            Err(error) if error.is::<NoRoom>() => self.mould.lazy(),
+            Err(error) if error.is::<NoRoom>() => self.factory.lazy(),
             ready => ready?,
         };
         Ok(Box::new(Self { pace: self.pace.clone(), ..copy }))
     }
 
     fn streams(&self) -> Arc<[Stream]> {
-        Arc::clone(&self.mould.spares.streams)
+        Arc::clone(&self.factory.spares.streams)
     }
 
     fn stage(&self) -> Arc<Stage> {
-        Arc::clone(&self.mould.stage)
+        Arc::clone(&self.factory.stage)
     }
 
     fn transform_batch(
@@ -122,7 +122,7 @@ impl Transformer for WasmTransformer {
         attempt: u32,
     ) -> anyhow::Result<Transformed> {
         let mut answer = range.is_empty().then(|| Builder::new(records, range.start, self.streams()).finish(None));
-        let meter = Arc::clone(&self.mould.spares.recipe.meter);
+        let meter = Arc::clone(&self.factory.spares.config.meter);
         loop {
             match answer {
                 Some(answer) => return Ok(Transformed::new(answer, self)),

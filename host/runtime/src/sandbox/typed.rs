@@ -2,14 +2,14 @@
 
 use super::bindings::record_transformer::Guest;
 use super::bindings::types::{self, ConsumerRecord, FieldValueParam, FieldValueResult, HeaderParam, OutputTuple};
-use super::cell::Cell;
 use super::fault::Fault;
+use super::store::LimitedStore;
 use crate::batch::{Emitter, Header, Malformed, Record, Value};
 use crate::model::printable;
 use crate::transform::TransformError;
 
 pub(super) fn call(
-    cell: &mut Cell,
+    store: &mut LimitedStore,
     guest: &Guest,
     record: Record<'_>,
     attempt: u32,
@@ -21,7 +21,7 @@ pub(super) fn call(
     let attempt = (attempt > 1).then(|| ("spout.attempt", FieldValueParam::Integer(attempt.into())));
     let (headers, attributes) = (headers.as_slice(), attempt.as_slice());
     let input = ConsumerRecord { topic, partition, offset, timestamp, key, value, headers, attributes };
-    Ok(match cell.call(|store| guest.call_transform(store, input))? {
+    Ok(match store.call(|store| guest.call_transform(store, input))? {
         Ok(tuples) => Ok(tuples.iter().try_for_each(check_attributes).map(|()| tuples)?),
         Err(types::TransformError::Invalid(message)) => Err(TransformError::Invalid(printable(&message))),
         Err(types::TransformError::Retry(message)) => Err(TransformError::Retry(printable(&message))),

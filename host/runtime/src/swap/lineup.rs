@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::batch::Stream;
-use crate::sandbox::{Mould, WasmTransformer};
+use crate::sandbox::{InstanceFactory, WasmTransformer};
 use crate::transform::{Chain, Stage, Transformer};
 
 #[derive(Clone)]
@@ -13,7 +13,7 @@ pub(crate) enum Lineup {
     /// One that is no plugin, and so cannot be swapped.
     Native(Arc<Mutex<Box<dyn Transformer>>>, Arc<Stage>),
     /// At least one.
-    Plugins(Vec<Mould>),
+    Plugins(Vec<InstanceFactory>),
 }
 
 impl Lineup {
@@ -23,22 +23,22 @@ impl Lineup {
     }
 
     /// The same, with another version of one stage.
-    pub(crate) fn with(&self, stage: usize, mould: &Mould) -> Self {
+    pub(crate) fn with(&self, stage: usize, factory: &InstanceFactory) -> Self {
         let mut lineup = self.clone();
-        if let Self::Plugins(moulds) = &mut lineup {
-            moulds[stage] = mould.clone();
+        if let Self::Plugins(factories) = &mut lineup {
+            factories[stage] = factory.clone();
         }
         lineup
     }
 
     /// A transformer that has seen no record, and takes its instances when it needs them.
     pub(crate) fn lazy(&self) -> anyhow::Result<Box<dyn Transformer>> {
-        self.build(|mould| Ok(mould.lazy()))
+        self.build(|factory| Ok(factory.lazy()))
     }
 
     /// One that has its instances.
     pub(crate) fn ready(&self) -> anyhow::Result<Box<dyn Transformer>> {
-        self.build(Mould::ready)
+        self.build(InstanceFactory::ready)
     }
 
     /// Fails if the stages do not fit together.
@@ -53,7 +53,9 @@ impl Lineup {
     pub(crate) fn name(&self) -> String {
         match self {
             Self::Native(_, stage) => stage.name.clone(),
-            Self::Plugins(moulds) => moulds.iter().map(|mould| &*mould.stage.name).collect::<Vec<_>>().join(", "),
+            Self::Plugins(factories) => {
+                factories.iter().map(|factory| &*factory.stage.name).collect::<Vec<_>>().join(", ")
+            }
         }
     }
 
@@ -61,20 +63,23 @@ impl Lineup {
     pub(crate) fn last_version(&self) -> Option<&str> {
         match self {
             Self::Native(_, stage) => stage.sha256.as_deref(),
-            Self::Plugins(moulds) => moulds.last()?.stage.sha256.as_deref(),
+            Self::Plugins(factories) => factories.last()?.stage.sha256.as_deref(),
         }
     }
 
-    fn build(&self, make: impl Fn(&Mould) -> anyhow::Result<WasmTransformer>) -> anyhow::Result<Box<dyn Transformer>> {
-        let moulds = match self {
+    fn build(
+        &self,
+        make: impl Fn(&InstanceFactory) -> anyhow::Result<WasmTransformer>,
+    ) -> anyhow::Result<Box<dyn Transformer>> {
+        let factories = match self {
             Self::Native(transformer, _) => return transformer.lock().fresh(),
-            Self::Plugins(moulds) => moulds,
+            Self::Plugins(factories) => factories,
         };
-        let stages = moulds.iter().map(|mould| Ok(Box::new(make(mould)?) as Box<dyn Transformer>));
+        let stages = factories.iter().map(|factory| Ok(Box::new(make(factory)?) as Box<dyn Transformer>));
         match <[_; 1]>::try_from(stages.collect::<anyhow::Result<Vec<_>>>()?) {
             Ok([only]) => Ok(only),
             Err(stages) => {
-                let output = moulds.iter().map(|mould| mould.limits().output).max().unwrap_or_default();
+                let output = factories.iter().map(|factory| factory.limits().output).max().unwrap_or_default();
                 Ok(Box::new(Chain::new(stages)?.output_limit(output)))
             }
         }

@@ -14,7 +14,7 @@ use super::feed::{Seat, Sighting};
 use super::{Cost, Difference, Lineup, Rehearsal, outcome};
 use crate::batch::Records;
 use crate::config::Pipeline;
-use crate::sandbox::{Meter, Mould, Plugin, PluginSpec, STACK_BYTES, lower_priority};
+use crate::sandbox::{InstanceFactory, Meter, Plugin, PluginSpec, STACK_BYTES, lower_priority};
 use crate::tenant::{Priority, Tenant};
 use crate::transform::{Transformed, Transformer};
 
@@ -49,20 +49,21 @@ struct Outcome {
 impl Trial {
     pub(crate) fn new(
         pipeline: &Pipeline,
-        stages: &[Mould],
+        stages: &[InstanceFactory],
         stage: usize,
         plugin: &Plugin,
         spec: &PluginSpec,
     ) -> anyhow::Result<Self> {
         let meter = || Meter::new(pipeline.tenant.clone(), Priority::Background);
-        let side = |make: &dyn Fn(&Arc<Meter>) -> anyhow::Result<Mould>| {
+        let side = |make: &dyn Fn(&Arc<Meter>) -> anyhow::Result<InstanceFactory>| {
             let own = meter();
-            let moulds = stages.iter().enumerate();
-            let moulds = moulds.map(|(index, other)| if index == stage { make(&own) } else { other.apart(&meter()) });
-            Side::new(moulds.collect::<anyhow::Result<_>>()?, stage, own.clone())
+            let factories = stages.iter().enumerate();
+            let factories =
+                factories.map(|(index, other)| if index == stage { make(&own) } else { other.apart(&meter()) });
+            Side::new(factories.collect::<anyhow::Result<_>>()?, stage, own.clone())
         };
         Ok(Self {
-            candidate: side(&|meter| Mould::new(plugin, spec, meter))?,
+            candidate: side(&|meter| InstanceFactory::new(plugin, spec, meter))?,
             live: side(&|meter| stages[stage].apart(meter))?,
             tenant: pipeline.tenant.clone(),
             takes_samples: pipeline.samples,
@@ -142,9 +143,9 @@ impl Trial {
 }
 
 impl Side {
-    fn new(moulds: Vec<Mould>, stage: usize, meter: Arc<Meter>) -> anyhow::Result<Self> {
-        let cost = Cost { sha256: moulds[stage].stage.sha256.clone(), ..Cost::default() };
-        let lineup = Lineup::Plugins(moulds);
+    fn new(factories: Vec<InstanceFactory>, stage: usize, meter: Arc<Meter>) -> anyhow::Result<Self> {
+        let cost = Cost { sha256: factories[stage].stage.sha256.clone(), ..Cost::default() };
+        let lineup = Lineup::Plugins(factories);
         let transformer = lineup.ready()?;
         Ok(Self { lineup, transformer, cpu_to_start: meter.usage().cpu_seconds, meter, cost, records: 0 })
     }

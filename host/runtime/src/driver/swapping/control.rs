@@ -10,7 +10,7 @@ use crate::driver::outlets::check_streams;
 use crate::driver::survey::Surveyor;
 use crate::driver::{Control, Driver};
 use crate::invalid;
-use crate::sandbox::{Meter, Mould, Plugin, PluginSpec};
+use crate::sandbox::{InstanceFactory, Meter, Plugin, PluginSpec};
 use crate::swap::{Kind, Lineup, Reason, Rehearsal, Swap, Tap, Trial, Versions};
 use crate::transform::Transformer;
 
@@ -159,14 +159,14 @@ impl Snapshot {
 
     fn prepare(&self, edition: Edition, probation: Option<Duration>, reason: Reason) -> anyhow::Result<Change> {
         let ready = match &edition.code {
-            Code::Transformer(mould) => self.instances_with(mould)?,
+            Code::Transformer(factory) => self.instances_with(factory)?,
             Code::Provider(provider) => self.surveyor.try_provider(provider).map(|()| Vec::new())?,
         };
         Ok(Change { stage: self.stage, edition, ready, probation, reason })
     }
 
-    fn instances_with(&self, mould: &Mould) -> anyhow::Result<Vec<Box<dyn Transformer>>> {
-        let lineup = self.lineup.with(self.stage, mould);
+    fn instances_with(&self, factory: &InstanceFactory) -> anyhow::Result<Vec<Box<dyn Transformer>>> {
+        let lineup = self.lineup.with(self.stage, factory);
         self.check_against_sinks(&lineup)?;
         (0..self.workers).map(|_| lineup.ready()).collect()
     }

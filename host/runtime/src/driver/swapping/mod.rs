@@ -76,7 +76,7 @@ impl Stages {
     }
 
     pub(super) fn lineup(&self) -> Lineup {
-        Lineup::Plugins(self.stages.iter().filter_map(|stage| stage.current.edition.mould()).cloned().collect())
+        Lineup::Plugins(self.stages.iter().filter_map(|stage| stage.current.edition.factory()).cloned().collect())
     }
 
     pub(super) fn provider(&self) -> Option<SharedProvider> {

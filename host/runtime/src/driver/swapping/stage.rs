@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 
 use crate::driver::survey::SharedProvider;
-use crate::sandbox::{Meter, Mould, Plugin, PluginSpec, WasmProvider};
+use crate::sandbox::{InstanceFactory, Meter, Plugin, PluginSpec, WasmProvider};
 use crate::swap::{Kind, Reason, Version, Versions, short};
 use crate::{Offsets, TopicPartition};
 
@@ -35,7 +35,7 @@ pub(super) struct Edition {
 
 #[derive(Clone)]
 pub(super) enum Code {
-    Transformer(Mould),
+    Transformer(InstanceFactory),
     Provider(SharedProvider),
 }
 
@@ -49,7 +49,7 @@ impl Stage {
     }
 
     pub(super) fn kind(&self) -> Kind {
-        self.current.edition.mould().map_or(Kind::Provider, |_| Kind::Transformer)
+        self.current.edition.factory().map_or(Kind::Provider, |_| Kind::Transformer)
     }
 
     pub(super) fn succeed(&mut self, edition: Edition, reason: &Reason, is_on_probation: bool) {
@@ -106,21 +106,21 @@ impl Tenure {
 impl Edition {
     pub(super) fn new(kind: Kind, plugin: &Plugin, spec: PluginSpec, meter: &Arc<Meter>) -> anyhow::Result<Self> {
         let code = match kind {
-            Kind::Transformer => Code::Transformer(Mould::new(plugin, &spec, meter)?),
+            Kind::Transformer => Code::Transformer(InstanceFactory::new(plugin, &spec, meter)?),
             Kind::Provider => Code::Provider(Arc::new(Mutex::new(WasmProvider::metered(plugin, &spec, meter)?))),
         };
         Ok(Self { spec: Arc::new(spec), sha256: plugin.sha256().to_owned(), code })
     }
 
-    pub(super) fn mould(&self) -> Option<&Mould> {
+    pub(super) fn factory(&self) -> Option<&InstanceFactory> {
         match &self.code {
-            Code::Transformer(mould) => Some(mould),
+            Code::Transformer(factory) => Some(factory),
             Code::Provider(_) => None,
         }
     }
 
     pub(super) fn keep_spare(&self, wanted: bool) {
-        self.mould().inspect(|mould| mould.keep_spare(wanted));
+        self.factory().inspect(|factory| factory.keep_spare(wanted));
     }
 }
 

@@ -7,16 +7,16 @@ use anyhow::Context;
 use bytesize::ByteSize;
 
 use super::bindings::types::FieldValueParam;
-use super::cell::Cell;
 use super::console::Log;
 use super::meter::Meter;
 use super::plugin::read_file;
+use super::store::LimitedStore;
 use super::{Limits, Plugin, PluginSpec};
 use crate::invalid;
 use crate::transform::Setting;
 
 /// A plugin with its settings and limits. Files are read once, so that every instance is configured alike.
-pub(super) struct Recipe {
+pub(super) struct InstanceConfig {
     pub(super) plugin: Plugin,
     settings: Arc<[(String, Setting)]>,
     pub(super) limits: Limits,
@@ -24,7 +24,7 @@ pub(super) struct Recipe {
     pub(super) meter: Arc<Meter>,
 }
 
-impl Recipe {
+impl InstanceConfig {
     pub(super) fn new(plugin: &Plugin, spec: &PluginSpec, meter: &Arc<Meter>) -> anyhow::Result<Self> {
         let mut settings = spec.settings.clone();
         let mut total = 0;
@@ -74,7 +74,7 @@ impl Recipe {
         settings.collect()
     }
 
-    pub(super) fn cell(&self) -> Cell {
-        Cell::new(self.plugin.engine, self.limits, &self.log, &self.meter)
+    pub(super) fn new_store(&self) -> LimitedStore {
+        LimitedStore::new(self.plugin.engine, self.limits, &self.log, &self.meter)
     }
 }

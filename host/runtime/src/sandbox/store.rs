@@ -30,11 +30,11 @@ const SPARE_OUTPUT: usize = 128 << 10;
 const MAX_DECLARATION: usize = 4 << 20;
 
 /// Holds one instance. After any fault it must be dropped.
-pub(super) struct Cell {
+pub(super) struct LimitedStore {
     engine: &'static Engine,
     store: Store<State>,
     limits: Limits,
-    /// The CPU time of the thread that made the cell, when it did.
+    /// The CPU time of the thread that made the store, when it did.
     made: Duration,
     stdout: Console,
     stderr: Console,
@@ -62,7 +62,7 @@ struct Memory {
     limit: usize,
 }
 
-impl Cell {
+impl LimitedStore {
     pub(super) fn new(engine: &'static Engine, limits: Limits, log: &Arc<Log>, meter: &Arc<Meter>) -> Self {
         let (stdout, stderr) = (Console::new(log), Console::new(log));
         let mut wasi = WasiCtx::builder();
@@ -88,7 +88,7 @@ impl Cell {
         Self { engine, store, limits, made: cpu_time(), stdout, stderr }
     }
 
-    /// Makes the cell's one instance.
+    /// Makes the store's one instance.
     pub(super) fn instantiate(&mut self, plugin: &Plugin) -> Result<Instance, Fault> {
         self.start(|store| {
             store.data_mut().memory.grow(plugin.description().instance_bytes)?;
@@ -96,7 +96,7 @@ impl Cell {
         })
     }
 
-    /// Starts or configures the plugin. All such calls share one limit, from when the cell was made.
+    /// Starts or configures the plugin. All such calls share one limit, from when the store was made.
     pub(super) fn start<T>(
         &mut self,
         start: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,

@@ -5,46 +5,46 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::instance::Instance;
+use super::instance_config::InstanceConfig;
 use super::meter::Meter;
-use super::recipe::Recipe;
 use super::spare::Spares;
 use super::{Limits, Plugin, PluginSpec, WasmTransformer};
 use crate::transform::Stage;
 
 #[derive(Clone)]
-pub(crate) struct Mould {
+pub(crate) struct InstanceFactory {
     pub(crate) stage: Arc<Stage>,
     pub(super) spares: Arc<Spares>,
 }
 
-impl Mould {
+impl InstanceFactory {
     /// Reads the files of `spec`, and configures a first instance.
     pub(crate) fn new(plugin: &Plugin, spec: &PluginSpec, meter: &Arc<Meter>) -> anyhow::Result<Self> {
         let spares = plugin
             .require("record-transformer", "transformer")
-            .and_then(|()| Spares::new(Recipe::new(plugin, spec, meter)?))
+            .and_then(|()| Spares::new(InstanceConfig::new(plugin, spec, meter)?))
             .with_context(|| spec.describe())?;
         Ok(Self { stage: Arc::new(Stage::new(&spec.name, Some(plugin.sha256().to_owned()))), spares: Arc::new(spares) })
     }
 
     /// The same version, with instances and a log of its own, counted by another meter.
     pub(crate) fn apart(&self, meter: &Arc<Meter>) -> anyhow::Result<Self> {
-        let spares = Spares::new(self.spares.recipe.apart(&self.stage.name, meter)).with_context(|| self.describe())?;
+        let spares = Spares::new(self.spares.config.apart(&self.stage.name, meter)).with_context(|| self.describe())?;
         Ok(Self { stage: Arc::clone(&self.stage), spares: Arc::new(spares) })
     }
 
     /// A transformer that takes an instance when it is given its first record.
     pub(crate) fn lazy(&self) -> WasmTransformer {
-        WasmTransformer::from_mould(self.clone(), None)
+        WasmTransformer::from_factory(self.clone(), None)
     }
 
     /// A transformer that has its instance.
     pub(crate) fn ready(&self) -> anyhow::Result<WasmTransformer> {
-        Ok(WasmTransformer::from_mould(self.clone(), Some(self.instance()?)))
+        Ok(WasmTransformer::from_factory(self.clone(), Some(self.instance()?)))
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        self.spares.recipe.limits
+        self.spares.config.limits
     }
 
     /// Whether to keep a spare instance, which a version that is not in use has no need of.
