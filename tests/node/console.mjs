@@ -1,4 +1,4 @@
-// Uses the console as an operator would. tests/e2e/console.rs starts this, and describes its server in one argument.
+// Uses the console as an operator would. tests/e2e/hosting/console.rs starts this, with its server as the argument.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";

@@ -1,0 +1,4 @@
+//! Spout inside another program: a Rust program, or a Storm topology.
+
+mod library;
+mod storm;

@@ -1,0 +1,5 @@
+//! Records that fail: retries, giving up, and dead letters.
+
+mod dead_letters;
+mod giving_up;
+mod retries;

@@ -1,0 +1,6 @@
+//! The server, and what an operator sees of a running pipeline.
+
+mod console;
+mod metrics;
+mod serve;
+mod status;

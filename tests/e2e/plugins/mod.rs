@@ -1,0 +1,7 @@
+//! Plugins: writing them, running them in the sandbox, and swapping them.
+
+mod authoring;
+mod chains;
+mod examples;
+mod sandbox;
+mod swap;

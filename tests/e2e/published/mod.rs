@@ -1,0 +1,5 @@
+//! What users were shown or given still works: the manual, the demo and the first release.
+
+mod demo;
+mod manual;
+mod released;

@@ -1,0 +1,4 @@
+//! Pipeline files, Kafka properties and logins.
+
+mod config;
+mod security;
