@@ -3,16 +3,23 @@
 //! [`Core`] is told what happened, through its `handle_*` methods, and answers with [`Action`]s. It sees records
 //! and tuples only through the [`Records`] and [`Tuples`] traits, and time only as an argument, so a test or a
 //! simulation can drive exactly the code that runs in production.
+//!
+//! The module `member` adds the decisions of a group's member in the same manner: rebalances, the bounds of a run, data
+//! loss and transactions. It and `cluster` serve `spouthost`, and may change in any release.
 
 mod acks;
 mod action;
 mod batch;
 mod blocker;
+#[doc(hidden)]
+pub mod cluster;
 mod engine;
 mod failures;
 mod health;
 mod kept;
 mod load;
+#[doc(hidden)]
+pub mod member;
 mod offsets;
 mod outbox;
 mod partition;
@@ -22,6 +29,7 @@ mod run;
 mod sabotage;
 mod settings;
 mod status;
+mod topic;
 mod verdict;
 mod window;
 
@@ -38,4 +46,5 @@ pub use settings::{
     Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy, SinkSpec,
 };
 pub use status::{Counts, SinkStatus, Status};
+pub use topic::{Offsets, TopicList, TopicPartition, is_legal_topic};
 pub use verdict::Verdict;

@@ -165,6 +165,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.counts
     }
 
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     fn rest_partitions(&mut self) {
         let needs: Vec<_> = self.partitions.awake().map(|(id, partition)| (id, self.needs(partition))).collect();
         needs.into_iter().for_each(|(id, needs)| self.partitions.rest(id, needs));

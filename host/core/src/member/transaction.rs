@@ -1,0 +1,174 @@
+//! The state machine of transactions.
+//!
+//! Whatever goes wrong, the producer is replaced by one with the same id. Its start fences the old one and makes the
+//! broker finish the old transaction, one way or the other, after which the group's commits tell which way it was.
+
+use std::time::{Duration, Instant};
+
+use super::TransactionEvent;
+use crate::TopicPartition;
+use crate::cluster::{Commit, CommitError, GroupCommits};
+use crate::settings::later;
+
+/// The wait after a lookup of the group's commits has failed.
+const TIME_TO_ASK_AGAIN: Duration = Duration::from_millis(200);
+
+pub(super) struct Transaction {
+    state: State,
+    /// After this time the broker aborts a transaction anyway.
+    timeout: Duration,
+    next_mark: u64,
+}
+
+enum State {
+    Open,
+    /// A client can wait for ever for a coordinator that it has forgotten, so the commit has a deadline of its own.
+    Committing(Instant),
+    /// A new producer is starting, and the old transaction's outcome is known.
+    Replacing(Result<(), CommitError>),
+    /// A new producer is starting, and the old transaction may have committed in spite of this error.
+    ReplacingInDoubt(CommitError),
+    /// The group's commits are being looked up, or will be again at this time.
+    LookingUp(CommitError, Option<Instant>),
+}
+
+/// What the member must do next.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum TransactionStep {
+    ReplaceProducer,
+    /// Look up the group's commits for the transaction's partitions.
+    LookUp,
+    /// The transaction is over, and the next one is open.
+    Finish(Result<(), CommitError>),
+}
+
+impl Transaction {
+    pub(super) fn new(timeout: Duration, first_mark: u64) -> Self {
+        Self { state: State::Open, timeout, next_mark: first_mark }
+    }
+
+    /// Returns the mark for the transaction's commits.
+    pub(super) fn commit(&mut self, now: Instant) -> u64 {
+        self.state = State::Committing(later(now, self.timeout));
+        self.next_mark = self.next_mark.wrapping_add(1);
+        self.next_mark
+    }
+
+    pub(super) fn abort(&mut self) -> TransactionStep {
+        self.state = State::Replacing(Err(CommitError::new("the transaction was aborted")));
+        TransactionStep::ReplaceProducer
+    }
+
+    pub(super) fn handle(&mut self, event: TransactionEvent) -> Option<TransactionStep> {
+        use TransactionEvent::{Committed, ProducerReplaced, Refused, Unknown};
+        use TransactionStep::{Finish, LookUp, ReplaceProducer};
+        let (state, step) = match (&self.state, event) {
+            (State::Committing(_), Committed { is_producer_outdated: false }) => (State::Open, Finish(Ok(()))),
+            (State::Committing(_), Committed { .. }) => (State::Replacing(Ok(())), ReplaceProducer),
+            (State::Committing(_), Refused(error)) => (State::Replacing(Err(error)), ReplaceProducer),
+            (State::Committing(_), Unknown(error)) => (State::ReplacingInDoubt(error), ReplaceProducer),
+            (State::Replacing(outcome), ProducerReplaced) => (State::Open, Finish(outcome.clone())),
+            (State::ReplacingInDoubt(error), ProducerReplaced) => (State::LookingUp(error.clone(), None), LookUp),
+            // An answer can come after its deadline.
+            _ => return None,
+        };
+        self.state = state;
+        Some(step)
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        match self.state {
+            State::Committing(time) | State::LookingUp(_, Some(time)) => Some(time),
+            _ => None,
+        }
+    }
+
+    pub(super) fn handle_time(&mut self, now: Instant) -> Option<TransactionStep> {
+        match &mut self.state {
+            State::Committing(deadline) if *deadline <= now => {
+                self.handle(TransactionEvent::Unknown(CommitError::new("the transaction timed out")))
+            }
+            State::LookingUp(_, retry_at) => retry_at.take_if(|time| *time <= now).map(|_| TransactionStep::LookUp),
+            _ => None,
+        }
+    }
+
+    pub(super) fn handle_lookup_failure(&mut self, now: Instant) {
+        if let State::LookingUp(_, retry_at) = &mut self.state {
+            *retry_at = Some(now + TIME_TO_ASK_AGAIN);
+        }
+    }
+
+    pub(super) fn handle_lookup(&mut self, was_committed: bool) -> Option<TransactionStep> {
+        let State::LookingUp(error, _) = &self.state else { return None };
+        let outcome = if was_committed { Ok(()) } else { Err(error.clone()) };
+        self.state = State::Open;
+        Some(TransactionStep::Finish(outcome))
+    }
+}
+
+/// Whether the transaction that held `sent` was committed, by the commits that were `found` when it was over.
+///
+/// Another member may have committed a partition since, even to the same offset, so the transaction's mark decides.
+/// Where the broker stores no mark, only a partition that it moved and that this member still owns can tell.
+pub(super) fn was_committed(sent: &GroupCommits, moved_and_owned: &[&TopicPartition], found: &GroupCommits) -> bool {
+    sent.iter().any(|(partition, sent)| match found.get(partition) {
+        Some(Commit { transaction: mark @ Some(_), .. }) => *mark == sent.transaction,
+        Some(unmarked) => unmarked.offset == sent.offset && moved_and_owned.contains(&partition),
+        None => false,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BEFORE: Option<u64> = Some(1);
+    const OURS: Option<u64> = Some(2);
+    const THEIRS: Option<u64> = Some(3);
+
+    /// Judges a transaction that moved two partitions from 10 to 20, the first of which has gone to another member.
+    fn judge(found: [(i64, Option<u64>); 2]) -> bool {
+        let partitions = [0, 1].map(|number| TopicPartition::new("orders", number));
+        let commits = |pairs: [(i64, Option<u64>); 2]| {
+            let commits = pairs.map(|(offset, transaction)| Commit { transaction, ..Commit::at(offset) });
+            GroupCommits::from_iter(partitions.clone().into_iter().zip(commits))
+        };
+        was_committed(&commits([(20, OURS); 2]), &[&partitions[1]], &commits(found))
+    }
+
+    #[test]
+    fn one_commit_with_its_mark_shows_that_a_transaction_landed() {
+        assert!(judge([(20, OURS), (20, OURS)]));
+        assert!(judge([(35, THEIRS), (20, OURS)]));
+        assert!(!judge([(10, BEFORE), (10, BEFORE)]));
+    }
+
+    #[test]
+    fn the_same_offset_from_another_transaction_shows_nothing() {
+        assert!(!judge([(20, THEIRS), (10, BEFORE)]));
+        assert!(!judge([(20, THEIRS), (20, THEIRS)]));
+    }
+
+    #[test]
+    fn without_marks_only_a_partition_that_is_still_owned_counts() {
+        assert!(judge([(35, None), (20, None)]));
+        assert!(!judge([(20, None), (10, None)]));
+    }
+
+    #[test]
+    fn a_commit_with_no_answer_is_judged_only_after_the_old_producer_is_fenced() {
+        let now = Instant::now();
+        let mut transaction = Transaction::new(Duration::from_secs(10), 7);
+        transaction.commit(now);
+        assert_eq!(transaction.handle_time(now), None);
+        let late = transaction.deadline().unwrap();
+        assert_eq!(transaction.handle_time(late), Some(TransactionStep::ReplaceProducer));
+        assert_eq!(transaction.handle(TransactionEvent::Committed { is_producer_outdated: false }), None);
+        assert_eq!(transaction.handle(TransactionEvent::ProducerReplaced), Some(TransactionStep::LookUp));
+
+        transaction.handle_lookup_failure(late);
+        assert_eq!(transaction.handle_time(transaction.deadline().unwrap()), Some(TransactionStep::LookUp));
+        assert_eq!(transaction.handle_lookup(true), Some(TransactionStep::Finish(Ok(()))));
+    }
+}
