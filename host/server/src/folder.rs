@@ -11,7 +11,7 @@ use std::{fs, io, thread};
 
 use spouthost::config::Bundle;
 use spouthost::invalid;
-use spouthost::tenant::Turn;
+use spouthost::sandbox::Turn;
 use tokio::sync::oneshot::error::TryRecvError;
 
 use crate::poller::{Poller, Stamps};

@@ -7,8 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 use spouthost::config::{Pipeline, Topics};
 use spouthost::invalid;
-use spouthost::sandbox::PluginSpec;
-use spouthost::tenant::Turn;
+use spouthost::sandbox::{PluginSpec, Turn};
 use spouthost::transform::Setting;
 
 /// The settings of one swap after another add up.

@@ -117,14 +117,16 @@ impl Server {
             let account = match known.get(name) {
                 Some(account) => account.clone(),
                 None => {
-                    let account = Arc::new(Account::new(rules)?);
+                    let account = Arc::new(Account::new(rules));
                     stored.extend(self.store()?.names(name)?.into_iter().map(|name| (account.clone(), name)));
                     account
                 }
             };
             accounts.insert(name.clone(), account);
         }
-        accounts.values().try_for_each(|account| account.set_rules(&host.tenants[&account.name]))?;
+        for account in accounts.values() {
+            account.set_rules(&host.tenants[&account.name]);
+        }
 
         let mut registry = self.registry.lock();
         (registry.admin, registry.accounts) = (host.admin_token.clone(), accounts);

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use reqwest::Url;
 use sha2::{Digest, Sha256};
 
-use super::{Limits, Properties, TopicFilter};
+use super::{Limits, Properties, TopicFilter, TopicRules};
 use crate::Invalid;
 
 /// Everything that a server is told.
@@ -71,6 +71,10 @@ impl TenantRules {
     /// Whether an http sink may post to `url`.
     pub fn may_post(&self, url: &Url) -> bool {
         self.http.iter().any(|prefix| is_under(url, prefix))
+    }
+
+    pub(crate) fn topics(&self) -> TopicRules {
+        TopicRules { read: vec![self.read.clone()], write: vec![self.write.clone()] }
     }
 }
 

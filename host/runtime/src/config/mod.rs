@@ -19,6 +19,8 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod text;
+mod topic_rules;
+mod validate;
 mod values;
 
 pub use bundle::Bundle;
@@ -31,7 +33,9 @@ pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
 pub use plugin::{Limits, PluginSpec};
 pub use position::{OnNoMatch, PartitionTable, Position};
 pub use properties::Properties;
-pub(crate) use properties::{Scope, group_name};
+pub(crate) use properties::{ClientLibrary, Librdkafka, Scope, group_name};
 pub use sinks::{BoltSink, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Sink, SinkKind, StatusAction};
 pub use template::TopicTemplate;
+pub(crate) use topic_rules::TopicRules;
+pub(crate) use validate::Replaced;
 pub use values::duration;

@@ -1,17 +1,17 @@
 //! A pipeline as plain data: every default applied, every path resolved and every key checked against the others.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use spouthost_core::{Guarantee, Settings};
 
 use super::{OnNoMatch, PluginSpec, Position, Properties, Sink, SinkKind, TopicFilter};
 use crate::TopicPartition;
-use crate::tenant::Tenant;
 use crate::transform::Deserializer;
 
 /// Everything that one pipeline is told.
+///
+/// Its fields may be changed. Starting it refuses what could not work, as reading its file does.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Pipeline {
@@ -45,8 +45,6 @@ pub struct Pipeline {
     pub max_poll_records: Option<usize>,
     /// Whether taps and rehearsals may show its records.
     pub samples: bool,
-    /// Whose topics and budget it keeps to.
-    pub(crate) tenant: Option<Arc<Tenant>>,
     /// What was accepted but will not do what its author may expect.
     pub warnings: Vec<String>,
 }
@@ -125,10 +123,6 @@ impl Pipeline {
     pub fn writes_to(&self, topic: &str) -> bool {
         self.dead_letter.as_ref().is_some_and(|dead| dead.topic == topic)
             || self.sinks.iter().any(|sink| self.sink_writes_to(sink, topic))
-    }
-
-    pub(crate) fn may_read(&self, topic: &str) -> bool {
-        self.tenant.as_ref().is_none_or(|tenant| tenant.may_read(topic))
     }
 
     pub(super) fn sink_writes_to(&self, sink: &Sink, topic: &str) -> bool {

@@ -1,17 +1,15 @@
-//! Records that were given up: their format, and how to list them and run them again.
+//! Records that were given up: how to list them and run them again.
 
-mod letter;
 mod list;
 mod redrive;
 mod sources;
 
-pub use letter::DeadLetter;
-pub(crate) use letter::{Form, Letter};
 pub use list::list;
 pub use redrive::Redrive;
 
 use crate::config::Pipeline;
 use crate::invalid;
+pub use crate::model::letter::DeadLetter;
 
 /// The records of a dead-letter topic that were passed over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

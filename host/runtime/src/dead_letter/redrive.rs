@@ -6,11 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use spouthost_core::GiveUp;
 
-use super::letter::NewerFormat;
 use super::sources::Sources;
 use super::{DeadLetter, PassedOver};
 use crate::batch::{Record, Records};
 use crate::config::{OnDataLoss, OnNoMatch, Pipeline, Position, Topics};
+use crate::model::letter::NewerFormat;
 use crate::{Runner, TopicPartition};
 
 /// How many records are remembered, to know a second letter for the same one.

@@ -37,7 +37,7 @@ pub(super) fn try_clients(mut pipeline: Pipeline, streams: &[Stream]) -> anyhow:
     Consumer::new(&member)?.close(Instant::now() + CLOSE);
     let (reader, (control, _inbox)) = (Arc::new(OffsetReader::new(&pipeline.kafka)?), Control::new());
     let identity = pipeline.group.as_ref().unwrap_or(&pipeline.name);
-    let plan = Plan { pipeline: &pipeline, streams, identity, reader: &reader, control: &control };
+    let plan = Plan { pipeline: &pipeline, tenant: None, streams, identity, reader: &reader, control: &control };
     let mut outlets = Outlets::start(&plan, None)?;
     if pipeline.settings.guarantee == Guarantee::ExactlyOnce {
         outlets.home(&plan)?;

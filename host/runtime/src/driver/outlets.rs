@@ -13,9 +13,10 @@ use super::workers::Workers;
 use super::{Batch, Control, Core, Message};
 use crate::batch::Stream;
 use crate::config::{self, Pipeline, Properties, SinkKind};
-use crate::dead_letter::{self, Letter};
 use crate::kafka::{KafkaProducer, OffsetReader, ProducerMode, Statistics};
+use crate::model::letter::{self, Letter};
 use crate::sink::{self, DeadLetterSink, Delivery, KafkaSink, Reporter, Routed, Sink};
+use crate::tenant::Tenant;
 use crate::{Guarantee, TopicPartition, invalid};
 
 type SharedProducer = Arc<Mutex<KafkaProducer>>;
@@ -37,6 +38,7 @@ pub(super) struct Outlets {
 /// What the sinks are made from.
 pub(super) struct Plan<'a> {
     pub(super) pipeline: &'a Pipeline,
+    pub(super) tenant: Option<Arc<Tenant>>,
     pub(super) streams: &'a [Stream],
     /// Sets the pipeline's idempotency keys apart from others'.
     pub(super) identity: &'a str,
@@ -67,7 +69,7 @@ impl Outlets {
             outlets.dead_letters = Some(DeadLetterSink::new(
                 config,
                 sinks.len(),
-                plan.pipeline.tenant.clone(),
+                plan.tenant.clone(),
                 producer,
                 plan.reporter(sinks.len()),
             ));
@@ -88,7 +90,7 @@ impl Outlets {
                 Some(properties) => self.add_producer(plan, properties)?,
                 None => self.home(plan)?,
             };
-            return Ok(Box::new(KafkaSink::new(kafka, index, name, pipeline.tenant.clone(), producer, reporter)));
+            return Ok(Box::new(KafkaSink::new(kafka, index, name, plan.tenant.clone(), producer, reporter)));
         }
         let streams: Vec<_> = plan.streams.iter().filter(|stream| config.takes(stream.name())).cloned().collect();
         let (identity, retry, runtime) = (plan.identity, &pipeline.settings.retry, runtime()?);
@@ -178,7 +180,7 @@ impl Outlets {
         let Some(sink) = &mut self.dead_letters else { return };
         let fetched = letter.records.0.get(letter.index);
         // In a redrive the new letter is made from the old one, as reading the source again could block or fail.
-        let earlier = match workers.is_redrive().then(|| dead_letter::DeadLetter::parse(fetched)).transpose() {
+        let earlier = match workers.is_redrive().then(|| letter::DeadLetter::parse(fetched)).transpose() {
             Ok(earlier) => earlier,
             Err(error) => return sink.refuse(letter.id, &error),
         };

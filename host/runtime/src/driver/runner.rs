@@ -15,13 +15,13 @@ use super::{
     Survey, Workers,
 };
 use crate::batch::Stream;
-use crate::config::{Pipeline, SinkKind, TopicFilter, Topics};
-use crate::kafka::{Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions};
+use crate::config::{Pipeline, Replaced, SinkKind, TopicFilter, Topics};
+use crate::kafka::{Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions, share_reader};
 use crate::sandbox::Plugin;
 use crate::swap::{Kind, Lineup, Swapped};
 use crate::tenant::{Buffers, Tenant};
 use crate::transform::{DefaultTransformer, PatternProvider, Transformer};
-use crate::{Guarantee, Offsets, invalid};
+use crate::{Guarantee, Invalid, Offsets, invalid};
 
 /// A broker can be set to keep commits for as little as a minute.
 const COMMIT_RENEWAL: Duration = Duration::from_secs(15);
@@ -39,6 +39,7 @@ const COMMIT_RENEWAL: Duration = Duration::from_secs(15);
 /// ```
 pub struct Runner {
     pub(crate) pipeline: Pipeline,
+    tenant: Option<Arc<Tenant>>,
     transformer: Option<Box<dyn Transformer>>,
     provider: Option<SharedProvider>,
     /// Plugins whose files need not be read, by the names of their stages.
@@ -69,6 +70,7 @@ impl Runner {
         let hooks = Hooks::default();
         Self {
             pipeline,
+            tenant: None,
             transformer: None,
             provider: None,
             compiled: Vec::new(),
@@ -102,7 +104,7 @@ impl Runner {
 
     /// Keeps the pipeline to this tenant's topics, and to the budget that it shares with the tenant's other pipelines.
     pub fn tenant(mut self, tenant: Arc<Tenant>) -> Self {
-        self.pipeline.tenant = Some(tenant);
+        self.tenant = Some(tenant);
         self
     }
 
@@ -182,10 +184,20 @@ impl Runner {
         }
     }
 
+    fn validate(&self) -> Result<(), Invalid> {
+        self.pipeline.validate(Replaced {
+            topics: self.provider.is_some() || self.restore.is_some(),
+            transformer: self.transformer.is_some(),
+            sink: self.own_sink.is_some(),
+        })?;
+        self.tenant.as_ref().map_or(Ok(()), |tenant| tenant.admit(&self.pipeline))
+    }
+
     fn load_plugins(&mut self) -> anyhow::Result<(Stages, Lineup)> {
-        let (pipeline, mut stages) = (&self.pipeline, Stages::default());
+        self.validate()?;
+        let pipeline = &self.pipeline;
+        let mut stages = Stages::new(self.tenant.clone());
         pipeline.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        pipeline.tenant.iter().try_for_each(|tenant| tenant.admit(pipeline))?;
         let lineup = match (self.transformer.take(), &pipeline.transforms[..]) {
             (Some(own), _) => Lineup::native(own),
             (None, []) => Lineup::native(Box::new(DefaultTransformer::new(
@@ -193,12 +205,12 @@ impl Runner {
                 pipeline.value_deserializer,
             ))),
             (None, specs) => {
-                specs.iter().try_for_each(|spec| stages.load(Kind::Transformer, spec, &self.compiled, pipeline))?;
+                specs.iter().try_for_each(|spec| stages.load(Kind::Transformer, spec, &self.compiled))?;
                 stages.lineup()
             }
         };
         if let (None, Topics::Provider(spec)) = (&self.provider, &pipeline.source.topics) {
-            stages.load(Kind::Provider, spec, &self.compiled, pipeline)?;
+            stages.load(Kind::Provider, spec, &self.compiled)?;
             self.provider = stages.provider();
         }
         stages.has_fixed_streams = self.own_sink.is_some();
@@ -219,16 +231,25 @@ impl Runner {
         let (stages, lineup) = self.load_plugins()?;
         let (factory, mut consumer) = self.factory.take().map_or_else(|| self.default_factory(), Ok)?;
         let (pipeline, streams, (control, inbox)) = (Arc::new(self.pipeline), lineup.streams()?, Control::new());
+        let tenant = self.tenant;
         control.claim_thread();
         consumer.wake_with(&control.waker());
 
         // The start has a reader of its own, as only a new connection tells at once what is wrong with the cluster.
         let own = Arc::new(OffsetReader::new(&pipeline.kafka)?);
-        let reader = pipeline.tenant.as_ref().map_or(own.clone(), |tenant| tenant.share_reader(&pipeline.kafka, &own));
+        let reader = tenant.as_ref().map_or(own.clone(), |tenant| share_reader(tenant.name(), &pipeline.kafka, &own));
         let identity = self.identity.as_ref().or(pipeline.group.as_ref()).unwrap_or(&pipeline.name);
-        let plan = Plan { pipeline: &pipeline, streams: &streams, identity, reader: &reader, control: &control };
+        let plan = Plan {
+            pipeline: &pipeline,
+            tenant: tenant.clone(),
+            streams: &streams,
+            identity,
+            reader: &reader,
+            control: &control,
+        };
         let mut outlets = Outlets::start(&plan, self.own_sink)?;
-        let mut survey = Survey::first(pipeline.clone(), own.clone(), self.provider, &consumer.lookup())?;
+        let mut survey =
+            Survey::first(pipeline.clone(), tenant.clone(), own.clone(), self.provider, &consumer.lookup())?;
         let span = Span::resolve(&pipeline, &own, &consumer.lookup(), &survey.partitions())?;
         survey.replace_reader(reader.clone());
         let committer = Committer::new(match (&pipeline.group, pipeline.settings.guarantee) {
@@ -238,7 +259,7 @@ impl Runner {
             }
             (Some(_), _) => Method::Group,
         });
-        let workers = Workers::new(pipeline.clone(), lineup, self.restore, control.clone());
+        let workers = Workers::new(pipeline.clone(), tenant.clone(), lineup, self.restore, control.clone());
         let mut core = Core::new(pipeline.settings.clone(), outlets.specs(), workers.capacity(), Instant::now());
         core.set_outage_after(pipeline.outage_after);
         if pipeline.group.is_some() {
@@ -255,7 +276,7 @@ impl Runner {
             journal: Journal::new(),
             vitals: Default::default(),
             holds_stopped: self.holds_stopped,
-            buffers: pipeline.tenant.clone().map(Buffers::new),
+            buffers: tenant.map(Buffers::new),
             is_paused: self.is_paused,
             ending: None,
             data_losses: 0,

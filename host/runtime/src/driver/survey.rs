@@ -12,6 +12,7 @@ use super::membership::Change;
 use crate::TopicPartition;
 use crate::config::{Pipeline, TopicFilter, Topics};
 use crate::kafka::{Descriptions, Lookup, NoSuchTopic, OffsetReader, TopicId, TopicList, Unavailable};
+use crate::tenant::Tenant;
 use crate::transform::PatternProvider;
 
 /// The ids of topics that are gone are kept, to know them if they come back, until there are this many.
@@ -35,6 +36,7 @@ pub(super) struct Survey {
 #[derive(Clone)]
 pub(super) struct Surveyor {
     pipeline: Arc<Pipeline>,
+    tenant: Option<Arc<Tenant>>,
     reader: Arc<OffsetReader>,
     provider: Option<SharedProvider>,
 }
@@ -43,11 +45,12 @@ impl Survey {
     /// The first survey, which blocks. Unlike later ones, it fails for a topic or partition that is missing.
     pub(super) fn first(
         pipeline: Arc<Pipeline>,
+        tenant: Option<Arc<Tenant>>,
         reader: Arc<OffsetReader>,
         provider: Option<SharedProvider>,
         lookup: &Lookup,
     ) -> anyhow::Result<Self> {
-        let surveyor = Surveyor { pipeline, reader, provider };
+        let surveyor = Surveyor { pipeline, tenant, reader, provider };
         let (topics, source) = (surveyor.topics()?, &surveyor.pipeline.source);
         if let Some(missing) = source.topics.named().into_iter().find(|name| !topics.contains_key(*name)) {
             return Err(NoSuchTopic(missing.into()).into());
@@ -96,7 +99,7 @@ impl Survey {
             _ => 0,
         };
         match self.topics.get(topic) {
-            _ if !pipeline.may_read(topic) => Some("may not be read"),
+            _ if !self.surveyor.may_read(topic) => Some("may not be read"),
             _ if self.forbidden.contains(topic) => Some("is not allowed by this user's ACLs"),
             None => Some("does not exist"),
             Some(partitions) if partitions.len() < assigned => Some("does not have every partition in `assign`"),
@@ -129,11 +132,15 @@ impl Surveyor {
         Self { provider: Some(provider.clone()), ..self.clone() }.topics().map(drop)
     }
 
+    fn may_read(&self, topic: &str) -> bool {
+        self.tenant.as_ref().is_none_or(|tenant| tenant.may_read(topic))
+    }
+
     fn topics(&self) -> anyhow::Result<TopicList> {
         let readable = || {
             let mut topics = self.reader.topics()?;
             topics.retain(|name, partitions| {
-                !partitions.is_empty() && !self.pipeline.writes_to(name) && self.pipeline.may_read(name)
+                !partitions.is_empty() && !self.pipeline.writes_to(name) && self.may_read(name)
             });
             anyhow::Ok(topics)
         };
@@ -151,7 +158,7 @@ impl Surveyor {
             (None, Topics::Pattern(filter)) => matching(readable()?, filter),
             (None, chosen) => {
                 let mut names = chosen.named();
-                names.retain(|name| self.pipeline.may_read(name));
+                names.retain(|name| self.may_read(name));
                 let mut topics = if names.is_empty() { TopicList::new() } else { self.reader.topics_named(&names)? };
                 if let Topics::Assign(assigned) = chosen {
                     topics
@@ -180,7 +187,7 @@ impl Driver {
                 Ok(topics)
             });
             let names = topics.iter().chain([&known]).flat_map(names_of).chain(surveyor.pipeline.source.topics.named());
-            let described = lookup.describe(names.filter(|name| surveyor.pipeline.may_read(name)));
+            let described = lookup.describe(names.filter(|name| surveyor.may_read(name)));
             (topics, described.ok())
         };
         self.control.errand(survey, move |driver, (topics, described)| {

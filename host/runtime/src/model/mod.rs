@@ -1,8 +1,10 @@
 //! The plain data and small tools that every other module shares. It imports none of them.
 
 pub mod batch;
+pub(crate) mod frames;
 mod invalid;
 pub(crate) mod json;
+pub(crate) mod letter;
 mod rate;
 mod text;
 mod transform_error;

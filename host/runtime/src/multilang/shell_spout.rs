@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tracing::Level;
 
 use super::kryo::Kryo;
-use super::{END, Frames, MAX_FRAME, write_frame};
 use crate::batch::{Stream, Tuple};
 use crate::config::Pipeline;
+use crate::model::frames::{END, Frames, MAX_FRAME, write_frame};
 use crate::model::{json, printable};
 use crate::{Next, Spout, TupleId, invalid};
 

@@ -25,6 +25,8 @@ mod transformer;
 mod typed;
 
 pub(crate) use clock::lower_priority;
+#[doc(hidden)]
+pub use code::Turn;
 pub use compiler::Compiler;
 pub(crate) use factory::InstanceFactory;
 pub(crate) use meter::Meter;

@@ -10,7 +10,7 @@ use super::Reporter;
 use super::outage::Outage;
 use crate::batch::Header;
 use crate::config;
-use crate::dead_letter::{Form, Letter};
+use crate::model::letter::{Form, Letter};
 use crate::produce::{self, Flaw, Found, Outcome, Outgoing};
 use crate::tenant::Tenant;
 

@@ -9,12 +9,9 @@ use parking_lot::Mutex;
 use super::Spout;
 use super::handoff::{Handoff, HandoffSink};
 use crate::config::{self, DeadLetter, Flags, OnDataLoss, Overrides, Pipeline, Position, TopicFilter, Topics};
+use crate::invalid;
 use crate::transform::{PatternProvider, TopicPattern, Transformer};
 use crate::{ConsumerFactory, GiveUp, Guarantee, Offsets, Order, Rebalance, Runner, Settings, TopicPartition};
-use crate::{invalid, is_legal_topic};
-
-/// The longest time that a setting may name. Longer ones could overflow a clock.
-const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The parts of a [`Spout`]. Only the topics must be given; the rest has the defaults of a pipeline file.
 ///
@@ -158,7 +155,9 @@ impl SpoutBuilder {
     pub fn build(self) -> anyhow::Result<Spout> {
         let Self { runner, has_topics, order, times_out } = self;
         let mut runner = runner?;
-        check(&runner.pipeline, has_topics).map_err(|problem| invalid!("{problem}"))?;
+        if !has_topics {
+            return Err(invalid!("say what to read, with `topics`, `assign` or `provider`"));
+        }
         let tracks = runner.pipeline.settings.guarantee != Guarantee::AtMostOnce;
         let (handoff, reporter) = (Arc::<Handoff>::default(), Arc::new(OnceLock::new()));
         let (its_handoff, slot) = (handoff.clone(), reporter.clone());
@@ -206,33 +205,4 @@ impl SpoutBuilder {
 
 fn any_topic() -> TopicPattern {
     TopicPattern { include: ".*".into(), exclude: None }
-}
-
-/// What reading a pipeline file would have refused.
-fn check(pipeline: &Pipeline, has_topics: bool) -> Result<(), String> {
-    let Settings { guarantee, retry, commit, max_in_flight, rate } = &pipeline.settings;
-    let (named, letters) = (pipeline.source.topics.named(), pipeline.dead_letter.as_ref().map(|it| it.topic.as_str()));
-    if let Some(illegal) = named.iter().copied().chain(letters).find(|topic| !is_legal_topic(topic)) {
-        return Err(config::illegal_topic(illegal));
-    }
-    let waits = [retry.backoff.first, retry.backoff.max, retry.timeout, pipeline.source.refresh];
-    let others = [commit.interval, commit.drain, commit.retry_backoff];
-    let problems = [
-        (!has_topics, "say what to read, with `topics`, `assign` or `provider`"),
-        (
-            *guarantee == Guarantee::ExactlyOnce,
-            "exactly-once needs Kafka sinks, as acks cannot be part of a transaction",
-        ),
-        (
-            retry.give_up == GiveUp::DeadLetter && letters.is_none(),
-            "name the topic for dead letters, with `dead_letters`",
-        ),
-        (letters.is_some_and(|topic| named.contains(&topic)), "the dead-letter topic cannot also be read"),
-        (retry.attempts == Some(0), "`attempts` includes the first, so it is at least 1"),
-        (max_in_flight.records == 0 || max_in_flight.bytes == 0, "`max_in_flight` must leave room for a record"),
-        (rate.is_some_and(|rate| !rate.is_finite() || rate <= 0.0), "`rate` must be above zero"),
-        (waits.contains(&Duration::ZERO), "the back-off, the timeout and the refresh interval must be above zero"),
-        (waits.iter().chain(&others).any(|time| *time > MAX_DURATION), "no time may be longer than a year"),
-    ];
-    problems.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, problem)| Err(problem.into()))
 }

@@ -49,12 +49,13 @@ struct Outcome {
 impl Trial {
     pub(crate) fn new(
         pipeline: &Pipeline,
+        tenant: Option<Arc<Tenant>>,
         stages: &[InstanceFactory],
         stage: usize,
         plugin: &Plugin,
         spec: &PluginSpec,
     ) -> anyhow::Result<Self> {
-        let meter = || Meter::new(pipeline.tenant.clone(), Priority::Background);
+        let meter = || Meter::new(tenant.clone(), Priority::Background);
         let side = |make: &dyn Fn(&Arc<Meter>) -> anyhow::Result<InstanceFactory>| {
             let own = meter();
             let factories = stages.iter().enumerate();
@@ -65,7 +66,7 @@ impl Trial {
         Ok(Self {
             candidate: side(&|meter| InstanceFactory::new(plugin, spec, meter))?,
             live: side(&|meter| stages[stage].apart(meter))?,
-            tenant: pipeline.tenant.clone(),
+            tenant,
             takes_samples: pipeline.samples,
             report: Rehearsal { stage: spec.name.clone(), ..Rehearsal::default() },
         })

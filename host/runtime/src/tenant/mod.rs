@@ -1,22 +1,20 @@
 //! What the pipelines of one team may read, write and use, when they share a process with others.
 
 mod budget;
-mod turn;
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 
 use anyhow::Context;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::budget::{Budget, Buffers, Priority};
-pub use self::turn::Turn;
-use crate::config::{Pipeline, Properties, SinkKind, TopicFilter};
-use crate::invalid;
-use crate::kafka::OffsetReader;
+use crate::config::{Pipeline, TenantRules, TopicFilter, TopicRules};
 use crate::model::printable;
 use crate::transform::TopicPattern;
+use crate::{Invalid, invalid};
 
 /// Below this, one tick of a plugin would be paid off for over ten seconds.
 const LEAST_CPU: f64 = 0.001;
@@ -24,9 +22,8 @@ const LEAST_CPU: f64 = 0.001;
 /// The topics and the one budget of all the pipelines that are given it with [`Runner::tenant`](crate::Runner::tenant).
 pub struct Tenant {
     name: String,
-    topics: RwLock<Topics>,
+    topics: RwLock<TopicRules>,
     pub(crate) budget: Budget,
-    readers: Mutex<Vec<(Properties, Weak<OffsetReader>)>>,
 }
 
 /// What a tenant is allowed. The default is no topic, and no budget to keep to.
@@ -34,7 +31,7 @@ pub struct Tenant {
 pub struct Rules {
     /// Patterns for the whole names of the topics that it may read.
     pub read: Vec<String>,
-    /// Likewise, those that it may write.
+    /// Patterns for the whole names of the topics that it may write.
     pub write: Vec<String>,
     /// Cores of plugin time.
     pub cpu: Option<f64>,
@@ -60,44 +57,43 @@ pub struct Usage {
     pub memory_limit: Option<usize>,
 }
 
-#[derive(Default)]
-struct Topics {
-    read: Vec<TopicFilter>,
-    write: Vec<TopicFilter>,
-}
-
 impl Tenant {
     /// A tenant that uses nothing yet.
     pub fn new(name: &str, rules: &Rules) -> anyhow::Result<Arc<Self>> {
-        let tenant =
-            Self { name: printable(name), topics: RwLock::default(), budget: Budget::new(), readers: Mutex::default() };
+        let tenant = Self::without_rules(name);
         tenant.set_rules(rules)?;
-        Ok(Arc::new(tenant))
+        Ok(tenant)
     }
 
-    /// The reader that its pipelines with these properties share, which is `own` for the first of them.
-    ///
-    /// Each Kafka client has three threads that wake every second, however idle it is.
-    pub(crate) fn share_reader(&self, properties: &Properties, own: &Arc<OffsetReader>) -> Arc<OffsetReader> {
-        let mut readers = self.readers.lock();
-        readers.retain(|(_, reader)| reader.strong_count() > 0);
-        let shared = readers.iter().filter(|(known, _)| known == properties).find_map(|(_, reader)| reader.upgrade());
-        shared.unwrap_or_else(|| {
-            readers.push((properties.clone(), Arc::downgrade(own)));
-            own.clone()
-        })
+    /// A tenant of a host file, which uses nothing yet.
+    #[doc(hidden)]
+    pub fn from_host_file(rules: &TenantRules) -> Arc<Self> {
+        let tenant = Self::without_rules(&rules.name);
+        tenant.follow_host_file(rules);
+        tenant
+    }
+
+    fn without_rules(name: &str) -> Arc<Self> {
+        Arc::new(Self { name: printable(name), topics: RwLock::default(), budget: Budget::new() })
     }
 
     /// Changes the rules of running pipelines too. What they read follows at their next `source.refresh`.
     pub fn set_rules(&self, rules: &Rules) -> anyhow::Result<()> {
-        let topics =
-            Topics { read: compile(&rules.read).context("`read`")?, write: compile(&rules.write).context("`write`")? };
+        let read = compile(&rules.read).context("`read`")?;
+        let write = compile(&rules.write).context("`write`")?;
         if rules.cpu.is_some_and(|cores| !cores.is_finite() || cores < LEAST_CPU) {
             return Err(invalid!("`cpu` is a number of cores, and at least {LEAST_CPU}"));
         }
-        *self.topics.write() = topics;
+        *self.topics.write() = TopicRules { read, write };
         self.budget.set_limits(rules.cpu, rules.memory);
         Ok(())
+    }
+
+    /// Like [`set_rules`](Self::set_rules), for rules that reading a host file has compiled and checked.
+    #[doc(hidden)]
+    pub fn follow_host_file(&self, rules: &TenantRules) {
+        *self.topics.write() = rules.topics();
+        self.budget.set_limits(Some(rules.cpu), Some(rules.memory));
     }
 
     /// What errors call it.
@@ -107,12 +103,12 @@ impl Tenant {
 
     /// Whether its pipelines may read `topic`, or learn that it exists.
     pub fn may_read(&self, topic: &str) -> bool {
-        self.topics().read.iter().any(|filter| filter.matches(topic))
+        self.topics.read().may_read(topic)
     }
 
     /// Whether its pipelines may write to `topic`, or create it.
     pub fn may_write(&self, topic: &str) -> bool {
-        self.topics().write.iter().any(|filter| filter.matches(topic))
+        self.topics.read().may_write(topic)
     }
 
     /// What it uses, and may use.
@@ -121,16 +117,8 @@ impl Tenant {
     }
 
     /// Refuses a pipeline that names a forbidden topic outright.
-    pub(crate) fn admit(&self, pipeline: &Pipeline) -> anyhow::Result<()> {
-        if let Some(topic) = pipeline.source.topics.named().into_iter().find(|topic| !self.may_read(topic)) {
-            return Err(invalid!("tenant {} may not read topic {topic}: see `read` in the host file", self.name));
-        }
-        let fixed = pipeline.sinks.iter().filter_map(|sink| match &sink.kind {
-            SinkKind::Kafka(sink) => sink.topic.fixed(),
-            _ => None,
-        });
-        let mut written = fixed.chain(pipeline.dead_letter.iter().map(|dead| dead.topic.as_str()));
-        written.find_map(|topic| self.forbids_writing(topic)).map_or(Ok(()), |reason| Err(invalid!("{reason}")))
+    pub(crate) fn admit(&self, pipeline: &Pipeline) -> Result<(), Invalid> {
+        Ok(self.topics.read().admit(&self.name, pipeline)?)
     }
 
     /// Why `topic` may not be written, if that is so.
@@ -138,11 +126,10 @@ impl Tenant {
         (!self.may_write(topic))
             .then(|| format!("tenant {} may not write topic {topic}: see `write` in the host file", self.name))
     }
-
-    fn topics(&self) -> RwLockReadGuard<'_, Topics> {
-        self.topics.read()
-    }
 }
+
+// A panic cannot leave the rules or the budget half changed.
+impl RefUnwindSafe for Tenant {}
 
 impl fmt::Debug for Tenant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -150,7 +137,7 @@ impl fmt::Debug for Tenant {
     }
 }
 
-fn compile(patterns: &[String]) -> Result<Vec<TopicFilter>, crate::Invalid> {
+fn compile(patterns: &[String]) -> Result<Vec<TopicFilter>, Invalid> {
     patterns.iter().map(|pattern| TopicFilter::new(&TopicPattern { include: pattern.clone(), exclude: None })).collect()
 }
 
@@ -164,7 +151,7 @@ mod tests {
         let tenant = Tenant::new("acme", &rules).unwrap();
         for bad in [Rules { write: vec!["(".into()], ..Rules::default() }, Rules { cpu: Some(0.0), ..Rules::default() }]
         {
-            assert!(crate::Invalid::is_cause_of(&tenant.set_rules(&bad).unwrap_err()));
+            assert!(Invalid::is_cause_of(&tenant.set_rules(&bad).unwrap_err()));
         }
         let readable = ["acme.a", "shared", "not.acme.a", "shared2"].map(|topic| tenant.may_read(topic));
         assert_eq!(readable, [true, true, false, false]);

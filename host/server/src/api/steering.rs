@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::State;
 use spouthost::config::Position;
-use spouthost::tenant::Turn;
+use spouthost::sandbox::Turn;
 use spouthost::{Control, TopicPartition, invalid};
 
 use super::auth::Target;

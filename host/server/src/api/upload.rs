@@ -5,7 +5,7 @@ use std::io::BufReader;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use spouthost::config::Bundle;
-use spouthost::tenant::Turn;
+use spouthost::sandbox::Turn;
 
 use super::http;
 use crate::spool::Spool;

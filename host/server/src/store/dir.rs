@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use sha2::{Digest, Sha256};
 use spouthost::config::{Bundle, Pipeline, TenantRules};
-use spouthost::tenant::Turn;
+use spouthost::sandbox::Turn;
 use spouthost::{Invalid, invalid};
 
 use super::deployment::{self, Deployment};

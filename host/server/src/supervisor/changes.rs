@@ -6,9 +6,8 @@ use anyhow::Context;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use spouthost::invalid;
-use spouthost::sandbox::Plugin;
+use spouthost::sandbox::{Plugin, Turn};
 use spouthost::swap::Swap;
-use spouthost::tenant::Turn;
 
 use super::prepared::Prepared;
 use super::{Candidate, FIRST_BACKOFF, Phase, Supervisor};

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use spouthost::Runner;
 use spouthost::config::{Pipeline, TenantRules};
-use spouthost::sandbox::{Plugin, PluginSpec};
-use spouthost::tenant::Turn;
+use spouthost::sandbox::{Plugin, PluginSpec, Turn};
 
 use crate::release::{Release, stages};
 use crate::store::DeploymentDir;

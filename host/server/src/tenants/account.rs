@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use spouthost::config::TenantRules;
 use spouthost::sandbox::Plugin;
-use spouthost::tenant::{Rules, Tenant};
+use spouthost::tenant::Tenant;
 use tokio::sync::Semaphore;
 
 /// Room to follow the logs of many pipelines, while leaving threads for the other tenants.
@@ -28,25 +28,24 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub(crate) fn new(rules: &TenantRules) -> anyhow::Result<Self> {
-        Ok(Self {
+    pub(crate) fn new(rules: &TenantRules) -> Self {
+        Self {
             name: rules.name.clone(),
-            tenant: Tenant::new(&rules.name, &running_rules(rules))?,
+            tenant: Tenant::from_host_file(rules),
             requests: Arc::new(Semaphore::new(MAX_REQUESTS)),
             uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
             rules: Mutex::new(Arc::new(rules.clone())),
             compiling: Mutex::default(),
-        })
+        }
     }
 
     pub(crate) fn rules(&self) -> Arc<TenantRules> {
         self.rules.lock().clone()
     }
 
-    pub(crate) fn set_rules(&self, rules: &TenantRules) -> anyhow::Result<()> {
-        self.tenant.set_rules(&running_rules(rules))?;
+    pub(crate) fn set_rules(&self, rules: &TenantRules) {
+        self.tenant.follow_host_file(rules);
         *self.rules.lock() = Arc::new(rules.clone());
-        Ok(())
     }
 
     /// Compiles in a child process, of which a tenant has one at a time.
@@ -62,9 +61,4 @@ pub(crate) fn compile(wasm: impl Read + Seek + Send, others: &[Plugin]) -> anyho
     let mut compiler = crate::compile::compiler()?;
     compiler.description = MAX_DESCRIPTION_BYTES.saturating_sub(used.values().sum());
     Plugin::compile_from(wasm, &compiler)
-}
-
-fn running_rules(rules: &TenantRules) -> Rules {
-    let [read, write] = [&rules.read, &rules.write].map(|topics| vec![topics.pattern().include.clone()]);
-    Rules { read, write, cpu: Some(rules.cpu), memory: Some(rules.memory) }
 }

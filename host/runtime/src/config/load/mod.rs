@@ -1,6 +1,5 @@
 //! From a file or flags to a [`Pipeline`].
 
-mod checks;
 mod host;
 mod settings;
 mod sinks;
@@ -9,16 +8,22 @@ mod tenant;
 mod upload;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use spouthost_core::Guarantee;
 use toml::{Table, Value};
 
 use super::document::Document;
 use super::file::{self, File};
 use super::spelling::quote;
+use super::validate::{Problem, Replaced};
 use super::values::{self, Names, Typed, or};
 use super::{DeadLetter, Pipeline, Properties, Variables, filter, properties, text};
 use crate::invalid;
 use crate::transform::TopicPattern;
+
+/// How long a dead member's open transaction holds readers up.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the command line says, which beats the file.
 #[derive(Clone, Debug, Default)]
@@ -122,7 +127,6 @@ impl Loader<'_> {
             settings: self.settings(&file, &kafka, &sinks)?,
             outage_after: file.retry.outage_after.map_or(spouthost_core::OUTAGE_AFTER, |count| count.0.0 as usize),
             samples: file.samples.unwrap_or(true),
-            tenant: None,
             transforms: self.transforms(&file.transform)?,
             workers: file
                 .transform
@@ -142,9 +146,33 @@ impl Loader<'_> {
             source,
             sinks,
         };
-        self.check(&mut pipeline)?;
+        self.fit_properties(&mut pipeline)?;
+        pipeline.validate(Replaced::default()).map_err(|problem| self.locate(problem))?;
         pipeline.warnings = std::mem::take(&mut self.warnings);
         Ok(pipeline)
+    }
+
+    /// Takes out the properties that this pipeline has no use for, and adds those that its guarantee needs.
+    fn fit_properties(&mut self, pipeline: &mut Pipeline) -> anyhow::Result<()> {
+        if pipeline.group.is_none() {
+            pipeline.kafka.remove("group.instance.id");
+        }
+        if pipeline.settings.guarantee == Guarantee::ExactlyOnce {
+            let timeout = pipeline.kafka.millis("transaction.timeout.ms").unwrap_or(TRANSACTION_TIMEOUT);
+            pipeline.kafka.set("transaction.timeout.ms", timeout.as_millis().to_string())?;
+        } else {
+            self.drop_transactions("kafka", &mut pipeline.kafka);
+        }
+        Ok(())
+    }
+
+    fn drop_transactions(&mut self, table: &str, kafka: &mut Properties) {
+        for name in ["transactional.id", "transaction.timeout.ms"] {
+            if kafka.remove(name).is_some() {
+                let message = format!("`{name}` is ignored unless the guarantee is \"exactly-once\"");
+                self.warn(&format!("{table}.{name}"), &message);
+            }
+        }
     }
 
     /// The properties of one cluster: its `kafka_config` file, then its `kafka` table, then `overrides`.
@@ -209,6 +237,11 @@ impl Loader<'_> {
             return Err(self.document.error(key, "the path is empty"));
         }
         Ok(self.origin.folder.join(path))
+    }
+
+    /// The error for `problem`, with the file's name and the line of its key.
+    fn locate(&self, problem: Problem) -> anyhow::Error {
+        self.document.error(&problem.key, problem.message)
     }
 
     fn warn(&mut self, key: &str, message: &str) {

@@ -36,7 +36,7 @@ impl Loader<'_> {
             attempts: or(retry.attempts, Attempts(default.attempts)).0,
             backoff: self.backoff(&retry.backoff)?,
             timeout: or(retry.timeout, Wait(default.timeout)).0,
-            give_up: self.give_up(file)?,
+            give_up: self.give_up(file),
             max_in_a_row: retry.max_in_a_row.map_or(default.max_in_a_row, |count| count.0.0.into()),
         })
     }
@@ -53,19 +53,13 @@ impl Loader<'_> {
         Ok(Backoff { first, max })
     }
 
-    fn give_up(&mut self, file: &File) -> anyhow::Result<GiveUp> {
+    fn give_up(&mut self, file: &File) -> GiveUp {
         let has_topic = file.dead_letter.is_some();
         let give_up = or(file.retry.give_up, if has_topic { GiveUp::DeadLetter } else { GiveUp::default() });
-        match (give_up == GiveUp::DeadLetter, has_topic) {
-            (true, false) => {
-                return Err(self.document.error("retry.give_up", "add a [dead_letter] table with a `topic`"));
-            }
-            (false, true) => {
-                self.warn("retry.give_up", "only `spout unstick` uses [dead_letter], as this is not \"dead-letter\"")
-            }
-            _ => {}
+        if has_topic && give_up != GiveUp::DeadLetter {
+            self.warn("retry.give_up", "only `spout unstick` uses [dead_letter], as this is not \"dead-letter\"");
         }
-        Ok(give_up)
+        give_up
     }
 }
 

@@ -202,12 +202,7 @@ impl Loader<'_> {
         if pipeline.name != self.origin.name {
             return Err(self.document.error("name", "this is not the name that the pipeline is deployed under"));
         }
-        if let Some(topic) = pipeline.source.topics.named().into_iter().find(|topic| !rules.read.matches(topic)) {
-            return refuse("source", format!("may not read topic {topic}"));
-        }
-        if let Some(dead) = pipeline.dead_letter.as_ref().filter(|dead| !rules.write.matches(&dead.topic)) {
-            return refuse("dead_letter.topic", format!("may not write topic {}", dead.topic));
-        }
+        rules.topics().admit(&rules.name, pipeline).map_err(|problem| self.locate(problem))?;
         for (index, sink) in pipeline.sinks.iter().enumerate() {
             if let Some((name, why)) = objection(&sink.kind, rules) {
                 return refuse(&format!("sink[{index}].{name}"), why);
@@ -229,10 +224,6 @@ impl Loader<'_> {
 /// The key of a sink that breaks the rules, and how.
 fn objection(sink: &SinkKind, rules: &TenantRules) -> Option<(&'static str, String)> {
     match sink {
-        SinkKind::Kafka(kafka) => {
-            let topic = kafka.topic.fixed().filter(|topic| !rules.write.matches(topic))?;
-            Some(("topic", format!("may not write topic {topic}")))
-        }
         SinkKind::Http(http) if !rules.may_post(&http.url) => {
             let prefixes: Vec<_> = rules.http.iter().map(|prefix| prefix.as_str()).collect();
             let allowed = if prefixes.is_empty() { "none".into() } else { prefixes.join(", ") };
@@ -240,7 +231,7 @@ fn objection(sink: &SinkKind, rules: &TenantRules) -> Option<(&'static str, Stri
         }
         SinkKind::Http(http) => (http.concurrency > MAX_CONCURRENCY)
             .then(|| ("concurrency", format!("may ask for {MAX_CONCURRENCY} at most"))),
-        SinkKind::Drop => None,
+        SinkKind::Kafka(_) | SinkKind::Drop => None,
         SinkKind::Stdout | SinkKind::Bolt(_) => Some(("type", format!("may not use a {} sink", sink.name()))),
     }
 }

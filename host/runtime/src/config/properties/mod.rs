@@ -43,6 +43,15 @@ pub struct Properties {
     is_offline: bool,
 }
 
+/// The one question that configuration has for a Kafka library, which alone knows the values that it takes.
+pub(crate) trait ClientLibrary {
+    /// Says why the library refuses this value, if it does. It makes no client.
+    fn check_property(name: &str, value: &str) -> Result<(), String>;
+}
+
+/// The [`ClientLibrary`] that properties are for. The module `kafka` implements it.
+pub(crate) struct Librdkafka;
+
 impl Properties {
     /// No properties.
     pub fn new() -> Self {

@@ -13,7 +13,7 @@ fn lines(text: &str) -> Vec<String> {
 fn librdkafka_knows_every_name_that_it_is_given() {
     for name in names::spellings().map(names::canonical) {
         if names::scope(&name).is_some_and(|scope| scope != Scope::Spout) {
-            let error = crate::kafka::check_property(&name, "1").err().unwrap_or_default();
+            let error = Librdkafka::check_property(&name, "1").err().unwrap_or_default();
             assert!(!error.contains("No such") && !error.contains("not supported"), "{name}: {error}");
         } else {
             assert!(name == "sasl.jaas.config" || is_known(&name), "{name}");

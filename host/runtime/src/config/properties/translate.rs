@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::names::{self, Scope};
-use super::{jaas, java, ranges};
+use super::{ClientLibrary, Librdkafka, jaas, java, ranges};
 use crate::config::spelling::{self, quote};
 use crate::config::values;
 use crate::model::escape_invisible;
@@ -67,7 +67,7 @@ pub(super) fn meaning(name: &str, value: &str, folder: &Path) -> Result<Meaning,
         _ => normal(name, value)?,
     };
     if scope != Scope::Spout {
-        crate::kafka::check_property(name, &value).map_err(|why| {
+        Librdkafka::check_property(name, &value).map_err(|why| {
             if names::is_secret(name) { "librdkafka does not take this value".into() } else { escape_invisible(&why) }
         })?;
     }

@@ -12,6 +12,7 @@ use crate::driver::{Control, Driver};
 use crate::invalid;
 use crate::sandbox::{InstanceFactory, Meter, Plugin, PluginSpec};
 use crate::swap::{Kind, Lineup, Reason, Rehearsal, Swap, Tap, Trial, Versions};
+use crate::tenant::Tenant;
 use crate::transform::Transformer;
 
 const LONGEST_PROBATION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -33,6 +34,7 @@ struct Snapshot {
     workers: usize,
     surveyor: Surveyor,
     pipeline: Arc<Pipeline>,
+    tenant: Option<Arc<Tenant>>,
     span: tracing::Span,
 }
 
@@ -86,7 +88,8 @@ impl Control {
         };
         let _entered = now.span.enter();
         let seat = self.call(|driver| driver.workers.feed().seat_for_rehearsal())?;
-        let trial = Trial::new(&now.pipeline, live, now.stage, &swap.plugin, &now.named(&swap.spec))?;
+        let trial =
+            Trial::new(&now.pipeline, now.tenant.clone(), live, now.stage, &swap.plugin, &now.named(&swap.spec))?;
         now.check_against_sinks(trial.candidate())?;
         trial.run(&seat, time)
     }
@@ -148,6 +151,7 @@ impl Snapshot {
             workers: driver.workers.started(),
             surveyor: driver.survey.surveyor(),
             pipeline: driver.pipeline.clone(),
+            tenant: driver.stages.tenant.clone(),
             span: tracing::Span::current(),
         }
     }

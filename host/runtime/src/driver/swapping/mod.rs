@@ -14,17 +14,17 @@ use self::stage::{Code, Edition, Stage, unix_millis};
 use super::survey::SharedProvider;
 use super::workers::Duty;
 use super::{Batch, Driver};
-use crate::config::Pipeline;
 use crate::invalid;
 use crate::sandbox::{Meter, Plugin, PluginSpec};
 use crate::swap::{Kind, Lineup, Reason, Swapped, Versions};
-use crate::tenant::Priority;
+use crate::tenant::{Priority, Tenant};
 use crate::transform::Transformer;
 
 /// The plugins that can be swapped: the transformers in order, and then the provider.
 #[derive(Default)]
 pub(super) struct Stages {
     stages: Vec<Stage>,
+    tenant: Option<Arc<Tenant>>,
     /// Counts changes, so that one that was prepared before another is known to be out of date.
     changes: u64,
     changed_last: Option<usize>,
@@ -58,19 +58,17 @@ impl Probation {
 }
 
 impl Stages {
+    pub(super) fn new(tenant: Option<Arc<Tenant>>) -> Self {
+        Self { tenant, ..Self::default() }
+    }
+
     /// Configures the next stage, from its file unless it is `compiled` already.
-    pub(super) fn load(
-        &mut self,
-        kind: Kind,
-        spec: &PluginSpec,
-        compiled: &[(String, Plugin)],
-        pipeline: &Pipeline,
-    ) -> anyhow::Result<()> {
+    pub(super) fn load(&mut self, kind: Kind, spec: &PluginSpec, compiled: &[(String, Plugin)]) -> anyhow::Result<()> {
         // A provider and a transformer may have the same name.
         let named = compiled.iter().filter(|(name, _)| *name == spec.name).map(|(_, plugin)| plugin);
         let plugin = named.max_by_key(|plugin| Kind::of(plugin) == kind).cloned();
         let plugin = plugin.map_or_else(|| Plugin::read(&spec.path).with_context(|| spec.describe()), Ok)?;
-        let meter = Meter::new(pipeline.tenant.clone(), Priority::Live);
+        let meter = Meter::new(self.tenant.clone(), Priority::Live);
         self.stages.push(Stage::new(Edition::new(kind, &plugin, spec.clone(), &meter)?, meter));
         Ok(())
     }

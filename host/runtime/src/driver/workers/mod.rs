@@ -15,6 +15,7 @@ use super::{Batch, Control, Message};
 use crate::batch::{Record, Records};
 use crate::config::Pipeline;
 use crate::swap::{Feed, Lineup};
+use crate::tenant::Tenant;
 use crate::transform::Transformer;
 
 /// Workers that were busy for this part of the time are doubled.
@@ -45,17 +46,24 @@ pub(super) struct Duty {
 
 struct Shared {
     pipeline: Arc<Pipeline>,
+    tenant: Option<Arc<Tenant>>,
     restore: Option<Restore>,
     control: Control,
     feed: Feed,
 }
 
 impl Workers {
-    pub(super) fn new(pipeline: Arc<Pipeline>, lineup: Lineup, restore: Option<Restore>, control: Control) -> Self {
+    pub(super) fn new(
+        pipeline: Arc<Pipeline>,
+        tenant: Option<Arc<Tenant>>,
+        lineup: Lineup,
+        restore: Option<Restore>,
+        control: Control,
+    ) -> Self {
         let most = pipeline.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         let threads = vec![None; pipeline.workers.unwrap_or(1)];
-        let shortages = pipeline.tenant.as_ref().map_or(0, |tenant| tenant.budget.shortages());
-        let shared = Arc::new(Shared { pipeline, restore, control, feed: Feed::default() });
+        let shortages = tenant.as_ref().map_or(0, |tenant| tenant.budget.shortages());
+        let shared = Arc::new(Shared { pipeline, tenant, restore, control, feed: Feed::default() });
         let duty = Duty { lineup, probation: None };
         Self { shared, duty, threads, most, period_began: Instant::now(), busy: Duration::ZERO, shortages }
     }
@@ -118,7 +126,7 @@ impl Workers {
         if elapsed < LOAD_PERIOD {
             return;
         }
-        let budget = self.shared.pipeline.tenant.as_ref().map(|tenant| &tenant.budget);
+        let budget = self.shared.tenant.as_ref().map(|tenant| &tenant.budget);
         let shortages = budget.map_or(0, |budget| budget.shortages());
         let affords_more = budget.is_none_or(|budget| budget.has_spare_memory() && budget.has_spare_cpu(now));
         if std::mem::replace(&mut self.shortages, shortages) != shortages {

@@ -7,4 +7,5 @@ pub(super) mod lookup;
 pub(super) mod offsets;
 mod probe;
 pub(super) mod scan;
+pub(super) mod shared_readers;
 pub(super) mod topics;

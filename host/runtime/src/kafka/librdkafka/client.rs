@@ -10,7 +10,7 @@ use rdkafka::{ClientConfig, ClientContext};
 
 use super::client_log::{ClientLog, hide};
 use super::{adjust, certificates};
-use crate::config::{Properties, Scope};
+use crate::config::{ClientLibrary, Librdkafka, Properties, Scope};
 use crate::{Invalid, invalid};
 
 /// What a client is for.
@@ -127,12 +127,13 @@ pub(crate) fn create_consumer<C: ConsumerContext>(
     Ok(consumer)
 }
 
-/// Asks librdkafka whether it takes one property.
-pub(crate) fn check_property(name: &str, value: &str) -> Result<(), String> {
-    match ClientConfig::new().set(name, value).create_native_config() {
-        Ok(_) => Ok(()),
-        Err(KafkaError::ClientConfig(_, why, ..)) => Err(why.trim().into()),
-        Err(_) => Err("librdkafka does not take this value".into()),
+impl ClientLibrary for Librdkafka {
+    fn check_property(name: &str, value: &str) -> Result<(), String> {
+        match ClientConfig::new().set(name, value).create_native_config() {
+            Ok(_) => Ok(()),
+            Err(KafkaError::ClientConfig(_, why, ..)) => Err(why.trim().into()),
+            Err(_) => Err("librdkafka does not take this value".into()),
+        }
     }
 }
 

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::batch::{Record, Stream, Tuple};
+use crate::model::frames::{END, write_frame};
 use crate::model::{json, printable};
-use crate::multilang::{END, write_frame};
 
 /// pystorm needs `comp` to be there, though it is null.
 pub(super) const HEARTBEAT: &[u8] =

@@ -8,8 +8,8 @@ use anyhow::bail;
 use spouthost_core::Verdict;
 
 use super::message::{self, HEARTBEAT, Message, NO_TASKS};
+use crate::model::frames::Frame;
 use crate::model::printable;
-use crate::multilang::Frame;
 use crate::sink::Delivery;
 
 /// Storm sends ticks only to a bolt that asks for them, so many bolts take one for a tuple like any other.

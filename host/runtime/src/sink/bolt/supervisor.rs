@@ -16,7 +16,7 @@ use super::message::{self, TICK_SECONDS};
 use super::session::Session;
 use crate::batch::Stream;
 use crate::config;
-use crate::multilang::{Frames, MAX_FRAME};
+use crate::model::frames::{Frames, MAX_FRAME};
 use crate::sink::queue::Queue;
 use crate::sink::{Context, Delivery, Report, Reporter, stdout};
 

@@ -4,7 +4,6 @@
 #![allow(unsafe_code)]
 
 mod admin;
-mod allocator;
 mod consume;
 mod group;
 mod list;
@@ -20,7 +19,6 @@ use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
 pub(in crate::kafka) use self::admin::{Failure, create_topics, describe_topics};
-pub(crate) use self::allocator::PromptRelease;
 pub(super) use self::consume::{FetchQueue, Message};
 pub(super) use self::group::{GroupQueue, cached_log_end, cluster_id, has_joined, is_member, position};
 pub(in crate::kafka) use self::list::{details, set_leader_epochs};

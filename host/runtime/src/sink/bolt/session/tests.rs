@@ -1,5 +1,5 @@
 use super::*;
-use crate::multilang::{END, Frames, MAX_FRAME};
+use crate::model::frames::{END, Frames, MAX_FRAME};
 use crate::sink::testing::deliveries;
 
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -1,4 +1,4 @@
-//! Frames: one JSON value, then a line that says `end`.
+//! The frames of Apache Storm's multi-lang protocol: one JSON value, then a line that says `end`.
 
 use serde_json::value::RawValue;
 
@@ -78,6 +78,12 @@ impl<'a> Frame<'a> {
         });
         frames.next().unwrap_or(Self { stray: bytes.trim_ascii(), json: None })
     }
+}
+
+/// Appends `message` as one frame.
+pub(crate) fn write_frame(message: &serde_json::Value, out: &mut Vec<u8>) {
+    out.extend_from_slice(message.to_string().as_bytes());
+    out.extend_from_slice(END);
 }
 
 /// Finds a message that follows text with no newline.

@@ -1,4 +1,7 @@
-//! A plugin's native code, on its way from the compiler or the cache to wasmtime.
+//! A plugin's native code, on its way from the compiler or the cache to wasmtime. All `unsafe` of the sandbox is here.
+
+mod allocator;
+mod turn;
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -8,8 +11,8 @@ use tempfile::NamedTempFile;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
+pub use self::turn::Turn;
 use super::description::Description;
-use crate::tenant::Turn;
 
 /// Longer code goes to a file, which is mapped. It then takes memory only for the parts that run.
 const CHUNK_BYTES: u64 = 4 << 20;

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
 
-use crate::batch::{Header, Record, Records, Value};
-use crate::model::{json, printable};
+use super::batch::{Header, Record, Records, Value};
+use super::{json, printable};
 use crate::{TopicPartition, is_legal_topic};
 
 const VERSION: &str = "1";
@@ -127,9 +127,9 @@ impl Written<'_> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DeadLetter {
-    pub(super) source: Records,
+    pub(crate) source: Records,
     /// Whether the timestamp is certain to be the source's. Otherwise it is the letter's, which a topic may have set.
-    pub(super) has_source_timestamp: bool,
+    pub(crate) has_source_timestamp: bool,
     /// The name of the pipeline that gave the record up.
     pub pipeline: String,
     /// The plugin or sink that failed it.
@@ -150,7 +150,7 @@ pub struct DeadLetter {
 
 #[derive(Debug, thiserror::Error)]
 #[error("it has format {0:?}, and this Spout reads format {VERSION}: use a newer one")]
-pub(super) struct NewerFormat(String);
+pub(crate) struct NewerFormat(String);
 
 impl DeadLetter {
     /// The source record, with its own coordinates and headers.

@@ -2,7 +2,7 @@
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::kafka::PromptRelease;
+use super::allocator::PromptRelease;
 
 /// Less than this costs so little that it need not wait.
 const SMALL_FILE_BYTES: u64 = 1 << 20;

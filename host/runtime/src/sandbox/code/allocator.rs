@@ -1,17 +1,17 @@
-//! The C allocator, which librdkafka and Rust share.
+//! The C allocator, which Rust and the C libraries share.
 //!
-//! That of glibc keeps up to 64 MiB of freed memory in each of its arenas. Large work that is done on one thread after
+//! glibc's allocator keeps up to 64 MiB of freed memory in each of its arenas. Large work that is done on one thread after
 //! another would add up in them.
 
 /// While this lives, the allocator keeps little of what is freed. There should be one at a time.
-pub(crate) struct PromptRelease(());
+pub(super) struct PromptRelease(());
 
 /// The allocator's threshold for giving a block its own mapping: as it starts, and as high as it raises it by itself.
 const LOW_THRESHOLD: i32 = 128 << 10;
 const HIGH_THRESHOLD: i32 = 32 << 20;
 
 impl PromptRelease {
-    pub(crate) fn start() -> Self {
+    pub(super) fn start() -> Self {
         trim_and_set_threshold(LOW_THRESHOLD);
         Self(())
     }
@@ -24,6 +24,7 @@ impl Drop for PromptRelease {
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "only C functions can tune the allocator")]
 fn trim_and_set_threshold(bytes: i32) {
     // SAFETY: these take no pointer, lock the arenas themselves, and leave every block that is in use as it is.
     unsafe {
