@@ -19,6 +19,7 @@ mod produce;
 pub mod sandbox;
 mod sink;
 mod spout;
+mod stages;
 pub mod swap;
 pub mod tenant;
 pub mod transform;

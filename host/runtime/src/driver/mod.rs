@@ -2,7 +2,6 @@
 //!
 //! It never blocks, so it always polls. Whatever takes time runs elsewhere, and comes back as a [`Message`].
 
-mod batch;
 mod committer;
 mod control;
 mod ending;
@@ -21,19 +20,17 @@ mod runner;
 mod span;
 mod starts;
 mod survey;
-mod swapping;
+mod swaps;
 mod trouble;
 mod vitals;
-mod workers;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use crossbeam_channel::Receiver;
-use spouthost_core::{Action, PartitionId, Transformed};
+use spouthost_core::{Action, PartitionId, Remedy, Wait};
 
-use self::batch::Batch;
 use self::committer::Committer;
 pub use self::control::{Control, Status};
 use self::ending::Ending;
@@ -50,13 +47,11 @@ pub use self::runner::{Runner, Running};
 pub use self::span::Progress;
 use self::span::Span;
 use self::survey::Survey;
-use self::swapping::Stages;
 use self::vitals::Vitals;
-pub(crate) use self::workers::Restore;
-use self::workers::Workers;
 use crate::config::Pipeline;
 use crate::kafka::{Consumer, Fetched, OffsetReader};
 use crate::sink::{Report, Routed};
+use crate::stages::{self, Batch, Effect, StageRunner};
 use crate::tenant::Buffers;
 use crate::{Offsets, TopicPartition};
 
@@ -82,8 +77,7 @@ pub(crate) struct Driver {
     losses: Losses,
     survey: Survey,
     span: Span,
-    stages: Stages,
-    workers: Workers,
+    stages: StageRunner,
     /// Its part in its tenant's budget.
     buffers: Option<Buffers>,
     /// Whether every partition is paused, those that are assigned later included.
@@ -105,7 +99,7 @@ pub(crate) struct Driver {
 enum Message {
     /// One of librdkafka's queues has something.
     Wake,
-    Transformed(anyhow::Result<Transformed<Routed>>, Duration),
+    Stages(stages::Event),
     Sink(usize, Report),
     Call(Box<dyn FnOnce(&mut Driver) + Send>),
 }
@@ -145,7 +139,9 @@ impl Driver {
     fn sleep(&mut self) {
         let is_idle = self.core.in_flight().records == 0 && self.committer.is_idle() && self.ending.is_none();
         let tick = Instant::now() + if is_idle && self.buffers.is_some() { IDLE_TICK } else { TICK };
-        if let Ok(message) = self.inbox.recv_deadline(self.core.poll_timeout().map_or(tick, |time| time.min(tick))) {
+        let deadline =
+            [self.core.poll_timeout(), self.stages.deadline()].into_iter().flatten().fold(tick, Instant::min);
+        if let Ok(message) = self.inbox.recv_deadline(deadline) {
             self.receive(message);
         }
     }
@@ -153,14 +149,43 @@ impl Driver {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Wake => {}
-            Message::Transformed(Ok(transformed), took) => {
-                self.workers.note_work(took);
+            Message::Stages(event) => {
+                if let Some(effect) = self.stages.handle(event, Instant::now()) {
+                    self.carry_out(effect);
+                }
+            }
+            Message::Sink(sink, report) => self.take_report(sink, report),
+            Message::Call(call) => call(self),
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Transformed(transformed) => {
                 self.outlets.expect(&transformed.tuples);
                 self.core.handle_transformed(transformed);
             }
-            Message::Transformed(Err(error), _) => self.fail(error),
-            Message::Sink(sink, report) => self.take_report(sink, report),
-            Message::Call(call) => call(self),
+            Effect::Failed(error) => self.fail(error),
+            Effect::RetryHeld => self.retry_held(),
+            Effect::Swapped { swapped, provider } => {
+                if let Some(provider) = provider {
+                    self.survey.replace_provider(provider);
+                }
+                (self.hooks.on_swap)(&swapped);
+            }
+        }
+    }
+
+    /// Lets a new version try the records that the old one held or stopped at.
+    fn retry_held(&mut self) {
+        if self.ending.is_some() {
+            return;
+        }
+        for (_, id) in self.owned.iter() {
+            if self.core.blocker(id).is_some_and(|blocker| matches!(blocker.wait, Wait::Hold | Wait::Stopped)) {
+                // A record that cannot be tried again stays as it is.
+                let _ = self.core.unstick(id, Remedy::Retry, None, Instant::now());
+            }
         }
     }
 
@@ -176,12 +201,9 @@ impl Driver {
                     name => reads.extend(name.map(|name| (name.clone(), from))),
                 },
                 Action::Pause(partition) => pauses.extend(self.owned.name(partition).cloned()),
-                Action::Transform(job) => {
-                    self.stages.note_job(&job);
-                    self.workers.submit(self.owned.slot(job.partition), job);
-                }
+                Action::Transform(job) => self.stages.submit(self.owned.slot(job.partition), job),
                 Action::Send(sending) => self.outlets.send(sending),
-                Action::DeadLetter(letter) => self.outlets.send_letter(&letter, &self.pipeline, &self.workers),
+                Action::DeadLetter(letter) => self.outlets.send_letter(&letter, &self.pipeline, &self.stages),
                 Action::Cancel { sink, ids } => self.outlets.cancel(sink, ids),
                 Action::Commit(offsets) => self.commit(&offsets),
                 Action::Abort => self.committer.abort(),
@@ -208,8 +230,7 @@ impl Driver {
 
     /// What goes by the clock.
     fn tend(&mut self, now: Instant) -> anyhow::Result<()> {
-        self.workers.grow(now, self.owned.len());
-        self.stages.tend();
+        self.stages.tick(now, self.owned.len());
         if let Some(buffers) = &mut self.buffers {
             let affordable = buffers.update(self.core.in_flight().bytes);
             self.core.set_max_bytes(affordable.min(self.pipeline.settings.max_in_flight.bytes));

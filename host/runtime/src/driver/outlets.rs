@@ -9,15 +9,15 @@ use parking_lot::Mutex;
 use spouthost_core::{DeadLetter, Sending, SinkSpec};
 use tokio::runtime::{Handle, Runtime};
 
-use super::workers::Workers;
-use super::{Batch, Control, Core, Message};
+use super::{Control, Core, Message};
 use crate::batch::Stream;
 use crate::config::{self, Pipeline, Properties, SinkKind};
 use crate::kafka::{KafkaProducer, OffsetReader, ProducerMode, Statistics};
 use crate::model::letter::{self, Letter};
 use crate::sink::{self, DeadLetterSink, Delivery, KafkaSink, Reporter, Routed, Sink};
+use crate::stages::{Batch, StageRunner};
 use crate::tenant::Tenant;
-use crate::{Guarantee, TopicPartition, invalid};
+use crate::{Guarantee, TopicPartition};
 
 type SharedProducer = Arc<Mutex<KafkaProducer>>;
 
@@ -176,11 +176,11 @@ impl Outlets {
         self.sinks[sink].1.send(Delivery { routed: tuples, sink, range, first_id, alone });
     }
 
-    pub(super) fn send_letter(&mut self, letter: &DeadLetter<Batch>, pipeline: &Pipeline, workers: &Workers) {
+    pub(super) fn send_letter(&mut self, letter: &DeadLetter<Batch>, pipeline: &Pipeline, stages: &StageRunner) {
         let Some(sink) = &mut self.dead_letters else { return };
         let fetched = letter.records.0.get(letter.index);
         // In a redrive the new letter is made from the old one, as reading the source again could block or fail.
-        let earlier = match workers.is_redrive().then(|| letter::DeadLetter::parse(fetched)).transpose() {
+        let earlier = match stages.is_redrive().then(|| letter::DeadLetter::parse(fetched)).transpose() {
             Ok(earlier) => earlier,
             Err(error) => return sink.refuse(letter.id, &error),
         };
@@ -189,7 +189,7 @@ impl Outlets {
             record,
             pipeline: &pipeline.name,
             stage: &letter.cause.stage,
-            plugin: letter.cause.version.as_deref().or(workers.lineup().last_version()),
+            plugin: letter.cause.version.as_deref().or(stages.last_sha256()),
             attempts: letter.attempts,
             error: &letter.cause.message,
             explanation: letter.explanation.as_deref(),
@@ -225,25 +225,6 @@ impl Plan<'_> {
     fn reporter(&self, sink: usize) -> Reporter {
         let control = self.control.clone();
         Reporter::new(move |report| control.send(Message::Sink(sink, report)))
-    }
-}
-
-/// Refuses a stream that no sink takes, and a sink's stream that is not declared.
-pub(super) fn check_streams(sinks: &[config::Sink], streams: &[Stream]) -> anyhow::Result<()> {
-    let declared = || streams.iter().map(Stream::name);
-    let mut named = sinks.iter().flat_map(|sink| sink.streams.iter().flatten());
-    if let Some(unknown) = named.find(|name| !declared().any(|stream| stream == *name)) {
-        let declared = declared().collect::<Vec<_>>().join("`, `");
-        return Err(invalid!(
-            "a sink's `streams` names `{}`, but the streams are `{declared}`",
-            unknown.escape_debug()
-        ));
-    }
-    match declared().find(|stream| !sinks.iter().any(|sink| sink.takes(stream))) {
-        Some(stream) => {
-            Err(invalid!("stream `{stream}` reaches no sink: add it to a sink's `streams`, or to a `drop` sink's"))
-        }
-        None => Ok(()),
     }
 }
 

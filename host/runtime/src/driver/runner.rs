@@ -1,5 +1,6 @@
 //! From a pipeline's description to its running thread.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -8,23 +9,22 @@ use anyhow::anyhow;
 use parking_lot::Mutex;
 
 use super::committer::{Committer, Method};
-use super::outlets::{OwnSink, Plan, check_streams};
-use super::survey::SharedProvider;
-use super::{
-    Control, Core, Driver, Hooks, Journal, Membership, Outlets, Owned, Rebalance, Restore, Span, Stages, Summary,
-    Survey, Workers,
-};
+use super::outlets::{OwnSink, Plan};
+use super::{Control, Core, Driver, Hooks, Journal, Membership, Outlets, Owned, Rebalance, Span, Summary, Survey};
 use crate::batch::Stream;
-use crate::config::{Pipeline, Replaced, SinkKind, TopicFilter, Topics};
+use crate::config::{Pipeline, Replaced, SinkKind, TopicFilter};
 use crate::kafka::{Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions, share_reader};
 use crate::sandbox::Plugin;
-use crate::swap::{Kind, Lineup, Swapped};
+use crate::stages::{self, Input, LiveStages, Restore, StageRunner};
+use crate::swap::Swapped;
 use crate::tenant::{Buffers, Tenant};
-use crate::transform::{DefaultTransformer, PatternProvider, Transformer};
+use crate::transform::{PatternProvider, SharedProvider, Transformer};
 use crate::{Guarantee, Invalid, Offsets, invalid};
 
 /// A broker can be set to keep commits for as little as a minute.
 const COMMIT_RENEWAL: Duration = Duration::from_secs(15);
+
+type OnEnd = Box<dyn FnOnce(Result<&Summary, &anyhow::Error>) + Send>;
 
 /// Starts a pipeline that delivers to its own sinks, as `spout run` does.
 ///
@@ -54,6 +54,7 @@ pub struct Runner {
     /// For a redrive: the group whose idempotency keys are kept.
     pub(crate) identity: Option<String>,
     hooks: Hooks,
+    on_end: Option<OnEnd>,
     holds_stopped: bool,
 }
 
@@ -80,6 +81,7 @@ impl Runner {
             restore: None,
             identity: None,
             hooks,
+            on_end: None,
             holds_stopped: false,
         }
     }
@@ -132,6 +134,14 @@ impl Runner {
         self
     }
 
+    /// Calls `callback`, on the pipeline's thread, when a run that has started is over, however it ended.
+    ///
+    /// [`Running::wait`] then returns the same result at once.
+    pub fn on_end(mut self, callback: impl FnOnce(Result<&Summary, &anyhow::Error>) + Send + 'static) -> Self {
+        self.on_end = Some(Box::new(callback));
+        self
+    }
+
     /// Makes a record that stops its partition hold only that, for [`Control::unstick`], and not end the run.
     pub fn hold_stopped(mut self) -> Self {
         self.holds_stopped = true;
@@ -154,7 +164,7 @@ impl Runner {
 
     /// Loads the plugins and checks all that can be checked with no broker. Returns the declared streams.
     pub fn check(mut self) -> anyhow::Result<Arc<[Stream]>> {
-        let streams = self.load_plugins()?.1.streams()?;
+        let streams = self.load_plugins()?.streams()?;
         // A provider is first given its settings when it is asked.
         if let Some(provider) = &self.provider {
             let pattern =
@@ -168,7 +178,8 @@ impl Runner {
     /// Loads the plugins, connects, resolves the start and the end, and starts the pipeline's thread.
     ///
     /// This blocks, for seconds if Kafka cannot be reached.
-    pub fn start(self) -> anyhow::Result<Running> {
+    pub fn start(mut self) -> anyhow::Result<Running> {
+        let on_end = self.on_end.take();
         let (started, outcome) = crossbeam_channel::bounded(1);
         let span = tracing::Span::current();
         // Set-up runs on the new thread too, as plugins must not be called from one of tokio's.
@@ -176,7 +187,11 @@ impl Runner {
             let _entered = span.enter();
             let (driver, streams) = self.assemble()?;
             let _ = started.send((driver.control.clone(), streams));
-            driver.run()
+            let result = catch_unwind(AssertUnwindSafe(|| driver.run())).unwrap_or_else(|_| Err(panicked()));
+            if let Some(on_end) = on_end {
+                on_end(result.as_ref());
+            }
+            result
         })?;
         match outcome.recv() {
             Ok((control, streams)) => Ok(Running { control, streams, thread }),
@@ -193,29 +208,15 @@ impl Runner {
         self.tenant.as_ref().map_or(Ok(()), |tenant| tenant.admit(&self.pipeline))
     }
 
-    fn load_plugins(&mut self) -> anyhow::Result<(Stages, Lineup)> {
+    fn load_plugins(&mut self) -> anyhow::Result<LiveStages> {
         self.validate()?;
         let pipeline = &self.pipeline;
-        let mut stages = Stages::new(self.tenant.clone());
         pipeline.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let lineup = match (self.transformer.take(), &pipeline.transforms[..]) {
-            (Some(own), _) => Lineup::native(own),
-            (None, []) => Lineup::native(Box::new(DefaultTransformer::new(
-                pipeline.key_deserializer,
-                pipeline.value_deserializer,
-            ))),
-            (None, specs) => {
-                specs.iter().try_for_each(|spec| stages.load(Kind::Transformer, spec, &self.compiled))?;
-                stages.lineup()
-            }
-        };
-        if let (None, Topics::Provider(spec)) = (&self.provider, &pipeline.source.topics) {
-            stages.load(Kind::Provider, spec, &self.compiled)?;
-            self.provider = stages.provider();
-        }
-        stages.has_fixed_streams = self.own_sink.is_some();
-        check_streams(&pipeline.sinks, &lineup.streams()?)?;
-        Ok((stages, lineup))
+        let tenant = self.tenant.as_ref();
+        let live =
+            LiveStages::load(pipeline, tenant, &self.compiled, self.transformer.take(), self.provider.is_some())?;
+        self.provider = self.provider.take().or_else(|| live.provider());
+        Ok(live)
     }
 
     fn default_factory(&self) -> anyhow::Result<(Box<dyn ConsumerFactory>, Consumer)> {
@@ -228,9 +229,9 @@ impl Runner {
     }
 
     fn assemble(mut self) -> anyhow::Result<(Driver, Arc<[Stream]>)> {
-        let (stages, lineup) = self.load_plugins()?;
+        let live = self.load_plugins()?;
         let (factory, mut consumer) = self.factory.take().map_or_else(|| self.default_factory(), Ok)?;
-        let (pipeline, streams, (control, inbox)) = (Arc::new(self.pipeline), lineup.streams()?, Control::new());
+        let (pipeline, streams, (control, inbox)) = (Arc::new(self.pipeline), live.streams()?, Control::new());
         let tenant = self.tenant;
         control.claim_thread();
         consumer.wake_with(&control.waker());
@@ -247,6 +248,7 @@ impl Runner {
             reader: &reader,
             control: &control,
         };
+        let has_fixed_streams = self.own_sink.is_some();
         let mut outlets = Outlets::start(&plan, self.own_sink)?;
         let mut survey =
             Survey::first(pipeline.clone(), tenant.clone(), own.clone(), self.provider, &consumer.lookup())?;
@@ -259,8 +261,17 @@ impl Runner {
             }
             (Some(_), _) => Method::Group,
         });
-        let workers = Workers::new(pipeline.clone(), tenant.clone(), lineup, self.restore, control.clone());
-        let mut core = Core::new(pipeline.settings.clone(), outlets.specs(), workers.capacity(), Instant::now());
+        let surveyor = survey.surveyor();
+        let setup = stages::Setup {
+            pipeline: pipeline.clone(),
+            tenant: tenant.clone(),
+            input: self.restore.map_or(Input::Fetched, Input::DeadLetters),
+            has_fixed_streams,
+            check_provider: Box::new(move |provider| surveyor.try_provider(provider)),
+            events: control.stage_events(),
+        };
+        let stages = StageRunner::new(live, setup, Instant::now());
+        let mut core = Core::new(pipeline.settings.clone(), outlets.specs(), stages.capacity(), Instant::now());
         core.set_outage_after(pipeline.outage_after);
         if pipeline.group.is_some() {
             core.set_commit_renewal(COMMIT_RENEWAL);
@@ -286,7 +297,6 @@ impl Runner {
             survey,
             span,
             stages,
-            workers,
             outlets,
             committer,
             control,
@@ -317,5 +327,9 @@ impl Running {
 }
 
 fn join(thread: JoinHandle<anyhow::Result<Summary>>) -> anyhow::Result<Summary> {
-    thread.join().unwrap_or_else(|_| Err(anyhow!("the pipeline's thread panicked")))
+    thread.join().unwrap_or_else(|_| Err(panicked()))
+}
+
+fn panicked() -> anyhow::Error {
+    anyhow!("the pipeline's thread panicked")
 }

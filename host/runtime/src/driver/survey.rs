@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, bail};
-use parking_lot::Mutex;
 
 use super::Driver;
 use super::membership::Change;
@@ -13,12 +12,10 @@ use crate::TopicPartition;
 use crate::config::{Pipeline, TopicFilter, Topics};
 use crate::kafka::{Descriptions, Lookup, NoSuchTopic, OffsetReader, TopicId, TopicList, Unavailable};
 use crate::tenant::Tenant;
-use crate::transform::PatternProvider;
+use crate::transform::SharedProvider;
 
 /// The ids of topics that are gone are kept, to know them if they come back, until there are this many.
 const MAX_TOPIC_IDS: usize = 100_000;
-
-pub(super) type SharedProvider = Arc<Mutex<dyn PatternProvider>>;
 
 pub(super) struct Survey {
     surveyor: Surveyor,

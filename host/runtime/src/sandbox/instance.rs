@@ -1,6 +1,5 @@
 //! One configured instance of a transformer plugin.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
@@ -12,17 +11,16 @@ use super::pace::output_budget;
 use super::store::LimitedStore;
 use super::typed;
 use crate::batch::{Answer, Builder, LAYOUT_VERSION, Records, Stream};
+use crate::invalid;
 use crate::model::printable;
-use crate::transform::{BATCH_BYTES, BATCH_TIME};
-use crate::{TopicPartition, invalid};
+use crate::transform::{BATCH_BYTES, BATCH_TIME, Seen};
 
 pub(super) struct Instance {
     store: LimitedStore,
     typed: record_transformer::Guest,
     packed: Option<packed_transformer::Guest>,
     pub(super) streams: Arc<[Stream]>,
-    /// The place of the last record of each partition that it has been given.
-    seen: HashMap<TopicPartition, (i64, u64)>,
+    seen: Seen,
     /// What ended the last batch early, and the instance with it.
     pub(super) fault: Option<Fault>,
     /// Kept between calls for its capacity.
@@ -50,7 +48,7 @@ impl Instance {
         let layout = packed.as_ref().map(|packed| store.start(|store| packed.call_layout_version(store)));
         let is_known = layout.transpose().map_err(failed)? == Some(LAYOUT_VERSION);
         let packed = packed.filter(|_| is_known);
-        Ok(Self { store, typed, packed, streams, seen: HashMap::new(), fault: None, input: Vec::new() })
+        Ok(Self { store, typed, packed, streams, seen: Seen::default(), fault: None, input: Vec::new() })
     }
 
     pub(super) fn is_packed(&self) -> bool {
@@ -59,12 +57,12 @@ impl Instance {
 
     /// Whether it has seen no record.
     pub(super) fn is_fresh(&self) -> bool {
-        self.seen.is_empty()
+        self.seen.has_no_record()
     }
 
     /// Whether it has seen neither the record at `index` nor a later one.
     pub(super) fn can_take(&self, records: &Records, index: usize) -> bool {
-        self.seen.get(records.partition()).is_none_or(|&last| last < records.place(index))
+        !self.seen.has_reached(records, index)
     }
 
     /// Transforms a prefix of `range`. After a fault the instance is spent.
@@ -83,7 +81,7 @@ impl Instance {
             }
             None => self.transform_each(records, range.clone(), attempt)?,
         };
-        self.seen.insert(records.partition().clone(), records.place(range.start + answer.seen() - 1));
+        self.seen.note_last(records, range.start + answer.seen() - 1);
         Ok(answer)
     }
 

@@ -18,12 +18,10 @@
 //! # }
 //! ```
 
-mod feed;
-mod lineup;
-mod outcome;
+mod broadcast;
+pub(crate) mod outcome;
 mod rehearsal;
 mod tap;
-mod trial;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,11 +29,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::feed::{Feed, Sighting};
-pub(crate) use self::lineup::Lineup;
+pub(crate) use self::broadcast::{Broadcast, Sample, Subscriber};
 pub use self::rehearsal::{Cost, Difference, Rehearsal};
 pub use self::tap::Tap;
-pub(crate) use self::trial::Trial;
 pub use crate::sandbox::StageUsage;
 use crate::sandbox::{Plugin, PluginSpec};
 
@@ -46,7 +42,20 @@ pub struct Swap {
     pub(crate) spec: PluginSpec,
     pub(crate) stage: Option<String>,
     pub(crate) probation: Option<Duration>,
+    pub(crate) on_probation_end: OnProbationEnd,
     pub(crate) is_wanted: Arc<dyn Fn() -> bool + Send + Sync>,
+}
+
+pub(crate) type OnProbationEnd = Arc<dyn Fn(ProbationResult) + Send + Sync>;
+
+/// How a probation ended.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ProbationResult {
+    /// Its time is up, and the new version stays.
+    Passed,
+    /// The new version failed the record that this names, and the old version is live again.
+    Failed(String),
 }
 
 /// The versions of one stage.
@@ -115,9 +124,20 @@ pub enum Reason {
 }
 
 impl Swap {
+    /// The longest time that [`probation`](Self::probation) takes.
+    #[doc(hidden)]
+    pub const LONGEST_PROBATION: Duration = Duration::from_secs(7 * 24 * 3600);
+
     /// `plugin` with the settings, files and limits of `spec`, for the pipeline's only stage of its kind.
     pub fn new(plugin: Plugin, spec: PluginSpec) -> Self {
-        Self { plugin, spec, stage: None, probation: None, is_wanted: Arc::new(|| true) }
+        Self {
+            plugin,
+            spec,
+            stage: None,
+            probation: None,
+            on_probation_end: Arc::new(|_| {}),
+            is_wanted: Arc::new(|| true),
+        }
     }
 
     /// Replaces the transformer or provider of this name.
@@ -128,6 +148,14 @@ impl Swap {
     /// For this long, rolls back if the new version would give up a record that the old one handles.
     pub fn probation(self, time: Duration) -> Self {
         Self { probation: Some(time), ..self }
+    }
+
+    /// Calls `callback`, on the pipeline's thread, when the probation is passed or failed. It must not block.
+    ///
+    /// A probation that another swap or the end of the run cuts short has no result.
+    #[doc(hidden)]
+    pub fn on_probation_end(self, callback: impl Fn(ProbationResult) + Send + Sync + 'static) -> Self {
+        Self { on_probation_end: Arc::new(callback), ..self }
     }
 
     /// Asks `condition` once the files are read and the new version is ready, and calls the swap off if it says no.

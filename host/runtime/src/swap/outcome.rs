@@ -5,7 +5,7 @@ use crate::model::json;
 use crate::transform::{Refusal, TransformError};
 
 /// Writes `tuples` for the record at `index`, and `error` if it was refused.
-pub(super) fn write(tuples: &Tuples, index: usize, refusal: Option<&Refusal>, out: &mut Vec<u8>) {
+pub(crate) fn write(tuples: &Tuples, index: usize, refusal: Option<&Refusal>, out: &mut Vec<u8>) {
     let own = (first_from(tuples, index)..tuples.len()).take_while(|&tuple| tuples.source(tuple) == index);
     out.extend_from_slice(br#""tuples":"#);
     json::write_list(own.map(|tuple| tuples.get(tuple)), out, |tuple, out| write_tuple(&tuple, out));
@@ -19,7 +19,7 @@ pub(super) fn write(tuples: &Tuples, index: usize, refusal: Option<&Refusal>, ou
     }
 }
 
-/// A member that follows another.
+/// Writes a member of an object that has one already.
 pub(super) fn write_member(name: &str, value: Value<'_>, out: &mut Vec<u8>) {
     out.push(b',');
     json::write_text(name, out);
@@ -27,7 +27,7 @@ pub(super) fn write_member(name: &str, value: Value<'_>, out: &mut Vec<u8>) {
     json::write_value(value, out);
 }
 
-/// The first tuple that is not of a record before `index`.
+/// The index of the first tuple that is of the record at `index`, or of a later record.
 fn first_from(tuples: &Tuples, index: usize) -> usize {
     let (mut low, mut high) = (0, tuples.len());
     while low < high {
@@ -44,8 +44,14 @@ fn write_tuple(tuple: &Tuple<'_>, out: &mut Vec<u8>) {
     json::write_object(tuple.stream().fields().iter().map(String::as_str).zip(tuple.values()), out);
     out.extend_from_slice(br#","headers":"#);
     json::write_headers(tuple.headers(), out);
-    tuple.route().inspect(|route| write_member("route", Value::Text(route), out));
-    tuple.partition().inspect(|&partition| write_member("partition", Value::Integer(partition), out));
-    tuple.timestamp().inspect(|&timestamp| write_member("timestamp", Value::Integer(timestamp), out));
+    if let Some(route) = tuple.route() {
+        write_member("route", Value::Text(route), out);
+    }
+    if let Some(partition) = tuple.partition() {
+        write_member("partition", Value::Integer(partition), out);
+    }
+    if let Some(timestamp) = tuple.timestamp() {
+        write_member("timestamp", Value::Integer(timestamp), out);
+    }
     out.push(b'}');
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::feed::{Feed, Seat, Sighting};
+use super::broadcast::{Broadcast, Sample, Subscriber};
 use super::outcome::{self, write_member};
 use crate::batch::Value;
 use crate::invalid;
@@ -11,22 +11,22 @@ use crate::model::{RateLimit, json};
 const MAX_PER_SECOND: u32 = 1000;
 const SECOND: Duration = Duration::from_secs(1);
 
-/// A subscription to a pipeline's records, which ends when it is dropped. What it is too slow for, it misses.
+/// A subscription to a pipeline's records, which ends when it is dropped. It misses the records that it is too slow for.
 pub struct Tap {
-    seat: Seat,
-    /// With the index of its next record.
-    batch: Option<(Sighting, usize)>,
+    subscriber: Subscriber,
+    /// The batch that is being shown, with the index of its next record.
+    batch: Option<(Sample, usize)>,
     interval: Duration,
     limit: RateLimit,
 }
 
 impl Tap {
-    pub(crate) fn new(feed: &Feed, per_second: u32) -> anyhow::Result<Self> {
+    pub(crate) fn new(broadcast: &Broadcast, per_second: u32) -> anyhow::Result<Self> {
         if !(1..=MAX_PER_SECOND).contains(&per_second) {
             return Err(invalid!("a tap takes 1 to {MAX_PER_SECOND} records a second"));
         }
         Ok(Self {
-            seat: feed.seat_for_tap()?,
+            subscriber: broadcast.subscribe_tap()?,
             batch: None,
             interval: SECOND / per_second,
             limit: RateLimit::new(SECOND),
@@ -42,15 +42,15 @@ impl Tap {
         loop {
             let now = Instant::now();
             let is_allowed = self.limit.allows(self.interval, now);
-            if let Some((sighting, index)) = self.batch.take().filter(|_| is_allowed) {
-                let line = describe(&sighting, index);
-                self.batch = (index + 1 < sighting.range.end).then_some((sighting, index + 1));
+            if let Some((sample, index)) = self.batch.take().filter(|_| is_allowed) {
+                let line = describe(&sample, index);
+                self.batch = (index + 1 < sample.range.end).then_some((sample, index + 1));
                 self.limit.charge(self.interval, now);
                 return Ok(Some(line));
             }
-            let Some(sighting) = self.seat.next(deadline)? else { return Ok(None) };
-            let first = sighting.range.start;
-            self.batch = Some((sighting, first));
+            let Some(sample) = self.subscriber.next(deadline)? else { return Ok(None) };
+            let first = sample.range.start;
+            self.batch = Some((sample, first));
             if now >= deadline && !is_allowed {
                 return Ok(None);
             }
@@ -58,9 +58,10 @@ impl Tap {
     }
 }
 
-fn describe(sighting: &Sighting, index: usize) -> String {
-    let (tuples, mut line) = (sighting.tuples.all(), vec![b'{']);
+fn describe(sample: &Sample, index: usize) -> String {
+    let tuples = sample.tuples.all();
     let record = tuples.records().get(index);
+    let mut line = vec![b'{'];
     json::write_coordinates(&record, &mut line);
     write_member("timestamp", record.timestamp.map_or(Value::Null, Value::Integer), &mut line);
     write_member("key", record.key.into(), &mut line);
@@ -68,7 +69,7 @@ fn describe(sighting: &Sighting, index: usize) -> String {
     line.extend_from_slice(br#","headers":"#);
     json::write_headers(record.headers, &mut line);
     line.push(b',');
-    outcome::write(tuples, index, sighting.refusal.as_ref().filter(|_| index + 1 == sighting.range.end), &mut line);
+    outcome::write(tuples, index, sample.refusal.as_ref().filter(|_| index + 1 == sample.range.end), &mut line);
     line.push(b'}');
     String::from_utf8_lossy(&line).into_owned()
 }

@@ -3,6 +3,7 @@
 mod chain;
 mod default;
 mod pattern;
+mod seen;
 mod setting;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,9 @@ use std::time::{Duration, Instant};
 
 pub use chain::Chain;
 pub use default::{DefaultTransformer, Deserializer};
+pub(crate) use pattern::SharedProvider;
 pub use pattern::{PatternProvider, TopicPattern};
+pub(crate) use seen::Seen;
 pub use setting::Setting;
 
 use crate::TopicPartition;
@@ -120,6 +123,11 @@ impl Transformed {
     pub(crate) fn new(answer: Answer, transformer: &(impl Transformer + ?Sized)) -> Self {
         let refusal = answer.error.map(|error| Refusal { error, stage: transformer.stage() });
         Self { tuples: answer.tuples, done: answer.done, refusal }
+    }
+
+    /// How many records are done or refused.
+    pub(crate) fn answered(&self) -> usize {
+        self.done + usize::from(self.refusal.is_some())
     }
 }
 

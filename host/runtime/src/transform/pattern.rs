@@ -1,5 +1,12 @@
 //! Choosing topics by pattern.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+/// A provider that any thread can ask.
+pub(crate) type SharedProvider = Arc<Mutex<dyn PatternProvider>>;
+
 /// Chooses the pattern of the topics to read. It is asked at start and at every topic refresh.
 pub trait PatternProvider: Send + 'static {
     /// The pattern to use now, given the `topics` that the pipeline may read.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::batch::Records;
 
 #[derive(Clone)]
-pub(super) struct Batch(pub(super) Arc<Records>);
+pub(crate) struct Batch(pub(crate) Arc<Records>);
 
 impl spouthost_core::Records for Batch {
     fn offsets(&self) -> &[i64] {

@@ -1,0 +1,96 @@
+//! What other threads tell the [`StageRunner`](super::StageRunner), and what it has the pipeline do in turn.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use crossbeam_channel::Sender;
+use spouthost_core::Transformed;
+
+use super::prepare::{Applied, PreparedSwap, Snapshot};
+use super::probation::Probation;
+use crate::sink::Routed;
+use crate::swap::{Kind, Subscriber, Swapped, Tap, Versions};
+use crate::transform::SharedProvider;
+
+/// A [`Message`] on its way through the pipeline's inbox, which does not look inside.
+pub(crate) struct Event(pub(super) Message);
+
+pub(super) enum Message {
+    /// A worker has finished a job.
+    Transformed {
+        transformed: Transformed<Routed>,
+        took: Duration,
+    },
+    /// A worker can do no more jobs.
+    WorkerFailed(anyhow::Error),
+    /// A worker has finished its last job for the old version.
+    WorkerSwapped,
+    /// The version on probation has failed a record that the old version handles.
+    ProbationFailed {
+        probation: Arc<Probation>,
+        why: String,
+    },
+    Request(Request),
+}
+
+/// What a [`StageHandle`](super::StageHandle) asks for.
+pub(super) enum Request {
+    /// What a swap of the plugin with this name and kind is prepared against.
+    Snapshot {
+        stage: Option<String>,
+        kind: Option<Kind>,
+        reply: Reply<Snapshot>,
+    },
+    /// The reply is `None` if another swap came after this one's snapshot.
+    Apply(Box<PreparedSwap>, Reply<Option<Applied>>),
+    Versions(Reply<Vec<Versions>>),
+    Rehearse(Reply<Subscriber>),
+    Tap {
+        per_second: u32,
+        reply: Reply<Tap>,
+    },
+}
+
+/// What the pipeline must do about an event.
+pub(crate) enum Effect {
+    /// Hand a job's answer to the core.
+    Transformed(Transformed<Routed>),
+    /// End the run with this error.
+    Failed(anyhow::Error),
+    /// Try the records again that are held or have stopped their partitions, as a new version may handle them.
+    RetryHeld,
+    /// Choose topics with `provider`, if the provider is what was swapped, and call the user's hook.
+    Swapped { swapped: Box<Swapped>, provider: Option<SharedProvider> },
+}
+
+/// Puts events in the pipeline's inbox. Once the run has ended it drops them.
+#[derive(Clone)]
+pub(crate) struct EventSender(Arc<dyn Fn(Event) + Send + Sync>);
+
+/// Where the answer to a request goes.
+pub(super) struct Reply<T>(Sender<anyhow::Result<T>>);
+
+impl EventSender {
+    pub(crate) fn new(send: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(send))
+    }
+
+    pub(super) fn send(&self, message: Message) {
+        (self.0)(Event(message));
+    }
+
+    /// Sends a request, and waits for its answer.
+    pub(super) fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> anyhow::Result<T> {
+        let (reply, answer) = crossbeam_channel::bounded(1);
+        self.send(Message::Request(request(Reply(reply))));
+        answer.recv().map_err(|_| anyhow!("the pipeline has ended"))?
+    }
+}
+
+impl<T> Reply<T> {
+    pub(super) fn send(self, answer: anyhow::Result<T>) {
+        // A caller that has gone needs no answer.
+        let _ = self.0.send(answer);
+    }
+}

@@ -1,0 +1,171 @@
+//! Runs a pipeline's stages on worker threads, and swaps their plugins while records flow.
+//!
+//! The pipeline's thread owns the [`StageRunner`]. The workers, and callers with a [`StageHandle`], send it [`Event`]s,
+//! and it answers each with the [`Effect`] that the pipeline must carry out.
+
+mod batch;
+mod comparison;
+mod event;
+mod handle;
+mod input;
+mod list;
+mod live;
+mod pool;
+mod prepare;
+mod probation;
+mod streams;
+mod version;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use spouthost_core::Job;
+
+pub(crate) use self::batch::Batch;
+pub(crate) use self::event::{Effect, Event, EventSender};
+use self::event::{Message, Reply, Request};
+pub(crate) use self::handle::StageHandle;
+pub(crate) use self::input::{Input, Restore};
+pub(crate) use self::live::LiveStages;
+use self::pool::WorkerPool;
+use self::prepare::{Applied, PreparedSwap, Snapshot};
+use self::version::Code;
+use crate::config::Pipeline;
+use crate::invalid;
+use crate::swap::{Broadcast, Kind, ProbationResult, Swapped, Tap};
+use crate::tenant::Tenant;
+use crate::transform::SharedProvider;
+
+/// Checks that a new topic provider gives a pattern for the topics that exist. It may block.
+pub(crate) type ProviderCheck = Box<dyn Fn(&SharedProvider) -> anyhow::Result<()> + Send + Sync>;
+
+/// Owns the stages' versions, the probation and the workers of one pipeline. None of its methods blocks.
+pub(crate) struct StageRunner {
+    setup: Arc<Setup>,
+    live: LiveStages,
+    workers: WorkerPool,
+    broadcast: Arc<Broadcast>,
+}
+
+/// What stays the same throughout a run.
+pub(crate) struct Setup {
+    pub(crate) pipeline: Arc<Pipeline>,
+    pub(crate) tenant: Option<Arc<Tenant>>,
+    pub(crate) input: Input,
+    /// Whether the tuples' consumer was told the streams at the start, so that no swap may change them.
+    pub(crate) has_fixed_streams: bool,
+    pub(crate) check_provider: ProviderCheck,
+    pub(crate) events: EventSender,
+}
+
+impl StageRunner {
+    pub(crate) fn new(live: LiveStages, setup: Setup, now: Instant) -> Self {
+        let setup = Arc::new(setup);
+        let broadcast = Arc::<Broadcast>::default();
+        let workers = WorkerPool::new(setup.clone(), broadcast.clone(), live.worker_config(), now);
+        Self { setup, live, workers, broadcast }
+    }
+
+    /// How many jobs the core may have under way.
+    pub(crate) fn capacity(&self) -> usize {
+        self.workers.capacity()
+    }
+
+    pub(crate) fn is_redrive(&self) -> bool {
+        matches!(self.setup.input, Input::DeadLetters(_))
+    }
+
+    /// The SHA-256 of the stage whose tuples go to the sinks, if that stage is a plugin.
+    pub(crate) fn last_sha256(&self) -> Option<&str> {
+        self.live.stages().last_sha256()
+    }
+
+    /// Gives a job to a worker. `slot` is a small number that no other owned partition has.
+    pub(crate) fn submit(&mut self, slot: usize, job: Job<Batch>) {
+        let records = &job.records.0;
+        self.live.note_record(records.partition(), records.offsets()[job.range.start]);
+        self.workers.submit(slot, job);
+    }
+
+    /// Takes one event. The caller must carry out the effect before it hands in the next event.
+    pub(crate) fn handle(&mut self, event: Event, now: Instant) -> Option<Effect> {
+        match event.0 {
+            Message::Transformed { transformed, took } => {
+                self.workers.note_work(took);
+                Some(Effect::Transformed(transformed))
+            }
+            Message::WorkerFailed(error) => Some(Effect::Failed(error)),
+            Message::WorkerSwapped => Some(Effect::RetryHeld),
+            Message::ProbationFailed { probation, why } => {
+                let rollback = self.live.rollback_of(&probation, why.clone())?;
+                let (effect, _) = self.apply(rollback, now);
+                probation.report(ProbationResult::Failed(why));
+                Some(effect)
+            }
+            Message::Request(request) => self.answer(request, now),
+        }
+    }
+
+    /// When [`tick`](Self::tick) is next due if no event comes first.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        [self.live.probation_end(), self.workers.deadline()].into_iter().flatten().min()
+    }
+
+    /// Ends a probation whose time is up, and fits the number of workers to the load and the owned `partitions`.
+    pub(crate) fn tick(&mut self, now: Instant, partitions: usize) {
+        self.live.pass_probation_if_due(now);
+        self.workers.resize(now, partitions);
+    }
+
+    fn answer(&mut self, request: Request, now: Instant) -> Option<Effect> {
+        match request {
+            Request::Apply(swap, reply) => return self.apply_if_allowed(*swap, reply, now),
+            Request::Snapshot { stage, kind, reply } => reply.send(self.snapshot(stage.as_deref(), kind)),
+            Request::Versions(reply) => reply.send(Ok(self.live.all_versions())),
+            Request::Rehearse(reply) => reply.send(self.broadcast.subscribe_rehearsal()),
+            Request::Tap { per_second, reply } => reply.send(self.tap(per_second)),
+        }
+        None
+    }
+
+    fn apply_if_allowed(&mut self, swap: PreparedSwap, reply: Reply<Option<Applied>>, now: Instant) -> Option<Effect> {
+        if let Err(error) = self.live.allow_swap(swap.plugin) {
+            reply.send(Err(error));
+            return None;
+        }
+        if swap.swaps_before != self.live.swap_count() {
+            reply.send(Ok(None));
+            return None;
+        }
+        let (effect, applied) = self.apply(swap, now);
+        reply.send(Ok(Some(applied)));
+        Some(effect)
+    }
+
+    fn apply(&mut self, swap: PreparedSwap, now: Instant) -> (Effect, Applied) {
+        let PreparedSwap { plugin, version, instances, probation, reason, .. } = swap;
+        let spec = Some(version.spec.as_ref().clone());
+        let code = version.code.clone();
+        self.live.replace(plugin, version, &reason, probation, now);
+        let (provider, old_instances) = match code {
+            Code::Provider(provider) => (Some(provider), None),
+            Code::Transformer(_) => (None, Some(self.workers.swap(self.live.worker_config(), instances))),
+        };
+        let versions = self.live.versions(plugin);
+        let swapped = Box::new(Swapped { versions: versions.clone(), spec, reason });
+        (Effect::Swapped { swapped, provider }, Applied { versions, old_instances })
+    }
+
+    fn snapshot(&self, stage: Option<&str>, kind: Option<Kind>) -> anyhow::Result<Snapshot> {
+        let plugin = self.live.find(stage, kind)?;
+        Ok(Snapshot::new(&self.live, plugin, self.setup.clone(), self.workers.started()))
+    }
+
+    fn tap(&self, per_second: u32) -> anyhow::Result<Tap> {
+        if !self.setup.pipeline.samples {
+            return Err(invalid!("the pipeline forbids showing its records (`samples = false`)"));
+        }
+        Tap::new(&self.broadcast, per_second)
+    }
+}

@@ -1,0 +1,219 @@
+//! One thread that runs jobs through its own instance of the stages.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, anyhow, ensure};
+use crossbeam_channel::{Receiver, Sender};
+use spouthost_core::{self as core, Cause, Job};
+
+use super::event::Message;
+use super::list::Stages;
+use super::probation::Probation;
+use super::{Batch, Setup};
+use crate::batch::{Builder, Records, Tuples};
+use crate::sandbox::STACK_BYTES;
+use crate::sink::Routed;
+use crate::swap::{Broadcast, Sample};
+use crate::transform::{Refusal, Seen, TransformError, Transformed, Transformer};
+
+pub(super) enum Task {
+    Job(Job<Batch>),
+    /// A swap waits in line with the jobs, so it comes between two batches.
+    Swap {
+        config: WorkerConfig,
+        instance: Option<Box<dyn Transformer>>,
+        return_old: Sender<Box<dyn Transformer>>,
+    },
+}
+
+/// What a swap changes for a worker.
+#[derive(Clone)]
+pub(super) struct WorkerConfig {
+    pub(super) stages: Stages,
+    pub(super) probation: Option<Arc<Probation>>,
+}
+
+pub(super) struct Worker {
+    setup: Arc<Setup>,
+    broadcast: Arc<Broadcast>,
+    config: WorkerConfig,
+    instance: Option<Box<dyn Transformer>>,
+    seen: Seen,
+}
+
+impl Worker {
+    pub(super) fn start(setup: Arc<Setup>, broadcast: Arc<Broadcast>, config: WorkerConfig) -> Sender<Task> {
+        let (sender, tasks) = crossbeam_channel::unbounded();
+        let worker = Self { setup, broadcast, config, instance: None, seen: Seen::default() };
+        let span = tracing::Span::current();
+        let thread = std::thread::Builder::new().name("spout-plugin".into()).stack_size(STACK_BYTES);
+        // If the thread cannot start, the channel closes and the first job reports it.
+        let _ = thread.spawn(move || span.in_scope(|| worker.run(tasks)));
+        sender
+    }
+
+    fn run(mut self, tasks: Receiver<Task>) {
+        for task in tasks {
+            match task {
+                Task::Job(job) => {
+                    let started = Instant::now();
+                    let message = match self.run_job(&job) {
+                        Ok(transformed) => Message::Transformed { transformed, took: started.elapsed() },
+                        Err(error) => Message::WorkerFailed(error),
+                    };
+                    self.setup.events.send(message);
+                }
+                Task::Swap { config, instance, return_old } => {
+                    if let Some(old) = self.replace_instance(instance) {
+                        let _ = return_old.send(old);
+                    }
+                    self.config = config;
+                    self.setup.events.send(Message::WorkerSwapped);
+                }
+            }
+        }
+    }
+
+    fn run_job(&mut self, job: &Job<Batch>) -> anyhow::Result<core::Transformed<Routed>> {
+        let input = catch_panic(|| self.setup.input.read(job)).context("the redrive cannot go on")?;
+        let answer = catch_panic(|| {
+            self.enter_epoch(job);
+            match input {
+                Some((records, range)) => {
+                    let transformed = self.transform(&records, range.clone(), job.attempt)?;
+                    Ok(self.answer(job, range.start, transformed))
+                }
+                None => {
+                    let tuples = self.no_tuples(&job.records.0, job.range.start)?;
+                    Ok(self.answer(job, job.range.start, Transformed { tuples, done: 1, refusal: None }))
+                }
+            }
+        });
+        answer.with_context(|| format!("transformer {} cannot go on", self.config.stages.names()))
+    }
+
+    /// Drops the instance if it has seen the job's partition in another epoch.
+    fn enter_epoch(&mut self, job: &Job<Batch>) {
+        let partition = job.records.0.partition();
+        if self.seen.has_other_epoch(partition, job.epoch) {
+            self.replace_instance(None);
+        }
+        self.seen.note_epoch(partition, job.epoch);
+    }
+
+    /// Sorts the tuples by sink, and shows them to subscribers. `first` is the input that stands for the job's first record.
+    fn answer(&self, job: &Job<Batch>, first: usize, transformed: Transformed) -> core::Transformed<Routed> {
+        let answered = transformed.answered();
+        let Transformed { tuples, done, refusal } = transformed;
+        let sinks = &self.setup.pipeline.sinks;
+        let index_in_job = |index| job.range.start + (index - first);
+        let tuples = Routed::new(tuples, sinks.len(), |sink, stream| sinks[sink].takes(stream), index_in_job);
+        self.broadcast.send(|| Sample {
+            tuples: tuples.clone(),
+            range: first..first + answered,
+            attempt: job.attempt,
+            refusal: refusal.clone(),
+        });
+        core::Transformed { partition: job.partition, epoch: job.epoch, done, tuples, refusal: refusal.map(classify) }
+    }
+
+    fn transform(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<Transformed> {
+        let mut transformed = match self.instance()?.transform_batch(records, range.clone(), attempt) {
+            Ok(transformed) => transformed,
+            Err(error) => {
+                // A version that cannot go on ends the run, unless it is on probation.
+                let Some(probation) = self.probation() else { return Err(error) };
+                let tuples = self.no_tuples(records, range.start)?;
+                self.fail_probation(probation, records, range.start, &format!("{error:#}"));
+                return Ok(Transformed { tuples, done: 0, refusal: None });
+            }
+        };
+        let answered = transformed.answered();
+        ensure!((1..=range.len()).contains(&answered), "it answered for {answered} of {} records", range.len());
+        // Only the first record of a job can have had an earlier attempt.
+        let attempt = if transformed.done == 0 { attempt } else { 1 };
+        if let Some(refusal) = transformed.refusal.take_if(|refusal| self.gives_up(&refusal.error, attempt)) {
+            transformed.refusal = self.try_old_version(refusal, records, range.start + transformed.done, attempt);
+        }
+        Ok(transformed)
+    }
+
+    fn gives_up(&self, error: &TransformError, attempt: u32) -> bool {
+        match error {
+            TransformError::Invalid(_) => true,
+            TransformError::Retry(_) => self.setup.pipeline.settings.retry.attempts.is_some_and(|most| attempt >= most),
+            TransformError::Hold(_) => false,
+        }
+    }
+
+    /// On probation, tries the old version on a record that would be given up. Returns the refusal that stands.
+    ///
+    /// If none stands, the record stays where it is. The next job starts with it, and comes after the rollback.
+    fn try_old_version(
+        &mut self,
+        refusal: Refusal,
+        records: &Arc<Records>,
+        index: usize,
+        attempt: u32,
+    ) -> Option<Refusal> {
+        let Some(probation) = self.probation() else { return Some(refusal) };
+        let old =
+            probation.old_stages.lazy().and_then(|mut old| old.transform_batch(records, index..index + 1, attempt));
+        match old.map(|transformed| transformed.refusal) {
+            Ok(None) => {
+                self.fail_probation(probation, records, index, &format!("{}: {}", refusal.stage.name, refusal.error));
+                None
+            }
+            Ok(Some(undecided)) if !self.gives_up(&undecided.error, attempt) => Some(undecided),
+            _ => Some(refusal),
+        }
+    }
+
+    fn probation(&self) -> Option<Arc<Probation>> {
+        self.config.probation.clone().filter(|probation| !probation.is_over(Instant::now()))
+    }
+
+    fn fail_probation(&mut self, probation: Arc<Probation>, records: &Records, index: usize, error: &str) {
+        let why = format!("{} offset {}: {error}", records.partition(), records.offsets()[index]);
+        self.instance = None;
+        self.setup.events.send(Message::ProbationFailed { probation, why });
+    }
+
+    fn no_tuples(&mut self, records: &Arc<Records>, index: usize) -> anyhow::Result<Tuples> {
+        Ok(Builder::new(records, index, self.instance()?.streams()).finish(None).tuples)
+    }
+
+    fn instance(&mut self) -> anyhow::Result<&mut dyn Transformer> {
+        let instance = match self.instance.take() {
+            Some(instance) => instance,
+            None => self.config.stages.lazy()?,
+        };
+        Ok(self.instance.insert(instance).as_mut())
+    }
+
+    fn replace_instance(&mut self, instance: Option<Box<dyn Transformer>>) -> Option<Box<dyn Transformer>> {
+        self.seen = Seen::default();
+        std::mem::replace(&mut self.instance, instance)
+    }
+}
+
+fn catch_panic<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("it panicked")))
+}
+
+fn classify(refusal: Refusal) -> (core::Refusal, Cause) {
+    let kind = match refusal.error {
+        TransformError::Invalid(_) => core::Refusal::Invalid,
+        TransformError::Retry(_) => core::Refusal::Retry,
+        TransformError::Hold(_) => core::Refusal::Hold,
+    };
+    let cause = Cause {
+        stage: refusal.stage.name.as_str().into(),
+        version: refusal.stage.sha256.as_deref().map(Arc::from),
+        message: refusal.error.message().into(),
+    };
+    (kind, cause)
+}

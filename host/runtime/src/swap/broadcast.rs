@@ -1,0 +1,139 @@
+//! Sends the workers' batches to taps and rehearsals, and never waits for a subscriber.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use anyhow::anyhow;
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use parking_lot::Mutex;
+
+use crate::invalid;
+use crate::sink::Routed;
+use crate::transform::Refusal;
+
+const MAX_TAPS: usize = 8;
+
+/// A subscriber misses what comes while this much is queued for it, so one that does not read holds little memory.
+const QUEUED_BATCHES: usize = 64;
+const QUEUED_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub(crate) struct Broadcast {
+    /// Spares the workers the lock while nobody subscribes.
+    has_subscribers: AtomicBool,
+    queues: Mutex<Vec<SubscriberQueue>>,
+}
+
+/// What the live version made of some records.
+#[derive(Clone)]
+pub(crate) struct Sample {
+    pub(crate) tuples: Routed,
+    /// The records that it answered for, in the tuples' batch.
+    pub(crate) range: Range<usize>,
+    /// The attempt of the first record.
+    pub(crate) attempt: u32,
+    /// Why the last record was refused, if it was.
+    pub(crate) refusal: Option<Refusal>,
+}
+
+/// Receives samples until it is dropped.
+pub(crate) struct Subscriber {
+    samples: Receiver<Sample>,
+    counters: Arc<Counters>,
+}
+
+/// The workers' end of a subscription.
+struct SubscriberQueue {
+    samples: Sender<Sample>,
+    counters: Weak<Counters>,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Tap,
+    Rehearsal,
+}
+
+#[derive(Default)]
+struct Counters {
+    queued_bytes: AtomicU64,
+    offered_records: AtomicU64,
+}
+
+impl Broadcast {
+    /// Makes the sample only if somebody subscribes.
+    pub(crate) fn send(&self, make_sample: impl FnOnce() -> Sample) {
+        if self.has_subscribers.load(Relaxed) {
+            let sample = make_sample();
+            let mut queues = self.queues.lock();
+            queues.retain(|queue| queue.offer(&sample));
+            self.has_subscribers.store(!queues.is_empty(), Relaxed);
+        }
+    }
+
+    pub(super) fn subscribe_tap(&self) -> anyhow::Result<Subscriber> {
+        let full = || invalid!("the pipeline has {MAX_TAPS} taps, which is the most");
+        self.subscribe(Purpose::Tap, MAX_TAPS).ok_or_else(full)
+    }
+
+    pub(crate) fn subscribe_rehearsal(&self) -> anyhow::Result<Subscriber> {
+        let full = || invalid!("the pipeline has a rehearsal already: wait for its end");
+        self.subscribe(Purpose::Rehearsal, 1).ok_or_else(full)
+    }
+
+    fn subscribe(&self, purpose: Purpose, most: usize) -> Option<Subscriber> {
+        let mut queues = self.queues.lock();
+        queues.retain(|queue| queue.counters.strong_count() > 0);
+        if queues.iter().filter(|queue| queue.purpose == purpose).count() >= most {
+            return None;
+        }
+        let (sender, samples) = crossbeam_channel::bounded(QUEUED_BATCHES);
+        let counters = Arc::default();
+        queues.push(SubscriberQueue { samples: sender, counters: Arc::downgrade(&counters), purpose });
+        self.has_subscribers.store(true, Relaxed);
+        Some(Subscriber { samples, counters })
+    }
+}
+
+impl SubscriberQueue {
+    /// Queues the sample if there is room. Returns whether the subscriber is still there.
+    fn offer(&self, sample: &Sample) -> bool {
+        let Some(counters) = self.counters.upgrade() else { return false };
+        counters.offered_records.fetch_add(sample.range.len() as u64, Relaxed);
+        if sample.range.is_empty() || self.samples.is_full() || counters.queued_bytes.load(Relaxed) >= QUEUED_BYTES {
+            return true;
+        }
+        counters.queued_bytes.fetch_add(sample.bytes(), Relaxed);
+        self.samples.try_send(sample.clone()).is_ok()
+    }
+}
+
+impl Subscriber {
+    /// The next sample, or `None` if none comes before the deadline.
+    pub(crate) fn next(&self, deadline: Instant) -> anyhow::Result<Option<Sample>> {
+        match self.samples.recv_deadline(deadline) {
+            Ok(sample) => {
+                self.counters.queued_bytes.fetch_sub(sample.bytes(), Relaxed);
+                Ok(Some(sample))
+            }
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(anyhow!("the pipeline has ended")),
+        }
+    }
+
+    /// How many records have gone by, including those that the subscriber missed.
+    pub(crate) fn offered_records(&self) -> u64 {
+        self.counters.offered_records.load(Relaxed)
+    }
+}
+
+impl Sample {
+    fn bytes(&self) -> u64 {
+        let tuples = self.tuples.all();
+        (tuples.bytes() + tuples.records().bytes(self.range.clone())) as u64
+    }
+}
