@@ -1,13 +1,14 @@
 //! The ack registry: which of a partition's transformed records are settled.
 //!
 //! It stores the runs of records that still have an unsettled one. Everything between them is a continuous range of
-//! settled records, gaps in the offsets included, and takes no memory.
+//! settled records, gaps in the offsets included, and needs no entry.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::batch::{Records, Tuples};
+use crate::batch::{Records, Slice, Tuples};
 use crate::load::Load;
+use crate::retained::Retained;
 use crate::run::{Run, RunId};
 
 pub(crate) struct AckRegistry<R, T> {
@@ -20,11 +21,20 @@ pub(crate) struct AckRegistry<R, T> {
     changes: u64,
     /// The runs that have changed, and keep a whole batch for only some of its records.
     partly_settled: Vec<RunId>,
+    /// The records of the runs that are settled or compacted.
+    pub(crate) retained: Retained<R>,
 }
 
 impl<R: Records, T: Tuples> AckRegistry<R, T> {
     pub(crate) fn new() -> Self {
-        Self { runs: BTreeMap::new(), first_held: None, load: Load::default(), changes: 0, partly_settled: Vec::new() }
+        Self {
+            runs: BTreeMap::new(),
+            first_held: None,
+            load: Load::default(),
+            changes: 0,
+            partly_settled: Vec::new(),
+            retained: Retained::new(),
+        }
     }
 
     pub(crate) fn register(&mut self, run: Run<R, T>) {
@@ -41,7 +51,7 @@ impl<R: Records, T: Tuples> AckRegistry<R, T> {
     }
 
     pub(crate) fn load(&self) -> Load {
-        self.load
+        self.load.plus(self.retained.load())
     }
 
     pub(crate) fn changes(&self) -> u64 {
@@ -124,18 +134,29 @@ impl<R: Records, T: Tuples> AckRegistry<R, T> {
     }
 
     pub(crate) fn compact(&mut self, id: RunId, sinks: usize) {
+        let whole = self.run(id).and_then(Run::whole_slice).cloned();
         self.update(id, |run| run.compact(sinks));
-        if let Some(run) = self.runs.get_mut(&id.first_offset).filter(|run| run.id == id) {
-            run.awaits_compaction = false;
+        let Some(run) = self.runs.get_mut(&id.first_offset).filter(|run| run.id == id) else { return };
+        run.awaits_compaction = false;
+        if let Some(whole) = whole
+            && run.whole_slice().is_none()
+        {
+            self.retained.insert(whole);
         }
     }
 
-    /// Forgets the records at and above `offset`, with their acks.
-    pub(crate) fn discard_from(&mut self, offset: i64) {
+    /// Forgets the acks of the records at and above `offset`, and returns those that are in memory, in order.
+    pub(crate) fn take_from(&mut self, offset: i64) -> Vec<Slice<R>> {
+        let mut taken = self.retained.take_from(offset);
+        let in_runs = self.reaching(offset).filter_map(Run::whole_slice);
+        taken.extend(in_runs.map(|slice| slice.without_first(slice.count_below(offset))));
+        taken.sort_by_key(Slice::first_offset);
+
         let cuts: Vec<_> = self.reaching(offset).map(|run| (run.id, run.slice.count_below(offset))).collect();
         for (id, kept) in cuts {
             self.update(id, |run| run.truncate(kept));
         }
+        taken
     }
 
     fn update_record(&mut self, offset: i64, change: impl FnOnce(&mut Run<R, T>, usize)) {
@@ -155,6 +176,9 @@ impl<R: Records, T: Tuples> AckRegistry<R, T> {
         self.changes += u64::from(after.records != before.records);
         let is_released = run.released == run.slice.len() || after.records == 0;
         if after.records == 0 {
+            if let Some(whole) = run.whole_slice() {
+                self.retained.insert(whole.clone());
+            }
             self.runs.remove(&offset);
         } else {
             self.load = self.load.plus(after);

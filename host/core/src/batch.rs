@@ -51,6 +51,10 @@ impl<R: Records> Slice<R> {
         self.offsets()[0]
     }
 
+    pub(crate) fn last_offset(&self) -> i64 {
+        self.records.offsets()[self.range.end - 1]
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.range.len()
     }
@@ -67,6 +71,17 @@ impl<R: Records> Slice<R> {
     /// The first `count` records.
     pub(crate) fn prefix(&self, count: usize) -> Self {
         Self { range: self.range.start..self.range.start + count, ..self.clone() }
+    }
+
+    /// The records after the first `count`.
+    pub(crate) fn without_first(&self, count: usize) -> Self {
+        Self { range: self.range.start + count..self.range.end, ..self.clone() }
+    }
+
+    /// Whether `next` is of the same batch, and starts where this slice ends.
+    pub(crate) fn is_continued_by(&self, next: &Self) -> bool {
+        let is_same_batch = std::ptr::eq(self.records.offsets(), next.records.offsets());
+        is_same_batch && self.range.end == next.range.start
     }
 
     /// The offsets that the record at `offset` stands for: its own, and the gap before it.

@@ -24,11 +24,14 @@ mod offsets;
 mod outbox;
 mod partition;
 mod partitions;
+mod queue;
+mod retained;
 mod run;
 #[cfg(feature = "sabotage")]
 mod sabotage;
 mod settings;
 mod status;
+mod streak;
 mod topic;
 mod verdict;
 mod window;

@@ -3,11 +3,17 @@
 /// What counts against the in-flight bound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Load {
+    /// Records that are fetched and not settled.
     pub(crate) records: usize,
-    /// Those of the records that have not been through the plugin.
+    /// How many of those have not been through the plugin.
     pub(crate) queued: usize,
+    /// The bytes of the batches that hold those records.
     pub(crate) input: usize,
+    /// The bytes of their tuples.
     pub(crate) output: usize,
+    /// Records that are in memory only in case of a rewind.
+    pub(crate) retained: usize,
+    pub(crate) retained_bytes: usize,
 }
 
 impl Load {
@@ -17,6 +23,8 @@ impl Load {
             queued: self.queued + other.queued,
             input: self.input + other.input,
             output: self.output + other.output,
+            retained: self.retained + other.retained,
+            retained_bytes: self.retained_bytes + other.retained_bytes,
         }
     }
 
@@ -26,6 +34,8 @@ impl Load {
             queued: self.queued - other.queued,
             input: self.input - other.input,
             output: self.output - other.output,
+            retained: self.retained - other.retained,
+            retained_bytes: self.retained_bytes - other.retained_bytes,
         }
     }
 }

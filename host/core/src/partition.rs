@@ -1,6 +1,5 @@
 //! One owned partition: its records from the fetch to the commit.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -9,6 +8,8 @@ use crate::batch::{Records, Slice, Tuples};
 use crate::failures::{Cause, FailureRegistry, Letter};
 use crate::kept::{Kept, Stored};
 use crate::load::Load;
+use crate::queue::Queue;
+use crate::streak::Streak;
 use crate::window::Window;
 use crate::{Bound, Status};
 
@@ -53,9 +54,7 @@ pub(crate) struct Leaving {
 }
 
 pub(crate) struct Partition<R, T> {
-    /// Fetched, and waiting for the plugin.
-    queue: VecDeque<Slice<R>>,
-    queued: Load,
+    queue: Queue<R>,
     pub(crate) acks: AckRegistry<R, T>,
     pub(crate) failures: FailureRegistry,
 
@@ -91,6 +90,7 @@ pub(crate) struct Partition<R, T> {
     pub(crate) in_line: bool,
     pub(crate) window: Option<Window>,
     pub(crate) backoff_until: Option<Instant>,
+    pub(crate) streak: Option<Streak>,
     /// Records that the rate limit lets it start.
     pub(crate) credit: f64,
     pub(crate) paused: bool,
@@ -105,8 +105,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         let mut stored = Stored::default();
         stored.confirm(Vec::new());
         Self {
-            queue: VecDeque::new(),
-            queued: Load::default(),
+            queue: Queue::new(),
             acks: AckRegistry::new(),
             failures: FailureRegistry::default(),
             position: start,
@@ -129,6 +128,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             in_line: false,
             window: None,
             backoff_until: None,
+            streak: None,
             credit: 0.0,
             paused: false,
             is_over_share: false,
@@ -160,11 +160,11 @@ impl<R: Records, T: Tuples> Partition<R, T> {
     }
 
     pub(crate) fn queued(&self) -> Load {
-        self.queued
+        self.queue.load()
     }
 
     pub(crate) fn load(&self) -> Load {
-        self.queued.plus(self.acks.load())
+        self.queue.load().plus(self.acks.load())
     }
 
     pub(crate) fn front(&self) -> Option<&Slice<R>> {
@@ -180,7 +180,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         if first < end {
             self.position = all.offsets()[end - 1] + 1;
             self.fetched_to = self.position;
-            self.enqueue(Slice { range: first..end, ..all });
+            self.queue.push_back(Slice { range: first..end, ..all });
         }
         if end < wanted {
             self.reading = Reading::NeedsSeek;
@@ -191,13 +191,14 @@ impl<R: Records, T: Tuples> Partition<R, T> {
 
     /// Whether the next record to fetch was given up. Even a paused partition reads that, to write its dead letter.
     pub(crate) fn awaits_given_up(&self) -> bool {
-        self.queue.is_empty() && self.failures.letter(self.position) == Some(Letter::Unsent)
+        self.front().is_none() && self.failures.letter(self.position) == Some(Letter::Unsent)
     }
 
     /// Takes in the record that it [awaits](Self::awaits_given_up), and no other.
     pub(crate) fn fetch_given_up(&mut self, records: R) {
-        let next = records.offsets().iter().find(|&&offset| offset >= self.position);
-        next.into_iter().for_each(|&offset| self.advance_to(offset));
+        if let Some(&next) = records.offsets().iter().find(|&&offset| offset >= self.position) {
+            self.advance_to(next);
+        }
         self.fetch(records, usize::from(self.awaits_given_up()));
     }
 
@@ -206,39 +207,36 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         self.position = self.position.max(offset.min(self.limit()));
     }
 
-    fn enqueue(&mut self, slice: Slice<R>) {
-        self.queued = self.queued.plus(load_of(&slice));
-        self.queue.push_back(slice);
-    }
-
     /// Takes `count` records, which the first slice must have, off the queue.
-    pub(crate) fn dequeue(&mut self, count: usize) -> Option<Slice<R>> {
-        let front = self.queue.front_mut()?;
-        let taken = front.prefix(count);
-        front.range.start += count;
-        if front.range.is_empty() {
-            self.queue.pop_front();
-        }
-        self.queued = self.queued.minus(load_of(&taken));
+    pub(crate) fn dequeue(&mut self, count: usize) -> Slice<R> {
+        let taken = self.queue.take_front(count);
         if let Some(window) = self.window.as_mut().filter(|window| taken.first_offset() >= window.from) {
             window.start(count);
         }
-        Some(taken)
+        taken
     }
 
     /// Gives back the end of the queue, to be fetched again, until the rest is within `limit`. One record stays.
     pub(crate) fn shed(&mut self, limit: Bound) {
-        while self.queued.records > 1 && (self.queued.records > limit.records || self.queued.input > limit.bytes) {
-            let Some(last) = self.queue.pop_back() else { return };
-            self.queued = self.queued.minus(load_of(&last));
+        let is_over =
+            |queued: Load| queued.records > 1 && (queued.records > limit.records || queued.input > limit.bytes);
+        while is_over(self.queued())
+            && let Some(last) = self.queue.pop_back()
+        {
             let kept = last.len() / 2;
             self.position = last.offsets()[kept];
             self.fetched_to = last.span_of(self.position).map_or(self.position, |span| span.start);
             self.mark_for_seek();
             if kept > 0 {
-                self.enqueue(last.prefix(kept));
+                self.queue.push_back(last.prefix(kept));
             }
         }
+    }
+
+    /// Whether the partition waits for a record that has been failing for long.
+    pub(crate) fn is_stuck(&self) -> bool {
+        let is_unsettled = |offset| offset >= self.next_to_transform() || !self.acks.is_settled(offset);
+        self.streak.is_some_and(|streak| streak.is_stuck && is_unsettled(streak.offset))
     }
 
     /// Forgets what went wrong with settled records, once over `most` records have a history.
@@ -259,14 +257,29 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         if offset < self.fetched_to {
             self.fetched_to = self.span_of(offset).start;
         }
-        self.acks.discard_from(offset);
-        self.queue.clear();
-        self.queued = Load::default();
-        self.transforming = 0;
-        self.epoch = epoch;
+        self.acks.take_from(offset);
+        self.queue = Queue::new();
         self.position = offset;
-        self.sent_to = self.sent_to.min(offset);
         self.mark_for_seek();
+        self.begin_epoch(offset, epoch);
+    }
+
+    /// Puts the records at and above `offset` back in the queue, under a new epoch. All must be in memory.
+    pub(crate) fn requeue_from(&mut self, offset: i64, epoch: u64) {
+        let offset = offset.min(self.next_to_transform());
+        for slice in self.acks.take_from(offset).into_iter().rev() {
+            self.queue.push_front(slice);
+        }
+        self.begin_epoch(offset, epoch);
+    }
+
+    fn begin_epoch(&mut self, offset: i64, epoch: u64) {
+        self.epoch = epoch;
+        self.transforming = 0;
+        self.sent_to = self.sent_to.min(offset);
+        if let Some(window) = &mut self.window {
+            window.restart();
+        }
     }
 
     /// The records from `offset` on are to be sent again, whatever any commit says of them.
@@ -291,6 +304,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         self.failures.forget_from(offset);
         self.stop.take_if(|stop| stop.offset >= offset);
         self.window.take_if(|window| window.from >= offset);
+        self.streak.take_if(|streak| streak.offset >= offset);
         self.committed = None;
         for mark in [&mut self.released_to, &mut self.promised, &mut self.base] {
             *mark = offset.min(*mark);
@@ -313,6 +327,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
     pub(crate) fn status(&self) -> Status {
         Status {
             position: self.position,
+            next_to_transform: self.next_to_transform(),
             commit_point: self.commit_point(),
             sent_to: self.sent_to,
             committed: self.committed,
@@ -345,8 +360,4 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         let above = self.settled().into_iter().filter(|range| range.start > offset);
         above.map(|range| range.start..range.end.min(end)).filter(|range| !range.is_empty()).collect()
     }
-}
-
-fn load_of<R: Records>(slice: &Slice<R>) -> Load {
-    Load { records: slice.len(), queued: slice.len(), input: slice.bytes(), output: 0 }
 }

@@ -1,6 +1,7 @@
 //! The owned partitions, of which a reconcile visits only those that something has happened to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Index, IndexMut};
 
 use crate::load::Load;
 use crate::partition::Partition;
@@ -55,6 +56,10 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
         self.awake.remove(&id)
     }
 
+    pub(crate) fn contains(&self, id: PartitionId) -> bool {
+        self.get(id).is_some()
+    }
+
     pub(crate) fn get(&self, id: PartitionId) -> Option<&Partition<R, T>> {
         self.awake.get(&id).or_else(|| self.asleep.get(&id)).map(Box::as_ref)
     }
@@ -66,8 +71,8 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
         self.awake.get_mut(&id).map(Box::as_mut)
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Partition<R, T>> {
-        self.awake.values().chain(self.asleep.values()).map(Box::as_ref)
+    pub(crate) fn all(&self) -> impl Iterator<Item = (PartitionId, &Partition<R, T>)> {
+        self.awake.iter().chain(&self.asleep).map(|(&id, partition)| (id, partition.as_ref()))
     }
 
     pub(crate) fn awake(&self) -> impl Iterator<Item = (PartitionId, &Partition<R, T>)> {
@@ -119,5 +124,20 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
             self.uncommitted.remove(&id);
             self.awake.insert(id, partition);
         }
+    }
+}
+
+/// For an id that is known to be owned. An id from the caller or from a sink may be outdated, and needs `get`.
+impl<R: Records, T: Tuples> Index<PartitionId> for Partitions<R, T> {
+    type Output = Partition<R, T>;
+
+    fn index(&self, id: PartitionId) -> &Self::Output {
+        self.get(id).expect("the partition is owned")
+    }
+}
+
+impl<R: Records, T: Tuples> IndexMut<PartitionId> for Partitions<R, T> {
+    fn index_mut(&mut self, id: PartitionId) -> &mut Self::Output {
+        self.get_mut(id).expect("the partition is owned")
     }
 }

@@ -195,6 +195,11 @@ impl<R: Records, T: Tuples> Run<R, T> {
         self.released == self.slice.len() && self.unsettled < self.slice.len()
     }
 
+    /// All the records that the run was made of, unless it has been compacted or cut down to none.
+    pub(crate) fn whole_slice(&self) -> Option<&Slice<R>> {
+        (self.compacted.is_none() && self.slice.len() > 0).then_some(&self.slice)
+    }
+
     /// Swaps the batch for a copy of the unsettled records, if they are half of it at most.
     pub(crate) fn compact(&mut self, sinks: usize) {
         let records: Vec<_> = (0..self.slice.len()).filter(|&record| !self.is_settled(record)).collect();
@@ -217,7 +222,7 @@ impl<R: Records, T: Tuples> Run<R, T> {
     }
 
     pub(crate) fn load(&self) -> Load {
-        Load { records: self.unsettled, queued: 0, input: self.input_bytes, output: self.output_bytes }
+        Load { records: self.unsettled, input: self.input_bytes, output: self.output_bytes, ..Load::default() }
     }
 
     fn sources(&self, sink: usize) -> &[u32] {

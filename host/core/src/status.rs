@@ -8,9 +8,11 @@ use std::sync::Arc;
 pub struct Status {
     /// The next offset to fetch.
     pub position: i64,
+    /// The lowest offset that has yet to go through the plugin. A rewind lowers it.
+    pub next_to_transform: i64,
     /// The lowest fetched offset that is not settled, or the position.
     pub commit_point: i64,
-    /// Nothing at or above this offset has been sent since it was fetched.
+    /// Nothing at or above this offset has been sent since it was fetched or rewound.
     pub sent_to: i64,
     /// The last commit that was confirmed.
     pub committed: Option<i64>,

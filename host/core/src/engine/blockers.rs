@@ -185,12 +185,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
 fn blocking_offset<R: Records, T: Tuples>(partition: &Partition<R, T>) -> Option<i64> {
     let lowest = partition.commit_point();
     // An abort goes back to the commit, but what the partition then waits for is the record that failed.
-    let failed = partition.window.map(|window| window.from).filter(|&from| {
+    let failed = partition.streak.map(|streak| streak.offset).filter(|&offset| {
         partition.backoff_until.is_some()
             && partition.acks.is_empty()
             && partition.failures.lowest_unconfirmed().is_none()
-            && (lowest..partition.limit()).contains(&from)
-            && partition.failures.history(from).is_some()
+            && (lowest..partition.limit()).contains(&offset)
+            && partition.failures.history(offset).is_some()
     });
     let has_work = lowest < partition.position || partition.failures.history(lowest).is_some();
     failed.or(has_work.then_some(lowest))

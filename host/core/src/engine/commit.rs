@@ -162,11 +162,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
     fn return_to_commits(&mut self) {
         self.partitions.wake_all();
         for id in self.partitions.ids_where(|partition| partition.released_to > partition.base) {
-            let Some(partition) = self.partitions.get_mut(id) else { continue };
+            let partition = &mut self.partitions[id];
             let base = partition.base;
             partition.released_to = base;
             partition.failures.unsend_letters();
-            self.discard_from(id, base);
+            self.rewind(id, base);
         }
     }
 

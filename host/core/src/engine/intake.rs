@@ -1,11 +1,9 @@
 //! Which partitions are fetched, and how much: the in-flight bound.
 
 use super::Core;
+use crate::load::Load;
 use crate::partition::{Partition, Reading};
 use crate::{Action, Bound, PartitionId, Records, Tuples};
-
-/// Behind a small window this many records wait. More would only be thrown away by the next failure.
-const QUEUE_BEHIND_WINDOW: usize = 2048;
 
 impl<R: Records, T: Tuples> Core<R, T> {
     /// How much may be fetched now. The last record may cross the limit on bytes, so that one of any size gets in.
@@ -75,32 +73,33 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    /// Records take half of the bytes at most, so that there is always room for what the plugin makes of them.
     pub(super) fn room_under_bound(&self) -> Bound {
-        let (bound, load) = (self.settings.max_in_flight, self.partitions.load());
-        let records = bound.records.saturating_sub(load.records);
-        let bytes = self.half_of_bytes().saturating_sub(load.input);
-        room_of(records, bytes.min(bound.bytes.saturating_sub(load.input + load.output)))
+        let load = self.partitions.load();
+        room_of(self.settings.max_in_flight.records.saturating_sub(load.records), self.bytes_under_bound(load))
     }
 
-    /// A partition that is held back may queue only its share, or it would take the room of those that can work.
+    /// Records take half of the bytes at most, so that there is always room for what the plugin makes of them.
+    pub(super) fn bytes_under_bound(&self, load: Load) -> usize {
+        let in_all = self.settings.max_in_flight.bytes.saturating_sub(load.input + load.output);
+        self.half_of_bytes().saturating_sub(load.input).min(in_all)
+    }
+
+    /// A stuck or rate-limited partition may queue only its share, or it would take the room of those that can work.
     fn queue_limit(&self, partition: &Partition<R, T>) -> Option<Bound> {
-        let held_back = partition.backoff_until.is_some() || partition.window.is_some() || self.settings.rate.is_some();
         let bound = self.settings.max_in_flight;
-        let most =
-            partition.window.map_or(usize::MAX, |window| window.size().saturating_mul(4).max(QUEUE_BEHIND_WINDOW));
-        held_back
-            .then(|| Bound { records: self.share_of(bound.records).min(most), bytes: self.share_of(bound.bytes / 2) })
+        let is_limited = partition.is_stuck() || self.settings.rate.is_some();
+        is_limited.then(|| Bound { records: self.share_of(bound.records), bytes: self.share_of(bound.bytes / 2) })
     }
 
-    /// Cuts the queue of a partition that has just been held back down to its share.
-    pub(super) fn shed_queue(&mut self, id: PartitionId) {
-        let limit = self.partitions.get(id).and_then(|partition| self.queue_limit(partition));
+    /// Cuts the queue of a stuck partition down to its share.
+    pub(super) fn shed_if_stuck(&mut self, id: PartitionId) {
+        let partition = &self.partitions[id];
         // A partition on its own takes nobody's room.
-        if let Some(limit) = limit.filter(|_| self.partitions.len() > 1)
-            && let Some(partition) = self.partitions.get_mut(id)
+        if partition.is_stuck()
+            && self.partitions.len() > 1
+            && let Some(limit) = self.queue_limit(partition)
         {
-            partition.shed(limit);
+            self.partitions[id].shed(limit);
         }
     }
 
@@ -134,7 +133,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let desired = |it: &Partition<R, T>| if wanted(it) { Reading::Fetching } else { Reading::Paused };
         let changes = self.partitions.awake().map(|(id, it)| (id, it.reading, desired(it)));
         for (id, _, reading) in changes.filter(|(_, is, desired)| is != desired).collect::<Vec<_>>() {
-            let Some(partition) = self.partitions.get_mut(id) else { continue };
+            let partition = &mut self.partitions[id];
             partition.reading = reading;
             self.actions.push_back(match reading {
                 Reading::Paused => Action::Pause(id),

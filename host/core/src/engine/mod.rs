@@ -12,6 +12,7 @@ mod ownership;
 mod pause;
 mod rate;
 mod retry;
+mod rewind;
 mod shares;
 mod transform;
 mod verdicts;
@@ -92,13 +93,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub fn reconcile(&mut self, now: Instant) {
         self.now = now;
         self.expire_tuples();
-        self.share_rate();
         self.renew_commits();
         self.compact_runs();
         loop {
             // Rewinds come first, so that nothing is sent or committed from above a failure.
             self.abandon_slow_drains();
-            self.abort_or_rewind();
+            self.retry_failures();
             self.tend_partitions();
             self.pass_given_up();
             self.release();
@@ -109,11 +109,13 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 break;
             }
         }
+        self.share_rate();
         self.start_jobs();
         self.keep_shares();
         self.steer_consumer();
         self.note_crowding();
         self.plan_compactions();
+        self.trim_retained();
         self.rest_partitions();
     }
 
@@ -157,7 +159,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// What is in flight, in the terms of [`Settings::max_in_flight`].
     pub fn in_flight(&self) -> Bound {
         let load = self.partitions.load();
-        Bound { records: load.records, bytes: load.input + load.output }
+        Bound { records: load.records, bytes: load.input + load.output + load.retained_bytes }
     }
 
     /// Totals since the start.
@@ -171,7 +173,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     fn rest_partitions(&mut self) {
         let needs: Vec<_> = self.partitions.awake().map(|(id, partition)| (id, self.needs(partition))).collect();
-        needs.into_iter().for_each(|(id, needs)| self.partitions.rest(id, needs));
+        for (id, needs) in needs {
+            self.partitions.rest(id, needs);
+        }
     }
 
     /// A partition needs attention while it waits for a time, or for something that is not reported about it.

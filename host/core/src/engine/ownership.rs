@@ -51,6 +51,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Forgets a partition that someone else may own already. Nothing more is committed for it.
     pub fn lose(&mut self, id: PartitionId) {
+        if !self.partitions.contains(id) {
+            return;
+        }
         self.abandon_committed(id);
         self.discard_from(id, i64::MIN);
         if self.partitions.remove(id).is_some_and(|partition| partition.released_to > partition.base) {
@@ -60,15 +63,21 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Forgets all about a partition's records, and goes on from `offset`. That can make a commit fall.
     pub fn seek(&mut self, id: PartitionId, offset: i64) {
+        if !self.partitions.contains(id) {
+            return;
+        }
         self.discard_from(id, i64::MIN);
-        let Some(partition) = self.partitions.get_mut(id) else { return };
+        let partition = &mut self.partitions[id];
         let in_transaction = partition.released_to > partition.base;
         partition.restart_at(partition.end.map_or(offset, |end| offset.min(end)));
         partition.seeks += 1;
         partition.drop_ranges_from(partition.position);
         partition.committed = None;
         partition.failures = FailureRegistry::default();
-        (partition.window, partition.backoff_until, partition.stop) = (None, None, None);
+        partition.window = None;
+        partition.backoff_until = None;
+        partition.streak = None;
+        partition.stop = None;
         if in_transaction {
             self.doom_transaction();
         }
@@ -77,9 +86,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// The log has lost its records at and above `offset`, and others take their offsets. The work below goes on.
     pub fn handle_truncation(&mut self, id: PartitionId, offset: i64) {
+        if !self.partitions.contains(id) {
+            return;
+        }
         self.discard_from(id, offset);
         self.committer.note_truncation(id, offset);
-        let Some(partition) = self.partitions.get_mut(id) else { return };
+        let partition = &mut self.partitions[id];
         let in_transaction = partition.released_to > partition.base;
         partition.forget_from(offset);
         if in_transaction {

@@ -1,32 +1,43 @@
-//! Rewinds, and the window that follows them.
+//! What follows a failure: the back-off, the rewind if one is needed, and the window after it.
+
+use std::time::Duration;
 
 use super::Core;
 use crate::failures::{Failure, Letter, Replay};
 use crate::partition::Partition;
 use crate::settings::later;
+use crate::streak::Streak;
 use crate::window::Window;
-use crate::{Action, Guarantee, Notice, PartitionId, Records, Tuples};
+use crate::{Action, Guarantee, Notice, PartitionId, Records, RetryMode, Tuples};
+
+/// A record is stuck once it has been failing for this long, or for `retry.timeout` if that is shorter.
+const STUCK_AFTER: Duration = Duration::from_secs(5);
 
 impl<R: Records, T: Tuples> Core<R, T> {
-    /// Seeks each partition back to its lowest failure, discards the acks above that, and clears the failure.
-    pub(super) fn abort_or_rewind(&mut self) {
+    /// Acts on each partition's lowest failure, and then aborts the transaction if it is doomed.
+    pub(super) fn retry_failures(&mut self) {
         let failures = self.partitions.awake_mut().filter_map(|(id, it)| Some((id, it.failures.take_lowest()?)));
         for (id, failure) in failures.collect::<Vec<_>>() {
-            self.rewind(id, failure);
+            self.retry(id, failure);
         }
         self.abort_if_doomed();
     }
 
-    fn rewind(&mut self, id: PartitionId, Failure { offset, wait, replay, cause }: Failure) {
-        let rewinding = replay != Replay::InPlace;
-        if rewinding {
+    fn retry(&mut self, id: PartitionId, Failure { offset, wait, replay, cause }: Failure) {
+        let is_in_place = replay == Replay::InPlace;
+        let rewinding = !is_in_place || self.settings.retry.mode == RetryMode::Rewind;
+        let fetches_again = self.extend_streak(id, offset, wait) && rewinding;
+        if fetches_again {
             self.discard_from(id, offset);
+        } else if !is_in_place {
+            self.rewind(id, offset);
         }
-        let Some(partition) = self.partitions.get_mut(id) else { return };
-        if rewinding {
+        let partition = &mut self.partitions[id];
+        if !is_in_place {
             partition.drop_ranges_from(offset);
         }
-        if matches!(replay, Replay::Windowed | Replay::Isolated) {
+        // A window also lets the record be fetched while others fill the bound.
+        if matches!(replay, Replay::Windowed | Replay::Isolated) || fetches_again {
             partition.window = Some(Window::new(offset, replay == Replay::Isolated));
         }
         if replay != Replay::AtOnce {
@@ -36,15 +47,28 @@ impl<R: Records, T: Tuples> Core<R, T> {
             let attempts = partition.failures.attempts(offset);
             self.notify(Notice::Retrying { partition: id, offset, attempts, wait, rewinding, cause });
         }
-        if !rewinding {
-            self.shed_queue(id);
-        }
+        self.shed_if_stuck(id);
     }
 
-    /// Forgets a partition's records at and above `offset`, and cancels their tuples.
+    /// Notes a failure of the record at `offset`. Returns whether it is time to fetch that record again.
+    fn extend_streak(&mut self, id: PartitionId, offset: i64, wait: Duration) -> bool {
+        let streak = &mut self.partitions[id].streak;
+        streak.take_if(|streak| streak.offset != offset);
+        let streak = streak.get_or_insert(Streak::new(offset, self.now));
+        streak.note_failure(self.now, wait, STUCK_AFTER.min(self.settings.retry.timeout))
+    }
+
+    /// Forgets a partition's records at and above `offset`, so that they are fetched again, and cancels their tuples.
     pub(super) fn discard_from(&mut self, id: PartitionId, offset: i64) {
-        let (epoch, letters) = (self.serials(1), self.dead_letter_sink());
-        let Some(partition) = self.partitions.get_mut(id) else { return };
+        self.cancel_tuples_from(id, offset);
+        let epoch = self.serials(1);
+        self.partitions[id].discard_from(offset, epoch);
+    }
+
+    /// Takes the tuples and dead letters of a partition's records at and above `offset` away from the sinks.
+    pub(super) fn cancel_tuples_from(&mut self, id: PartitionId, offset: i64) {
+        let letters = self.dead_letter_sink();
+        let partition = &mut self.partitions[id];
         for (sink, outbox) in self.outboxes.iter_mut().enumerate() {
             if sink == letters {
                 for unsent in outbox.discard_letters(id, offset) {
@@ -61,8 +85,6 @@ impl<R: Records, T: Tuples> Core<R, T> {
             let cancels = outbox.in_flight.cancel_from(id, offset);
             self.actions.extend(cancels.into_iter().map(|ids| Action::Cancel { sink, ids }));
         }
-        partition.discard_from(offset, epoch);
-        partition.window.iter_mut().for_each(Window::restart);
     }
 
     /// Ends back-offs, opens windows, announces stops, and forgets what cannot come back.
@@ -76,8 +98,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         };
         for (id, partition) in self.partitions.awake_mut() {
             partition.backoff_until.take_if(|until| *until <= self.now);
-            if round_succeeded(partition, guarantee) {
-                partition.window.iter_mut().for_each(Window::double);
+            if round_succeeded(partition, guarantee)
+                && let Some(window) = &mut partition.window
+            {
+                window.double();
             }
             partition.window.take_if(|window| window.size() > widest);
             partition.kept.forget_if_below(partition.next_to_release());
@@ -104,7 +128,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 }
 
 /// The offset below which nothing is read again.
-fn final_below<R: Records, T: Tuples>(partition: &Partition<R, T>, guarantee: Guarantee) -> i64 {
+pub(super) fn final_below<R: Records, T: Tuples>(partition: &Partition<R, T>, guarantee: Guarantee) -> i64 {
     if guarantee == Guarantee::ExactlyOnce { partition.base } else { partition.commit_point() }
 }
 

@@ -72,6 +72,17 @@ impl<R: Records, T: Tuples> Core<R, T> {
         })
     }
 
+    /// The most that a partition may hold: what it has, and the room that both its share and the bound leave it.
+    pub(super) fn most_load_of(&self, partition: &Partition<R, T>) -> Bound {
+        let (records, bytes) = self.input_shares();
+        let (own, all) = (partition.load(), self.partitions.load());
+        let records_under_bound = self.settings.max_in_flight.records.saturating_sub(all.records);
+        Bound {
+            records: own.records + records.room(own.records).min(records_under_bound),
+            bytes: own.input + bytes.room(own.input).min(self.bytes_under_bound(all)),
+        }
+    }
+
     /// Stops fetching while a partition has no room, pauses it if that lasts, and resumes it once it has plenty.
     pub(super) fn keep_shares(&mut self) {
         let (records, bytes) = self.input_shares();
@@ -125,12 +136,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let drawn = if all <= pool / 2 {
             all
         } else {
-            self.partitions.all().map(|partition| measure(partition.load()).saturating_sub(share)).sum()
+            self.partitions.all().map(|(_, partition)| measure(partition.load()).saturating_sub(share)).sum()
         };
         Shares { share, pool: pool.saturating_sub(drawn) }
     }
 
     fn loads_of_fetched(&self) -> impl Iterator<Item = Load> {
-        self.partitions.all().filter(|partition| partition.reading == Reading::Fetching).map(Partition::load)
+        self.partitions.all().filter(|(_, it)| it.reading == Reading::Fetching).map(|(_, it)| it.load())
     }
 }

@@ -4,7 +4,7 @@ use super::Core;
 use crate::failures::{Cause, Failure, Replay};
 use crate::partition::Partition;
 use crate::run::Run;
-use crate::{Action, Job, PartitionId, Records, Refusal, RetryMode, Transformed, Tuples};
+use crate::{Action, Job, PartitionId, Records, Refusal, Transformed, Tuples};
 
 impl<R: Records, T: Tuples> Core<R, T> {
     /// Takes the answer to an [`Action::Transform`]. Every job must be answered, once.
@@ -26,10 +26,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Moves records from the queue to the ack registry.
     fn register(&mut self, id: PartitionId, count: usize, tuples: Option<T>) {
         let (run_id, sinks) = (self.serials(1), self.dead_letter_sink());
-        let Some(partition) = self.partitions.get_mut(id) else { return };
+        let partition = &mut self.partitions[id];
         let alone = partition.window.is_some_and(|window| window.is_isolated());
-        let Some(slice) = partition.dequeue(count) else { return };
-        let run = Run::new(run_id, slice, tuples, sinks, alone);
+        let run = Run::new(run_id, partition.dequeue(count), tuples, sinks, alone);
         if run.tuples.is_some() {
             let filtered = run.filtered();
             self.counts.transformed += count as u64;
@@ -43,8 +42,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// The plugin declined the record at the front of the queue.
     fn refuse(&mut self, id: PartitionId, refusal: Refusal, cause: Cause) {
-        let (retry, epoch) = (self.settings.retry.clone(), self.serials(1));
-        let Some(partition) = self.partitions.get_mut(id) else { return };
+        let epoch = self.serials(1);
+        let retry = &self.settings.retry;
+        let partition = &mut self.partitions[id];
         let offset = partition.next_to_transform();
         let history = partition.failures.note(offset, &cause);
         history.held = refusal == Refusal::Hold;
@@ -60,8 +60,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         };
         // The instance has seen this record, and must not see it again.
         partition.epoch = epoch;
-        let replay = if retry.mode == RetryMode::Rewind { Replay::Windowed } else { Replay::InPlace };
-        partition.failures.fail(Failure { offset, wait, replay, cause: Some(cause) });
+        // Nothing of this record or of a later one has been sent, so there is nothing to rewind.
+        partition.failures.fail(Failure { offset, wait, replay: Replay::InPlace, cause: Some(cause) });
     }
 
     /// A record that was given up is not shown to the plugin again.
@@ -70,7 +70,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             it.failures.letter(it.next_to_transform()).is_some() && may_start(it) && allowed_by_window(it) > 0
         };
         for id in self.partitions.ids_where(has_given_up) {
-            while self.partitions.get(id).is_some_and(has_given_up) {
+            while has_given_up(&self.partitions[id]) {
                 self.register(id, 1, None);
             }
         }
@@ -85,7 +85,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
             return;
         }
         if self.partitions.load().output >= self.half_of_bytes() {
-            return self.partitions.ids_where(is_retrying).into_iter().for_each(|id| self.start_job(id));
+            for id in self.partitions.ids_where(is_retrying) {
+                self.start_job(id);
+            }
+            return;
         }
         let shares = self.output_shares();
         while self.free_jobs > 0
@@ -112,9 +115,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     fn start_job(&mut self, id: PartitionId) {
-        let count = self.partitions.get(id).map_or(0, |partition| self.job_size(partition));
-        let Some(partition) = self.partitions.get_mut(id).filter(|_| count > 0 && self.free_jobs > 0) else { return };
-        let Some(slice) = partition.front().map(|front| front.prefix(count)) else { return };
+        let count = self.job_size(&self.partitions[id]);
+        if count == 0 || self.free_jobs == 0 {
+            return;
+        }
+        let partition = &mut self.partitions[id];
+        let slice = partition.front().expect("a job's records are queued").prefix(count);
         let attempt = partition.failures.attempts(slice.first_offset()).saturating_add(1);
         partition.transforming = count;
         partition.spend_credit(count as f64);

@@ -39,7 +39,8 @@ fn retries_run_when_the_bound_is_full_of_failed_records() {
 fn a_retry_runs_when_another_partition_has_filled_the_bound() {
     // So small a bound has no share for each of three partitions.
     let mut rig = Rig::new(&[UNORDERED], |it| it.max_in_flight.records = 2);
-    rig.assign([0]).assign(10..20).assign([]).run().fail(0).partitions[0].log.clear();
+    // The second failure comes so late that the record is fetched again.
+    rig.assign([0]).assign(10..20).assign([]).run().fail(0).wait(10 * SECOND).fail(0).partitions[0].log.clear();
     assert_eq!(rig.run().in_flight(), [10, 11]);
     rig.core.handle_records(rig.partitions[0].id, Batch { partition: 0, offsets: (0..5).collect() });
     assert_eq!(rig.core.in_flight().records, 3);

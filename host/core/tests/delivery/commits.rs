@@ -98,8 +98,8 @@ fn a_transaction_commits_once_all_in_it_is_acked_and_takes_no_more() {
 fn an_abort_rewinds_every_partition_to_its_commit() {
     let mut rig = Rig::new(&[BULK], |it| (it.guarantee, it.commit.interval) = (Guarantee::ExactlyOnce, SECOND));
     rig.assign(0..2).assign_at(10, 10..12).run().ack([0, 10, 11]).fail(1).run();
-    assert_eq!((rig.aborts, rig.seeks(), &rig.partitions[1].seeks), (1, &[0][..], &vec![10]));
     rig.serve(|_| Verdict::Ack);
+    assert_eq!((rig.aborts, [0, 1, 10, 11].map(|offset| rig.times_emitted(offset))), (1, [2; 4]));
     assert_eq!((rig.committed(), rig.committed_on(1)), (2, 12));
 }
 

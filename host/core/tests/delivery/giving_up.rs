@@ -28,7 +28,9 @@ fn a_record_is_settled_only_when_its_dead_letter_is_confirmed() {
 fn a_dead_letter_on_its_way_holds_the_commit_although_its_record_is_compacted_away() {
     let mut rig = giving_up(GiveUp::DeadLetter);
     rig.assign(0..3).run().answer(1, reject()).ack([2]).run().partitions[0].log.remove(1);
-    assert_eq!(rig.fail(0).wait(SECOND).ack([0]).run().ack([2]).run().committed(), 1);
+    // The second failure comes so late that the records are fetched again.
+    assert_eq!(rig.fail(0).wait(10 * SECOND).fail(0).wait(SECOND).seeks(), [0]);
+    assert_eq!(rig.ack([0]).run().ack([2]).run().committed(), 1);
     assert_eq!(rig.ack([1]).run().committed(), 3);
 }
 
@@ -52,7 +54,7 @@ fn a_late_failure_of_a_record_that_was_given_up_does_nothing() {
     let mut rig = giving_up(GiveUp::DeadLetter);
     rig.tuples = |_, _| 2;
     rig.assign([0]).run().answer(0, reject()).run().fail(0).serve(|_| Verdict::Ack);
-    assert_eq!((rig.seeks(), rig.letters().len(), rig.committed()), (&[][..], 1, 1));
+    assert_eq!((rig.rewinds(), rig.letters().len(), rig.committed()), (vec![], 1, 1));
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod outages;
 mod ownership;
 mod pausing;
 mod registries;
+mod retries;
 mod rig;
 mod simulation;
 mod unsticking;

@@ -34,7 +34,7 @@ struct Model {
     /// Each tuple's offset and state.
     tuples: Vec<(i64, State)>,
     end: i64,
-    seeks: Vec<i64>,
+    rewinds: Vec<i64>,
 }
 
 impl Model {
@@ -46,7 +46,7 @@ impl Model {
 
     fn rewind(&mut self) {
         let Some(lowest) = self.lowest(|state| state == State::Failed) else { return };
-        self.seeks.push(lowest);
+        self.rewinds.push(lowest);
         self.tuples.iter_mut().filter(|(offset, _)| *offset >= lowest).for_each(|tuple| tuple.1 = State::Discarded);
     }
 
@@ -65,7 +65,7 @@ fn compare(case: Case, steps: &[Step]) {
     rig.tuples = case.tuples;
     let sent = rig.assign(case.log.iter().copied()).run().sent.clone();
     let tuples = sent.iter().map(|sent| (sent.offset, State::Sent)).collect();
-    let mut model = Model { tuples, end: case.log[case.log.len() - 1] + 1, seeks: Vec::new() };
+    let mut model = Model { tuples, end: case.log[case.log.len() - 1] + 1, rewinds: Vec::new() };
     for &step in steps.iter().filter(|step| step.tuple < sent.len()) {
         rig.judge(sent[step.tuple], ack_if(step.acks));
         model.judge(step);
@@ -74,11 +74,15 @@ fn compare(case: Case, steps: &[Step]) {
             if case.mode == RetryMode::Rewind {
                 model.rewind();
             }
-            assert_eq!((rig.committed(), rig.seeks()), (model.commit_point(), &model.seeks[..]), "{case:?} {steps:?}");
+            assert_eq!(
+                (rig.committed(), rig.rewinds()),
+                (model.commit_point(), model.rewinds.clone()),
+                "{case:?} {steps:?}"
+            );
         }
     }
     assert_eq!(rig.serve(|_| Verdict::Ack).committed(), model.end, "{case:?} {steps:?}");
-    assert!(rig.partitions[0].commits.is_sorted());
+    assert!(rig.partitions[0].commits.is_sorted() && rig.seeks().is_empty());
     for &(offset, _) in model.tuples.iter().filter(|(_, state)| matches!(state, State::Failed | State::Discarded)) {
         assert!(rig.sent[sent.len()..].iter().any(|again| again.offset == offset), "{case:?} {steps:?}");
     }

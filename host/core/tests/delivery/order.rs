@@ -37,7 +37,7 @@ fn no_order_is_limited_only_by_the_concurrency() {
 fn in_record_mode_a_key_waits_behind_its_retry_and_others_flow() {
     let mut rig = keyed(&[single(16, Order::Key)], RetryMode::Record);
     rig.fail(0).ack([1, 4, 5]).run().ack([3]).serve(|_| Verdict::Ack);
-    assert_eq!((rig.emitted(), rig.seeks(), rig.committed()), (vec![0, 1, 4, 5, 3, 0, 2], &[][..], 6));
+    assert_eq!((rig.emitted(), rig.rewinds(), rig.committed()), (vec![0, 1, 4, 5, 3, 0, 2], vec![], 6));
 }
 
 #[test]

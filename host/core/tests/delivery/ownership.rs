@@ -24,7 +24,7 @@ fn an_ack_from_an_earlier_ownership_does_not_pull_the_commit_back() {
 fn a_failure_from_an_earlier_ownership_skips_nothing() {
     let mut rig = Rig::emitting(0..10);
     rig.lose(0).assign(0..10).run().fail(9).serve(|_| Verdict::Ack);
-    assert_eq!((rig.partitions[1].seeks.len(), rig.committed_on(1), rig.sent.len()), (0, 10, 20));
+    assert_eq!((rig.rewinds().len(), rig.committed_on(1), rig.sent.len()), (0, 10, 20));
 }
 
 #[test]

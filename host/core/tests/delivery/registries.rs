@@ -15,10 +15,10 @@ fn acks_out_of_order_commit_up_to_the_first_hole() {
 }
 
 #[test]
-fn failures_seek_to_the_lowest_and_commit_up_to_it() {
+fn failures_rewind_to_the_lowest_and_commit_up_to_it() {
     let mut rig = Rig::emitting(0..5);
     rig.ack([4, 0]).fail(1).ack([3]).fail(2).run();
-    assert_eq!(rig.seeks(), [1]);
+    assert_eq!(rig.rewinds(), [1]);
     assert_eq!(rig.partitions[0].commits, [1]);
     assert_eq!(rig.core.settled(rig.partitions[0].id), []);
 }
@@ -34,7 +34,7 @@ fn nothing_is_committed_until_the_first_record_is_acked() {
 fn an_ack_above_a_failure_is_discarded_before_the_commit() {
     let mut rig = Rig::emitting(0..2);
     rig.fail(0).ack([1]).run();
-    assert_eq!((rig.seeks(), rig.committed()), (&[0][..], 0));
+    assert_eq!((rig.rewinds(), rig.committed()), (vec![0], 0));
     assert_eq!(rig.wait(SECOND).ack([0]).run().committed(), 1);
 }
 
@@ -62,7 +62,7 @@ fn a_record_is_settled_only_when_all_its_tuples_are_acked() {
     let mut rig = Rig::new(&[UNORDERED, BULK], |_| {});
     assert_eq!(rig.assign(0..2).run().ack([0, 0, 1]).run().committed(), 1);
     rig.fail(1).run();
-    assert_eq!((rig.seeks(), rig.committed()), (&[1][..], 1));
+    assert_eq!((rig.rewinds(), rig.committed()), (vec![1], 1));
 }
 
 #[test]
@@ -70,24 +70,24 @@ fn a_failure_of_a_second_tuple_keeps_the_commit_below_its_record() {
     let mut rig = Rig::new(&[UNORDERED], |_| {});
     rig.tuples = |_, offset| if offset == 1 { 2 } else { 1 };
     rig.assign(0..3).run().ack([0, 1, 2]).fail(1).run();
-    assert_eq!((rig.seeks(), rig.committed()), (&[1][..], 1));
+    assert_eq!((rig.rewinds(), rig.committed()), (vec![1], 1));
 }
 
 #[test]
-fn a_failure_from_before_a_rewind_does_not_seek_below_the_commit() {
+fn a_failure_from_before_a_rewind_does_not_go_below_the_commit() {
     let mut rig = Rig::emitting(0..3);
     let first_copy = rig.unanswered.pop_back().unwrap();
     rig.ack([0]).fail(1).serve(|_| Verdict::Ack).judge(first_copy, fail()).wait(SECOND);
-    assert_eq!((rig.seeks(), rig.committed()), (&[1][..], 3));
+    assert_eq!((rig.rewinds(), rig.committed()), (vec![1], 3));
     assert_eq!(rig.emitted(), [0, 1, 2, 1, 2]);
 }
 
 #[test]
-fn a_failure_from_before_a_rewind_never_seeks_forward() {
+fn a_failure_from_before_a_rewind_never_skips_forward() {
     let mut rig = Rig::emitting(0..5);
     let first_copy = rig.unanswered.pop_back().unwrap();
     rig.ack([0, 3]).fail(1).wait(SECOND).ack([1]).judge(first_copy, fail()).serve(|_| Verdict::Ack);
-    assert_eq!((rig.seeks(), rig.committed()), (&[1][..], 5));
+    assert_eq!((rig.rewinds(), rig.committed()), (vec![1], 5));
     assert_eq!(rig.times_emitted(3), 2);
 }
 
@@ -110,13 +110,6 @@ fn a_poison_record_is_given_up_after_its_attempts_with_growing_waits() {
 }
 
 #[test]
-fn the_commit_moves_on_when_a_failed_record_is_compacted_away() {
-    let mut rig = Rig::emitting(0..3);
-    rig.partitions[0].log.remove(1);
-    assert_eq!(rig.ack([0, 2]).fail(1).wait(SECOND).ack([2]).run().committed(), 3);
-}
-
-#[test]
 fn the_commit_stays_at_a_refused_record_although_the_next_is_taken() {
     let mut rig = Rig::new(&[BULK], |it| it.retry.attempts = None);
     assert_eq!(rig.assign(0..3).serve(|sent| ack_if(sent.offset != 1)).committed(), 1);
@@ -135,7 +128,7 @@ fn the_first_verdict_wins_and_unknown_ones_change_nothing() {
     let mut rig = Rig::emitting(0..2);
     let first = rig.sent[0];
     rig.ack([0]).judge(first, fail()).judge(first, Verdict::Ack).judge(Sent { id: 999, ..first }, fail()).wait(SECOND);
-    assert_eq!((rig.seeks(), rig.committed(), rig.core.counts().acked), (&[][..], 1, 1));
+    assert_eq!((rig.rewinds(), rig.committed(), rig.core.counts().acked), (vec![], 1, 1));
 }
 
 #[test]

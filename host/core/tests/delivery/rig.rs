@@ -77,6 +77,7 @@ pub(crate) struct Rig {
     /// Leaves it to the test to answer commits.
     pub(crate) holds_commits: bool,
     pub(crate) aborts: usize,
+    pub(crate) jobs: usize,
     pub(crate) sent: Vec<Sent>,
     pub(crate) unanswered: VecDeque<Sent>,
     pub(crate) cancelled: Vec<u64>,
@@ -99,6 +100,7 @@ impl Rig {
             key: |_| None,
             holds_commits: false,
             aborts: 0,
+            jobs: 0,
             sent: Vec::new(),
             unanswered: VecDeque::new(),
             cancelled: Vec::new(),
@@ -224,6 +226,15 @@ impl Rig {
         &self.partitions[0].seeks
     }
 
+    /// The offset of each failure that a partition went back to.
+    pub(crate) fn rewinds(&self) -> Vec<i64> {
+        let rewind = |notice: &Notice| match *notice {
+            Notice::Retrying { offset, rewinding: true, .. } => Some(offset),
+            _ => None,
+        };
+        self.notices.iter().filter_map(rewind).collect()
+    }
+
     /// The offsets that await a verdict.
     pub(crate) fn in_flight(&self) -> Vec<i64> {
         self.unanswered.iter().map(|sent| sent.offset).collect()
@@ -312,6 +323,7 @@ impl Rig {
     }
 
     fn transform(&mut self, Job { partition, epoch, records, range, attempt }: Job<Batch>) {
+        self.jobs += 1;
         let number = records.partition;
         let refusal = records.offsets[range.clone()].iter().enumerate().find_map(|(done, &offset)| {
             Some((done, (self.refuses)(number, offset, if done == 0 { attempt } else { 1 })?))

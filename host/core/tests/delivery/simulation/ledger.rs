@@ -107,6 +107,15 @@ impl Ledger {
                 let done = if plan.is(Guarantee::AtMostOnce) { Some(status.commit_point) } else { status.committed };
                 let records = &mut self.accounts.get_mut(&lease).unwrap().records;
                 records.retain(|&offset, _| Some(offset) >= done && offset < status.position);
+                // A rewind from memory is a new reading too.
+                for (&offset, record) in
+                    records.range_mut(status.next_to_transform..).filter(|(_, it)| it.is_transformed)
+                {
+                    self.readings += 1;
+                    let tuples = all_tuples(plan, lease.partition, offset);
+                    (record.reading, record.is_transformed) = (self.readings, false);
+                    (record.unsent, record.unacked) = (tuples, tuples);
+                }
             }
             _ => {}
         }

@@ -35,7 +35,8 @@ impl Check for CommitPoint {
                 let (account, point) = (&ledger.accounts[lease], status.commit_point);
                 let end = logs[lease.partition].end.min(plan.end.unwrap_or(i64::MAX));
                 ensure!(point <= status.position && status.position <= end, "the end is {end}");
-                let is_held = point == status.position || account.given_up.contains(&point) || account.is_kept(point);
+                let is_held =
+                    point == status.next_to_transform || account.given_up.contains(&point) || account.is_kept(point);
                 // A filtered record is unsettled until it is released, which may have to wait for a commit.
                 let is_unreleased = point >= status.sent_to && all_tuples(plan, lease.partition, point) == 0;
                 let is_exact = is_held || is_unreleased || account.unsettled(plan).next() == Some(point);
@@ -58,8 +59,8 @@ impl Check for CommitPoint {
 pub(super) struct Rewinds {
     /// The failure that the next reconcile must act on.
     failures: BTreeMap<Lease, i64>,
-    /// Where the last rewind went, and when it may go on.
-    rewinds: BTreeMap<Lease, (i64, Instant)>,
+    /// Where the last rewind went, when it may go on, and whether it was for a sink.
+    rewinds: BTreeMap<Lease, (i64, Instant, bool)>,
     /// Where the consumer was just sent.
     reads: BTreeMap<Lease, i64>,
     sinks_down: BTreeSet<(MemberId, String)>,
@@ -87,12 +88,12 @@ impl Check for Rewinds {
                 let read = self.reads.remove(&lease);
                 ensure!(read.is_none_or(|from| from == status.position), "the consumer was sent to {read:?}");
                 let failure = self.failures.remove(&lease).filter(|it| !ledger.accounts[&lease].given_up.contains(it));
-                ensure!(failure.is_none_or(|offset| status.position <= offset), "{failure:?} failed");
+                ensure!(failure.is_none_or(|offset| status.next_to_transform <= offset), "{failure:?} failed");
             }
             Event::Job { lease, ref offsets, .. } => {
-                let Some(&(from, until)) = self.rewinds.get(&lease) else { return Ok(()) };
+                let Some(&(from, until, was_sent)) = self.rewinds.get(&lease) else { return Ok(()) };
                 ensure!(now >= until, "the back-off lasts another {:?}", until - now);
-                ensure!(!offsets.contains(&from) || offsets.len() == 1, "{from} failed, and is not alone");
+                ensure!(!was_sent || !offsets.contains(&from) || offsets.len() == 1, "{from} failed, and is not alone");
                 if offsets[0] >= from {
                     self.rewinds.remove(&lease);
                 }
@@ -106,8 +107,8 @@ impl Check for Rewinds {
 impl Rewinds {
     fn notice(&mut self, member: MemberId, lease: Option<Lease>, notice: &Notice, now: Instant) {
         match (notice, lease) {
-            (&Notice::Retrying { offset, wait, rewinding: true, .. }, Some(lease)) => {
-                self.rewinds.insert(lease, (offset, now + wait));
+            (&Notice::Retrying { offset, wait, rewinding: true, ref cause, .. }, Some(lease)) => {
+                self.rewinds.insert(lease, (offset, now + wait, &*cause.stage != "plugin"));
             }
             (Notice::Retrying { .. } | Notice::GaveUp { .. }, Some(lease)) => _ = self.rewinds.remove(&lease),
             (Notice::Unavailable { sink, .. }, _) => {
