@@ -9,6 +9,7 @@ use rdkafka::consumer::Consumer;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+use crate::controller::Controller;
 use crate::kafka::REQUEST;
 use crate::wait::wait_long;
 use crate::{Kafka, root};
@@ -19,6 +20,8 @@ use crate::{Kafka, root};
 pub struct Cluster {
     kafka: Kafka,
     nodes: Vec<Node>,
+    /// Without one, each broker is a controller too.
+    controller: Option<Controller>,
     properties: String,
     folder: TempDir,
 }
@@ -40,14 +43,24 @@ impl Cluster {
     pub fn start_with(brokers: usize, properties: &[&str]) -> Cluster {
         let ports = free_ports(2 * brokers);
         let node = |pair: &[u16]| Node { port: pair[0], controller_port: pair[1], sasl_port: None, process: None };
-        Cluster::start_nodes(ports.chunks(2).map(node).collect(), properties)
+        Cluster::start_nodes(ports.chunks(2).map(node).collect(), None, properties)
+    }
+
+    /// One broker, and a controller apart from it, so that [`restart`](Self::restart) does no harm to transactions.
+    ///
+    /// A broker that is its own controller comes back before its old session has run out, and is still a transaction
+    /// coordinator when its partitions lose their leader. Kafka 4.3 and 4.4 then drop transaction markers (KAFKA-20734).
+    pub fn start_with_separate_controller() -> Cluster {
+        let ports = free_ports(2);
+        let node = Node { port: ports[0], controller_port: ports[1], sasl_port: None, process: None };
+        Cluster::start_nodes(vec![node], Some(ports[1]), &["process.roles=broker"])
     }
 
     /// One broker that also has a `SASL_PLAINTEXT` listener, whose users are among `properties`.
     pub(crate) fn start_with_sasl(properties: &[&str]) -> Cluster {
         let ports = free_ports(3);
         let node = Node { port: ports[0], controller_port: ports[1], sasl_port: Some(ports[2]), process: None };
-        Cluster::start_nodes(vec![node], properties)
+        Cluster::start_nodes(vec![node], None, properties)
     }
 
     /// The address of that listener.
@@ -55,11 +68,17 @@ impl Cluster {
         format!("127.0.0.1:{}", self.nodes[0].sasl_port.expect("a SASL listener"))
     }
 
-    fn start_nodes(nodes: Vec<Node>, properties: &[&str]) -> Cluster {
+    fn start_nodes(nodes: Vec<Node>, separate_controller: Option<u16>, properties: &[&str]) -> Cluster {
         let servers: Vec<String> = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
         let folder = TempDir::with_prefix("spout-kafka-").expect("a temporary folder");
-        let mut cluster =
-            Cluster { kafka: Kafka::at(servers.join(",")), nodes, properties: properties.join("\n"), folder };
+        let controller = separate_controller.map(|port| Controller::launch(folder.path(), port));
+        let mut cluster = Cluster {
+            kafka: Kafka::at(servers.join(",")),
+            nodes,
+            controller,
+            properties: properties.join("\n"),
+            folder,
+        };
         (0..cluster.nodes.len()).for_each(|broker| cluster.launch(broker));
         cluster.wait_until_whole();
         cluster
@@ -81,6 +100,9 @@ impl Cluster {
     /// Starts a broker again on its old data and ports, killing it first if need be. Returns when it answers.
     pub fn restart(&mut self, broker: usize) {
         self.kill(broker);
+        if let Some(controller) = &self.controller {
+            controller.wait_until_fenced(broker);
+        }
         self.launch(broker);
         self.wait_until_started(broker);
     }
@@ -122,12 +144,16 @@ impl Cluster {
         let voter = |(id, node): (usize, &Node)| format!("{id}@127.0.0.1:{}", node.controller_port);
         let voters: Vec<String> = self.nodes.iter().enumerate().map(voter).collect();
         let Node { port, controller_port, sasl_port, .. } = self.nodes[broker];
+        let (voters, controller) = match &self.controller {
+            Some(separate) => (separate.voters.clone(), String::new()),
+            None => (voters.join(","), format!(",CONTROLLER://127.0.0.1:{controller_port}")),
+        };
         let sasl = sasl_port.map(|port| format!(",SASL_PLAINTEXT://127.0.0.1:{port}")).unwrap_or_default();
         let log = File::create(self.log(broker)).expect("a log file");
         let process = Command::new(root().join("tests/kafka/node"))
             .arg(self.folder.path().join(broker.to_string()))
-            .args([broker.to_string(), voters.join(",")])
-            .arg(format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}{sasl}"))
+            .args([broker.to_string(), voters])
+            .arg(format!("PLAINTEXT://127.0.0.1:{port}{controller}{sasl}"))
             .env("SPOUT_TEST_KAFKA_PROPERTIES", &self.properties)
             .stdin(Stdio::null())
             .stdout(log.try_clone().expect("a log file"))

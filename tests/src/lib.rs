@@ -15,6 +15,7 @@
 
 mod acl;
 mod cluster;
+mod controller;
 mod endpoint;
 mod group;
 mod kafka;

@@ -258,7 +258,7 @@ fn holds_when_another_member_commits_a_partition_of_a_transaction_in_doubt() {
 
 #[test]
 fn holds_across_a_broker_restart() {
-    let mut cluster = Cluster::start(1);
+    let mut cluster = Cluster::start_with_separate_controller();
     let mut job = Job::on(cluster.kafka());
     job.write(20_000);
     let pipeline = job.pipeline(Rebalancing::Cooperative).with("source.rate = 4000");
