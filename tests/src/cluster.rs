@@ -49,7 +49,7 @@ impl Cluster {
     /// One broker, and a controller apart from it, so that [`restart`](Self::restart) does no harm to transactions.
     ///
     /// A broker that is its own controller comes back before its old session has run out, and is still a transaction
-    /// coordinator when its partitions lose their leader. Kafka 4.3 and 4.4 then drop transaction markers (KAFKA-20734).
+    /// coordinator when its partitions lose their leader. Kafka 4.3 and 4.4 then drop its markers (KAFKA-20734).
     pub fn start_with_separate_controller() -> Cluster {
         let ports = free_ports(2);
         let node = Node { port: ports[0], controller_port: ports[1], sasl_port: None, process: None };

@@ -186,6 +186,7 @@ fn a_partition_whose_commit_is_unknown_waits_alone(rebalancing: Rebalancing) {
 
     let spout = pipeline.start();
     spout.wait_for_log("cannot tell yet where");
+    spout.wait_for_log("no open transaction holds the group's commits");
     pipeline.group().wait_for_commits(&topic, &[0, 10, 10]);
     transaction.commit_transaction(PATIENCE).unwrap();
     pipeline.group().wait_until_caught_up(&topic);

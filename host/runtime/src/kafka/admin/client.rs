@@ -1,11 +1,10 @@
-//! A connection for questions and answers. It never joins a group or fetches a record.
+//! The client that lookups are made with, and its retries. It never joins a group or fetches a record.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -16,14 +15,16 @@ use crate::kafka::librdkafka::client::{Role, client_config, create_consumer};
 use crate::kafka::librdkafka::client_log::ClientLog;
 use crate::{Invalid, Offsets, TopicPartition, is_legal_topic};
 
-/// Once a broker is known to be unreachable, the time left for another to answer.
+/// When one broker cannot be reached, the others have this long to answer.
 const GRACE: Duration = Duration::from_secs(4);
-/// A refusal to name a group's coordinator is heard only between tries, so a short one comes before the attempts.
-const FIRST_TRY: Duration = Duration::from_secs(1);
+/// A refusal to name a group's coordinator is seen only between tries, so a short try comes before the attempts.
+const SHORT_TRY: Duration = Duration::from_secs(1);
+/// How often a client that is still connecting looks for errors.
+const ERROR_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 /// librdkafka counts milliseconds in 32 bits.
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
-/// They concern only a member, and some would make this client one.
+/// The properties of a group's members. Some of them would make this client a member.
 const MEMBERSHIP: [&str; 7] = [
     "group.id",
     "group.instance.id",
@@ -34,7 +35,7 @@ const MEMBERSHIP: [&str; 7] = [
     "session.timeout.ms",
 ];
 
-/// How hard a question is pressed.
+/// How often and for how long a lookup is tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RetryPolicy {
     /// Attempts at each request, including the first.
@@ -57,7 +58,7 @@ pub(super) struct AdminClient {
     group: Option<String>,
     /// Whether the user may not ask who coordinates the group. A request that needs to know then only times out.
     is_group_forbidden: AtomicBool,
-    connected: OnceLock<()>,
+    is_connected: AtomicBool,
     pub(super) retries: RetryPolicy,
 }
 
@@ -68,9 +69,9 @@ impl AdminClient {
         for name in MEMBERSHIP {
             config.remove(name);
         }
-        // It is polled only while it is asked something, so they would pile up.
+        // This client is polled only during a request, so statistics would pile up.
         config.remove("statistics.interval.ms");
-        // A port that speaks another protocol is found out by the size of what it seems to answer.
+        // A port that speaks another protocol seems to send a huge answer, which librdkafka's default limit refuses.
         if properties.get("receive.message.max.bytes").is_none() {
             config.remove("receive.message.max.bytes");
         }
@@ -88,31 +89,27 @@ impl AdminClient {
             log,
             group: group.map(Into::into),
             is_group_forbidden: AtomicBool::new(false),
-            connected: OnceLock::new(),
+            is_connected: AtomicBool::new(false),
             retries: RetryPolicy::default(),
         })
     }
 
     /// Makes a request until it succeeds, fails for good or is out of attempts.
-    pub(super) fn ask<T>(
-        &self,
-        request: impl FnMut(&BaseConsumer<ClientLog>, Duration) -> KafkaResult<T>,
-    ) -> anyhow::Result<T> {
-        self.ask_about(Subject::looking_up([]), request)
-    }
-
-    /// Likewise, for a request that names topics. A refusal then says which ACL is missing.
-    pub(super) fn ask_about<T>(
+    ///
+    /// If an ACL refuses the request, the error names what `subject` needs.
+    pub(super) fn request<T>(
         &self,
         subject: Subject<'_>,
         mut request: impl FnMut(&BaseConsumer<ClientLog>, Duration) -> KafkaResult<T>,
     ) -> anyhow::Result<T> {
-        self.connect()?;
+        self.wait_until_connected()?;
         let subject = subject.in_group(self.group.as_deref());
-        let (mut attempts, mut first_try) = (0, self.group.as_ref().map(|_| FIRST_TRY));
+        let mut attempts = 0;
+        let mut is_short_try = self.group.is_some();
         loop {
-            let result = request(&self.client, self.retries.timeout.min(first_try.unwrap_or(MAX_TIMEOUT)));
-            self.listen(Duration::from_millis(1));
+            let limit = if is_short_try { SHORT_TRY } else { MAX_TIMEOUT };
+            let result = request(&self.client, self.retries.timeout.min(limit));
+            self.serve_events();
             let error = match result {
                 Ok(answer) => {
                     self.log.clear();
@@ -121,50 +118,55 @@ impl AdminClient {
                 }
                 Err(error) => error,
             };
-            let refused = self.log.trouble().is_some_and(|trouble| trouble.is_refusal());
             if let Some(code) = self.forbidden(&error) {
-                return Err(anyhow!("this user's ACLs do not allow it: {}", subject.advise(&code.to_string())));
+                bail!("this user's ACLs do not allow it: {}", subject.advise(&code.to_string()));
             }
-            if first_try.take().is_some() && error.rdkafka_error_code() == Some(Code::OperationTimedOut) {
+            let was_cut_short = is_short_try && error.rdkafka_error_code() == Some(Code::OperationTimedOut);
+            is_short_try = false;
+            if was_cut_short {
                 continue;
             }
             attempts += 1;
-            if refused || attempts >= self.retries.attempts {
-                return Err(anyhow!(subject.advise(&self.log.explain_failure(&error))));
+            let is_refused = self.log.trouble().is_some_and(|trouble| trouble.is_refusal());
+            if is_refused || attempts >= self.retries.attempts {
+                bail!(subject.advise(&self.log.explain_failure(&error)));
             }
             tracing::debug!("asking Kafka again, after: {error}");
             thread::sleep(self.retries.interval);
         }
     }
 
-    /// Waits for the first answer, while listening for why there may never be one.
-    fn connect(&self) -> anyhow::Result<()> {
+    /// Waits for the cluster's first answer. It fails early if the client's log says that none will come.
+    fn wait_until_connected(&self) -> anyhow::Result<()> {
+        if self.is_connected.load(Ordering::Relaxed) {
+            return Ok(());
+        }
         let start = Instant::now();
-        while self.connected.get().is_none() && self.client.client().fetch_cluster_id(Duration::ZERO).is_none() {
-            self.listen(Duration::from_millis(2));
-            match self.log.trouble() {
-                Some(trouble) if trouble.is_refusal() || start.elapsed() > GRACE.min(self.retries.timeout) => {
-                    return Err(trouble.into());
-                }
-                _ if start.elapsed() > self.retries.timeout => {
-                    // Some servers that speak Kafka's protocol have no cluster id.
-                    self.client
-                        .fetch_metadata(None, Duration::from_secs(1))
-                        .map_err(|error| anyhow!(self.log.explain_failure(&error)))?;
-                    break;
-                }
-                _ => {}
+        // The answer ends this wait at once. An error does not, so the log is read between waits.
+        while self.client.client().fetch_cluster_id(ERROR_CHECK_INTERVAL).is_none() {
+            self.serve_events();
+            if let Some(trouble) = self.log.trouble()
+                && (trouble.is_refusal() || start.elapsed() > GRACE.min(self.retries.timeout))
+            {
+                return Err(trouble.into());
+            }
+            if start.elapsed() > self.retries.timeout {
+                // Some servers that speak Kafka's protocol have no cluster id.
+                let metadata = self.client.fetch_metadata(None, Duration::from_secs(1));
+                metadata.map_err(|error| anyhow!(self.log.explain_failure(&error)))?;
+                break;
             }
         }
-        self.connected.get_or_init(|| ());
+        self.is_connected.store(true, Ordering::Relaxed);
         Ok(())
     }
 
-    /// Lets the log hear what has happened.
-    fn listen(&self, wait: Duration) {
+    /// Passes the client's queued errors and log lines to [`ClientLog`].
+    fn serve_events(&self) {
         let deadline = Instant::now() + Duration::from_millis(100);
-        while let Some(heard) = self.client.poll(wait) {
-            if heard.is_err_and(|error| error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)) {
+        // With no timeout at all, `poll` would return nothing after the first log line.
+        while let Some(event) = self.client.poll(Duration::from_millis(1)) {
+            if event.is_err_and(|error| error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)) {
                 self.is_group_forbidden.store(true, Ordering::Relaxed);
             }
             if Instant::now() >= deadline {
@@ -188,7 +190,7 @@ pub(super) fn check_names<'a>(topics: impl IntoIterator<Item = &'a str>) -> Resu
     topics.into_iter().find(|topic| !is_legal_topic(topic)).map_or(Ok(()), |topic| Err(Invalid(illegal_topic(topic))))
 }
 
-/// A list for a request. The names must have been checked.
+/// `offsets` as librdkafka's list. The names must have been checked.
 pub(super) fn to_list(offsets: &Offsets) -> KafkaResult<TopicPartitionList> {
     let mut list = TopicPartitionList::with_capacity(offsets.len());
     for (partition, offset) in offsets {

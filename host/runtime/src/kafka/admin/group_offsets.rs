@@ -53,13 +53,14 @@ impl GroupOffsets {
     }
 
     pub(crate) fn commits(&self, partitions: &[TopicPartition]) -> anyhow::Result<Commits> {
+        // With nothing to ask, there is no need to wait for a connection.
         if partitions.is_empty() {
             return Ok(Commits::new());
         }
         check_names(partitions.iter().map(|partition| &*partition.topic))?;
         let subject = Subject::looking_up(partitions.iter().map(|partition| &*partition.topic));
         self.admin
-            .ask_about(subject, |client, timeout| fetch_commits(client, partitions, timeout))
+            .request(subject, |client, timeout| fetch_commits(client, partitions, timeout))
             .with_context(|| format!("cannot read the commits of group {}", self.group))
     }
 
@@ -75,8 +76,8 @@ impl GroupOffsets {
             return Err(invalid!("cannot commit the negative offset {offset} for {partition}"));
         }
         let subject = Subject::reading(offsets.keys().map(|partition| &*partition.topic));
-        let outcome = self.admin.ask_about(subject, |client, timeout| {
-            let commits = tie_to_logs(client, offsets, timeout)?;
+        let outcome = self.admin.request(subject, |client, timeout| {
+            let commits = commits_with_log_identity(client, offsets, timeout)?;
             let store = |room| client.commit(&commit_list(client, &commits, room), CommitMode::Sync);
             let stored = match store(Room::DEFAULT) {
                 Err(error) if Refusal::of(&error) == Some(Refusal::TooLarge) => store(Room::Nothing),
@@ -84,7 +85,7 @@ impl GroupOffsets {
             };
             match stored {
                 Ok(()) => Ok(OutsideCommit::Stored),
-                Err(error) if error.rdkafka_error_code().is_some_and(means_members) => {
+                Err(error) if error.rdkafka_error_code().is_some_and(means_group_has_members) => {
                     Ok(OutsideCommit::GroupHasMembers)
                 }
                 Err(error) => Err(error),
@@ -94,8 +95,12 @@ impl GroupOffsets {
     }
 }
 
-/// Commits for `offsets` that tell which logs they are of, as far as the leaders say.
-fn tie_to_logs(client: &BaseConsumer<ClientLog>, offsets: &Offsets, timeout: Duration) -> KafkaResult<Commits> {
+/// Commits for `offsets`, each with its topic's id and its log's epoch where the brokers give them.
+fn commits_with_log_identity(
+    client: &BaseConsumer<ClientLog>,
+    offsets: &Offsets,
+    timeout: Duration,
+) -> KafkaResult<Commits> {
     let topics = describe(client, offsets.keys().map(|partition| &*partition.topic), timeout)?;
     let led: Vec<_> = offsets.keys().filter(|partition| topics.leader(partition).is_ok()).cloned().collect();
     let logs = logs(client, &led, timeout).unwrap_or_default();
@@ -107,7 +112,7 @@ fn tie_to_logs(client: &BaseConsumer<ClientLog>, offsets: &Offsets, timeout: Dur
     Ok(commits.collect())
 }
 
-fn means_members(code: Code) -> bool {
+fn means_group_has_members(code: Code) -> bool {
     matches!(code, Code::UnknownMemberId | Code::IllegalGeneration | Code::RebalanceInProgress)
 }
 

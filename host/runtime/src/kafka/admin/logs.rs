@@ -19,11 +19,15 @@ pub(super) fn describe<'a, C: ConsumerContext>(
 ) -> KafkaResult<Descriptions> {
     let topics = BTreeSet::from_iter(topics);
     let Some(first) = topics.first() else { return Ok(Descriptions::default()) };
-    // By default the question waits for the controller. Any broker that answers knows as much.
+    // By default the request waits for the controller, though any broker can answer it.
     let metadata = client.fetch_metadata(Some(first), timeout)?;
-    let broker = Some(metadata.orig_broker_id()).filter(|id| *id >= 0);
-    let broker = broker.or(metadata.brokers().first().map(|first| first.id())).ok_or(Code::BrokerNotAvailable);
-    let described = broker.and_then(|broker| ffi::describe_topics(client, &topics, Some(broker), timeout));
+    let broker = match (metadata.orig_broker_id(), metadata.brokers().first()) {
+        (answered @ 0.., _) => answered,
+        // A bootstrap connection has no id.
+        (_, Some(listed)) => listed.id(),
+        (_, None) => return Err(KafkaError::MetadataFetch(Code::BrokerNotAvailable)),
+    };
+    let described = ffi::describe_topics(client, &topics, Some(broker), timeout);
     described.map(Descriptions).map_err(KafkaError::MetadataFetch)
 }
 
@@ -41,7 +45,8 @@ pub(super) fn logs<C: ConsumerContext>(
         list.set_all_offsets(edge)?;
         client.offsets_for_times(list, timeout)
     };
-    let (starts, ends) = (edges(Offset::Beginning)?, edges(Offset::End)?);
+    let starts = edges(Offset::Beginning)?;
+    let ends = edges(Offset::End)?;
     let bounds = offsets_of(&starts)?.into_iter().zip(offsets_of(&ends)?);
     let logs = bounds.zip(ffi::details(&ends)).map(|((start, end), details)| Log {
         offsets: start..end,

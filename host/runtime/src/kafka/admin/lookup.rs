@@ -1,9 +1,10 @@
-//! Questions that block, asked from other threads over the consumer's own connections.
+//! Lookups over a consumer's own connections. They block, so other threads than the driver's make them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::KafkaError;
 
@@ -11,12 +12,14 @@ use super::logs;
 use super::probe::probe;
 use crate::TopicPartition;
 use crate::kafka::commit::{Commits, Extent};
+use crate::kafka::librdkafka::advice::Subject;
 use crate::kafka::librdkafka::commit_list::fetch_commits;
 use crate::kafka::librdkafka::consumer::{Consumer, Context};
 use crate::kafka::logs::{Descriptions, Logs};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A handle on a consumer's client, which it keeps alive.
 #[derive(Clone)]
 pub(crate) struct Lookup(Arc<BaseConsumer<Context>>);
 
@@ -29,7 +32,10 @@ impl Consumer {
 impl Lookup {
     /// The group's commits for those of `partitions` that have one. It waits for offsets in open transactions.
     pub(crate) fn commits(&self, partitions: &[TopicPartition]) -> anyhow::Result<Commits> {
-        fetch_commits(&self.0, partitions, TIMEOUT).map_err(|error| self.explain(&error))
+        let context = self.0.context();
+        let subject = Subject::looking_up([]).in_group(context.properties.get("group.id"));
+        fetch_commits(&self.0, partitions, TIMEOUT)
+            .map_err(|error| anyhow!(subject.advise(&context.log.explain_failure(&error))))
     }
 
     pub(crate) fn describe<'a>(&self, topics: impl IntoIterator<Item = &'a str>) -> anyhow::Result<Descriptions> {
@@ -51,7 +57,7 @@ impl Lookup {
         self.0.fetch_metadata(None, self.timeout()).map(drop).map_err(|error| self.explain(&error))
     }
 
-    /// A question to a broker waits behind the fetch that is in flight.
+    /// A request to a broker waits behind the fetch that is in flight.
     fn timeout(&self) -> Duration {
         TIMEOUT + self.0.context().properties.millis("fetch.wait.max.ms").unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Looking offsets up.
+//! Looks up the offsets that positions stand for.
 
 use std::{fmt, thread};
 
@@ -57,7 +57,7 @@ impl OffsetReader {
 
     /// Each partition's end offset, asking again while one is below its `known` offset, as a new leader may be behind.
     ///
-    /// One that is still lower after the last attempt is returned as it is: that log has lost records.
+    /// An offset that is still lower after the last attempt is returned as it is: that log has lost records.
     pub fn latest_since(&self, partitions: &[TopicPartition], known: &Offsets) -> anyhow::Result<Offsets> {
         let RetryPolicy { attempts, interval, .. } = self.admin.retries;
         let mut latest = self.latest(partitions)?;
@@ -85,7 +85,7 @@ impl OffsetReader {
         match position {
             Position::Earliest => self.earliest(partitions),
             Position::Latest => self.latest(partitions),
-            Position::Timestamp(millis) => self.at_times(&each(partitions, *millis), on_no_match),
+            Position::Timestamp(millis) => self.at_times(&same_for_all(partitions, *millis), on_no_match),
             Position::Timestamps(table) => self.at_times(&table.cover(partitions)?, on_no_match),
             Position::Offsets(table) => self.fill_in(table.cover(partitions)?),
         }
@@ -121,22 +121,25 @@ impl OffsetReader {
         Ok(offsets)
     }
 
+    /// The first or the end offset of every partition, as `mark` says.
     fn edge(&self, partitions: &[TopicPartition], mark: i64) -> anyhow::Result<Offsets> {
-        let offsets = self.look_up(&each(partitions, mark))?;
+        let offsets = self.look_up(&same_for_all(partitions, mark))?;
         match partitions.iter().find(|partition| !offsets.contains_key(partition)) {
             Some(partition) => bail!("Kafka gave no offset for {partition}"),
             None => Ok(offsets),
         }
     }
 
-    /// The first offset at or after each time, leaving out partitions with none. Kafka reads -2 and -1 as we do.
+    /// The first offset at or after each time, leaving out partitions with none.
+    ///
+    /// Kafka takes -2 and -1 for the two ends.
     fn look_up(&self, times: &Offsets) -> anyhow::Result<Offsets> {
         if times.is_empty() {
             return Ok(Offsets::new());
         }
         check_names(times.keys().map(|partition| &*partition.topic))?;
         let subject = Subject::looking_up(times.keys().map(|partition| &*partition.topic));
-        self.admin.ask_about(subject, |client, timeout| from_list(&client.offsets_for_times(to_list(times)?, timeout)?))
+        self.admin.request(subject, |client, timeout| from_list(&client.offsets_for_times(to_list(times)?, timeout)?))
     }
 }
 
@@ -146,6 +149,6 @@ impl fmt::Debug for OffsetReader {
     }
 }
 
-fn each(partitions: &[TopicPartition], number: i64) -> Offsets {
+fn same_for_all(partitions: &[TopicPartition], number: i64) -> Offsets {
     partitions.iter().map(|partition| (partition.clone(), number)).collect()
 }

@@ -4,7 +4,6 @@
 //! so a consumer of its own makes such seeks, and reads until each partition has brought a record or the error.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
@@ -14,7 +13,6 @@ use crate::config::Properties;
 use crate::kafka::commit::Extent;
 use crate::kafka::librdkafka::consumer::Consumer;
 use crate::kafka::librdkafka::fetch::Fetched;
-use crate::kafka::librdkafka::ffi::Waker;
 use crate::kafka::logs::Logs;
 use crate::{Bound, TopicPartition};
 
@@ -36,16 +34,18 @@ pub(super) fn probe(
 }
 
 fn compare(consumer: &mut Consumer, extents: &BTreeMap<TopicPartition, Option<Extent>>) -> anyhow::Result<Logs> {
-    let (wake, woken) = crossbeam_channel::bounded(1);
-    consumer.wake_with(&(Arc::new(move || _ = wake.try_send(())) as Waker));
+    let woken = consumer.wake_channel();
     let mut logs = logs(&consumer.client, &Vec::from_iter(extents.keys().cloned()), TIMEOUT)?;
-    let extents = extents.iter().filter_map(|(partition, extent)| {
-        Some((partition.clone(), extent.filter(|extent| extent.end > logs[partition].offsets.start)?))
-    });
-    let extents: BTreeMap<_, _> = extents.collect();
+    // An extent that ends before the log starts leaves nothing to compare.
+    let extents: BTreeMap<_, _> = extents
+        .iter()
+        .filter_map(|(partition, extent)| Some((partition.clone(), (*extent)?)))
+        .filter(|(partition, extent)| extent.end > logs[partition].offsets.start)
+        .collect();
     consumer.assign_validated(&extents)?;
 
-    let (mut unanswered, deadline) = (BTreeSet::from_iter(extents.into_keys()), Instant::now() + TIMEOUT);
+    let mut unanswered = BTreeSet::from_iter(extents.into_keys());
+    let deadline = Instant::now() + TIMEOUT;
     while !unanswered.is_empty() {
         consumer.poll();
         let Some(fetched) = consumer.fetch(Bound::default()) else {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
@@ -12,7 +11,6 @@ use crate::batch::Record;
 use crate::config::Properties;
 use crate::kafka::librdkafka::consumer::Consumer;
 use crate::kafka::librdkafka::fetch::Fetched;
-use crate::kafka::librdkafka::ffi::Waker;
 use crate::{Bound, Offsets, TopicPartition};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,8 +23,8 @@ pub(crate) struct Scanner {
 
 impl Scanner {
     pub(crate) fn new(properties: &Properties) -> anyhow::Result<Self> {
-        let (mut consumer, (wake, woken)) = (Consumer::new(properties)?, crossbeam_channel::bounded(1));
-        consumer.wake_with(&(Arc::new(move || _ = wake.try_send(())) as Waker));
+        let mut consumer = Consumer::new(properties)?;
+        let woken = consumer.wake_channel();
         Ok(Self { consumer, woken, assigned: false })
     }
 
@@ -40,9 +38,10 @@ impl Scanner {
     ) -> anyhow::Result<()> {
         ranges.retain(|_, range| !range.is_empty());
         let starts: Offsets = ranges.iter().map(|(partition, range)| (partition.clone(), range.start)).collect();
-        if std::mem::replace(&mut self.assigned, true) {
+        if self.assigned {
             self.consumer.read_from(&starts)?;
         } else {
+            self.assigned = true;
             self.consumer.assign(&starts, &[])?;
         }
         self.read(&mut ranges, &mut visit)

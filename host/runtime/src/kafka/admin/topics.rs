@@ -1,4 +1,4 @@
-//! Looking topics up. A failure is always an error, and never looks like a topic that is gone.
+//! Looks topics up. A failure is always an error, and never looks like a topic that is gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::kafka::librdkafka::advice::Subject;
 use crate::{TopicPartition, is_legal_topic};
 
 /// With more names than this, one list of the whole cluster is cheaper than a request for each.
-const FEW: usize = 8;
+const MAX_SEPARATE_REQUESTS: usize = 8;
 
 /// Topics by name, each with its partitions in order. A topic that is still being made may have none yet.
 pub type TopicList = BTreeMap<String, Vec<TopicPartition>>;
@@ -28,8 +28,10 @@ pub struct NoSuchTopic(pub String);
 impl OffsetReader {
     /// Every topic that this user may see, but for Kafka's internal ones.
     pub fn topics(&self) -> anyhow::Result<TopicList> {
-        let metadata =
-            self.admin.ask(|client, timeout| client.fetch_metadata(None, timeout)).context("cannot list the topics")?;
+        let metadata = self
+            .admin
+            .request(Subject::looking_up([]), |client, timeout| client.fetch_metadata(None, timeout))
+            .context("cannot list the topics")?;
         let is_listed = |topic: &&MetadataTopic| {
             is_legal_topic(topic.name()) && !is_internal_topic(topic.name()) && !is_missing(topic)
         };
@@ -47,7 +49,7 @@ impl OffsetReader {
     pub fn topics_named(&self, names: &[impl AsRef<str>]) -> anyhow::Result<TopicList> {
         let names: BTreeSet<&str> = names.iter().map(AsRef::as_ref).collect();
         check_names(names.iter().copied())?;
-        let mut listed = if names.len() > FEW { self.topics()? } else { TopicList::new() };
+        let mut listed = if names.len() > MAX_SEPARATE_REQUESTS { self.topics()? } else { TopicList::new() };
         let mut topics = TopicList::new();
         for name in names {
             // Only a request by name tells a missing topic from a forbidden one.
@@ -60,7 +62,7 @@ impl OffsetReader {
         Ok(topics)
     }
 
-    /// All the partitions of `names`, in order. The error for a missing one is a [`NoSuchTopic`].
+    /// All the partitions of `names`, in order. The error for a missing topic is a [`NoSuchTopic`].
     pub fn partitions(&self, names: &[impl AsRef<str>]) -> anyhow::Result<Vec<TopicPartition>> {
         let topics = self.topics_named(names)?;
         match names.iter().find(|name| !topics.contains_key(name.as_ref())) {
@@ -77,7 +79,7 @@ impl OffsetReader {
     }
 
     fn topic(&self, name: &str) -> anyhow::Result<Option<Vec<TopicPartition>>> {
-        let found = self.admin.ask_about(Subject::looking_up([name]), |client, timeout| {
+        let found = self.admin.request(Subject::looking_up([name]), |client, timeout| {
             let metadata = client.fetch_metadata(Some(name), timeout)?;
             match metadata.topics().iter().find(|topic| topic.name() == name) {
                 Some(topic) if is_missing(topic) => Ok(None),

@@ -1,4 +1,4 @@
-//! Settling properties that Java takes together and librdkafka would refuse, and those that depend on each other.
+//! Adjusts properties that Java takes together and librdkafka would refuse, and those that depend on each other.
 
 use rdkafka::ClientConfig;
 
@@ -7,8 +7,8 @@ use crate::config::Properties;
 
 const FETCH_MAX_BYTES: u32 = 16 << 20;
 
-/// It limits an answer from a broker, and a Zstandard batch once it is unpacked. As librdkafka triples its buffer until
-/// the batch fits, only a third of this is sure to be read.
+/// This limits an answer from a broker, and a Zstandard batch once it is unpacked. As librdkafka triples its buffer
+/// until the batch fits, only a third of this is sure to be read.
 const RECEIVE_MAX_BYTES: u32 = 1_000_000_000;
 /// What librdkafka wants between `fetch.max.bytes` and `receive.message.max.bytes`.
 const FETCH_OVERHEAD: u32 = 512;
@@ -42,12 +42,16 @@ pub(super) fn consumer(config: &mut ClientConfig) {
 
 pub(super) fn producer(config: &mut ClientConfig, properties: &Properties) {
     match number(config, "transaction.timeout.ms") {
-        None => _ = config.set("message.timeout.ms", "0"),
+        None => {
+            config.set("message.timeout.ms", "0");
+        }
         // No request may outlast its transaction, and by default librdkafka sees to that.
-        Some(timeout) if number(config, "socket.timeout.ms") > Some(timeout) => _ = config.remove("socket.timeout.ms"),
+        Some(timeout) if number(config, "socket.timeout.ms") > Some(timeout) => {
+            config.remove("socket.timeout.ms");
+        }
         Some(_) => {}
     }
-    // The most that an idempotent producer may have.
+    // An idempotent producer may have at most five requests in flight.
     if number(config, "max.in.flight.requests.per.connection").is_some_and(|requests| requests > 5) {
         config.remove("max.in.flight.requests.per.connection");
     }
@@ -60,18 +64,22 @@ pub(super) fn producer(config: &mut ClientConfig, properties: &Properties) {
     }
 }
 
-/// As in Java, a first wait that is set alone holds, and otherwise the longest wait does.
+/// Keeps the first reconnect wait within the longest. As in Java, the longest wait wins only if it is set.
 pub(super) fn reconnects(config: &mut ClientConfig) {
     let first = number(config, "reconnect.backoff.ms").unwrap_or(RECONNECT_BACKOFF_MS);
     match number(config, "reconnect.backoff.max.ms") {
-        None if first > RECONNECT_BACKOFF_MAX_MS => _ = config.set("reconnect.backoff.max.ms", first.to_string()),
-        Some(longest) if first > longest => _ = config.set("reconnect.backoff.ms", longest.to_string()),
+        None if first > RECONNECT_BACKOFF_MAX_MS => {
+            config.set("reconnect.backoff.max.ms", first.to_string());
+        }
+        Some(longest) if first > longest => {
+            config.set("reconnect.backoff.ms", longest.to_string());
+        }
         _ => {}
     }
 }
 
 pub(super) fn security(config: &mut ClientConfig, properties: &Properties) {
-    // Java's default, which means nothing there either without SASL.
+    // GSSAPI is Java's default mechanism, which Java too ignores without SASL.
     if config.get("sasl.mechanism") == Some("GSSAPI") && !properties.uses_sasl() {
         config.remove("sasl.mechanism");
     }

@@ -1,4 +1,4 @@
-//! The ACL or the setting that cures one of Kafka's errors.
+//! The ACL or the setting that fixes one of Kafka's errors.
 //!
 //! Errors are known by their words, as librdkafka gives a fatal error or a failed transaction a code of its own.
 
@@ -9,8 +9,8 @@ use crate::model::escape_invisible;
 /// A refusal names at most this many topics.
 const MAX_TOPICS: usize = 10;
 
-/// Words of an error, in lower case, and what cures it.
-const CURES: [(&str, &str); 12] = [
+/// Words of an error, in lower case, and what fixes it.
+const FIXES: [(&str, &str); 12] = [
     (
         "cluster authorization failed",
         "grant Write on each Topic that is written to; before Kafka 2.8, also IdempotentWrite on Cluster kafka-cluster",
@@ -75,26 +75,30 @@ impl<'a> Subject<'a> {
         Self { transactional_id, ..self }
     }
 
-    /// `reason`, and then its cure if one is known.
+    /// `reason`, and then its fix if one is known.
     pub(crate) fn advise(&self, reason: &str) -> String {
         let words = reason.to_lowercase();
-        let listed = || CURES.iter().find(|(known, _)| words.contains(known)).map(|(_, cure)| (*cure).to_owned());
-        match self.missing_acl(&words).or_else(|| self.missing_coordinator(&words)).or_else(listed) {
-            Some(cure) => format!("{}; {cure}", reason.trim_end_matches('.')),
+        let listed = || FIXES.iter().find(|(known, _)| words.contains(known)).map(|(_, fix)| (*fix).to_owned());
+        match self.missing_acl(&words).or_else(|| self.why_unanswered(&words)).or_else(listed) {
+            Some(fix) => format!("{}; {fix}", reason.trim_end_matches('.')),
             None => reason.into(),
         }
     }
 
-    /// A broker that cannot make its internal topics says only that there is no coordinator yet, and librdkafka waits.
-    fn missing_coordinator(&self, words: &str) -> Option<String> {
-        let setting = if self.transactional_id.is_some() && words.contains("timed out waiting for operation") {
-            "transaction.state.log.replication.factor"
+    /// The usual reasons why a cluster that is up gives no answer.
+    ///
+    /// librdkafka silently asks again while a broker says that there is no coordinator yet, as one does that cannot
+    /// make its internal topics. It does the same while a group's commit is part of an open transaction.
+    fn why_unanswered(&self, words: &str) -> Option<String> {
+        let check = if self.transactional_id.is_some() && words.contains("timed out waiting for operation") {
+            "it has as many brokers as its `transaction.state.log.replication.factor`"
         } else if self.group.is_some() && self.is_lookup && words.starts_with("no answer from kafka") {
-            "offsets.topic.replication.factor"
+            "no open transaction holds the group's commits, and that it has as many brokers as its \
+             `offsets.topic.replication.factor`"
         } else {
             return None;
         };
-        Some(format!("if the cluster is up, check that it has as many brokers as its `{setting}`"))
+        Some(format!("if the cluster is up, check that {check}"))
     }
 
     fn missing_acl(&self, words: &str) -> Option<String> {
@@ -128,7 +132,7 @@ mod tests {
     #[test]
     fn knows_librdkafkas_words() {
         let subject = Subject::reading(["b", "a", "b"]).in_group(Some("g")).in_transaction(Some("my-id-0f"));
-        for (code, cure) in [
+        for (code, fix) in [
             (Code::TopicAuthorizationFailed, "; grant Read on Topic a, b"),
             (Code::GroupAuthorizationFailed, "; grant Read on Group g"),
             (
@@ -145,7 +149,7 @@ mod tests {
             (Code::InvalidTransactionTimeout, "`transaction.timeout.ms`"),
         ] {
             let advice = subject.advise(&code.to_string());
-            assert!(advice.starts_with(&code.to_string()) && advice.contains(cure), "{advice}");
+            assert!(advice.starts_with(&code.to_string()) && advice.contains(fix), "{advice}");
         }
         assert_eq!(subject.advise("Timed out."), "Timed out.");
     }

@@ -99,7 +99,7 @@ fn check_key(config: &ClientConfig, location: &'static str, pem: &str, password:
     Ok(())
 }
 
-/// `password` is the name of a property. The error goes on from the name of a file.
+/// Reads a private key. `password` is the name of a property, and the error is a sentence without its subject.
 fn read_key(pem: &[u8], config: &ClientConfig, password: &str) -> Result<PKey<Private>, String> {
     let given = config.get(password);
     with_old_ciphers(|| PKey::private_key_from_pem_passphrase(pem, given.unwrap_or_default().as_bytes())).map_err(
@@ -143,7 +143,7 @@ impl File {
         String::from_utf8_lossy(&self.bytes).contains("-----BEGIN ")
     }
 
-    /// `password` is the name of a property.
+    /// Opens the file as a PKCS#12 store. `password` is the name of a property.
     fn open_store(&self, config: &ClientConfig, password: &str) -> Result<ParsedPkcs12_2, String> {
         if JAVA_STORES.iter().any(|start| self.bytes.starts_with(start)) {
             return Err(self.error(

@@ -17,14 +17,14 @@ use crate::{Invalid, invalid};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Consumer,
-    /// It is set up for transactions if the properties have `transaction.timeout.ms`.
+    /// A producer is set up for transactions if the properties have `transaction.timeout.ms`.
     Producer,
 }
 
 const DEFAULTS: [(&str, &str); 2] = [("client.id", "spout"), ("socket.nagle.disable", "true")];
 
 const CONSUMER_DEFAULTS: [(&str, &str); 5] = [
-    // Without it, a batch that was damaged on a broker's disk is delivered as it is.
+    // Without this check, a batch that was damaged on a broker's disk is delivered as it is.
     ("check.crcs", "true"),
     ("isolation.level", "read_committed"),
     // By default a full queue stops fetching for a second, however fast it drains.
@@ -44,7 +44,7 @@ const CONSUMER_FORCED: [(&str, &str); 5] = [
 ];
 
 const PRODUCER_DEFAULTS: [(&str, &str); 3] = [
-    // As the Java client partitions.
+    // The Java client partitions this way.
     ("partitioner", "murmur2_random"),
     // The broker decides what is too large.
     ("message.max.bytes", "100000000"),
@@ -100,12 +100,12 @@ where
     C: ClientContext,
     T: FromClientConfigAndContext<C>,
 {
-    // The files are read for each client, so that one that replaces another has the certificates of the day.
+    // The files are read for each client, so that a replacement gets renewed certificates.
     let mut config = config.clone();
     certificates::load(&mut config).map_err(Invalid)?;
     config.create_with_context(context).map_err(|error| {
         let why = match error {
-            // Its own text ends with the value.
+            // The error's own text ends with the value, which may be a secret.
             KafkaError::ClientConfig(_, why, name, _) => format!("`{name}`: {why}"),
             KafkaError::ClientCreation(why) => why,
             other => other.to_string(),
@@ -122,7 +122,7 @@ pub(crate) fn create_consumer<C: ConsumerContext>(
     context: C,
 ) -> anyhow::Result<BaseConsumer<C>> {
     let consumer: BaseConsumer<C> = create(config, context)?;
-    // A group's thread that started before the brokers were added sleeps for a second, unless a question wakes it.
+    // A group's thread that started before the brokers were added sleeps for a second, unless a call wakes it.
     let _ = consumer.subscription();
     Ok(consumer)
 }

@@ -21,10 +21,10 @@ const QUIET: Duration = Duration::from_secs(30);
 /// An older error no longer explains a failure.
 const RELEVANT: Duration = Duration::from_secs(60);
 
-/// A client context that logs without flooding or secrets, and remembers the most telling error.
+/// A client context that logs without flooding or secrets, and remembers the most specific error.
 ///
-/// It hears only while its client is polled. Clones share what they know. Another context can hold one and pass on
-/// `log`, `error` and `stats_raw`.
+/// It gets messages only while its client is polled. Clones share what they know. Another context can hold one and
+/// pass on `log`, `error` and `stats_raw`.
 #[derive(Clone)]
 pub(crate) struct ClientLog(Arc<Shared>);
 
@@ -54,7 +54,7 @@ pub(crate) struct Trouble {
     message: String,
 }
 
-/// From the least telling to the most.
+/// The kinds of trouble, from the least specific to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Outage,
@@ -64,7 +64,7 @@ enum Kind {
 }
 
 impl Trouble {
-    /// Whether a login or certificate was refused, which waiting will not cure.
+    /// Whether a login or certificate was refused, which waiting will not fix.
     pub(crate) fn is_refusal(&self) -> bool {
         self.kind >= Kind::Token
     }
@@ -76,7 +76,7 @@ impl ClientLog {
         Self::with(properties, properties.is_offline())
     }
 
-    /// One that logs no connection errors, for a client whose calls return them.
+    /// A context that logs no connection errors, for a client whose calls return them.
     pub(crate) fn silent(properties: &Properties) -> Self {
         Self::with(properties, true)
     }
@@ -93,7 +93,7 @@ impl ClientLog {
         }))
     }
 
-    /// For a producer: the id, if it has one, that its ACL must cover.
+    /// Notes a producer's transactional id, so that advice can name the ACL that it needs.
     pub(super) fn with_transactional_id(self, id: Option<&str>) -> Self {
         if let Some(id) = id {
             self.0.transactional_id.get_or_init(|| id.into());
@@ -101,13 +101,13 @@ impl ClientLog {
         self
     }
 
-    /// `reason`, and then the ACL or the setting that cures it, if one is known.
+    /// `reason`, and then the ACL or the setting that fixes it, if one is known.
     pub(super) fn advise(&self, reason: &str) -> String {
         let transactional_id = self.0.transactional_id.get().map(String::as_str);
         Subject::default().in_group(self.0.group.as_deref()).in_transaction(transactional_id).advise(reason)
     }
 
-    /// The most telling recent error.
+    /// The most specific recent error.
     pub(crate) fn trouble(&self) -> Option<Trouble> {
         self.state().trouble.clone().filter(|(at, _)| at.elapsed() < RELEVANT).map(|(_, trouble)| trouble)
     }
@@ -129,7 +129,7 @@ impl ClientLog {
         }
     }
 
-    /// Why a request failed. One that did not get through is explained by the trouble that was heard.
+    /// Why a request failed. One that did not get through is explained by the recent trouble.
     pub(crate) fn explain_failure(&self, error: &KafkaError) -> String {
         match error.rdkafka_error_code() {
             Some(
@@ -154,7 +154,7 @@ impl ClientLog {
         let Shared { servers, protocol, .. } = &*self.0;
         let is_bootstrap = reason.contains("/bootstrap");
         let was_dropped =
-            code == Code::SSL || says(reason, &["Disconnected", "SSL handshake", "Invalid response size"]);
+            code == Code::SSL || contains_any(reason, &["Disconnected", "SSL handshake", "Invalid response size"]);
         let summary = match (was_dropped, is_bootstrap) {
             _ if !matches!(code, Code::BrokerTransportFailure | Code::Resolve | Code::SSL | Code::Authentication) => {
                 return None;
@@ -207,14 +207,14 @@ impl ClientContext for ClientLog {
             }
         }
         match level {
-            // These come only when the `debug` property asks for them.
+            // Debug lines come only when the `debug` property asks for them.
             RDKafkaLogLevel::Debug => tracing::info!(target: "librdkafka", "{facility} {message}"),
             RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice => {
                 tracing::debug!(target: "librdkafka", "{facility} {message}")
             }
-            // The serious ones also come as errors.
+            // Serious failures also come as errors.
             _ if matches!(facility, "FAIL" | "FATAL") => tracing::debug!(target: "librdkafka", "{facility} {message}"),
-            // Spout sets this one itself.
+            // Spout sets this property itself.
             _ if message.contains("enable.gapless.guarantee is experimental") => {}
             _ => self.report(facility, &message),
         }
@@ -231,7 +231,7 @@ impl ClientContext for ClientLog {
                 self.report(&format!("{:?}", trouble.kind), &trouble.message);
                 self.remember(trouble);
             }
-            // The first follows the errors that say why, and whoever polls reports the others.
+            // `AllBrokersDown` follows the errors that say why. Whoever polls the client reports the other two.
             None if matches!(code, Code::AllBrokersDown | Code::AutoOffsetReset | Code::GaplessGuarantee) => {
                 tracing::debug!(target: "librdkafka", "{reason}");
             }
@@ -252,14 +252,16 @@ impl ProducerContext for ClientLog {
     fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
 }
 
-/// librdkafka gives most of these the code of any broken connection, so only its words tell them apart.
+/// Recognises a refused login, token or certificate.
+///
+/// librdkafka gives most of them the code of any broken connection, so only its words tell them apart.
 fn refusal(code: Code, reason: &str) -> Option<(Kind, String)> {
     const ALERTS: [&str; 5] =
         ["certificate required", "bad certificate", "unknown ca", "certificate unknown", "certificate expired"];
     // A broker that goes down in the middle of a login has refused nothing.
-    let was_cut = says(reason, &["Local: Broker transport failure", "Local: Timed out", "Disconnected"]);
+    let was_cut = contains_any(reason, &["Local: Broker transport failure", "Local: Timed out", "Disconnected"]);
     let (kind, summary, check) =
-        if says(reason, &["Failed to acquire SASL OAUTHBEARER token", "Failed to retrieve OIDC"]) {
+        if contains_any(reason, &["Failed to acquire SASL OAUTHBEARER token", "Failed to retrieve OIDC"]) {
             (Kind::Token, "cannot get an OAuth token", "the token endpoint, client id and secret")
         } else if reason.contains("Request not valid in current SASL state") {
             (Kind::Login, "the broker takes no SASL login on this port", "`security.protocol` and the port")
@@ -271,13 +273,13 @@ fn refusal(code: Code, reason: &str) -> Option<(Kind, String)> {
                 "the broker's certificate is not trusted",
                 "`ssl.ca.location` and the broker's host name",
             )
-        } else if says(reason, &["alert handshake failure", "alert protocol version"]) {
+        } else if contains_any(reason, &["alert handshake failure", "alert protocol version"]) {
             (
                 Kind::Certificate,
                 "the broker refused the TLS handshake",
                 "`ssl.cipher.suites`, that it has TLS 1.2 or later, and whether it wants `ssl.certificate.location`",
             )
-        } else if says(reason, &ALERTS) {
+        } else if contains_any(reason, &ALERTS) {
             (Kind::Certificate, "the broker wants a client certificate that it trusts", "`ssl.certificate.location`")
         } else {
             return None;
@@ -285,13 +287,13 @@ fn refusal(code: Code, reason: &str) -> Option<(Kind, String)> {
     Some((kind, format!("{summary}; check {check}")))
 }
 
-fn says(reason: &str, phrases: &[&str]) -> bool {
+fn contains_any(reason: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| reason.contains(phrase))
 }
 
 /// librdkafka's text, on one line and without `secrets`.
 pub(super) fn hide(text: &str, secrets: &[String]) -> String {
-    // A short one is found inside ordinary words, where hiding it would give it away. librdkafka prints no password.
+    // A short secret is found inside ordinary words, where hiding it would give it away. librdkafka prints no password.
     let secrets = secrets.iter().filter(|secret| secret.len() > "password".len());
     escape_invisible(&secrets.fold(text.trim().to_owned(), |text, secret| text.replace(secret, "[hidden]")))
 }
@@ -301,23 +303,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn remembers_the_most_telling_error_without_its_secret() {
+    fn remembers_the_most_specific_error_without_its_secret() {
         let properties = Properties::from_pairs([("bootstrap.servers", "a:1"), ("sasl.password", "open-sesame")]);
         let log = ClientLog::new(&properties.unwrap());
-        let hear = |code, reason| log.error(KafkaError::Global(code), reason);
+        let fail = |code, reason| log.error(KafkaError::Global(code), reason);
 
-        hear(Code::PartitionEOF, "reached the end");
+        fail(Code::PartitionEOF, "reached the end");
         assert!(log.trouble().is_none());
-        hear(Code::Authentication, "SASL handshake failed: Local: Broker transport failure");
+        fail(Code::Authentication, "SASL handshake failed: Local: Broker transport failure");
         assert!(!log.trouble().unwrap().is_refusal());
-        hear(Code::BrokerTransportFailure, "a:1/0: Disconnected (after 9ms in state UP)");
+        fail(Code::BrokerTransportFailure, "a:1/0: Disconnected (after 9ms in state UP)");
         assert!(log.explain("").to_string().starts_with("lost a connection"));
-        hear(Code::BrokerTransportFailure, "a:1/0: Connection refused");
+        fail(Code::BrokerTransportFailure, "a:1/0: Connection refused");
         assert!(log.explain("").to_string().starts_with("cannot reach"));
 
-        hear(Code::Authentication, "open-sesame is wrong\n\x1b[2J");
-        hear(Code::BrokerTransportFailure, "Connection refused");
-        hear(Code::AllBrokersDown, "1/1 brokers are down");
+        fail(Code::Authentication, "open-sesame is wrong\n\x1b[2J");
+        fail(Code::BrokerTransportFailure, "Connection refused");
+        fail(Code::AllBrokersDown, "1/1 brokers are down");
         assert!(log.trouble().unwrap().is_refusal());
         assert!(log.explain("timed out").to_string().ends_with(r"([hidden] is wrong\n\u{1b}[2J)"));
 

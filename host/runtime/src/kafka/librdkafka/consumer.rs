@@ -26,7 +26,7 @@ use crate::config::Properties;
 use crate::kafka::commit::{Commits, Extent, Room, TopicId};
 use crate::{Bound, Offsets, TopicPartition};
 
-/// librdkafka cannot assign partitions without a group's name. This one is never joined or committed to.
+/// librdkafka cannot assign partitions without a group's name. This group is never joined or committed to.
 const NO_GROUP: &str = "spout-no-group";
 
 /// Seeks are answered by the client's own thread, with no request.
@@ -42,7 +42,7 @@ pub struct Consumer {
     gone: Receiver<()>,
 }
 
-/// News of the group.
+/// Something that happened to this member of the group.
 #[derive(Debug)]
 pub(crate) enum GroupEvent {
     /// To be answered with [`Consumer::assign`], in the driver's own time.
@@ -59,7 +59,7 @@ pub(crate) enum GroupEvent {
 
 /// Queues what librdkafka's callbacks bring, so that no work is done, and nothing is waited for, inside `poll`.
 pub(in crate::kafka) struct Context {
-    log: ClientLog,
+    pub(in crate::kafka) log: ClientLog,
     pub(in crate::kafka) properties: Properties,
     topic_ids: Mutex<TopicIds>,
     events: Mutex<VecDeque<GroupEvent>>,
@@ -74,7 +74,7 @@ impl Consumer {
         if properties.get("group.id").is_none() {
             config.set("group.id", NO_GROUP).remove("group.instance.id");
         }
-        TopicIds::listen(&mut config);
+        TopicIds::enable_log(&mut config);
         let (_alive, gone) = crossbeam_channel::bounded(0);
         let context = Context {
             log: ClientLog::new(properties),
@@ -85,8 +85,7 @@ impl Consumer {
             _alive,
         };
         let client = Arc::new(create_consumer(&config, context)?);
-        let (fetcher, group_queue) = (Fetcher::new(client.clone()), GroupQueue::new(client.clone()));
-        Ok(Self { fetcher, group_queue, client, gone })
+        Ok(Self { fetcher: Fetcher::new(client.clone()), group_queue: GroupQueue::new(client.clone()), client, gone })
     }
 
     pub(crate) fn properties(&self) -> &Properties {
@@ -96,6 +95,16 @@ impl Consumer {
     pub(crate) fn wake_with(&mut self, waker: &Waker) {
         self.fetcher.wake_with(waker.clone());
         self.group_queue.wake_with(waker.clone());
+    }
+
+    /// A channel that gets a message whenever there is something new to poll or fetch.
+    pub(in crate::kafka) fn wake_channel(&mut self) -> Receiver<()> {
+        let (wake, woken) = crossbeam_channel::bounded(1);
+        let waker: Waker = Arc::new(move || {
+            let _ = wake.try_send(());
+        });
+        self.wake_with(&waker);
+        woken
     }
 
     /// Joins the group for these topics, or leaves it if there are none.
@@ -110,25 +119,26 @@ impl Consumer {
     /// Serves the group, which keeps this member in it, and returns the next event.
     pub(crate) fn poll(&mut self) -> Option<GroupEvent> {
         self.serve();
-        let dead = || {
-            use RDKafkaErrorCode::*;
-            let (code, reason) = self.client.client().fatal_error()?;
-            // Two processes with one `group.instance.id` would fence each other in turn.
-            let permanent = matches!(
-                code,
-                FencedInstanceId
-                    | UnsupportedVersion
-                    | UnsupportedFeature
-                    | UnsupportedAssignor
-                    | InvalidRequest
-                    | GroupAuthorizationFailed
-            );
-            Some(GroupEvent::Dead { reason: self.client.context().log.advise(&reason), permanent })
-        };
-        dead().or_else(|| self.client.context().events.lock().pop_front())
+        self.fatal_error().or_else(|| self.client.context().events.lock().pop_front())
     }
 
-    /// Lets the context hear all that is queued for it.
+    fn fatal_error(&self) -> Option<GroupEvent> {
+        use RDKafkaErrorCode::*;
+        let (code, reason) = self.client.client().fatal_error()?;
+        // Two processes with one `group.instance.id` would fence each other in turn.
+        let permanent = matches!(
+            code,
+            FencedInstanceId
+                | UnsupportedVersion
+                | UnsupportedFeature
+                | UnsupportedAssignor
+                | InvalidRequest
+                | GroupAuthorizationFailed
+        );
+        Some(GroupEvent::Dead { reason: self.client.context().log.advise(&reason), permanent })
+    }
+
+    /// Runs the context's callbacks for all that librdkafka has queued.
     fn serve(&self) {
         loop {
             // Errors reach the context by themselves, and records never come this way.
@@ -146,11 +156,13 @@ impl Consumer {
 
     /// Why this consumer is not in its group, if it is not.
     pub(crate) fn why_not_joined(&self) -> Option<String> {
-        let trouble = || self.client.context().log.trouble();
-        (!ffi::has_joined(&*self.client)).then(|| trouble().map_or("it is joining".into(), |it| it.to_string()))
+        if ffi::has_joined(&*self.client) {
+            return None;
+        }
+        Some(self.client.context().log.trouble().map_or("it is joining".into(), |trouble| trouble.to_string()))
     }
 
-    /// The next records of one partition, within `room`, or the next news of one.
+    /// The next records of one partition, within `room`, or its end, or an error.
     pub(crate) fn fetch(&mut self, room: Bound) -> Option<Fetched> {
         self.fetcher.next(room)
     }
@@ -274,7 +286,8 @@ impl Consumer {
         }
         let gone = self.gone.clone();
         // Dropping the client closes it, which with the broker away can block for a whole session.
-        std::thread::spawn(move || drop(self));
+        // If no thread can be started, the closure is dropped here, and the client with it.
+        let _ = std::thread::Builder::new().name("spout-close".into()).spawn(move || drop(self));
         let _ = gone.recv_deadline(deadline);
     }
 }
@@ -294,7 +307,7 @@ impl Context {
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         if matches!(level, RDKafkaLogLevel::Debug) {
-            self.topic_ids.lock().hear(message);
+            self.topic_ids.lock().read_line(message);
             if self.properties.get("debug").is_none() {
                 return;
             }

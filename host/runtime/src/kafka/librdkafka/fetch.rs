@@ -11,7 +11,7 @@ use super::ffi::{Client, Code, FetchQueue, Message, Waker};
 use crate::batch::Records;
 use crate::{Bound, Offsets, TopicPartition};
 
-/// Large enough to make a batch's own cost vanish, and small enough to stay in the processor's cache.
+/// A batch is large enough to make its own cost vanish, and small enough to stay in the processor's cache.
 const BATCH: Bound = Bound { records: 2048, bytes: 1 << 20 };
 
 /// A partition that is fetched brings a record or its end much sooner than this.
@@ -21,7 +21,7 @@ const END: Code = RD_KAFKA_RESP_ERR__PARTITION_EOF as Code;
 const OUT_OF_RANGE: [Code; 2] =
     [RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET as Code, RD_KAFKA_RESP_ERR__LOG_TRUNCATION as Code];
 
-/// After these librdkafka goes on with the next batch, which would skip records.
+/// After these errors librdkafka goes on with the next batch, which would skip records.
 const UNREADABLE: [Code; 4] = [
     RD_KAFKA_RESP_ERR__BAD_MSG as Code,
     RD_KAFKA_RESP_ERR__BAD_COMPRESSION as Code,
@@ -63,7 +63,7 @@ pub(super) struct Fetcher {
 struct Cursor {
     /// One past the last record that was handed on.
     position: i64,
-    /// When the partition was set going, if it has brought nothing since.
+    /// When the partition was started, sought or resumed, if it has brought nothing since.
     silent_since: Option<Instant>,
 }
 
@@ -87,12 +87,16 @@ impl Fetcher {
 
     pub(super) fn pause(&mut self, partitions: &[TopicPartition]) {
         for partition in partitions {
-            self.assigned.entry(partition.clone()).and_modify(|cursor| cursor.silent_since = None);
+            if let Some(cursor) = self.assigned.get_mut(partition) {
+                cursor.silent_since = None;
+            }
         }
     }
 
     pub(super) fn stop(&mut self, partitions: &[TopicPartition]) {
-        partitions.iter().for_each(|partition| _ = self.assigned.remove(partition));
+        for partition in partitions {
+            self.assigned.remove(partition);
+        }
     }
 
     pub(super) fn topics(&self) -> HashSet<&str> {
@@ -130,7 +134,9 @@ impl Fetcher {
             code if UNREADABLE.contains(&code) => (Fetched::Unreadable(partition, advice(first)), 1),
             _ => (Fetched::Trouble(partition, advice(first)), 1),
         };
-        if let Some(cursor) = cursor.filter(|_| !matches!(fetched, Fetched::Trouble(..))) {
+        if let Some(cursor) = cursor
+            && !matches!(fetched, Fetched::Trouble(..))
+        {
             cursor.silent_since = None;
             if let Fetched::Records(records, _) = &fetched {
                 cursor.position = records.offsets().last().map_or(cursor.position, |last| last + 1);
@@ -141,7 +147,7 @@ impl Fetcher {
     }
 }
 
-/// Copies records until `room` is used up. The first always fits.
+/// Copies records until `room` is used up. The first record always fits.
 fn gather<'a>(partition: TopicPartition, messages: impl Iterator<Item = &'a Message> + Clone, room: Bound) -> Records {
     let size = |message: &Message| message.key().map_or(0, <[u8]>::len) + message.value().map_or(0, <[u8]>::len);
     let (count, bytes) =

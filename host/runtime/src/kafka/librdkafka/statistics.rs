@@ -31,7 +31,7 @@ struct Connection {
     rtt: Window,
 }
 
-/// In microseconds.
+/// Round-trip times, in microseconds.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Window {

@@ -1,4 +1,4 @@
-//! Describing and creating topics. The wrapper lacks the first, and drops the broker's reason from the second.
+//! Describes and creates topics. The wrapper cannot describe them, and drops a broker's reason for a refusal.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::transmute;
@@ -131,7 +131,7 @@ unsafe fn description(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<
 
         let operations = sys::rd_kafka_TopicDescription_authorized_operations(topic, &mut allowed).cast::<i32>();
         let allows = |operation: Operation| (0..allowed).any(|index| *operations.add(index) == operation as i32);
-        // A list that lacks what was just done is from a server that does not fill it in.
+        // This request needed Describe, so a list without it is from a server that does not fill the list in.
         let may_write =
             allows(Operation::RD_KAFKA_ACL_OPERATION_WRITE) || !allows(Operation::RD_KAFKA_ACL_OPERATION_DESCRIBE);
         Ok(Description { id: (id != 0).then_some(id), leaders: leaders.collect(), may_write })

@@ -16,7 +16,7 @@ use crate::batch::Header;
 ///
 /// The batch call must not be used on the group's own queue, where it would answer rebalances by itself.
 pub(in crate::kafka) struct FetchQueue {
-    // Before `queue`, so that it is dropped while the client lives.
+    // This comes before `queue`, so that the messages are dropped while the client lives.
     taken: VecDeque<Message>,
     scratch: Vec<*mut sys::rd_kafka_message_t>,
     queue: Queue,
@@ -25,7 +25,7 @@ pub(in crate::kafka) struct FetchQueue {
 // SAFETY: messages belong to no thread, and `scratch` holds nothing between calls.
 unsafe impl Send for FetchQueue {}
 
-/// A record, or news of its partition.
+/// A record, or its partition's end or error.
 pub(in crate::kafka) struct Message(NonNull<sys::rd_kafka_message_t>);
 
 impl FetchQueue {
@@ -76,7 +76,7 @@ impl FetchQueue {
 }
 
 impl Message {
-    /// Zero for a record.
+    /// The error code, which is zero for a record.
     pub(in crate::kafka) fn code(&self) -> Code {
         // SAFETY: the message is live.
         unsafe { code_of(self.0.as_ptr()) }
@@ -95,7 +95,7 @@ impl Message {
         }
     }
 
-    /// Equal for the messages of one partition, and cheaper than its name.
+    /// A value that is equal for the messages of one partition, and cheaper to compare than the topic's name.
     pub(in crate::kafka) fn origin(&self) -> (usize, i32) {
         // SAFETY: the message is live.
         unsafe { ((*self.0.as_ptr()).rkt.addr(), (*self.0.as_ptr()).partition) }
@@ -127,7 +127,7 @@ impl Message {
         unsafe { bytes((*self.0.as_ptr()).payload, (*self.0.as_ptr()).len) }
     }
 
-    /// `None` if they cannot be read. The wrapper's own accessor panics on a name that is not UTF-8.
+    /// The headers, or `None` if they cannot be read. The wrapper's own accessor panics on a name that is not UTF-8.
     pub(in crate::kafka) fn headers(&self) -> Option<impl Iterator<Item = Header<'_>>> {
         let mut list = ptr::null_mut();
         // SAFETY: the message is live, and owns the list.
