@@ -56,9 +56,9 @@ pub struct Difference {
     pub partition: i32,
     /// Its offset.
     pub offset: i64,
-    /// An object with `tuples`, and `error` if it was refused. One too large to show has only `omitted_bytes`.
+    /// What the live version made: an object with `tuples`, and `error` if it was refused. One too large to show has only `omitted_bytes`.
     pub live: serde_json::Value,
-    /// Likewise.
+    /// The same for the candidate.
     pub candidate: serde_json::Value,
 }
 

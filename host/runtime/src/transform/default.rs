@@ -42,7 +42,8 @@ impl DefaultTransformer {
 
 impl Transformer for DefaultTransformer {
     fn transform(&mut self, record: Record<'_>, out: &mut Emitter<'_>) -> Result<(), TransformError> {
-        let (mut key_text, mut value_text) = Default::default();
+        let mut key_text = Cow::default();
+        let mut value_text = Cow::default();
         let key = self.key.read("key", record.key, &mut key_text)?;
         let value = self.value.read("value", record.value, &mut value_text)?;
         out.emit("default", [key, value]);

@@ -131,7 +131,7 @@ impl Transformed {
     }
 }
 
-/// [`Transformer::transform`] for one that works in batches. It holds the record if it can do no more work.
+/// [`Transformer::transform`] for a transformer that works in batches. It holds the record if it can do no more work.
 pub(crate) fn transform_alone(
     transformer: &mut impl Transformer,
     record: Record<'_>,
@@ -142,7 +142,9 @@ pub(crate) fn transform_alone(
     let transformed = transformer.transform_batch(&Arc::new(records), 0..1, record.attempt);
     let Transformed { tuples, refusal, .. } =
         transformed.map_err(|error| TransformError::Hold(format!("{error:#}")))?;
-    tuples.iter().for_each(|tuple| out.forward(&tuple));
+    for tuple in tuples.iter() {
+        out.forward(&tuple);
+    }
     refusal.map_or(Ok(()), |refusal| Err(refusal.error))
 }
 

@@ -12,16 +12,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use walk::{Held, Inherited, Link, Stop, Walk};
+use walk::{Inherited, Link, StageOutput, Stop, Walk};
 
-use super::{Refusal, Stage, TransformError, Transformed, Transformer, has_room, transform_alone};
+use super::{Refusal, Seen, Stage, TransformError, Transformed, Transformer, has_room, transform_alone};
 use crate::batch::{Builder, Emitter, Record, Records, Stream};
 use crate::{TopicPartition, invalid};
 
 const DEFAULT_OUTPUT_LIMIT: usize = 16 << 20;
 
 /// The most that is kept between calls, for all partitions. Past it, fresh instances do the work again.
-const MAX_KEPT_BYTES: usize = 32 << 20;
+const MAX_LOOKAHEAD_BYTES: usize = 32 << 20;
 
 /// Hands each transformer's tuples on `default` to the next as its records. Other streams leave the chain at once.
 ///
@@ -31,21 +31,22 @@ pub struct Chain {
     links: Vec<Link>,
     streams: Arc<[Stream]>,
     output_limit: usize,
-    lanes: HashMap<TopicPartition, Lane>,
-    kept_bytes: usize,
+    seen: Seen,
+    lookaheads: HashMap<TopicPartition, Lookahead>,
+    lookahead_bytes: usize,
     /// How many records the first stage gets at a time, which follows the pace of the whole chain.
-    window: usize,
+    batch_size: usize,
 }
 
-/// How far one partition has got.
-struct Lane {
-    /// The last offset that a caller has had an answer for.
-    answered: i64,
-    /// The last offset that the first stage has seen.
-    seen: i64,
-    /// Each stage's latest answer.
-    held: Vec<Option<Held>>,
+/// What the stages have made of a partition's records beyond those that the chain has answered for.
+struct Lookahead {
+    /// The index of the first record that has no answer yet.
+    unanswered: usize,
+    outputs: Outputs,
 }
+
+/// Each stage's latest output.
+type Outputs = Vec<Option<StageOutput>>;
 
 impl Chain {
     /// Joins one or more transformers.
@@ -65,54 +66,66 @@ impl Chain {
     }
 
     fn idle(streams: Arc<[Stream]>, links: Vec<Link>, output_limit: usize) -> Self {
-        Self { links, streams, output_limit, lanes: HashMap::new(), kept_bytes: 0, window: 1 }
+        Self {
+            links,
+            streams,
+            output_limit,
+            seen: Seen::default(),
+            lookaheads: HashMap::new(),
+            lookahead_bytes: 0,
+            batch_size: 1,
+        }
     }
 
     fn renewed(&self) -> anyhow::Result<Self> {
         let links = self.links.iter().map(Link::fresh).collect::<anyhow::Result<_>>()?;
-        Ok(Self { window: self.window, ..Self::idle(Arc::clone(&self.streams), links, self.output_limit) })
+        Ok(Self { batch_size: self.batch_size, ..Self::idle(Arc::clone(&self.streams), links, self.output_limit) })
     }
 
-    /// The partition's lane, after taking fresh instances if the record at `index` would otherwise be seen twice.
-    fn take_lane(&mut self, records: &Arc<Records>, index: usize) -> anyhow::Result<Lane> {
-        let offset = records.offsets()[index];
-        if let Some(lane) = self.lanes.remove(records.partition()) {
-            self.kept_bytes -= lane.bytes();
-            let is_kept = lane.held.first().and_then(Option::as_ref).is_some_and(|held| held.covers(records, index));
-            if is_kept && lane.answered < offset {
-                return Ok(lane);
-            } else if offset <= lane.seen {
-                *self = self.renewed()?;
+    /// What the stages have made ahead for the record at `index`. Without that, a record seen before gets fresh instances.
+    fn take_outputs(&mut self, records: &Arc<Records>, index: usize) -> anyhow::Result<Outputs> {
+        if let Some(Lookahead { unanswered, outputs }) = self.lookaheads.remove(records.partition()) {
+            self.lookahead_bytes -= bytes_of(&outputs);
+            if unanswered <= index && outputs[0].as_ref().is_some_and(|first| first.covers(records, index)) {
+                return Ok(outputs);
             }
         }
-        Ok(Lane { answered: offset, seen: offset, held: self.links.iter().map(|_| None).collect() })
+        if self.seen.has_reached(records, index) {
+            *self = self.renewed()?;
+        }
+        Ok(self.links.iter().map(|_| None).collect())
     }
 
-    fn keep_lane(&mut self, records: &Records, mut lane: Lane, answered: usize) {
-        lane.answered = records.offsets()[answered];
-        lane.seen = lane.held[0].as_ref().map_or(lane.answered, |held| records.offsets()[held.end() - 1]);
-        if lane.seen == lane.answered || self.kept_bytes + lane.bytes() > MAX_KEPT_BYTES {
-            lane.held.clear();
+    /// Keeps what the stages have made of the records from `unanswered` on, if there is room.
+    fn keep_outputs(&mut self, records: &Records, outputs: Outputs, unanswered: usize) {
+        let unseen = outputs[0].as_ref().map_or(unanswered, StageOutput::end);
+        self.seen.note_last(records, unseen - 1);
+        let bytes = bytes_of(&outputs);
+        if unanswered < unseen && self.lookahead_bytes + bytes <= MAX_LOOKAHEAD_BYTES {
+            self.lookahead_bytes += bytes;
+            self.lookaheads.insert(records.partition().clone(), Lookahead { unanswered, outputs });
         }
-        self.kept_bytes += lane.bytes();
-        self.lanes.insert(records.partition().clone(), lane);
     }
 
     /// Takes the first record of `range` through every stage, and adds its tuples or gives its refusal.
     fn add(
         &mut self,
         builder: &mut Builder,
-        lane: &mut Lane,
-        (records, range): (&Arc<Records>, Range<usize>),
+        outputs: &mut Outputs,
+        records: &Arc<Records>,
+        range: Range<usize>,
         attempt: u32,
     ) -> anyhow::Result<Option<Refusal>> {
-        let (limit, mut stop) = (self.output_limit, None);
-        self.links.iter_mut().for_each(Link::begin_source);
+        for link in &mut self.links {
+            link.begin_source();
+        }
+        let limit = self.output_limit;
+        let mut stop = None;
         let added = builder.add(limit, |source, out| {
             let mut walk = Walk { source, attempt, limit, start: out.bytes(), out };
-            stop = walk.visit(&mut self.links, &mut lane.held, records, range, Inherited::default()).err();
+            stop = walk.visit(&mut self.links, outputs, records, range, Inherited::default()).err();
             // Any error makes the builder drop the record's tuples.
-            stop.as_ref().map_or(Ok(()), |_| Err(TransformError::Hold(String::new())))
+            if stop.is_some() { Err(TransformError::Hold(String::new())) } else { Ok(()) }
         });
         match (stop, added) {
             (Some(Stop::Broken(error)), _) => Err(error),
@@ -138,7 +151,7 @@ impl Transformer for Chain {
         Arc::clone(&self.streams)
     }
 
-    /// The last stage. A refusal names its own.
+    /// Names the last stage. A refusal names the stage that made it.
     fn stage(&self) -> Arc<Stage> {
         self.links[self.links.len() - 1].transformer.stage()
     }
@@ -152,27 +165,27 @@ impl Transformer for Chain {
         if let [only] = &mut self.links[..] {
             return only.transformer.transform_batch(records, range, attempt);
         }
-        let mut lane = self.take_lane(records, range.start)?;
-        let (started, mut builder) = (Instant::now(), Builder::new(records, range.start, self.streams()));
+        let mut outputs = self.take_outputs(records, range.start)?;
+        let started = Instant::now();
+        let mut builder = Builder::new(records, range.start, self.streams());
         let mut refusal = None;
         while refusal.is_none() && builder.done() < range.len() && has_room(&builder, started) {
             let next = range.start + builder.done();
-            let ahead = next..range.end.min(next + self.window.max(builder.done()));
-            refusal = self.add(&mut builder, &mut lane, (records, ahead), attempt)?;
+            let ahead = next..range.end.min(next + self.batch_size.max(builder.done()));
+            refusal = self.add(&mut builder, &mut outputs, records, ahead, attempt)?;
             attempt = 1;
         }
-        let (done, tuples) = (builder.done(), builder.finish(None).tuples);
+        let done = builder.done();
         let was_cut_short = refusal.is_none() && done < range.len();
-        self.window = if was_cut_short { done } else { self.window.max(done) };
-        self.keep_lane(records, lane, range.start + done + usize::from(refusal.is_some()) - 1);
-        Ok(Transformed { tuples, done, refusal })
+        self.batch_size = if was_cut_short { done } else { self.batch_size.max(done) };
+        let transformed = Transformed { tuples: builder.finish(None).tuples, done, refusal };
+        self.keep_outputs(records, outputs, range.start + transformed.answered());
+        Ok(transformed)
     }
 }
 
-impl Lane {
-    fn bytes(&self) -> usize {
-        self.held.iter().flatten().map(Held::bytes).sum()
-    }
+fn bytes_of(outputs: &Outputs) -> usize {
+    outputs.iter().flatten().map(StageOutput::bytes).sum()
 }
 
 /// The streams whose tuples reach the sinks.
@@ -185,9 +198,11 @@ fn leaving_streams(links: &[Link]) -> anyhow::Result<Arc<[Stream]>> {
                 None => streams.push((stream, Arc::clone(&stage))),
                 Some((known, _)) if *known == stream => {}
                 Some((_, earlier)) => {
-                    let (earlier, later, name) = (&earlier.name, &stage.name, stream.name());
                     return Err(invalid!(
-                        "stages `{earlier}` and `{later}` declare stream `{name}` with different fields"
+                        "stages `{}` and `{}` declare stream `{}` with different fields",
+                        earlier.name,
+                        stage.name,
+                        stream.name()
                     ));
                 }
             }

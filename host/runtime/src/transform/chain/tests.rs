@@ -126,7 +126,7 @@ fn any_prefixes_and_refusals_give_the_same_outcomes_with_no_fresh_instance() {
             }
         }
         assert!(partitions.iter().all(|(_, outcomes)| *outcomes == expected), "{partitions:?}");
-        assert_eq!((splitter.copies.load(Ordering::Relaxed), chain.kept_bytes), (0, 0));
+        assert_eq!((splitter.copies.load(Ordering::Relaxed), chain.lookahead_bytes), (0, 0));
     }
 }
 

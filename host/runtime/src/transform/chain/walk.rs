@@ -1,4 +1,4 @@
-//! One source record's way through a chain, depth first. A stage is called only when its last answer is used up.
+//! One source record's way through a chain, depth first. A stage is called only when its last output is used up.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,19 +10,19 @@ use crate::invalid;
 use crate::model::json::bytes_of;
 use crate::transform::{Refusal, TransformError, Transformed, Transformer};
 
-/// One stage.
+/// One stage of a chain.
 pub(super) struct Link {
     pub(super) transformer: Box<dyn Transformer>,
     /// The index of the stream that feeds the next stage.
     onward: Option<usize>,
     /// How many records it has made for the next stage.
     made: u64,
-    /// The bytes of those that the present source record has become.
+    /// The bytes of the onward records that the present source record has become.
     handed_on: usize,
 }
 
-/// A stage's answer to some of its records.
-pub(super) struct Held {
+/// What a stage made of some of its records.
+pub(super) struct StageOutput {
     tuples: Tuples,
     done: Range<usize>,
     refusal: Option<Refusal>,
@@ -51,7 +51,7 @@ pub(super) struct Walk<'a, 'b> {
     pub(super) attempt: u32,
     pub(super) limit: usize,
     pub(super) out: &'a mut Emitter<'b>,
-    /// How much `out` held before this record.
+    /// How much `out` output before this record.
     pub(super) start: usize,
 }
 
@@ -60,33 +60,33 @@ impl Walk<'_, '_> {
     pub(super) fn visit(
         &mut self,
         links: &mut [Link],
-        held: &mut [Option<Held>],
+        outputs: &mut [Option<StageOutput>],
         records: &Arc<Records>,
         range: Range<usize>,
         inherited: Inherited<'_>,
     ) -> Result<(), Stop> {
-        let ([link, later_links @ ..], [slot, later_held @ ..]) = (links, held) else { return Ok(()) };
+        let ([link, later_links @ ..], [slot, later_outputs @ ..]) = (links, outputs) else { return Ok(()) };
         let index = range.start;
-        let held = match slot {
-            Some(held) if held.covers(records, index) => held,
+        let output = match slot {
+            Some(output) if output.covers(records, index) => output,
             _ => slot.insert(link.call(records, range, self.attempt).map_err(Stop::Broken)?),
         };
-        if let Some(refusal) = held.refusal.as_ref().filter(|_| index == held.done.end) {
+        if let Some(refusal) = output.refusal.as_ref().filter(|_| index == output.done.end) {
             return Err(Stop::Refused(refusal.clone()));
         }
-        while let Some((tuple, onward)) = held.next(index, link.onward) {
-            let tuple = held.tuples.get(tuple);
+        while let Some((tuple, onward)) = output.next(index, link.onward) {
+            let tuple = output.tuples.get(tuple);
             let attributes = inherited.overridden_by(&tuple);
             let Some(onward) = onward else {
                 self.emit(&tuple, attributes);
-                link.check(self.out.bytes() - self.start, self.limit)?;
+                link.check_size(self.out.bytes() - self.start, self.limit)?;
                 continue;
             };
-            link.handed_on += held.onward.bytes(onward..onward + 1);
-            link.check(link.handed_on, self.limit)?;
+            link.handed_on += output.onward.bytes(onward..onward + 1);
+            link.check_size(link.handed_on, self.limit)?;
             // Only the first record of a call is told its attempt, and every piece of a retried record must be.
-            let end = if self.attempt > 1 { onward + 1 } else { held.onward.len() };
-            self.visit(later_links, later_held, &held.onward, onward..end, attributes)?;
+            let end = if self.attempt > 1 { onward + 1 } else { output.onward.len() };
+            self.visit(later_links, later_outputs, &output.onward, onward..end, attributes)?;
         }
         Ok(())
     }
@@ -103,7 +103,7 @@ impl Walk<'_, '_> {
 impl Link {
     pub(super) fn new(transformer: Box<dyn Transformer>, is_last: bool) -> anyhow::Result<Self> {
         let feeds_next = |stream: &Stream| {
-            let has_both = stream.key_index().and(stream.value_index()).is_some();
+            let has_both = stream.key_index().is_some() && stream.value_index().is_some();
             stream.name() == "default" && stream.fields().len() == 2 && has_both
         };
         let onward = transformer.streams().iter().position(feeds_next).filter(|_| !is_last);
@@ -123,7 +123,9 @@ impl Link {
 
     pub(super) fn leaving_streams(&self) -> Vec<Stream> {
         let mut streams = self.transformer.streams().to_vec();
-        self.onward.map(|index| streams.remove(index));
+        if let Some(onward) = self.onward {
+            streams.remove(onward);
+        }
         streams
     }
 
@@ -131,14 +133,16 @@ impl Link {
         self.handed_on = 0;
     }
 
-    fn call(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<Held> {
+    fn call(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<StageOutput> {
         let transformed = self.transformer.transform_batch(records, range.clone(), attempt);
         let name = || format!("stage `{}`", self.transformer.stage().name);
-        let Transformed { tuples, done, refusal } = transformed.with_context(name)?;
-        let answered = done + usize::from(refusal.is_some());
+        let transformed = transformed.with_context(name)?;
+        let answered = transformed.answered();
         ensure!((1..=range.len()).contains(&answered), "{} answered for {answered} of {} records", name(), range.len());
-        let (done, onward) = (range.start..range.start + done, Arc::new(self.onward_records(&tuples)));
-        Ok(Held { tuples, done, refusal, onward, next_tuple: 0, next_onward: 0 })
+        let Transformed { tuples, done, refusal } = transformed;
+        let done = range.start..range.start + done;
+        let onward = Arc::new(self.onward_records(&tuples));
+        Ok(StageOutput { tuples, done, refusal, onward, next_tuple: 0, next_onward: 0 })
     }
 
     fn onward_records(&mut self, tuples: &Tuples) -> Records {
@@ -157,7 +161,7 @@ impl Link {
         records
     }
 
-    fn check(&self, bytes: usize, limit: usize) -> Result<(), Stop> {
+    fn check_size(&self, bytes: usize, limit: usize) -> Result<(), Stop> {
         if bytes <= limit {
             return Ok(());
         }
@@ -166,7 +170,7 @@ impl Link {
     }
 }
 
-impl Held {
+impl StageOutput {
     /// Whether this answers the record at `index`.
     pub(super) fn covers(&self, records: &Arc<Records>, index: usize) -> bool {
         Arc::ptr_eq(self.tuples.records(), records) && (self.done.start..self.end()).contains(&index)
@@ -181,7 +185,7 @@ impl Held {
         self.tuples.bytes() + self.onward.bytes(0..self.onward.len())
     }
 
-    /// The index of the next tuple of record `source`, and that of the record which it became, if it did.
+    /// The index of the next tuple of record `source`, and the index of the onward record that the tuple became, if any.
     fn next(&mut self, source: usize, onward_stream: Option<usize>) -> Option<(usize, Option<usize>)> {
         while self.next_tuple < self.tuples.len() && self.tuples.source(self.next_tuple) <= source {
             let tuple = self.next_tuple;
