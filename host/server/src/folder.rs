@@ -16,7 +16,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 
 use crate::poller::{Poller, Stamps};
 use crate::server::Server;
-use crate::supervisor::{Hosted, Outcome};
+use crate::supervisor::{Command, Hosted, Outcome};
 use crate::tenants::{Account, Caller};
 use crate::upload::Upload;
 
@@ -124,7 +124,7 @@ impl Folder {
             if self.files.values().all(|file| file.pipeline != hosted.name) {
                 self.orphans.insert(hosted.name.clone());
                 if had_no_file.contains(&hosted.name) {
-                    drop(hosted.submit(|supervisor| supervisor.remove()));
+                    drop(hosted.submit(Command::Remove));
                 }
             }
         }
@@ -190,10 +190,7 @@ impl Folder {
         };
         let name = name.to_owned();
         hosted.update(|view| _ = view.file.get_or_insert(name.clone()));
-        file.deploying = Some(hosted.submit(move |supervisor| {
-            let deployed = upload.map_err(Into::into).and_then(|upload| supervisor.deploy(upload, Some(name)));
-            deployed.map(drop).inspect_err(|error| supervisor.report(format!("its file is refused: {error}")))
-        }));
+        file.deploying = Some(hosted.submit(|reply| Command::DeployFile { file: name, upload, reply }));
     }
 
     /// The file that `pipeline` has been deployed from, unless it has changed since.

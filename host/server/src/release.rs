@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use sha2::{Digest, Sha256};
-use spouthost::config::{Pipeline, Topics};
 use spouthost::invalid;
-use spouthost::sandbox::{PluginSpec, Turn};
+use spouthost::sandbox::PluginSpec;
 use spouthost::transform::Setting;
 
-/// The settings of one swap after another add up.
+/// The limit on the settings of all swaps together, as they add up from one swap to the next.
 const MAX_SWAPPED_BYTES: usize = 256 << 10;
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -31,7 +29,7 @@ pub(crate) struct Replacement {
 }
 
 impl Release {
-    /// The same, with another plugin for `stage`, and these settings over its own.
+    /// The same release, with another plugin for `stage`, and these settings over its own.
     pub(crate) fn swapped(
         &self,
         stage: &str,
@@ -53,39 +51,6 @@ impl Release {
     pub(crate) fn digests(&self) -> impl Iterator<Item = &str> {
         self.files.values().chain(self.swaps.values().map(|swap| &swap.sha256)).map(String::as_str)
     }
-
-    /// A hash of all that the text says, but for what a swap can change.
-    pub(crate) fn frame(&self) -> Option<[u8; 32]> {
-        let _turn = Turn::wait(self.text.len(), 0);
-        let mut file: toml::Table = self.text.parse().ok()?;
-        let strip = |plugin: &mut toml::Value| {
-            let swappable = ["plugin", "settings", "files"];
-            plugin.as_table_mut().into_iter().for_each(|table| table.retain(|key, _| !swappable.contains(&key)));
-        };
-        file.get_mut("transform").and_then(toml::Value::as_array_mut).into_iter().flatten().for_each(strip);
-        file.get_mut("source").and_then(|source| source.get_mut("provider")).into_iter().for_each(strip);
-        let mut hash = Sha256::new();
-        hash_value(&file.into(), &mut hash);
-        Some(hash.finalize().into())
-    }
-}
-
-/// The order of a table's keys makes no difference.
-fn hash_value(value: &toml::Value, hash: &mut Sha256) {
-    match value {
-        toml::Value::Table(table) => {
-            hash.update(format!("table of {}", table.len()));
-            for (key, value) in BTreeMap::from_iter(table) {
-                hash.update(format!("{key:?}"));
-                hash_value(value, hash);
-            }
-        }
-        toml::Value::Array(items) => {
-            hash.update(format!("list of {}", items.len()));
-            items.iter().for_each(|item| hash_value(item, hash));
-        }
-        scalar => hash.update(format!("{scalar:?}")),
-    }
 }
 
 fn write_text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
@@ -96,18 +61,7 @@ fn read_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<str>, D::
     String::deserialize(deserializer).map(Into::into)
 }
 
-/// The transformers, and then the topic provider.
-pub(crate) fn stages(pipeline: &Pipeline) -> impl Iterator<Item = &PluginSpec> {
-    let provider = if let Topics::Provider(spec) = &pipeline.source.topics { Some(spec) } else { None };
-    pipeline.transforms.iter().chain(provider)
-}
-
-pub(crate) fn stages_mut(pipeline: &mut Pipeline) -> impl Iterator<Item = &mut PluginSpec> {
-    let provider = if let Topics::Provider(spec) = &mut pipeline.source.topics { Some(spec) } else { None };
-    pipeline.transforms.iter_mut().chain(provider)
-}
-
-/// Each takes the place of the setting or file of its name.
+/// Each of `settings` takes the place of the setting or file of its name.
 pub(crate) fn override_settings(spec: &mut PluginSpec, settings: &BTreeMap<String, String>) -> anyhow::Result<()> {
     if settings.keys().any(|name| name.starts_with("spout.")) {
         return Err(invalid!("settings whose names start with `spout.` are the host's"));

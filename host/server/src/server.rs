@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use crate::error::{Error, Result};
 use crate::spool::Spool;
 use crate::store::{self, Store};
-use crate::supervisor::{self, Hosted, Supervisor};
+use crate::supervisor::{self, Command, Hosted, Reply, StopFailure};
 use crate::tenants::{Account, Caller, MAX_UPLOADS};
 
 pub(crate) struct Server {
@@ -134,8 +134,8 @@ impl Server {
         let (kept, gone): (Vec<_>, Vec<_>) = registry.pipelines.values().cloned().partition(is_kept);
         stored.iter().try_for_each(|(account, name)| self.supervise(&mut registry, account, name).map(drop))?;
         drop(registry);
-        kept.iter().for_each(|hosted| hosted.tell(Supervisor::review_rules));
-        stop_all(&gone, Supervisor::retire);
+        kept.iter().for_each(|hosted| hosted.tell(Command::ReviewRules));
+        stop_all(&gone, Command::Retire);
         Ok(())
     }
 
@@ -185,13 +185,7 @@ impl Server {
     /// Drains and commits every pipeline. They can be seen until the process ends.
     pub(crate) fn shut_down(&self) -> anyhow::Result<()> {
         self.stopping.store(true, Ordering::Relaxed);
-        let failures = stop_all(&self.pipelines(&Caller::admin()), |supervisor| {
-            let failure = supervisor.shut_down();
-            supervisor.hosted.log.wait_for_follower();
-            failure
-                .map(|why| format!("tenant {}'s pipeline {}, {why}", supervisor.account.name, supervisor.hosted.name))
-        });
-        let failures: Vec<_> = failures.into_iter().flatten().collect();
+        let failures = stop_all(&self.pipelines(&Caller::admin()), Command::ShutDown);
         anyhow::ensure!(failures.is_empty(), "not every pipeline stopped cleanly: {}", failures.join("; "));
         Ok(())
     }
@@ -214,11 +208,18 @@ impl Server {
     }
 }
 
-/// Has the supervisors of these pipelines do `stop` side by side, and waits for them.
-fn stop_all<T: Send + 'static>(pipelines: &[Arc<Hosted>], stop: fn(&mut Supervisor) -> T) -> Vec<T> {
-    let submit = |hosted: &Arc<Hosted>| hosted.submit(move |supervisor| Ok(stop(supervisor)));
-    let stopping: Vec<_> = pipelines.iter().map(submit).collect();
+/// Has the supervisors of these pipelines `stop` them side by side, and waits. Returns what went wrong.
+fn stop_all(pipelines: &[Arc<Hosted>], stop: fn(Reply<StopFailure>) -> Command) -> Vec<String> {
+    let outcomes: Vec<_> = pipelines.iter().map(|hosted| hosted.submit(stop)).collect();
     // A supervisor may be busy with a long compile, which the drain need not wait for.
-    pipelines.iter().for_each(|hosted| hosted.stop());
-    stopping.into_iter().filter_map(|outcome| outcome.blocking_recv().ok()?.ok()).collect()
+    for hosted in pipelines {
+        hosted.stop();
+    }
+    let mut failures = Vec::new();
+    for (hosted, outcome) in pipelines.iter().zip(outcomes) {
+        if let (Ok(Ok(Some(why))), Some(tenant)) = (outcome.blocking_recv(), &hosted.tenant) {
+            failures.push(format!("tenant {tenant}'s pipeline {}, {why}", hosted.name));
+        }
+    }
+    failures
 }

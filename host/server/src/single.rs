@@ -28,7 +28,7 @@ impl Single {
         } else if !address.ip().is_loopback() {
             tracing::warn!("SPOUT_TOKEN will cross the network in the clear");
         }
-        let hosted = Arc::new(Hosted::new(&pipeline.name, None));
+        let hosted = Arc::new(Hosted::unsupervised(&pipeline.name));
         hosted.update(|view| view.pipeline = Some(Arc::new(pipeline.clone())));
         let (server, listener) = (Arc::new(Server::for_one(hosted.clone(), token)), Listener::bind(address, None)?);
         listener.serve(server.clone());

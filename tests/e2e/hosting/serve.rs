@@ -5,6 +5,7 @@ mod confinement;
 mod cost;
 mod folder;
 mod lifecycle;
+mod rollout;
 mod state;
 mod stopping;
 mod versions;

@@ -9,10 +9,11 @@ use serde::Deserialize;
 use spouthost_core::{CommitMode, GiveUp, Guarantee, Order, RetryMode};
 use toml::{Table, Value};
 
+use super::position::WrittenPosition;
 use super::schema::AnyTable;
 use super::spelling::quote;
 use super::values::{self, Count, FromValue, Names, Size, Typed, Wait, words};
-use super::{HttpBody, IdempotencyKey, OnDataLoss, OnNoMatch, Partitioning, Position, StatusAction};
+use super::{HttpBody, IdempotencyKey, OnDataLoss, OnNoMatch, Partitioning, StatusAction};
 
 const BILLION: u32 = 1_000_000_000;
 
@@ -62,9 +63,9 @@ pub(super) struct Source {
     /// How often new topics and partitions are looked for. Default: "10s".
     pub(super) refresh: Option<Typed<Wait<10>>>,
     /// The position to start from, unless an offset is committed. Default: "earliest".
-    pub(super) start: Option<Typed<Position>>,
+    pub(super) start: Option<Typed<WrittenPosition>>,
     /// The position to stop at.
-    pub(super) end: Option<Typed<Position>>,
+    pub(super) end: Option<Typed<WrittenPosition>>,
     /// What a start time past a partition's last record means.
     pub(super) on_no_match: Option<Typed<OnNoMatch>>,
     /// What to do when the log no longer holds the next offset. Default: "fail".

@@ -1,6 +1,7 @@
 //! What a pipeline is told: its file, positions in the log and Kafka client properties.
 
 mod bundle;
+mod diff;
 mod document;
 mod file;
 mod filter;
@@ -24,6 +25,7 @@ mod validate;
 mod values;
 
 pub use bundle::Bundle;
+pub use diff::{Diff, Rollout};
 pub use document::Variables;
 pub(crate) use filter::illegal_topic;
 pub use filter::{TopicFilter, is_internal_topic};

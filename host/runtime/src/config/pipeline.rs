@@ -61,6 +61,9 @@ pub struct Source {
     pub start: Option<Position>,
     /// Where to stop, exclusively.
     pub end: Option<Position>,
+    /// How the file writes `start` and `end`, if they are times. A diff needs that for a time such as `-2h`.
+    pub(super) start_time_text: Option<String>,
+    pub(super) end_time_text: Option<String>,
     /// What a start time past a partition's last record means.
     pub on_no_match: OnNoMatch,
     /// What happens when the log no longer holds the next offset.
@@ -117,6 +120,20 @@ impl Pipeline {
             self.warnings.push("a replay commits nothing, so it runs at-least-once, not exactly-once".into());
         }
         Ok(self)
+    }
+
+    /// The transformers, and then the topic provider.
+    #[doc(hidden)]
+    pub fn plugins(&self) -> impl Iterator<Item = &PluginSpec> {
+        let provider = if let Topics::Provider(spec) = &self.source.topics { Some(spec) } else { None };
+        self.transforms.iter().chain(provider)
+    }
+
+    /// Like [`plugins`](Self::plugins), to change them.
+    #[doc(hidden)]
+    pub fn plugins_mut(&mut self) -> impl Iterator<Item = &mut PluginSpec> {
+        let provider = if let Topics::Provider(spec) = &mut self.source.topics { Some(spec) } else { None };
+        self.transforms.iter_mut().chain(provider)
     }
 
     /// Whether `topic`, on the source's cluster, takes this pipeline's output or dead letters, and so must not be read.

@@ -269,6 +269,25 @@ impl FromValue for Position {
     }
 }
 
+/// A position in a pipeline file, with its text if it is a time.
+#[derive(Clone, Debug)]
+pub(super) struct WrittenPosition {
+    pub(super) position: Position,
+    pub(super) time_text: Option<String>,
+}
+
+impl FromValue for WrittenPosition {
+    fn from_value(value: &Value) -> Result<Self, String> {
+        let position = Position::from_value(value)?;
+        let time_text = matches!(position, Position::Timestamp(_)).then(|| value.to_string());
+        Ok(Self { position, time_text })
+    }
+
+    fn schema() -> schemars::Schema {
+        Position::schema()
+    }
+}
+
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -180,8 +180,8 @@ impl LiveStages {
         if let Some(previous) = plugin.previous() {
             previous.keep_spare(false);
         }
-        tracing::info!("{plugin} has passed its probation");
         probation.report(ProbationResult::Passed);
+        tracing::info!("{plugin} has passed its probation");
     }
 
     /// The swap back from the version on `probation`, unless that probation has ended already.

@@ -12,7 +12,7 @@ use super::http::{self, ApiError, Json, MAX_UPLOAD_BYTES, Reply, blocking};
 use super::upload;
 use crate::server::Server;
 use crate::spool::Spool;
-use crate::supervisor::{Hosted, Phase};
+use crate::supervisor::{Command, Hosted, Phase};
 use crate::tenants::{Account, Caller};
 
 impl Changed {
@@ -46,21 +46,15 @@ pub(super) async fn deploy(
     let ((body, permit), spool) = (receive(&server, Some(&account), body).await?, server.spool());
     let (upload, permit) = blocking(move || Ok((upload::read(body, spool)?, permit))).await?;
     let hosted = server.find_or_add(&account, &name)?;
-    let deploying = hosted.ask(move |supervisor| {
-        let _permit = permit;
-        supervisor.deploy(upload, None)
-    });
+    let deploying = hosted.ask(|reply| Command::Deploy { upload, permit, reply });
     let mut changed = Changed::new(&hosted, deploying.await?);
     changed.warnings.extend(hosted.view().pipeline.iter().flat_map(|pipeline| pipeline.warnings.clone()));
     Ok(Json(changed))
 }
 
 pub(super) async fn remove(Target(hosted): Target) -> Reply<Changed> {
-    if hosted.account().is_none() {
-        return Err(ApiError::conflict("`spout run` runs its pipeline until it gets SIGTERM or SIGINT"));
-    }
     require_uploaded(&hosted)?;
-    let failure = hosted.ask(|supervisor| supervisor.remove()).await?;
+    let failure = hosted.ask(Command::Remove).await?;
     Ok(Json(Changed { warnings: failure.into_iter().collect(), ..Changed::new(&hosted, ChangeKind::Removed) }))
 }
 

@@ -14,32 +14,19 @@ use super::auth::Target;
 use super::bodies::{ChangeKind, Changed, Seek, Sought};
 use super::http::{self, ApiError, Json, Reply, blocking};
 use crate::server::Server;
-use crate::supervisor::{Hosted, Phase};
+use crate::supervisor::{Command, Hosted};
 
 /// Room for an offset for each of 50,000 partitions.
 const MAX_SEEK_BYTES: usize = 1 << 20;
 
 pub(super) async fn pause(Target(hosted): Target) -> Reply<Changed> {
-    set_paused(&hosted, true).await?;
+    hosted.ask(|reply| Command::SetPaused(true, reply)).await?;
     Ok(Json(Changed::new(&hosted, ChangeKind::Paused)))
 }
 
 pub(super) async fn resume(Target(hosted): Target) -> Reply<Changed> {
-    set_paused(&hosted, false).await?;
+    hosted.ask(|reply| Command::SetPaused(false, reply)).await?;
     Ok(Json(Changed::new(&hosted, ChangeKind::Resumed)))
-}
-
-async fn set_paused(hosted: &Arc<Hosted>, paused: bool) -> Result<(), ApiError> {
-    if hosted.account().is_some() {
-        return Ok(hosted.ask(move |supervisor| supervisor.set_paused(paused)).await?);
-    }
-    let (control, hosted) = (hosted.control()?, hosted.clone());
-    blocking(move || {
-        if paused { control.pause_all() } else { control.resume_all() }?;
-        hosted.update(|view| view.set_phase_if_live(Phase::live(paused)));
-        Ok(())
-    })
-    .await
 }
 
 pub(super) async fn seek(State(server): State<Arc<Server>>, Target(hosted): Target, body: Body) -> Reply<Sought> {

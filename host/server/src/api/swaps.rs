@@ -7,18 +7,17 @@ use anyhow::Context;
 use axum::body::Body;
 use axum::extract::State;
 use spouthost::invalid;
-use spouthost::swap::Rehearsal;
+use spouthost::swap::{Rehearsal, Swap};
 
 use super::auth::Target;
-use super::bodies::{ChangeKind, Changed};
+use super::bodies::Changed;
 use super::deployments;
 use super::http::{ApiError, Json, Params, Reply, blocking};
 use crate::server::Server;
-use crate::supervisor::{Candidate, Hosted};
+use crate::supervisor::{Candidate, Command, Hosted};
 use crate::tenants;
 
 const DEFAULT_REHEARSAL: Duration = Duration::from_secs(30);
-const MAX_PROBATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub(super) async fn swap(
     State(server): State<Arc<Server>>,
@@ -29,13 +28,7 @@ pub(super) async fn swap(
     deployments::require_uploaded(&hosted)?;
     let candidate = receive_candidate(&server, &hosted, &params, body).await?;
     let sha256 = Some(candidate.plugin.sha256().to_owned());
-    let (change, stage) = if hosted.account().is_some() {
-        hosted.ask(move |supervisor| supervisor.swap(candidate)).await?
-    } else {
-        let (control, span) = (hosted.control()?, hosted.span.clone());
-        let versions = blocking(move || span.in_scope(|| control.swap(candidate.into_swap(&control)?))).await?;
-        (ChangeKind::Swapped, versions.stage)
-    };
+    let (change, stage) = hosted.ask(|reply| Command::Swap(candidate, reply)).await?;
     Ok(Json(Changed { stage: Some(stage), sha256, ..Changed::new(&hosted, change) }))
 }
 
@@ -47,18 +40,17 @@ pub(super) async fn rehearse(
 ) -> Reply<Rehearsal> {
     let time = params.duration("for")?.unwrap_or(DEFAULT_REHEARSAL);
     let candidate = receive_candidate(&server, &hosted, &params, body).await?;
-    let (control, span) = (hosted.control()?, hosted.span.clone());
-    Ok(Json(blocking(move || span.in_scope(|| control.rehearse(candidate.into_swap(&control)?, time))).await?))
+    let control = hosted.control()?;
+    let rehearse = move || {
+        let _entered = hosted.span.enter();
+        control.rehearse(candidate.into_swap(&control)?, time)
+    };
+    Ok(Json(blocking(rehearse).await?))
 }
 
 pub(super) async fn rollback(Target(hosted): Target) -> Reply<Changed> {
     deployments::require_uploaded(&hosted)?;
-    let change = if hosted.account().is_some() {
-        hosted.ask(|supervisor| supervisor.rollback()).await?
-    } else {
-        let (control, span) = (hosted.control()?, hosted.span.clone());
-        blocking(move || span.in_scope(|| control.rollback(None))).await.map(|_| ChangeKind::Swapped)?
-    };
+    let change = hosted.ask(Command::Rollback).await?;
     Ok(Json(Changed::new(&hosted, change)))
 }
 
@@ -73,8 +65,9 @@ async fn receive_candidate(
         Ok((name.trim().to_owned(), value.to_owned()))
     };
     let settings = params.all("set").map(setting).collect::<anyhow::Result<_>>()?;
-    let (stage, probation) = (params.get("stage").map(String::from), params.duration("probation")?);
-    if probation.is_some_and(|time| time.is_zero() || time > MAX_PROBATION) {
+    let stage = params.get("stage").map(String::from);
+    let probation = params.duration("probation")?;
+    if probation.is_some_and(|time| time.is_zero() || time > Swap::LONGEST_PROBATION) {
         return Err(invalid!("a probation lasts from 1ms to a week").into());
     }
     let account = hosted.account().cloned();

@@ -14,7 +14,7 @@ use spouthost::{Invalid, invalid};
 
 use super::deployment::{self, Deployment};
 use super::disk::{Staged, make_folder, names_in, sync};
-use crate::release::{Release, override_settings, stages, stages_mut};
+use crate::release::{Release, override_settings};
 use crate::upload::Upload;
 
 const DEPLOYMENT: &str = "deployment.json";
@@ -76,7 +76,7 @@ impl DeploymentDir {
     pub(crate) fn pipeline(&self, release: &Release, name: &str, rules: &TenantRules) -> anyhow::Result<Pipeline> {
         let _turn = Turn::wait(release.text.len(), 0);
         let mut pipeline = Pipeline::parse_for_tenant(&release.text, name, rules)?;
-        for spec in stages_mut(&mut pipeline) {
+        for spec in pipeline.plugins_mut() {
             for path in spec.files.iter_mut().map(|(_, path)| path).chain([&mut spec.path]) {
                 let sha256 = release.files.get(&*path.to_string_lossy());
                 *path = self.path(sha256.ok_or_else(|| invalid!("{path:?} is not among the uploaded files"))?);
@@ -129,14 +129,14 @@ impl DeploymentDir {
 
 /// The paths of `pipeline` that came with it, each once.
 fn uploaded_paths(pipeline: &Pipeline, upload: &Upload) -> anyhow::Result<BTreeSet<String>> {
-    let data = || stages(pipeline).flat_map(|spec| &spec.files).filter_map(|(_, path)| path.to_str());
+    let data = || pipeline.plugins().flat_map(|spec| &spec.files).filter_map(|(_, path)| path.to_str());
     if data().filter_map(|path| upload.file_bytes(path)).sum::<u64>() > Bundle::MAX_BYTES as u64 {
         return Err(invalid!(
             "a pipeline's `files` may hold {} MiB together, and a file counts each time that it is named: name it once",
             Bundle::MAX_BYTES >> 20
         ));
     }
-    let paths = data().chain(stages(pipeline).filter_map(|spec| spec.path.to_str()));
+    let paths = data().chain(pipeline.plugins().filter_map(|spec| spec.path.to_str()));
     Ok(paths.filter(|path| upload.file_bytes(path).is_some()).map(String::from).collect())
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Candidate {
 }
 
 impl Candidate {
-    /// With the live stage's settings, files and limits, under its own settings.
+    /// A swap that keeps the live stage's settings, files and limits, but for the candidate's own settings.
     pub(crate) fn into_swap(self, control: &Control) -> anyhow::Result<Swap> {
         let mut spec = control.spec(self.stage.as_deref(), &self.plugin)?;
         release::override_settings(&mut spec, &self.settings)?;

@@ -7,21 +7,21 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use spouthost::Control;
 use spouthost::config::Pipeline;
-use tokio::sync::oneshot;
 
-use super::{Job, Supervisor};
+use super::{Command, Outcome, Reply, unsupervised};
 use crate::error::{Error, Result};
 use crate::log::Log;
 use crate::tenants::Account;
 
 pub(crate) struct Hosted {
-    /// There is none under `spout run`.
+    /// The pipeline of `spout run` has no tenant, account or supervisor.
     pub(crate) tenant: Option<String>,
     pub(crate) name: String,
     pub(crate) log: Arc<Log>,
-    /// What is logged inside it is kept in `log`.
+    /// What is logged inside this span is kept in `log`.
     pub(crate) span: tracing::Span,
-    keeper: Option<(Arc<Account>, Sender<Job>)>,
+    account: Option<Arc<Account>>,
+    supervisor: Option<Sender<Command>>,
     view: Mutex<View>,
 }
 
@@ -34,7 +34,7 @@ pub(crate) struct View {
     pub(crate) restarts: u64,
     pub(crate) control: Option<Control>,
     pub(crate) pipeline: Option<Arc<Pipeline>>,
-    /// The file that it comes from, in its tenant's watched folder.
+    /// The file that the pipeline comes from, in its tenant's watched folder.
     pub(crate) file: Option<String>,
 }
 
@@ -55,13 +55,22 @@ pub(crate) enum Phase {
     Stopped,
 }
 
-pub(crate) type Outcome<T> = oneshot::Receiver<Result<T>>;
-
 impl Hosted {
-    /// `keeper` is its tenant, and the way to its supervisor.
-    pub(crate) fn new(name: &str, keeper: Option<(Arc<Account>, Sender<Job>)>) -> Self {
-        let (tenant, log) = (keeper.as_ref().map(|(account, _)| account.name.clone()), Arc::<Log>::default());
-        Self { span: log.span(tenant.as_deref(), name), tenant, name: name.into(), log, keeper, view: Mutex::default() }
+    /// A tenant's pipeline, whose supervisor takes `commands`.
+    pub(super) fn supervised(name: &str, account: Arc<Account>, commands: Sender<Command>) -> Self {
+        Self::new(name, Some(account), Some(commands))
+    }
+
+    /// The pipeline of `spout run`.
+    pub(crate) fn unsupervised(name: &str) -> Self {
+        Self::new(name, None, None)
+    }
+
+    fn new(name: &str, account: Option<Arc<Account>>, supervisor: Option<Sender<Command>>) -> Self {
+        let tenant = account.as_ref().map(|account| account.name.clone());
+        let log = Arc::<Log>::default();
+        let span = log.span(tenant.as_deref(), name);
+        Self { tenant, name: name.into(), log, span, account, supervisor, view: Mutex::default() }
     }
 
     pub(crate) fn view(&self) -> View {
@@ -73,55 +82,70 @@ impl Hosted {
         view.control.clone().filter(|_| view.phase.is_live()).ok_or_else(|| Error::Conflict(view.describe(&self.name)))
     }
 
-    /// Begins to drain it, if it runs.
+    /// Begins to drain the pipeline, if it runs.
     pub(crate) fn stop(&self) {
         self.update(|view| view.set_phase_if_live(Phase::Stopping));
-        self.view().control.iter().for_each(Control::stop);
+        if let Some(control) = self.view().control {
+            control.stop();
+        }
     }
 
     pub(crate) fn account(&self) -> Option<&Arc<Account>> {
-        self.keeper.as_ref().map(|(account, _)| account)
+        self.account.as_ref()
     }
 
     pub(crate) fn update(&self, change: impl FnOnce(&mut View)) {
         change(&mut self.view.lock());
     }
 
-    /// Queues `job` for the supervisor.
-    pub(crate) fn tell(&self, job: impl FnOnce(&mut Supervisor) + Send + 'static) {
-        if let Some((_, jobs)) = &self.keeper {
-            let _ = jobs.send(Box::new(job));
+    /// Pauses or resumes the run that `control` steers, and shows that.
+    pub(super) fn set_paused(&self, control: &Control, paused: bool) -> anyhow::Result<()> {
+        if paused {
+            control.pause_all()?
+        } else {
+            control.resume_all()?
+        }
+        self.update(|view| view.set_phase_if_live(Phase::live(paused)));
+        Ok(())
+    }
+
+    /// Queues `command` for the supervisor. One that has ended takes no more.
+    pub(crate) fn tell(&self, command: Command) {
+        if let Some(supervisor) = &self.supervisor {
+            let _ = supervisor.send(command);
         }
     }
 
-    /// Queues `job` for the supervisor. It is done even if nobody waits for the outcome.
-    pub(crate) fn submit<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Supervisor) -> Result<T> + Send + 'static,
-    ) -> Outcome<T> {
-        let (answer, outcome) = oneshot::channel();
-        self.tell(move |supervisor| drop(answer.send(job(supervisor))));
+    /// Queues a command for the supervisor, and returns where its result will come.
+    pub(crate) fn submit<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Outcome<T> {
+        let (reply, outcome) = Reply::channel();
+        self.tell(command(reply));
         outcome
     }
 
-    /// Has the supervisor do `job`, after those before it.
-    pub(crate) async fn ask<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Supervisor) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    /// Has a command carried out, by the supervisor if there is one, and waits for its result.
+    pub(crate) async fn ask<T>(self: &Arc<Self>, command: impl FnOnce(Reply<T>) -> Command) -> Result<T> {
+        let (reply, outcome) = Reply::channel();
+        let command = command(reply);
+        if self.supervisor.is_some() {
+            self.tell(command);
+        } else {
+            let hosted = self.clone();
+            tokio::task::spawn_blocking(move || unsupervised::perform(&hosted, command));
+        }
         let gone = |_| Error::Conflict(format!("pipeline {} was removed or stopped meanwhile", self.name));
-        self.submit(job).await.map_err(gone)?
+        outcome.await.map_err(gone)?
     }
 }
 
 impl View {
-    /// Its phase and last error, as a sentence.
+    /// The pipeline's phase and last error, as a sentence.
     pub(crate) fn describe(&self, name: &str) -> String {
         let cause = self.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
         format!("pipeline {name} is {}{cause}", self.phase.name())
     }
 
-    /// News of a run must not undo that it is stopping or has ended.
+    /// Changes the phase, unless the pipeline is stopping or has ended, which late news of its run must not undo.
     pub(crate) fn set_phase_if_live(&mut self, next: Phase) {
         if self.phase.is_live() {
             self.phase = next;

@@ -7,8 +7,9 @@ use anyhow::{Context, ensure};
 use spouthost::Runner;
 use spouthost::config::{Pipeline, TenantRules};
 use spouthost::sandbox::{Plugin, PluginSpec, Turn};
+use spouthost::swap::Swap;
 
-use crate::release::{Release, stages};
+use crate::release::Release;
 use crate::store::DeploymentDir;
 use crate::tenants::Account;
 
@@ -18,7 +19,7 @@ pub(super) struct Prepared {
     pub(super) release: Release,
     pub(super) rules: Arc<TenantRules>,
     pub(super) pipeline: Arc<Pipeline>,
-    /// Those of its [`stages`], in order.
+    /// The code of [`Pipeline::plugins`], in order.
     plugins: Vec<Plugin>,
 }
 
@@ -26,13 +27,16 @@ impl Prepared {
     pub(super) fn new(release: &Release, name: &str, account: &Account, dir: &DeploymentDir) -> anyhow::Result<Self> {
         let rules = account.rules();
         let pipeline = dir.pipeline(release, name, &rules)?;
-        let (mut plugins, mut deployed) = (Vec::new(), Vec::new());
-        for spec in stages(&pipeline) {
-            // A plugin that was swapped in was an upload of its own.
+        let mut plugins = Vec::new();
+        let mut deployed = Vec::new();
+        for spec in pipeline.plugins() {
+            // The plugins of one upload share a limit, and one that was swapped in was an upload of its own.
             let is_swapped = release.swaps.contains_key(&spec.name);
             let plugin = compile(spec, account, if is_swapped { &[] } else { &deployed });
             let plugin = plugin.with_context(|| format!("plugin {}", spec.name))?;
-            deployed.extend((!is_swapped).then(|| plugin.clone()));
+            if !is_swapped {
+                deployed.push(plugin.clone());
+            }
             plugins.push(plugin);
         }
         Ok(Self { release: release.clone(), rules, pipeline: Arc::new(pipeline), plugins })
@@ -44,22 +48,21 @@ impl Prepared {
         self.plugins().fold(runner, |runner, (spec, plugin)| runner.plugin(&spec.name, plugin.clone()))
     }
 
-    /// What configuring its plugins needs, as their files are then in memory.
+    /// Waits for a turn to configure its plugins, whose files are then in memory.
     pub(super) fn wait_for_turn(&self) -> Option<Turn> {
-        let files = stages(&self.pipeline).flat_map(|spec| &spec.files);
+        let files = self.pipeline.plugins().flat_map(|spec| &spec.files);
         Turn::wait(0, files.filter_map(|(_, path)| Some(path.metadata().ok()?.len())).sum())
     }
 
-    /// The stages that differ from those of `old`. None, if more differs than swaps can change.
-    pub(super) fn swaps_from(&self, old: &Self) -> Option<Vec<(&PluginSpec, &Plugin)>> {
-        let is_alike = (self.release.text == old.release.text || self.release.frame()? == old.release.frame()?)
-            && stages(&self.pipeline).map(|spec| &spec.name).eq(stages(&old.pipeline).map(|spec| &spec.name));
-        let changed = self.plugins().zip(stages(&old.pipeline)).filter(|((new, _), old)| new != old);
-        is_alike.then(|| changed.map(|(new, _)| new).collect())
+    /// A swap to the compiled plugin of `spec`, which is one of its pipeline's.
+    pub(super) fn swap(&self, spec: &PluginSpec) -> anyhow::Result<Swap> {
+        let (_, plugin) =
+            self.plugins().find(|(own, _)| std::ptr::eq(*own, spec)).context("the release has no such plugin")?;
+        Ok(Swap::new(plugin.clone(), spec.clone()).stage(&spec.name))
     }
 
     fn plugins(&self) -> impl Iterator<Item = (&PluginSpec, &Plugin)> {
-        stages(&self.pipeline).zip(&self.plugins)
+        self.pipeline.plugins().zip(&self.plugins)
     }
 }
 

@@ -22,8 +22,8 @@ const MAX_STAGES: usize = 32;
 
 impl Loader<'_> {
     pub(super) fn source(&self, source: &file::Source, kafka: &Properties) -> anyhow::Result<Source> {
-        let start = source.start.clone().map_or_else(|| kafka.start(), |start| Some(start.0));
-        let end = source.end.clone().map(|end| end.0);
+        let start = source.start.clone().map_or_else(|| kafka.start(), |start| Some(start.0.position));
+        let end = source.end.clone().map(|end| end.0.position);
         if let Some(end) = &end {
             end.check_as_end(start.as_ref()).map_err(|why| self.document.error("source.end", why))?;
         }
@@ -32,6 +32,8 @@ impl Loader<'_> {
             refresh: or(source.refresh, Wait(DEFAULT_REFRESH)).0,
             on_no_match: or(source.on_no_match, if end.is_some() { OnNoMatch::Latest } else { OnNoMatch::Error }),
             on_data_loss: or(source.on_data_loss, OnDataLoss::default()),
+            start_time_text: source.start.as_ref().and_then(|start| start.0.time_text.clone()),
+            end_time_text: source.end.as_ref().and_then(|end| end.0.time_text.clone()),
             start,
             end,
         })

@@ -1,4 +1,5 @@
 mod damaged;
+mod diff;
 mod file;
 mod host;
 mod position;

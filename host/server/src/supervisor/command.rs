@@ -1,0 +1,61 @@
+//! Everything that a supervisor can be told.
+
+use spouthost::swap::ProbationResult;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::{Candidate, ChangeKind};
+use crate::error::Result;
+use crate::upload::Upload;
+
+/// A supervisor carries these out one at a time, in the order in which they came.
+pub(crate) enum Command {
+    /// Deploys what the API was sent. The permit for the upload lasts until that is done.
+    Deploy {
+        upload: Upload,
+        permit: Option<OwnedSemaphorePermit>,
+        reply: Reply<ChangeKind>,
+    },
+    /// Deploys a file of the tenant's watched folder, or shows why it could not be read.
+    DeployFile {
+        file: String,
+        upload: anyhow::Result<Upload>,
+        reply: Reply<()>,
+    },
+    /// The reply also names the stage that was swapped.
+    Swap(Candidate, Reply<(ChangeKind, String)>),
+    Rollback(Reply<ChangeKind>),
+    SetPaused(bool, Reply<()>),
+    /// Stops the pipeline and deletes its deployment.
+    Remove(Reply<StopFailure>),
+    /// Stops the pipeline and takes it off the server's list, as its tenant has gone. Its deployment stays.
+    Retire(Reply<StopFailure>),
+    /// Stops the pipeline, as the server is stopping. It stays on the server's list.
+    ShutDown(Reply<StopFailure>),
+    /// The tenant's rules have been read again.
+    ReviewRules,
+    /// The run with this number has reached its end, was stopped, or has failed.
+    RunEnded(u64),
+    /// The pipeline has passed or failed the probation with this number.
+    ProbationEnded(u64, ProbationResult),
+}
+
+/// What went wrong as a pipeline stopped, if anything did.
+pub(crate) type StopFailure = Option<String>;
+
+/// Where the result of a command goes.
+pub(crate) struct Reply<T>(oneshot::Sender<Result<T>>);
+
+/// The result of a command, once it is there. The channel closes if the supervisor ends first.
+pub(crate) type Outcome<T> = oneshot::Receiver<Result<T>>;
+
+impl<T> Reply<T> {
+    pub(super) fn channel() -> (Self, Outcome<T>) {
+        let (sender, outcome) = oneshot::channel();
+        (Self(sender), outcome)
+    }
+
+    pub(super) fn send(self, result: Result<T>) {
+        // A command is carried out even if nobody waits for it.
+        let _ = self.0.send(result);
+    }
+}
