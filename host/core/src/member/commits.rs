@@ -109,7 +109,8 @@ impl<R: Records, T: Tuples> Member<R, T> {
         self.commits.in_flight = Some(pending);
         match &mut self.commits.store {
             Store::Memory(remembered) => {
-                remembered.extend(commits);
+                remembered.extend(commits.clone());
+                self.notify(MemberNotice::Remembered(commits));
                 self.finish_commit(Ok(()));
             }
             Store::Group => self.act(MemberAction::Commit(commits)),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::cluster::CommitError;
+use crate::cluster::{CommitError, GroupCommits};
 use crate::{Cause, Notice, Offsets, PartitionId, TopicPartition};
 
 /// Something that has happened, for logs, metrics and callbacks.
@@ -31,8 +31,10 @@ pub enum MemberNotice {
     /// The consumer has failed, and is replaced.
     ConsumerFailed(String),
 
-    /// A commit has its outcome. Commits that are only remembered have no notice.
+    /// A commit to the group has its outcome.
     Committed(Offsets, Result<(), CommitError>),
+    /// With no group, these commits are remembered.
+    Remembered(GroupCommits),
     /// Commits fail, for another reason than the last one did.
     CommitsFail(String),
     /// The group's commits could not be looked up, so the last transaction's outcome is still unknown.
