@@ -12,7 +12,7 @@ use crate::retained::Retained;
 use crate::run::{Run, RunId};
 
 pub(crate) struct AckRegistry<R, T> {
-    /// By their first offset.
+    /// The runs, by their first offset.
     runs: BTreeMap<i64, Run<R, T>>,
     /// The first offset of the first run with records that are not released yet. No later run is released either.
     first_held: Option<i64>,
@@ -153,8 +153,8 @@ impl<R: Records, T: Tuples> AckRegistry<R, T> {
         taken.sort_by_key(Slice::first_offset);
 
         let cuts: Vec<_> = self.reaching(offset).map(|run| (run.id, run.slice.count_below(offset))).collect();
-        for (id, kept) in cuts {
-            self.update(id, |run| run.truncate(kept));
+        for (id, below) in cuts {
+            self.update(id, |run| run.truncate(below));
         }
         taken
     }
@@ -183,7 +183,8 @@ impl<R: Records, T: Tuples> AckRegistry<R, T> {
         } else {
             self.load = self.load.plus(after);
             run.skip_settled();
-            if run.is_partly_settled() && !std::mem::replace(&mut run.awaits_compaction, true) {
+            if run.is_partly_settled() && !run.awaits_compaction {
+                run.awaits_compaction = true;
                 self.partly_settled.push(id);
             }
         }

@@ -113,9 +113,9 @@ pub struct DeadLetter<R> {
     pub records: R,
     /// Which of the batch's records.
     pub index: usize,
-    /// How often it was tried.
+    /// How often the record was tried.
     pub attempts: u32,
-    /// Why it was given up.
+    /// Why the record was given up.
     pub cause: Cause,
     /// The sink's own words for that. They may quote the record, so they go only where its payload does.
     pub explanation: Option<Arc<str>>,
@@ -129,7 +129,7 @@ pub struct DeadLetter<R> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields' names say it all")]
 pub enum Notice {
-    /// A record failed. After `wait`, its partition is read again from it, or it alone is tried again.
+    /// A record failed. After `wait` its partition goes on from it, if `rewinding`, or else it alone is tried again.
     Retrying { partition: PartitionId, offset: i64, attempts: u32, wait: Duration, rewinding: bool, cause: Cause },
     /// A record is skipped or dead-lettered.
     GaveUp { partition: PartitionId, offset: i64, attempts: u32, cause: Cause },

@@ -10,7 +10,7 @@ pub trait Records: Clone {
     /// The memory that these records take.
     fn bytes(&self, range: Range<usize>) -> usize;
 
-    /// A copy of only the records at these ascending indexes. With none, one stuck record keeps its whole batch.
+    /// A copy of only the records at these ascending indexes. If this returns `None`, one stuck record keeps its whole batch.
     fn subset(&self, _indexes: &[usize]) -> Option<Self> {
         None
     }
@@ -33,7 +33,7 @@ pub trait Tuples: Clone {
     }
 }
 
-/// Some of a batch's records, and never none.
+/// One or more consecutive records of a batch.
 #[derive(Clone, Debug)]
 pub(crate) struct Slice<R> {
     pub(crate) records: R,

@@ -10,42 +10,42 @@ use crate::Cause;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Blocker {
-    /// Its offset.
+    /// The record's offset.
     pub offset: i64,
-    /// Its attempts that failed.
+    /// How many of the record's attempts failed.
     pub attempts: u32,
-    /// What it waits for.
+    /// What the record waits for.
     pub wait: Wait,
-    /// What last went wrong. With nothing, the record is simply on its way.
+    /// What last went wrong. With `None`, the record is simply on its way.
     pub cause: Option<Cause>,
     /// The sink's own words for that. They may quote the record, so they stay out of logs.
     pub explanation: Option<Arc<str>>,
-    /// When it is next tried, or its sink probed.
+    /// When the record is next tried, or its sink probed.
     pub retry_at: Option<Instant>,
 }
 
 /// What a record waits for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
-    /// To be fetched again, or to go through the plugin.
+    /// The record waits to be fetched, or to go through the plugin.
     Plugin,
-    /// Its next attempt.
+    /// The record waits for its next attempt.
     BackOff,
-    /// A plugin that does not hold it.
+    /// The plugin holds the record, which waits for a version that can handle it.
     Hold,
-    /// An operator, as it was given up and the pipeline says to stop.
+    /// The record was given up and the pipeline says to stop, so it waits for an operator.
     Stopped,
-    /// The commit that must come before it is sent.
+    /// The record waits for a commit that must come before it is sent.
     Commit,
-    /// Its turn at this sink.
+    /// The record waits for its turn at this sink.
     Room(Arc<str>),
-    /// This sink's verdict.
+    /// The record waits for this sink's verdict.
     Verdict(Arc<str>),
-    /// The end of this sink's outage.
+    /// The record waits for the end of this sink's outage.
     Unavailable(Arc<str>),
-    /// The confirmation of its dead letter.
+    /// The record waits for its dead letter to be confirmed.
     DeadLetter,
-    /// The end of its partition's pause.
+    /// The record waits for the end of its partition's pause.
     Paused,
 }
 
@@ -53,11 +53,11 @@ pub enum Wait {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Remedy {
-    /// Try it now. One that stopped its partition gets one more attempt.
+    /// Try the record now. One that stopped its partition gets one more attempt.
     Retry,
-    /// Give it up, with no dead letter.
+    /// Give the record up, with no dead letter.
     Skip,
-    /// Give it up, and write its dead letter.
+    /// Give the record up, and write its dead letter.
     DeadLetter,
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::run::RunId;
 
-/// Separate rows of give-ups that are remembered. Only those near the work in flight can still grow.
+/// How many separate rows of give-ups are remembered. Only the rows near the work in flight can still grow.
 const MAX_ROWS: usize = 4096;
 
 /// Histories are not swept while there are only this few.
@@ -18,13 +18,13 @@ const FEW_HISTORIES: usize = 64;
 pub struct Cause {
     /// The name of the plugin or sink.
     pub stage: Arc<str>,
-    /// Which version of the plugin it was.
+    /// The version of the plugin.
     pub version: Option<Arc<str>>,
-    /// What it said.
+    /// What the plugin or sink said.
     pub message: Arc<str>,
 }
 
-/// A record from which the partition must be read again.
+/// A record from which the partition must go on again, after a wait.
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
     pub(crate) offset: i64,
@@ -34,16 +34,16 @@ pub(crate) struct Failure {
     pub(crate) cause: Option<Cause>,
 }
 
-/// How carefully the records after a rewind are sent.
+/// How the records from a failed one on are started again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Replay {
     /// There is no rewind: the record is still at the front of the queue, and waits there.
     InPlace,
-    /// At full speed.
+    /// They are rewound, and go at full speed.
     AtOnce,
-    /// In a window that starts with one record.
+    /// They are rewound, and go in a window that starts with one record.
     Windowed,
-    /// Likewise, and that record shares its sink with nothing, so that a refusal is surely its own.
+    /// As `Windowed`, and the first record shares its sink with nothing, so that a refusal is surely its own.
     Isolated,
 }
 
@@ -55,16 +55,16 @@ pub(crate) struct History {
     pub(crate) cause: Cause,
     /// The sink's own words for that cause.
     pub(crate) explanation: Option<Arc<str>>,
-    /// The last id that was in use when it was last charged. Sendings up to it belong to that attempt.
+    /// The last id that was in use when the record was last charged. Sendings up to that id belong to that attempt.
     pub(crate) charged_at: u64,
-    /// Each sink that has failed it, and how many acks that sink had given the first time.
+    /// Each sink that has failed the record, and how many acks that sink had given the first time.
     first_failures: Vec<(usize, u64)>,
-    /// Set once it is given up.
+    /// Set once the record is given up.
     pub(crate) letter: Option<Letter>,
     pub(crate) payload_refused: bool,
-    /// Whether its last trouble was that the plugin held it.
+    /// Whether the latest cause is that the plugin held the record.
     pub(crate) held: bool,
-    /// An operator's choice, which beats the pipeline's.
+    /// Whether an operator wants a dead letter for the record, which overrides the pipeline's setting.
     pub(crate) wants_letter: Option<bool>,
 }
 
@@ -100,9 +100,9 @@ impl History {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Letter {
     Unsent,
-    /// On its way, on behalf of the record in this run.
+    /// The letter is on its way, for the record in this run.
     Sent(RunId),
-    /// Confirmed, or not needed.
+    /// The letter is confirmed, or is not needed.
     Done,
 }
 
@@ -145,7 +145,9 @@ impl FailureRegistry {
     /// The record's history, with `cause` as its latest.
     pub(crate) fn note(&mut self, offset: i64, cause: &Cause) -> &mut History {
         let history = self.histories.entry(offset).or_insert_with(|| History::new(cause.clone()));
-        (history.cause, history.explanation, history.held) = (cause.clone(), None, false);
+        history.cause = cause.clone();
+        history.explanation = None;
+        history.held = false;
         history
     }
 
@@ -178,12 +180,17 @@ impl FailureRegistry {
 
     /// Notes that the broker refused the letter. Returns whether leaving the payload out is still to be tried.
     pub(crate) fn refuse_payload(&mut self, offset: i64) -> bool {
-        self.histories.get_mut(&offset).is_some_and(|history| !std::mem::replace(&mut history.payload_refused, true))
+        let Some(history) = self.histories.get_mut(&offset) else { return false };
+        let had_payload = !history.payload_refused;
+        history.payload_refused = true;
+        had_payload
     }
 
     /// Lets the record's next letter have its payload again.
     pub(crate) fn offer_payload(&mut self, offset: i64) {
-        self.histories.get_mut(&offset).into_iter().for_each(|history| history.payload_refused = false);
+        if let Some(history) = self.histories.get_mut(&offset) {
+            history.payload_refused = false;
+        }
     }
 
     pub(crate) fn lowest_unconfirmed(&self) -> Option<i64> {
@@ -194,7 +201,7 @@ impl FailureRegistry {
         self.unconfirmed.iter().copied()
     }
 
-    /// An aborted transaction takes its dead letters with it.
+    /// Marks every dead letter as unsent, as an aborted transaction takes its letters with it.
     pub(crate) fn unsend_letters(&mut self) {
         self.unconfirmed.clear();
         for letter in self.histories.values_mut().filter_map(|history| history.letter.as_mut()) {

@@ -81,7 +81,7 @@ impl Kept {
 /// The ranges that the group's commit of a partition has, or may have.
 #[derive(Default)]
 pub(crate) struct Stored {
-    /// Those of the last commit that was confirmed, unless another has been tried since.
+    /// The ranges of the last commit that was confirmed, unless another has been tried since.
     confirmed: Option<Vec<Range<i64>>>,
     /// No commit that may have landed has a range that ends above this.
     highest_end: Option<i64>,

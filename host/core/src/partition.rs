@@ -31,9 +31,9 @@ pub struct Assignment {
 /// What the consumer was last told to do with a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reading {
-    /// It fetches from the position.
+    /// The consumer fetches from the position.
     Fetching,
-    /// It fetches from somewhere else, so what it brings is ignored.
+    /// The consumer fetches from another offset, so its records are ignored.
     NeedsSeek,
     Paused,
 }
@@ -45,10 +45,10 @@ pub(crate) struct Stop {
     pub(crate) announced: bool,
 }
 
-/// A drain.
+/// The deadlines of a partition that is being drained.
 #[derive(Clone, Copy)]
 pub(crate) struct Leaving {
-    /// When work in flight is abandoned, so that there is time left to commit. `None` once it was.
+    /// When work in flight is abandoned, so that there is time left to commit. `None` once it is abandoned.
     pub(crate) abandon_at: Option<Instant>,
     pub(crate) deadline: Instant,
 }
@@ -79,22 +79,23 @@ pub(crate) struct Partition<R, T> {
     pub(crate) stored: Stored,
     /// The ack registry's count of changes when the last confirmed commit was made.
     pub(crate) committed_changes: u64,
-    /// Whether its commit is to be made again, even if it has not moved.
+    /// Whether the commit is to be made again, even if it has not moved.
     pub(crate) needs_renewal: bool,
 
     pub(crate) reading: Reading,
+    /// See [`Job::epoch`](crate::Job::epoch).
     pub(crate) epoch: u64,
     /// How many records, from the front of the queue, are with the plugin.
     pub(crate) transforming: usize,
-    /// Whether it is in line for a job.
-    pub(crate) in_line: bool,
+    /// Whether the partition waits its turn for a job.
+    pub(crate) is_in_job_queue: bool,
     pub(crate) window: Option<Window>,
     pub(crate) backoff_until: Option<Instant>,
     pub(crate) streak: Option<Streak>,
-    /// Records that the rate limit lets it start.
+    /// How many records the rate limit lets the partition start.
     pub(crate) credit: f64,
     pub(crate) paused: bool,
-    /// Whether it is not fetched, as it holds all that it may of the in-flight bound.
+    /// Whether fetching is paused because the partition holds all that it may of the in-flight bound.
     pub(crate) is_over_share: bool,
     pub(crate) stop: Option<Stop>,
     pub(crate) leaving: Option<Leaving>,
@@ -125,7 +126,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             reading: Reading::Fetching,
             epoch,
             transforming: 0,
-            in_line: false,
+            is_in_job_queue: false,
             window: None,
             backoff_until: None,
             streak: None,
@@ -174,7 +175,8 @@ impl<R: Records, T: Tuples> Partition<R, T> {
     /// Takes in at most `most` new records, and notes if that leaves the consumer ahead of the position.
     pub(crate) fn fetch(&mut self, records: R, most: usize) {
         let all = Slice { range: 0..records.offsets().len(), records, follows: self.fetched_to };
-        let (first, wanted) = (all.count_below(self.position), all.count_below(self.limit()));
+        let first = all.count_below(self.position);
+        let wanted = all.count_below(self.limit());
         let end = wanted.min(first.saturating_add(most));
         let passes_limit = wanted < all.len();
         if first < end {
@@ -194,7 +196,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         self.front().is_none() && self.failures.letter(self.position) == Some(Letter::Unsent)
     }
 
-    /// Takes in the record that it [awaits](Self::awaits_given_up), and no other.
+    /// Takes in the [given-up record](Self::awaits_given_up) that is next, and no other.
     pub(crate) fn fetch_given_up(&mut self, records: R) {
         if let Some(&next) = records.offsets().iter().find(|&&offset| offset >= self.position) {
             self.advance_to(next);
@@ -223,12 +225,12 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         while is_over(self.queued())
             && let Some(last) = self.queue.pop_back()
         {
-            let kept = last.len() / 2;
-            self.position = last.offsets()[kept];
+            let staying = last.len() / 2;
+            self.position = last.offsets()[staying];
             self.fetched_to = last.span_of(self.position).map_or(self.position, |span| span.start);
             self.mark_for_seek();
-            if kept > 0 {
-                self.queue.push_back(last.prefix(kept));
+            if staying > 0 {
+                self.queue.push_back(last.prefix(staying));
             }
         }
     }
@@ -282,7 +284,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         }
     }
 
-    /// The records from `offset` on are to be sent again, whatever any commit says of them.
+    /// Drops the kept ranges, so that the records from `offset` on are sent again whatever any commit says of them.
     pub(crate) fn drop_ranges_from(&mut self, offset: i64) {
         self.kept = Kept::default();
         self.stored.note_rewind(offset);
@@ -318,6 +320,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         }
     }
 
+    /// Has the consumer sent to the position. A paused partition is sent there when it resumes.
     pub(crate) fn mark_for_seek(&mut self) {
         if self.reading == Reading::Fetching {
             self.reading = Reading::NeedsSeek;
@@ -345,7 +348,9 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         holes.sort();
         let end = self.next_to_transform();
         for unsettled in holes.into_iter().take_while(|&offset| offset < end).chain([end]) {
-            ranges.extend(Some(start..unsettled).filter(|range| !range.is_empty()));
+            if start < unsettled {
+                ranges.push(start..unsettled);
+            }
             start = start.max(unsettled.saturating_add(1));
         }
         ranges
@@ -356,7 +361,8 @@ impl<R: Records, T: Tuples> Partition<R, T> {
         if self.kept.pinned_at().is_some() {
             return self.kept.ranges().to_vec();
         }
-        let (offset, end) = (self.commit_point(), self.stored.dropping_from().unwrap_or(i64::MAX));
+        let offset = self.commit_point();
+        let end = self.stored.dropping_from().unwrap_or(i64::MAX);
         let above = self.settled().into_iter().filter(|range| range.start > offset);
         above.map(|range| range.start..range.end.min(end)).filter(|range| !range.is_empty()).collect()
     }

@@ -1,4 +1,7 @@
-//! The owned partitions, of which a reconcile visits only those that something has happened to.
+//! The owned partitions.
+//!
+//! A reconcile visits only the partitions that are awake, so idle ones cost it nothing. Borrowing a partition mutably
+//! wakes it. So a partition that is asleep has not changed since the reconcile that put it to sleep.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
@@ -10,26 +13,30 @@ use crate::{PartitionId, Records, Tuples};
 /// What a reconcile still has to do for a partition.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Needs {
+    /// Each reconcile must visit the partition.
     Attention,
-    /// Only its place in the next commit.
+    /// The partition needs only to be in the next commit.
     Commit,
     Nothing,
 }
 
-/// A partition wakes whenever it is borrowed for a change, so one that sleeps is just as it was left.
 pub(crate) struct Partitions<R, T> {
     awake: BTreeMap<PartitionId, Box<Partition<R, T>>>,
     asleep: BTreeMap<PartitionId, Box<Partition<R, T>>>,
-    /// The load of those that are asleep.
+    /// The total load of the partitions that are asleep.
     sleeping_load: Load,
-    /// Those that are asleep, and need a commit.
+    /// The partitions that are asleep and need a commit.
     uncommitted: BTreeSet<PartitionId>,
 }
 
 impl<R: Records, T: Tuples> Partitions<R, T> {
     pub(crate) fn new() -> Self {
-        let sleeping_load = Load::default();
-        Self { awake: BTreeMap::new(), asleep: BTreeMap::new(), sleeping_load, uncommitted: BTreeSet::new() }
+        Self {
+            awake: BTreeMap::new(),
+            asleep: BTreeMap::new(),
+            sleeping_load: Load::default(),
+            uncommitted: BTreeSet::new(),
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -44,13 +51,13 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
         !self.uncommitted.is_empty()
     }
 
-    /// Wakes the others too, as their shares of the bound change.
+    /// Wakes the other partitions, as their shares of the bound change.
     pub(crate) fn insert(&mut self, id: PartitionId, partition: Partition<R, T>) {
         self.wake_all();
         self.awake.insert(id, Box::new(partition));
     }
 
-    /// Wakes the others too, as their shares of the bound change.
+    /// Wakes the other partitions, as their shares of the bound change.
     pub(crate) fn remove(&mut self, id: PartitionId) -> Option<Box<Partition<R, T>>> {
         self.wake_all();
         self.awake.remove(&id)
@@ -83,12 +90,12 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
         self.awake.iter_mut().map(|(&id, partition)| (id, partition.as_mut()))
     }
 
-    /// Those that are awake, and that `wanted` picks.
+    /// The partitions that are awake and that `wanted` picks.
     pub(crate) fn ids_where(&self, wanted: impl Fn(&Partition<R, T>) -> bool) -> Vec<PartitionId> {
         self.awake().filter(|(_, partition)| wanted(partition)).map(|(id, _)| id).collect()
     }
 
-    /// Whether `wanted` picks one that is awake.
+    /// Whether `wanted` picks a partition that is awake.
     pub(crate) fn any(&self, wanted: impl Fn(&Partition<R, T>) -> bool) -> bool {
         self.awake.values().any(|partition| wanted(partition))
     }
@@ -108,12 +115,14 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
     }
 
     /// Puts a partition to sleep, unless it needs attention.
-    pub(crate) fn rest(&mut self, id: PartitionId, needs: Needs) {
+    pub(crate) fn put_to_sleep(&mut self, id: PartitionId, needs: Needs) {
         if needs != Needs::Attention
             && let Some(partition) = self.awake.remove(&id)
         {
             self.sleeping_load = self.sleeping_load.plus(partition.load());
-            self.uncommitted.extend((needs == Needs::Commit).then_some(id));
+            if needs == Needs::Commit {
+                self.uncommitted.insert(id);
+            }
             self.asleep.insert(id, partition);
         }
     }

@@ -6,7 +6,7 @@ use crate::batch::{Records, Slice};
 use crate::load::Load;
 
 pub(crate) struct Retained<R> {
-    /// By their first offset.
+    /// The slices, by their first offset.
     slices: BTreeMap<i64, Slice<R>>,
     load: Load,
     /// One past the highest record that was dropped.

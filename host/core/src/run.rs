@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::batch::{Records, Slice, Tuples};
 use crate::load::Load;
 
-/// Never used twice, so a verdict from before a rewind or a rebalance finds no run.
+/// Names a run. No id is used twice, so a verdict from before a rewind or a rebalance finds no run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RunId {
     /// Orders the runs of all partitions by age.
@@ -13,7 +13,7 @@ pub(crate) struct RunId {
     pub(crate) first_offset: i64,
 }
 
-/// In place of a count: the record failed or awaits its dead letter, so verdicts on its tuples change nothing.
+/// Stands in place of a count when the record failed or awaits its dead letter, so verdicts on its tuples change nothing.
 const CLOSED: u32 = u32::MAX;
 
 /// Records that went through the plugin together, or one that was given up.
@@ -22,7 +22,7 @@ pub(crate) struct Run<R, T> {
     pub(crate) slice: Slice<R>,
     /// `None` for a record that was given up.
     pub(crate) tuples: Option<T>,
-    /// Whether its tuples must each be sent alone.
+    /// Whether the tuples must each be sent alone.
     pub(crate) alone: bool,
     /// How many records, from the first, were handed to the sinks.
     pub(crate) released: usize,
@@ -35,7 +35,7 @@ pub(crate) struct Run<R, T> {
     input_bytes: usize,
     output_bytes: usize,
     compacted: Option<Compacted>,
-    /// Whether it is in line to be compacted.
+    /// Whether a compaction of the run is planned.
     pub(crate) awaits_compaction: bool,
 }
 
@@ -158,12 +158,14 @@ impl<R: Records, T: Tuples> Run<R, T> {
 
     /// Settles unsettled records, whatever they wait for.
     pub(crate) fn pass_over(&mut self, records: &[usize]) {
-        records.iter().for_each(|&record| self.pending[record] = 0);
+        for &record in records {
+            self.pending[record] = 0;
+        }
         self.unsettled -= records.len();
         self.has_unwanted = true;
     }
 
-    /// Keeps an unsettled record so, whatever is said about its tuples from now on.
+    /// Keeps a record unsettled, whatever is said about its tuples from now on.
     pub(crate) fn close(&mut self, record: usize) {
         assert!(!self.is_settled(record), "offset {} is closed after it was settled", self.slice.offsets()[record]);
         self.pending[record] = CLOSED;
@@ -190,7 +192,7 @@ impl<R: Records, T: Tuples> Run<R, T> {
         self.first_unsettled += self.pending[self.first_unsettled..].iter().take_while(|&&it| it == 0).count();
     }
 
-    /// Whether it is with the sinks, and some of its records are settled.
+    /// Whether the run is with the sinks, and some of its records are settled.
     pub(crate) fn is_partly_settled(&self) -> bool {
         self.released == self.slice.len() && self.unsettled < self.slice.len()
     }
@@ -216,8 +218,11 @@ impl<R: Records, T: Tuples> Run<R, T> {
         self.compacted = Some(Compacted { numbers: (0..sinks).map(numbers).collect(), follows });
         self.pending = records.iter().map(|&record| self.pending[record]).collect();
         self.slice = Slice { records: copy, range: 0..records.len(), follows: self.slice.follows };
-        (self.input_bytes, self.output_bytes) = (self.slice.bytes(), tuples.bytes());
-        (self.released, self.first_unsettled, self.has_unwanted) = (records.len(), 0, true);
+        self.input_bytes = self.slice.bytes();
+        self.output_bytes = tuples.bytes();
+        self.released = records.len();
+        self.first_unsettled = 0;
+        self.has_unwanted = true;
         self.tuples = Some(tuples);
     }
 

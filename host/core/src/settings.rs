@@ -63,7 +63,7 @@ impl Default for Retry {
 /// What is sent again after a failure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RetryMode {
-    /// The partition is read again from the failed record.
+    /// The failed record, and all that follow it in its partition.
     #[default]
     Rewind,
     /// Only the failed tuple, to the sink that failed it.
@@ -73,12 +73,12 @@ pub enum RetryMode {
 /// What happens to a record that cannot be delivered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum GiveUp {
-    /// Its partition goes no further.
+    /// The record's partition goes no further.
     #[default]
     Stop,
-    /// It is settled without being delivered.
+    /// The record is settled without being delivered.
     Skip,
-    /// It is settled once its dead letter is confirmed.
+    /// The record is settled once its dead letter is confirmed.
     DeadLetter,
 }
 
@@ -150,7 +150,7 @@ pub enum CommitMode {
 pub struct Bound {
     /// Records that are fetched and not settled.
     pub records: usize,
-    /// The bytes of those records and of the tuples made from them.
+    /// The bytes of those records, of the tuples made from them, and of settled records that a rewind may need.
     pub bytes: usize,
 }
 
@@ -163,18 +163,18 @@ impl Default for Bound {
 /// A sink, as the core sees it.
 #[derive(Clone, Debug)]
 pub struct SinkSpec {
-    /// Names it in errors and dead letters.
+    /// Names the sink in errors and dead letters.
     pub name: Arc<str>,
-    /// How it takes its tuples.
+    /// How the sink takes its tuples.
     pub policy: SinkPolicy,
 }
 
 /// How a sink takes its tuples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SinkPolicy {
-    /// Many at a time, in order and with no timeout. The sink waits out its own outages.
+    /// The sink takes many tuples at a time, in order and with no timeout. The sink waits out its own outages.
     Bulk,
-    /// One at a time, each with a verdict in its own time.
+    /// The sink takes tuples one at a time, each with a verdict in its own time.
     Single {
         /// The most tuples that await a verdict.
         concurrency: usize,
@@ -188,11 +188,11 @@ pub enum SinkPolicy {
 /// Which tuples wait for each other at a sink.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
-    /// Those of one partition with the same key. Null keys are unordered.
+    /// The tuples of one partition with the same key. Null keys are unordered.
     #[default]
     Key,
-    /// All those of one partition.
+    /// All the tuples of one partition.
     Partition,
-    /// None.
+    /// No tuple waits for another.
     None,
 }

@@ -18,9 +18,9 @@ pub struct Status {
     pub committed: Option<i64>,
     /// Records that are fetched and not settled.
     pub in_flight: usize,
-    /// Whether it is being drained.
+    /// Whether the partition is being drained.
     pub leaving: bool,
-    /// Whether it was told to start no more records.
+    /// Whether the partition was told to start no more records.
     pub paused: bool,
 }
 
@@ -28,17 +28,17 @@ pub struct Status {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SinkStatus {
-    /// Its name.
+    /// The sink's name.
     pub name: Arc<str>,
-    /// Why it is unavailable, while it is.
+    /// Why the sink is unavailable, while it is.
     pub outage: Option<Arc<str>>,
-    /// Tuples that await its verdict.
+    /// Tuples that await the sink's verdict.
     pub in_flight: usize,
-    /// Tuples that wait to be sent to it.
+    /// Tuples that wait to be sent to the sink.
     pub waiting: usize,
 }
 
-/// Totals since the start. A record that is read again counts again.
+/// Totals since the start. A record that is rewound or read again counts again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counts {
@@ -52,9 +52,9 @@ pub struct Counts {
     pub failed: u64,
     /// Records that were skipped or dead-lettered.
     pub given_up: u64,
-    /// Those of them that never got past the plugin, and so are not among the transformed.
+    /// Given-up records that never got past the plugin, and so are not among the transformed.
     pub refused: u64,
-    /// Those of them since a record was last delivered or filtered.
+    /// Records that were given up since one was last delivered or filtered.
     pub given_up_in_a_row: u64,
     /// Records that at-most-once committed, and that were neither known to be delivered nor given up.
     pub abandoned: u64,

@@ -1,6 +1,6 @@
 //! After a rewind, a partition starts with one record and doubles from there.
 //!
-//! Without this, every failure would throw away all that was in flight behind it: with 1% of failures and 10,000
+//! Without a window, every failure would throw away all that was in flight behind it: with 1% of failures and 10,000
 //! in flight, each record would be sent about 75 times.
 
 #[derive(Clone, Copy, Debug)]

@@ -8,7 +8,10 @@ use crate::{Guarantee, Notice, PartitionId, Records, Tuples, push_offset};
 impl<R: Records, T: Tuples> Core<R, T> {
     /// Names the unsettled records from `offset` on that were handed to the sinks, and are about to be forgotten.
     pub(super) fn abandon_released(&mut self, id: PartitionId, offset: i64) {
-        let Some(partition) = self.partitions.get(id).filter(|_| self.is(Guarantee::AtMostOnce)) else { return };
+        if !self.is(Guarantee::AtMostOnce) {
+            return;
+        }
+        let partition = &self.partitions[id];
         let released = offset..partition.released_to;
         let offsets = ranges_of(partition.acks.unsettled().filter(|offset| released.contains(offset)));
         self.name_abandoned(id, offsets);
@@ -16,11 +19,16 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Names all the unsettled records that a commit may cover, as the partition is about to be forgotten.
     pub(super) fn abandon_committed(&mut self, id: PartitionId) {
-        let Some(partition) = self.partitions.get(id).filter(|_| self.is(Guarantee::AtMostOnce)) else { return };
+        if !self.is(Guarantee::AtMostOnce) {
+            return;
+        }
+        let partition = &self.partitions[id];
         let mut offsets = ranges_of(partition.acks.unsettled().filter(|&offset| offset < partition.promised));
         // A stop may have given back committed records before their turn.
         let unread = partition.next_to_transform().max(partition.released_to)..partition.promised;
-        offsets.extend(Some(unread).filter(|unread| !unread.is_empty()));
+        if !unread.is_empty() {
+            offsets.push(unread);
+        }
         self.name_abandoned(id, offsets);
     }
 

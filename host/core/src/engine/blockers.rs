@@ -59,7 +59,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         now: Instant,
     ) -> Result<Blocker, NoRemedy> {
         self.reconcile(now);
-        let (partition, blocker) = self.partitions.get(id).zip(self.blocker(id)).ok_or(NoRemedy::NotStuck)?;
+        let blocker = self.blocker(id).ok_or(NoRemedy::NotStuck)?;
+        let partition = &self.partitions[id];
         // A healthy partition's lowest record changes all the time, and skipping it would lose a good one.
         let cause = blocker.cause.clone().ok_or(NoRemedy::NotStuck)?;
         let may_have_left = self.is(Guarantee::AtMostOnce) && blocker.offset < partition.released_to;
@@ -78,7 +79,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             (Remedy::Retry, _) | (Remedy::DeadLetter, Wait::DeadLetter) => {}
             (Remedy::Skip | Remedy::DeadLetter, _) => self.give_up_now(id, &blocker, cause, remedy),
         }
-        self.hurry(id, blocker.offset, remedy);
+        self.end_waits(id, blocker.offset, remedy);
         Ok(blocker)
     }
 
@@ -128,13 +129,15 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Gives the record up, whatever its attempts and the pipeline's own way of giving up.
     fn give_up_now(&mut self, id: PartitionId, blocker: &Blocker, cause: Cause, remedy: Remedy) {
-        let (&Blocker { offset, attempts, .. }, letters) = (blocker, self.dead_letter_sink());
-        let Some(partition) = self.partitions.get_mut(id) else { return };
+        let Blocker { offset, attempts, .. } = *blocker;
+        let letters = self.dead_letter_sink();
+        let partition = &mut self.partitions[id];
         let is_released = partition.acks.find(offset).is_some_and(|(run, record)| record < run.released);
         let is_transformed = partition.acks.find(offset).is_some();
         let is_news = partition.failures.letter(offset).is_none();
         let history = partition.failures.note(offset, &cause);
-        (history.wants_letter, history.explanation) = (Some(remedy == Remedy::DeadLetter), blocker.explanation.clone());
+        history.wants_letter = Some(remedy == Remedy::DeadLetter);
+        history.explanation = blocker.explanation.clone();
         partition.failures.set_letter(offset, Letter::Unsent);
         if let Some((run, record)) = partition.acks.find(offset).filter(|_| is_released) {
             for (sink, outbox) in self.outboxes[..letters].iter_mut().enumerate() {
@@ -156,23 +159,23 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Reads on from a record that is not with the sinks, as after a failure. That passes the bound, if need be.
     fn read_again(&mut self, id: PartitionId, offset: i64) {
-        let Some(partition) = self.partitions.get_mut(id) else { return };
+        let partition = &mut self.partitions[id];
         partition.stop.take_if(|stop| stop.offset == offset);
         partition.failures.offer_payload(offset);
         partition.failures.fail(Failure { offset, wait: Duration::ZERO, replay: Replay::Windowed, cause: None });
     }
 
-    /// Under at-most-once, what was handed to the sinks before a stop is not read again.
+    /// Ends a stop under at-most-once, and goes on after the records that the sinks were handed before it.
     fn pass_released(&mut self, id: PartitionId) {
-        let Some(partition) = self.partitions.get_mut(id) else { return };
+        let partition = &mut self.partitions[id];
         partition.stop = None;
         partition.advance_to(partition.released_to);
         partition.mark_for_seek();
     }
 
     /// Ends the waits that are in the record's way. A tuple that was given up then lets those behind it go.
-    fn hurry(&mut self, id: PartitionId, offset: i64, remedy: Remedy) {
-        self.partitions.get_mut(id).into_iter().for_each(|partition| partition.backoff_until = None);
+    fn end_waits(&mut self, id: PartitionId, offset: i64, remedy: Remedy) {
+        self.partitions[id].backoff_until = None;
         for outbox in &mut self.outboxes {
             outbox.hurry(id, offset);
             if remedy == Remedy::Retry {

@@ -1,4 +1,4 @@
-//! When and what to commit, and the transaction that exactly-once wraps around it.
+//! When to commit, and the transaction that exactly-once wraps around it.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -31,12 +31,13 @@ enum Phase {
     Closing,
     Committing {
         entries: Vec<Entry>,
-        /// Whether it must be tried again if it fails.
+        /// Whether the commit must be tried again if it fails.
         requested: bool,
     },
     Aborting,
 }
 
+/// One partition's part of the commit in flight.
 struct Entry {
     partition: PartitionId,
     offset: i64,
@@ -44,7 +45,7 @@ struct Entry {
     seeks: u64,
     /// The ack registry's count of changes.
     changes: u64,
-    /// Where the log was truncated while this was in flight.
+    /// Where the log was truncated while the commit was in flight.
     truncated_at: Option<i64>,
 }
 
@@ -61,7 +62,7 @@ impl Committer {
         self.used = true;
     }
 
-    /// The commit in flight says nothing of the records that the partition gets at and above `offset`.
+    /// Notes that the commit in flight says nothing of the records that the partition gets at and above `offset`.
     pub(super) fn note_truncation(&mut self, id: PartitionId, offset: i64) {
         let Phase::Committing { entries, .. } = &mut self.phase else { return };
         for entry in entries.iter_mut().filter(|entry| entry.partition == id) {
@@ -86,7 +87,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Commits at the next reconcile, and again until that succeeds.
     pub fn request_commit(&mut self) {
         self.committer.requested = true;
-        self.partitions.awake_mut().for_each(|(_, partition)| partition.kept.unpin());
+        for (_, partition) in self.partitions.awake_mut() {
+            partition.kept.unpin();
+        }
     }
 
     /// Makes every commit again this often, even if it has not moved, as brokers let old commits expire.
@@ -110,7 +113,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
         match std::mem::replace(&mut self.committer.phase, Phase::Open) {
             Phase::Committing { entries, .. } if succeeded => {
                 self.committer.due = later(now, commits.interval);
-                entries.into_iter().for_each(|entry| self.confirm(entry));
+                for entry in entries {
+                    self.confirm(entry);
+                }
             }
             Phase::Committing { requested, .. } => {
                 self.committer.due = later(now, commits.interval);
@@ -141,10 +146,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some((interval, due)) = self.committer.renewal.as_mut().filter(|(_, due)| *due <= self.now) else { return };
         *due = later(self.now, *interval);
         self.partitions.wake_all();
-        self.partitions.awake_mut().for_each(|(_, partition)| partition.needs_renewal = true);
+        for (_, partition) in self.partitions.awake_mut() {
+            partition.needs_renewal = true;
+        }
     }
 
-    /// Under exactly-once, aborts the open transaction at the next reconcile. One that is committing is whole.
+    /// Under exactly-once, aborts the open transaction at the next reconcile. A transaction that is committing holds nothing wrong.
     pub(super) fn doom_transaction(&mut self) {
         self.committer.doomed |= self.is(Guarantee::ExactlyOnce) && self.committer.used;
     }
@@ -158,7 +165,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    /// An abort rewinds every partition that had a part in the transaction to its committed offset.
+    /// Rewinds every partition that had a part in an aborted transaction to its committed offset.
     fn return_to_commits(&mut self) {
         self.partitions.wake_all();
         for id in self.partitions.ids_where(|partition| partition.released_to > partition.base) {
@@ -203,7 +210,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// A partition's part of the next commit, unless the group has just that already.
     fn begin_entry(&mut self, id: PartitionId, offset: i64) -> Option<Entry> {
         let keeps_ranges = self.is(Guarantee::AtLeastOnce);
-        let partition = self.partitions.get_mut(id)?;
+        let partition = &mut self.partitions[id];
         let ranges = if keeps_ranges { partition.ranges_to_keep() } else { Vec::new() };
         let changes = partition.acks.changes();
         if partition.committed == Some(offset) && partition.stored.is(&ranges) && !partition.needs_renewal {
@@ -227,7 +234,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
             return None;
         }
         let is_awaited = |&(id, offset): &(PartitionId, i64)| {
-            self.partitions.get(id).is_some_and(|it| self.has_news(it, offset) && self.awaits_commit(it))
+            let partition = &self.partitions[id];
+            self.has_news(partition, offset) && self.awaits_commit(partition)
         };
         Some(if committer.requested || offsets.iter().any(is_awaited) { self.now } else { committer.due })
     }
@@ -240,72 +248,5 @@ impl<R: Records, T: Tuples> Core<R, T> {
             Guarantee::ExactlyOnce => round_is_over(partition),
         };
         by_guarantee || Self::is_drained(partition) || partition.commit_point() >= partition.limit()
-    }
-
-    /// The offset that can be committed without regard to the sinks' room.
-    pub(super) fn safe_offset(&self, partition: &Partition<R, T>) -> i64 {
-        #[cfg(feature = "sabotage")]
-        if let Some(offset) = crate::sabotage::highest_ack(partition) {
-            return offset;
-        }
-        match self.settings.guarantee {
-            Guarantee::AtMostOnce => partition.next_to_release().max(partition.promised),
-            Guarantee::AtLeastOnce => partition.kept.pinned_at().unwrap_or_else(|| partition.commit_point()),
-            Guarantee::ExactlyOnce => partition.commit_point(),
-        }
-    }
-
-    /// Whether the group lacks something that can be committed for the partition.
-    pub(super) fn is_uncommitted(&self, partition: &Partition<R, T>) -> bool {
-        self.has_news(partition, self.safe_offset(partition))
-    }
-
-    /// Whether a commit of `offset` would move the partition's on, or may change its ranges.
-    fn has_news(&self, partition: &Partition<R, T>, offset: i64) -> bool {
-        let has_other_ranges =
-            partition.acks.changes() != partition.committed_changes || partition.stored.dropping_from().is_some();
-        partition.committed < Some(offset) || self.is(Guarantee::AtLeastOnce) && has_other_ranges
-    }
-
-    /// The offsets that are worth committing, of the partitions that are awake.
-    fn offsets_to_commit(&self) -> Vec<(PartitionId, i64)> {
-        let entry = |id, partition: &Partition<R, T>, fitting: i64| {
-            let offset = self.safe_offset(partition).max(fitting);
-            (self.has_news(partition, offset) || partition.needs_renewal).then_some((id, offset))
-        };
-        if !self.is(Guarantee::AtMostOnce) {
-            return self.partitions.awake().filter_map(|(id, partition)| entry(id, partition, i64::MIN)).collect();
-        }
-        // The sinks' room goes to the records that have waited longest.
-        let mut room: Vec<usize> = self.outboxes.iter().map(Outbox::room_to_commit).collect();
-        let mut partitions: Vec<_> = self.partitions.awake().collect();
-        partitions.sort_by_cached_key(|(_, partition)| partition.acks.held().next().map(|run| run.id));
-        partitions.into_iter().filter_map(|(id, it)| entry(id, it, self.fit(it, &mut room))).collect()
-    }
-
-    /// The offset up to which the partition's held records fit in `room`, from which they are then taken.
-    fn fit(&self, partition: &Partition<R, T>, room: &mut [usize]) -> i64 {
-        let sinks = 0..self.dead_letter_sink();
-        for run in partition.acks.held() {
-            let offset = run.slice.first_offset();
-            if run.tuples.is_none() && self.needs_letter(partition, offset) {
-                let Some(left) = room[self.dead_letter_sink()].checked_sub(1) else { return offset };
-                room[self.dead_letter_sink()] = left;
-            }
-            let fitting = |sink: usize| {
-                let outbox = &self.outboxes[sink];
-                // An idle sink takes a record with more tuples than it has room for, as it could never do better.
-                let least = usize::from(outbox.is_idle() && room[sink] > 0 && room[sink] == outbox.room_to_commit());
-                run.records_within(sink, room[sink]).max(run.released + least)
-            };
-            let end = sinks.clone().map(fitting).min().unwrap_or(run.slice.len());
-            for sink in sinks.clone() {
-                room[sink] = room[sink].saturating_sub(run.tuples_of(sink, run.released..end).len());
-            }
-            if let Some(&offset) = run.slice.offsets().get(end) {
-                return offset;
-            }
-        }
-        partition.next_to_transform()
     }
 }

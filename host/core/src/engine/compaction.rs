@@ -23,7 +23,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 if due > self.now {
                     return;
                 }
-                self.partitions.get_mut(partition).into_iter().for_each(|it| it.acks.compact(run, sinks));
+                self.partitions[partition].acks.compact(run, sinks);
             }
             self.compactions.pop_front();
         }

@@ -78,13 +78,13 @@ impl<R: Records, T: Tuples> Core<R, T> {
         room_of(self.settings.max_in_flight.records.saturating_sub(load.records), self.bytes_under_bound(load))
     }
 
-    /// Records take half of the bytes at most, so that there is always room for what the plugin makes of them.
+    /// The bytes that more records may take. Records get half of the bound at most, to leave room for their tuples.
     pub(super) fn bytes_under_bound(&self, load: Load) -> usize {
         let in_all = self.settings.max_in_flight.bytes.saturating_sub(load.input + load.output);
         self.half_of_bytes().saturating_sub(load.input).min(in_all)
     }
 
-    /// A stuck or rate-limited partition may queue only its share, or it would take the room of those that can work.
+    /// The most that a stuck or rate-limited partition may queue. More would take the room of those that can work.
     fn queue_limit(&self, partition: &Partition<R, T>) -> Option<Bound> {
         let bound = self.settings.max_in_flight;
         let is_limited = partition.is_stuck() || self.settings.rate.is_some();
@@ -123,10 +123,13 @@ impl<R: Records, T: Tuples> Core<R, T> {
             && !self.queue_limit(partition).is_some_and(is_full)
     }
 
+    /// Tells the consumer which partitions to fetch, and from where.
+    ///
     /// At the bound the caller just stops taking records. Partitions are paused only to let others get past them.
-    pub(super) fn steer_consumer(&mut self) {
+    pub(super) fn pause_or_resume_fetching(&mut self) {
         let retries_only = self.partitions.any(|it| self.awaits_retry(it)) && self.room_under_bound().records == 0;
-        if std::mem::replace(&mut self.retries_only, retries_only) != retries_only {
+        if self.retries_only != retries_only {
+            self.retries_only = retries_only;
             self.partitions.wake_all();
         }
         let wanted = |it: &Partition<R, T>| if retries_only { self.awaits_retry(it) } else { self.wants_records(it) };
@@ -143,7 +146,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 }
 
-/// With no room in one measure, there is none in the other.
+/// The room for both measures, which is none if either has none.
 fn room_of(records: usize, bytes: usize) -> Bound {
     if records == 0 || bytes == 0 { Bound { records: 0, bytes: 0 } } else { Bound { records, bytes } }
 }

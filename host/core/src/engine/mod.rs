@@ -3,6 +3,7 @@
 mod abandoned;
 mod blockers;
 mod commit;
+mod commit_offsets;
 mod compaction;
 mod dead_letters;
 mod dispatch;
@@ -43,23 +44,23 @@ use crate::{
 pub struct Core<R, T> {
     settings: Settings,
     partitions: Partitions<R, T>,
-    /// One for each sink, and last the dead letters'.
+    /// An outbox for each sink, and last the dead letters'.
     outboxes: Vec<Outbox>,
     committer: Committer,
     actions: VecDeque<Action<R, T>>,
     counts: Counts,
-    /// In the order in which they are due.
+    /// The planned compactions, in the order in which they are due.
     compactions: VecDeque<Compaction>,
     /// The source of partition ids, epochs, run ids and tuple ids.
     serial: u64,
     /// How many more jobs the plugin's workers can be given.
     free_jobs: usize,
-    /// The partitions that have asked for a job, in their turn.
-    line: VecDeque<PartitionId>,
+    /// The partitions that wait for a job, in the order in which they asked.
+    job_queue: VecDeque<PartitionId>,
     /// Whether the bound is reached, and all partitions are paused but those that must fetch a retry.
     retries_only: bool,
     /// Since when nothing is fetched because one partition has no room.
-    crowded_since: Option<Instant>,
+    out_of_room_since: Option<Instant>,
     outage_after: usize,
     rate_shared_at: Instant,
     /// The latest time that the caller gave.
@@ -80,16 +81,16 @@ impl<R: Records, T: Tuples> Core<R, T> {
             compactions: VecDeque::new(),
             serial: 0,
             free_jobs: jobs,
-            line: VecDeque::new(),
+            job_queue: VecDeque::new(),
             retries_only: false,
-            crowded_since: None,
+            out_of_room_since: None,
             outage_after: crate::OUTAGE_AFTER,
             rate_shared_at: now,
             now,
         }
     }
 
-    /// Acts on all that was reported since the last call.
+    /// Acts on all that was reported since the last call, and on the time. The actions come from `poll_action`.
     pub fn reconcile(&mut self, now: Instant) {
         self.now = now;
         self.expire_tuples();
@@ -99,24 +100,24 @@ impl<R: Records, T: Tuples> Core<R, T> {
             // Rewinds come first, so that nothing is sent or committed from above a failure.
             self.abandon_slow_drains();
             self.retry_failures();
-            self.tend_partitions();
+            self.update_partitions();
             self.pass_given_up();
             self.release();
             self.dispatch();
             self.commit();
             // Each step can make work for an earlier one, and none may be left for a call that might not come.
-            if !self.finish_drains() && !self.partitions.any(|it| self.needs_tending(it) || self.may_release(it)) {
+            if !self.finish_drains() && !self.partitions.any(|it| self.needs_update(it) || self.may_release(it)) {
                 break;
             }
         }
         self.share_rate();
         self.start_jobs();
         self.keep_shares();
-        self.steer_consumer();
-        self.note_crowding();
+        self.pause_or_resume_fetching();
+        self.note_lack_of_room();
         self.plan_compactions();
         self.trim_retained();
-        self.rest_partitions();
+        self.put_idle_partitions_to_sleep();
     }
 
     /// The next thing to do.
@@ -136,7 +137,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             self.committer.next_renewal(),
             self.next_rate_tick(),
             self.next_compaction(),
-            self.end_of_patience(),
+            self.end_of_wait_for_room(),
         ];
         sinks.chain(partitions).chain(others.into_iter().flatten()).min()
     }
@@ -171,10 +172,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         &self.settings
     }
 
-    fn rest_partitions(&mut self) {
+    fn put_idle_partitions_to_sleep(&mut self) {
         let needs: Vec<_> = self.partitions.awake().map(|(id, partition)| (id, self.needs(partition))).collect();
         for (id, needs) in needs {
-            self.partitions.rest(id, needs);
+            self.partitions.put_to_sleep(id, needs);
         }
     }
 
@@ -182,7 +183,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
     fn needs(&self, partition: &Partition<R, T>) -> Needs {
         let is_waiting = partition.leaving.is_some() || partition.backoff_until.is_some() || partition.acks.has_held();
         let passes_bound = self.awaits_retry(partition) || transform::is_retrying(partition);
-        let (is_uncommitted, is_pinned) = (self.is_uncommitted(partition), partition.kept.pinned_at().is_some());
+        let is_uncommitted = self.is_uncommitted(partition);
+        let is_pinned = partition.kept.pinned_at().is_some();
         if is_waiting
             || passes_bound
             || self.waits_for_pool(partition)

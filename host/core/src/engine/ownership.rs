@@ -10,7 +10,7 @@ use crate::partition::{Leaving, Partition};
 use crate::settings::later;
 use crate::{Action, Assignment, Guarantee, PartitionId, Records, Tuples};
 
-/// The end of a drain that is kept for the commit, unless that is over a quarter of it.
+/// The last part of a drain's time is for the commit: this much, or a quarter of the drain if that is less.
 const TIME_TO_COMMIT: Duration = Duration::from_secs(2);
 
 impl<R: Records, T: Tuples> Core<R, T> {
@@ -25,8 +25,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
     ///
     /// Under at-least-once their records are not sent again, unless an earlier tuple of their key is.
     pub fn keep_settled(&mut self, id: PartitionId, ranges: impl IntoIterator<Item = Range<i64>>) {
-        let at_least_once = self.is(Guarantee::AtLeastOnce);
-        let Some(partition) = self.partitions.get_mut(id).filter(|_| at_least_once) else { return };
+        if !self.is(Guarantee::AtLeastOnce) {
+            return;
+        }
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         let ranges: Vec<_> = ranges.into_iter().collect();
         partition.kept = Kept::new(partition.position..partition.limit(), ranges.iter().cloned());
         partition.stored.confirm(ranges);
@@ -45,8 +47,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Like [`revoke`](Self::revoke), when no more verdicts will come: what is settled is committed at once.
     pub fn abandon(&mut self, id: PartitionId, now: Instant) {
         self.revoke(id, now);
-        let leaving = self.partitions.get_mut(id).and_then(|partition| partition.leaving.as_mut());
-        leaving.and_then(|leaving| leaving.abandon_at.as_mut()).into_iter().for_each(|time| *time = now);
+        let Some(partition) = self.partitions.get_mut(id) else { return };
+        if let Some(Leaving { abandon_at: Some(time), .. }) = &mut partition.leaving {
+            *time = now;
+        }
     }
 
     /// Forgets a partition that someone else may own already. Nothing more is committed for it.
@@ -101,33 +105,35 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     pub(super) fn discard_unreleased(&mut self, id: PartitionId) {
-        let Some(partition) = self.partitions.get(id) else { return };
+        let partition = &self.partitions[id];
         let unreleased = partition.next_to_release();
         // Under at-most-once, what a commit may cover is read by nobody else, so it must still be sent.
         let promised = if self.is(Guarantee::AtMostOnce) { partition.promised } else { unreleased };
         self.discard_from(id, unreleased.max(promised));
     }
 
-    /// A slow sink may have a long line, which the next owner can start just as well, and with no duplicate.
+    /// Discards the records that still wait for a slow sink. The next owner can send them, with no duplicate.
     pub(super) fn discard_unsent(&mut self, id: PartitionId) {
-        let at_least_once = self.is(Guarantee::AtLeastOnce);
-        let Some(partition) = self.partitions.get_mut(id).filter(|_| at_least_once) else { return };
+        if !self.is(Guarantee::AtLeastOnce) {
+            return;
+        }
+        let partition = &mut self.partitions[id];
         let Some(unsent) = partition.acks.unsettled().find(|&offset| offset >= partition.sent_to) else { return };
         partition.released_to = unsent;
         self.discard_from(id, unsent);
     }
 
-    /// A sink that is too slow must not also cost the commit of what it did finish.
+    /// Abandons the unfinished work of drains that are nearly out of time, so that the finished work is still committed.
     pub(super) fn abandon_slow_drains(&mut self) {
         let now = self.now;
         let is_due = |leaving: Leaving| leaving.abandon_at.is_some_and(|time| time <= now);
         let is_over = |(id, partition): &(PartitionId, &Partition<R, T>)| {
             partition.leaving.is_some_and(|leaving| {
-                is_due(leaving) || leaving.abandon_at.is_some() && self.has_come_to_rest(*id, partition)
+                is_due(leaving) || leaving.abandon_at.is_some() && self.is_paused_and_idle(*id, partition)
             })
         };
         for id in self.partitions.awake().filter(is_over).map(|(id, _)| id).collect::<Vec<_>>() {
-            let Some(partition) = self.partitions.get_mut(id) else { continue };
+            let partition = &mut self.partitions[id];
             partition.leaving = partition.leaving.map(|leaving| Leaving { abandon_at: None, ..leaving });
             // At-most-once must not try again to commit records that it will no longer send.
             if self.settings.guarantee == Guarantee::AtMostOnce && partition.promised > partition.base {
@@ -139,7 +145,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 // What is finished behind the unfinished work is forgotten below, and must still be committed.
                 partition.kept = Kept::new(lowest..i64::MAX, partition.ranges_to_keep());
             }
-            // Its unfinished work spoils the transaction, and so does a slow sink that keeps that from closing.
+            // The partition's unfinished work spoils the transaction, and so does a slow sink that keeps that from closing.
             if partition.released_to > partition.base {
                 self.doom_transaction();
             }
@@ -161,12 +167,14 @@ impl<R: Records, T: Tuples> Core<R, T> {
             let Some(leaving) = partition.leaving else { return false };
             Self::is_drained(partition) && !self.is_uncommitted(partition) || leaving.deadline <= self.now
         });
-        ids.iter().for_each(|&id| self.let_go(id));
+        for &id in &ids {
+            self.let_go(id);
+        }
         !ids.is_empty()
     }
 
     fn let_go(&mut self, id: PartitionId) {
-        let Some(partition) = self.partitions.get(id) else { return };
+        let partition = &self.partitions[id];
         let uncommitted = partition.base..partition.released_to.max(partition.base);
         self.lose(id);
         self.actions.push_back(Action::Released { partition: id, uncommitted });

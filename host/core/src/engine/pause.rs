@@ -12,7 +12,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some(partition) = self.partitions.get_mut(id).filter(|it| it.paused != paused) else { return };
         partition.paused = paused;
         if !paused {
-            return self.outboxes.iter_mut().for_each(|outbox| outbox.resume(id));
+            for outbox in &mut self.outboxes {
+                outbox.resume(id);
+            }
+            return;
         }
         self.discard_unreleased(id);
         self.discard_unsent(id);
@@ -20,13 +23,13 @@ impl<R: Records, T: Tuples> Core<R, T> {
             self.withdraw_from_queues(id);
         }
         // A transaction cannot close while some of its tuples wait.
-        let is_unfinished = self.partitions.get(id).is_some_and(|partition| !partition.acks.is_empty());
+        let is_unfinished = !self.partitions[id].acks.is_empty();
         if is_unfinished && self.outboxes.iter().any(|outbox| outbox.waiting() > 0) {
             self.doom_transaction();
         }
     }
 
-    /// A bulk sink may hold many tuples that it has not begun.
+    /// Cancels the partition's tuples at the bulk sinks, which may hold many that they have not begun.
     fn withdraw_from_queues(&mut self, id: PartitionId) {
         let sinks = self.dead_letter_sink();
         for (sink, outbox) in self.outboxes[..sinks].iter_mut().enumerate().filter(|(_, outbox)| outbox.is_bulk()) {
@@ -41,7 +44,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     /// Whether the partition is paused with unfinished records, of which no more can settle.
-    pub(super) fn has_come_to_rest(&self, id: PartitionId, partition: &Partition<R, T>) -> bool {
+    pub(super) fn is_paused_and_idle(&self, id: PartitionId, partition: &Partition<R, T>) -> bool {
         self.holds_back_tuples(partition)
             && !partition.acks.is_empty()
             && partition.failures.lowest_unconfirmed().is_none()

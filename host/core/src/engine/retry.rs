@@ -88,8 +88,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     /// Ends back-offs, opens windows, announces stops, and forgets what cannot come back.
-    pub(super) fn tend_partitions(&mut self) {
-        let (guarantee, widest) = (self.settings.guarantee, self.settings.max_in_flight.records);
+    pub(super) fn update_partitions(&mut self) {
+        let guarantee = self.settings.guarantee;
+        let widest = self.settings.max_in_flight.records;
         // A settled record's history matters only if a rewind brings it back, which in a transaction is likely.
         let most_histories = match guarantee {
             Guarantee::ExactlyOnce => usize::MAX,
@@ -116,8 +117,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    /// Whether records have settled since the partition was tended, and call for that again.
-    pub(super) fn needs_tending(&self, partition: &Partition<R, T>) -> bool {
+    /// Whether records have settled since [`update_partitions`](Self::update_partitions), which must then run again.
+    pub(super) fn needs_update(&self, partition: &Partition<R, T>) -> bool {
         let guarantee = self.settings.guarantee;
         let stop = partition.stop.as_ref().filter(|stop| !stop.announced);
         let is_past_kept = partition.kept.ranges().last().is_some_and(|last| last.end <= partition.next_to_release());
@@ -139,7 +140,7 @@ pub(super) fn round_is_over<R: Records, T: Tuples>(partition: &Partition<R, T>) 
     })
 }
 
-/// A transaction's success counts only once it is committed. Otherwise each abort could undo all progress.
+/// Whether the window may double. A transaction must be committed first, or each abort could undo all progress.
 fn round_succeeded<R: Records, T: Tuples>(partition: &Partition<R, T>, guarantee: Guarantee) -> bool {
     round_is_over(partition)
         && (guarantee != Guarantee::ExactlyOnce || partition.acks.is_empty() && partition.released_to <= partition.base)

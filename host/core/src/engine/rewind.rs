@@ -25,7 +25,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let partition = &mut self.partitions[id];
         partition.requeue_from(offset, epoch);
         // Settled records are unsettled again, and later ones may have taken their room.
-        let (in_runs, position) = (partition.acks.load(), partition.position);
+        let in_runs = partition.acks.load();
+        let position = partition.position;
         partition.shed(Bound {
             records: most.records.saturating_sub(in_runs.records),
             bytes: most.bytes.saturating_sub(in_runs.input),
@@ -36,11 +37,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Drops the retained records that no rewind can use, and then those that the bound has no room for.
     pub(super) fn trim_retained(&mut self) {
-        let (guarantee, rewinds) = (self.settings.guarantee, self.rewinds());
+        let guarantee = self.settings.guarantee;
+        let rewinds = self.rewinds();
         for (_, partition) in self.partitions.awake_mut() {
             let lowest_wanted = final_below(partition, guarantee);
             let retained = &mut partition.acks.retained;
-            // An abort needs all the records since the last commit, so some of them are of no use.
+            // An abort needs all the records since the last commit, so a part of them is of no use.
             let is_useless =
                 !rewinds || guarantee == Guarantee::ExactlyOnce && !retained.is_complete_from(lowest_wanted);
             retained.drop_below(if is_useless { i64::MAX } else { lowest_wanted });
@@ -61,8 +63,6 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     fn has_room_for_retained(&self, load: Load) -> bool {
-        let bound = self.settings.max_in_flight;
-        let spare_bytes = self.bytes_under_bound(load);
-        load.retained <= bound.records && load.retained_bytes <= spare_bytes
+        load.retained <= self.settings.max_in_flight.records && load.retained_bytes <= self.bytes_under_bound(load)
     }
 }

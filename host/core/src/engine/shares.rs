@@ -10,17 +10,18 @@ use crate::load::Load;
 use crate::partition::{Partition, Reading};
 use crate::{Bound, Records, Tuples};
 
-/// Records of all partitions come in one line, so a partition that has no room holds up the others. It gets this long
+/// The records of all partitions come through one queue, so a partition that has no room holds up the others. It gets this long
 /// to make some before it is paused, as a pause throws away what was prefetched.
-const PATIENCE: Duration = Duration::from_millis(250);
+const WAIT_FOR_ROOM: Duration = Duration::from_millis(250);
 
+/// Room enough for any one fetch.
 const AMPLE: Bound = Bound { records: 4096, bytes: 4 << 20 };
 
 /// How one measure of the bound, such as its records, is divided at the moment.
 #[derive(Clone, Copy)]
 pub(super) struct Shares {
     share: usize,
-    /// What is left of the pool, or less.
+    /// What is left of the pool. This may be an underestimate.
     pool: usize,
 }
 
@@ -35,7 +36,7 @@ impl Shares {
         self.room(load) >= self.share.div_ceil(2)
     }
 
-    /// Likewise for one that was paused for it, which must be able to grow by half.
+    /// Whether a partition that was paused for lack of room has recovered, and can also grow by half.
     fn may_resume(self, load: usize) -> bool {
         self.has_recovered(load) && self.room(load) >= load / 2
     }
@@ -47,7 +48,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         (total / (2 * self.partitions.len().max(1))).max(1)
     }
 
-    /// Records may take half of the bytes, and tuples the other half.
+    /// Half of the bound's bytes. Records may take one half, and tuples the other.
     pub(super) fn half_of_bytes(&self) -> usize {
         self.settings.max_in_flight.bytes.div_ceil(2)
     }
@@ -59,7 +60,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// The most that may be fetched, whichever partition it turns out to be of.
     pub(super) fn room_in_shares(&self) -> Bound {
         let (records, bytes) = self.input_shares();
-        if self.crowded_since.is_some() {
+        if self.out_of_room_since.is_some() {
             return Bound { records: 0, bytes: 0 };
         }
         // A large pool is room enough for one fetch, without a visit to every partition.
@@ -91,10 +92,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
             partition.is_over_share = !(records.may_resume(load.records) && bytes.may_resume(load.input));
         }
         let is_short = |load: Load| !(records.has_recovered(load.records) && bytes.has_recovered(load.input));
-        match self.crowded_since {
-            Some(_) if !self.loads_of_fetched().any(is_short) => self.crowded_since = None,
-            Some(since) if since + PATIENCE <= self.now => {
-                self.crowded_since = None;
+        match self.out_of_room_since {
+            Some(_) if !self.loads_of_fetched().any(is_short) => self.out_of_room_since = None,
+            Some(since) if since + WAIT_FOR_ROOM <= self.now => {
+                self.out_of_room_since = None;
                 self.partitions.wake_all();
                 for (_, partition) in self.partitions.awake_mut().filter(|(_, it)| is_short(it.load())) {
                     partition.is_over_share = true;
@@ -105,15 +106,15 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     /// Notes when the bound has room, and a partition that is fetched has none.
-    pub(super) fn note_crowding(&mut self) {
+    pub(super) fn note_lack_of_room(&mut self) {
         let is_empty = |room: Bound| room.records == 0 || room.bytes == 0;
-        if self.crowded_since.is_none() && is_empty(self.room_in_shares()) && !is_empty(self.room_under_bound()) {
-            self.crowded_since = Some(self.now);
+        if self.out_of_room_since.is_none() && is_empty(self.room_in_shares()) && !is_empty(self.room_under_bound()) {
+            self.out_of_room_since = Some(self.now);
         }
     }
 
-    pub(super) fn end_of_patience(&self) -> Option<Instant> {
-        self.crowded_since.map(|since| since + PATIENCE)
+    pub(super) fn end_of_wait_for_room(&self) -> Option<Instant> {
+        self.out_of_room_since.map(|since| since + WAIT_FOR_ROOM)
     }
 
     /// Whether the partition may be waiting for others to give back some of the pool.

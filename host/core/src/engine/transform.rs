@@ -12,7 +12,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Transformed { partition: id, epoch, done, tuples, refusal } = transformed;
         self.free_jobs += 1;
         let Some(partition) = self.partitions.get_mut(id).filter(|it| it.epoch == epoch) else { return };
-        let (given, seen) = (std::mem::take(&mut partition.transforming), done + usize::from(refusal.is_some()));
+        let given = std::mem::take(&mut partition.transforming);
+        let seen = done + usize::from(refusal.is_some());
         assert!(seen <= given, "the plugin answered for {seen} of {given} records");
         partition.spend_credit(-((given - seen) as f64));
         if done > 0 {
@@ -25,7 +26,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Moves records from the queue to the ack registry.
     fn register(&mut self, id: PartitionId, count: usize, tuples: Option<T>) {
-        let (run_id, sinks) = (self.serials(1), self.dead_letter_sink());
+        let run_id = self.serials(1);
+        let sinks = self.dead_letter_sink();
         let partition = &mut self.partitions[id];
         let alone = partition.window.is_some_and(|window| window.is_isolated());
         let run = Run::new(run_id, partition.dequeue(count), tuples, sinks, alone);
@@ -64,7 +66,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         partition.failures.fail(Failure { offset, wait, replay: Replay::InPlace, cause: Some(cause) });
     }
 
-    /// A record that was given up is not shown to the plugin again.
+    /// Takes given-up records off the front of the queues, as the plugin does not see them again.
     pub(super) fn pass_given_up(&mut self) {
         let has_given_up = |it: &Partition<R, T>| {
             it.failures.letter(it.next_to_transform()).is_some() && may_start(it) && allowed_by_window(it) > 0
@@ -77,9 +79,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     pub(super) fn start_jobs(&mut self) {
-        for (id, partition) in self.partitions.awake_mut().filter(|(_, it)| !it.in_line && may_start(it)) {
-            partition.in_line = true;
-            self.line.push_back(id);
+        for (id, partition) in self.partitions.awake_mut().filter(|(_, it)| !it.is_in_job_queue && may_start(it)) {
+            partition.is_in_job_queue = true;
+            self.job_queue.push_back(id);
         }
         if self.committer.holds_up_work(&self.settings) {
             return;
@@ -92,10 +94,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
         let shares = self.output_shares();
         while self.free_jobs > 0
-            && let Some(id) = self.line.pop_front()
+            && let Some(id) = self.job_queue.pop_front()
         {
+            // The partition may have gone while it waited.
             let Some(partition) = self.partitions.get_mut(id) else { continue };
-            partition.in_line = false;
+            partition.is_in_job_queue = false;
             if shares.room(partition.load().output) > 0 {
                 self.start_job(id);
             }
