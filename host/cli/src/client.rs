@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spouthost::{escape_invisible, invalid};
 use spouthost_server::api::MAX_UPLOAD_BYTES;
-use spouthost_server::api::bodies::{ChangeKind, Changed};
+use spouthost_server::api::bodies::{ChangeKind, Changed, Failure};
 use tokio::runtime::Runtime;
 
 use crate::executor;
@@ -218,8 +218,8 @@ impl Request<'_> {
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(|_| not_spout());
         }
-        let body: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-        let lines: Vec<_> = body["error"].as_str().ok_or_else(not_spout)?.lines().map(escape_invisible).collect();
+        let Failure { error } = serde_json::from_slice(&body).map_err(|_| not_spout())?;
+        let lines: Vec<_> = error.lines().map(escape_invisible).collect();
         let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS];
         let may_pass = status.is_server_error() || passing.contains(&status);
         Err(if may_pass { anyhow!(lines.join("\n")) } else { invalid!("{}", lines.join("\n")) })

@@ -5,11 +5,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A pipeline at one moment.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "Live")]
 #[non_exhaustive]
 pub struct Inspection {
     /// Why it has work and has not got on with it for `retry.timeout`, if that is so.
@@ -31,11 +33,12 @@ pub struct Inspection {
     /// The sinks, and last the dead-letter topic if there is one.
     pub sinks: Vec<Sink>,
     /// librdkafka's last statistics, if [`Runner::statistics`](crate::Runner::statistics) turned them on.
+    #[schemars(description = "librdkafka's last statistics.")]
     pub clients: Vec<Client>,
 }
 
 /// An amount of records.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Load {
     /// How many.
@@ -45,7 +48,7 @@ pub struct Load {
 }
 
 /// Totals since the start. A record that is read again counts again.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Totals {
@@ -76,7 +79,7 @@ pub struct Totals {
 }
 
 /// One partition.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Partition {
@@ -111,7 +114,7 @@ pub struct Partition {
 }
 
 /// The record that a partition's commit waits for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Blocker {
     /// Its offset.
@@ -139,7 +142,7 @@ pub struct Blocker {
 }
 
 /// What a record waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Wait {
@@ -169,7 +172,7 @@ pub enum Wait {
 }
 
 /// One sink.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Sink {
@@ -186,7 +189,7 @@ pub struct Sink {
 }
 
 /// One of librdkafka's clients.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Client {
@@ -199,7 +202,7 @@ pub struct Client {
 }
 
 /// A client's connection to one broker.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Broker {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tracing::field::Field;
@@ -48,11 +49,12 @@ struct Follower {
 }
 
 /// One line of a pipeline's log.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
 pub struct LogLine {
     /// Counts up from 1, so a gap shows that lines were dropped.
     pub seq: u64,
-    /// In RFC 3339.
+    /// When the line was logged, in RFC 3339.
+    #[schemars(extend("format" = "date-time"))]
     pub time: String,
     /// `info`, `warn` or `error`.
     pub level: String,
@@ -61,13 +63,15 @@ pub struct LogLine {
 }
 
 /// Some lines of a pipeline's log.
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, JsonSchema)]
 pub struct LogPage {
-    /// The oldest comes first.
+    /// The lines, with the oldest first.
     pub lines: Vec<LogLine>,
     /// What to pass as `after`, to go on from here.
     pub next: u64,
-    /// What to pass as `log` beside it. An older server sends none.
+    /// What to pass as `log` beside it.
+    // An older server sends none.
+    #[schemars(with = "String")]
     pub log: Option<String>,
 }
 

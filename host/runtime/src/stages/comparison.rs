@@ -14,12 +14,11 @@ use super::list::Stages;
 use super::prepare::Snapshot;
 use crate::batch::Records;
 use crate::sandbox::{InstanceFactory, Meter, Plugin, PluginSpec, STACK_BYTES, lower_priority};
-use crate::swap::{Cost, Difference, Rehearsal, Sample, Subscriber, outcome};
+use crate::swap::{Cost, Difference, Outcome, Rehearsal, Sample, Subscriber};
 use crate::tenant::{Priority, Tenant};
 use crate::transform::{Transformed, Transformer};
 
 const DIFFERENCES_OF_A_KIND: u64 = 3;
-const MAX_SHOWN_BYTES: usize = 64 << 10;
 const LOWEST_PRIORITY: i32 = 19;
 
 pub(super) struct Comparison {
@@ -39,12 +38,6 @@ struct Side {
     cost: Cost,
     cpu_to_start: f64,
     records: usize,
-}
-
-/// What a side made of one record.
-struct Outcome {
-    is_refused: bool,
-    json: Vec<u8>,
 }
 
 impl Comparison {
@@ -106,8 +99,8 @@ impl Comparison {
                 next += live.answered();
                 attempt = 1;
                 for index in live_start..next {
-                    let live = Outcome::of(&live, live_start, index);
-                    self.count(records, index, &live, &Outcome::of(&candidate, candidate_start, index));
+                    let live = outcome_of(&live, live_start, index);
+                    self.count(records, index, &live, &outcome_of(&candidate, candidate_start, index));
                 }
             }
         }
@@ -123,10 +116,10 @@ impl Comparison {
     fn count(&mut self, records: &Records, index: usize, live: &Outcome, candidate: &Outcome) {
         let report = &mut self.report;
         report.records += 1;
-        let differing = match (live.is_refused, candidate.is_refused) {
+        let differing = match (live.is_refused(), candidate.is_refused()) {
             (false, true) => &mut report.failing,
             (true, false) => &mut report.fixed,
-            (false, false) if live.json != candidate.json => &mut report.changed,
+            (false, false) if live != candidate => &mut report.changed,
             _ => {
                 report.same += 1;
                 return;
@@ -173,22 +166,8 @@ impl Side {
     }
 }
 
-impl Outcome {
-    /// The outcome of the record at `index`, in a call that began at `start`.
-    fn of(transformed: &Transformed, start: usize, index: usize) -> Self {
-        let refusal = transformed.refusal.as_ref().filter(|_| index == start + transformed.done);
-        let mut json = vec![b'{'];
-        outcome::write(&transformed.tuples, index, refusal, &mut json);
-        json.push(b'}');
-        Self { is_refused: refusal.is_some(), json }
-    }
-
-    fn shown(&self) -> serde_json::Value {
-        if self.json.len() <= MAX_SHOWN_BYTES
-            && let Ok(value) = serde_json::from_slice(&self.json)
-        {
-            return value;
-        }
-        serde_json::json!({ "omitted_bytes": self.json.len() })
-    }
+/// The outcome of the record at `index`, in a call that began at `start`.
+fn outcome_of(transformed: &Transformed, start: usize, index: usize) -> Outcome {
+    let refusal = transformed.refusal.as_ref().filter(|_| index == start + transformed.done);
+    Outcome::of(&transformed.tuples, index, refusal)
 }

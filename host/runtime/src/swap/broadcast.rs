@@ -9,6 +9,7 @@ use std::time::Instant;
 use anyhow::anyhow;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::invalid;
 use crate::sink::Routed;
@@ -43,12 +44,15 @@ pub(crate) struct Sample {
 pub(crate) struct Subscriber {
     samples: Receiver<Sample>,
     counters: Arc<Counters>,
+    arrivals: watch::Receiver<()>,
 }
 
 /// The workers' end of a subscription.
 struct SubscriberQueue {
     samples: Sender<Sample>,
     counters: Weak<Counters>,
+    /// Wakes an async subscriber. It is dropped after `samples`, so that its end is seen there too.
+    arrivals: watch::Sender<()>,
     purpose: Purpose,
 }
 
@@ -92,10 +96,16 @@ impl Broadcast {
             return None;
         }
         let (sender, samples) = crossbeam_channel::bounded(QUEUED_BATCHES);
+        let (announcer, arrivals) = watch::channel(());
         let counters = Arc::default();
-        queues.push(SubscriberQueue { samples: sender, counters: Arc::downgrade(&counters), purpose });
+        queues.push(SubscriberQueue {
+            samples: sender,
+            counters: Arc::downgrade(&counters),
+            arrivals: announcer,
+            purpose,
+        });
         self.has_subscribers.store(true, Relaxed);
-        Some(Subscriber { samples, counters })
+        Some(Subscriber { samples, counters, arrivals })
     }
 }
 
@@ -108,7 +118,7 @@ impl SubscriberQueue {
             return true;
         }
         counters.queued_bytes.fetch_add(sample.bytes(), Relaxed);
-        self.samples.try_send(sample.clone()).is_ok()
+        self.samples.try_send(sample.clone()).is_ok() && self.arrivals.send(()).is_ok()
     }
 }
 
@@ -123,6 +133,11 @@ impl Subscriber {
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(anyhow!("the pipeline has ended")),
         }
+    }
+
+    /// Waits until a sample has been queued since the last call, or the pipeline has ended.
+    pub(super) async fn changed(&mut self) {
+        let _ = self.arrivals.changed().await;
     }
 
     /// How many records have gone by, including those that the subscriber missed.

@@ -19,7 +19,7 @@
 //! ```
 
 mod broadcast;
-pub(crate) mod outcome;
+mod outcome;
 mod rehearsal;
 mod tap;
 
@@ -27,11 +27,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::broadcast::{Broadcast, Sample, Subscriber};
+pub(crate) use self::outcome::Outcome;
 pub use self::rehearsal::{Cost, Difference, Rehearsal};
 pub use self::tap::Tap;
+#[doc(hidden)]
+pub use self::tap::TappedRecord;
 pub use crate::sandbox::StageUsage;
 use crate::sandbox::{Plugin, PluginSpec};
 
@@ -59,7 +63,7 @@ pub enum ProbationResult {
 }
 
 /// The versions of one stage.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Versions {
     /// The stage's name, which no swap changes.
@@ -77,8 +81,9 @@ pub struct Versions {
 }
 
 /// What a stage does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "StageKind")]
 pub enum Kind {
     /// It turns records into tuples.
     Transformer,
@@ -87,7 +92,7 @@ pub enum Kind {
 }
 
 /// One version of a stage.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Version {
     /// The SHA-256 of its `.wasm` file, in hexadecimal.

@@ -3,13 +3,15 @@
 use std::fmt;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::outcome::ShownOutcome;
 use super::short;
 use crate::model::printable;
 
 /// How a candidate did beside the live version, on the same records.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Rehearsal {
     /// The stage that it would replace.
@@ -35,7 +37,7 @@ pub struct Rehearsal {
 }
 
 /// What one version used in a rehearsal.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Cost {
     /// The SHA-256 of its `.wasm` file, in hexadecimal.
@@ -47,7 +49,7 @@ pub struct Cost {
 }
 
 /// A record that the two versions treat differently.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Difference {
     /// The record's topic.
@@ -56,9 +58,12 @@ pub struct Difference {
     pub partition: i32,
     /// Its offset.
     pub offset: i64,
-    /// What the live version made: an object with `tuples`, and `error` if it was refused. One too large to show has only `omitted_bytes`.
+    /// What the live version made: `tuples`, and `error` if it refused the record. If that is too large to show, there is
+    /// only `omitted_bytes`.
+    #[schemars(with = "ShownOutcome")]
     pub live: serde_json::Value,
-    /// The same for the candidate.
+    /// What the candidate made, in the same form.
+    #[schemars(with = "ShownOutcome")]
     pub candidate: serde_json::Value,
 }
 

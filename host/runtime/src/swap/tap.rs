@@ -2,11 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
+use serde::Serialize;
+
 use super::broadcast::{Broadcast, Sample, Subscriber};
-use super::outcome::{self, write_member};
-use crate::batch::Value;
+use super::outcome::{HeaderPairs, JsonText, Outcome};
 use crate::invalid;
-use crate::model::{RateLimit, json};
+use crate::model::RateLimit;
 
 const MAX_PER_SECOND: u32 = 1000;
 const SECOND: Duration = Duration::from_secs(1);
@@ -18,6 +20,30 @@ pub struct Tap {
     batch: Option<(Sample, usize)>,
     interval: Duration,
     limit: RateLimit,
+}
+
+/// A live record, with what the stages made of it.
+#[derive(Serialize, JsonSchema)]
+pub struct TappedRecord {
+    /// The record's topic.
+    topic: String,
+    /// The record's partition.
+    partition: i32,
+    /// The record's offset.
+    offset: i64,
+    /// The record's timestamp, in Unix milliseconds.
+    timestamp: Option<i64>,
+    /// The record's key: null, text, or `{"base64": "..."}` for other bytes.
+    #[schemars(with = "serde_json::Value")]
+    key: JsonText,
+    /// The record's value, in the same form.
+    #[schemars(with = "serde_json::Value")]
+    value: JsonText,
+    /// Each header's name and value.
+    #[schemars(with = "HeaderPairs")]
+    headers: JsonText,
+    #[serde(flatten)]
+    outcome: Outcome,
 }
 
 impl Tap {
@@ -43,7 +69,7 @@ impl Tap {
             let now = Instant::now();
             let is_allowed = self.limit.allows(self.interval, now);
             if let Some((sample, index)) = self.batch.take().filter(|_| is_allowed) {
-                let line = describe(&sample, index);
+                let line = serde_json::to_string(&TappedRecord::of(&sample, index))?;
                 self.batch = (index + 1 < sample.range.end).then_some((sample, index + 1));
                 self.limit.charge(self.interval, now);
                 return Ok(Some(line));
@@ -56,20 +82,28 @@ impl Tap {
             }
         }
     }
+
+    /// Waits until [`next`](Self::next) may have news: more records have come, or the pipeline has ended.
+    #[doc(hidden)]
+    pub async fn changed(&mut self) {
+        self.subscriber.changed().await;
+    }
 }
 
-fn describe(sample: &Sample, index: usize) -> String {
-    let tuples = sample.tuples.all();
-    let record = tuples.records().get(index);
-    let mut line = vec![b'{'];
-    json::write_coordinates(&record, &mut line);
-    write_member("timestamp", record.timestamp.map_or(Value::Null, Value::Integer), &mut line);
-    write_member("key", record.key.into(), &mut line);
-    write_member("value", record.value.into(), &mut line);
-    line.extend_from_slice(br#","headers":"#);
-    json::write_headers(record.headers, &mut line);
-    line.push(b',');
-    outcome::write(tuples, index, sample.refusal.as_ref().filter(|_| index + 1 == sample.range.end), &mut line);
-    line.push(b'}');
-    String::from_utf8_lossy(&line).into_owned()
+impl TappedRecord {
+    fn of(sample: &Sample, index: usize) -> Self {
+        let tuples = sample.tuples.all();
+        let record = tuples.records().get(index);
+        let refusal = sample.refusal.as_ref().filter(|_| index + 1 == sample.range.end);
+        Self {
+            topic: record.topic.to_owned(),
+            partition: record.partition,
+            offset: record.offset,
+            timestamp: record.timestamp,
+            key: JsonText::of_value(record.key.into()),
+            value: JsonText::of_value(record.value.into()),
+            headers: JsonText::of_headers(record.headers),
+            outcome: Outcome::of(tuples, index, refusal),
+        }
+    }
 }

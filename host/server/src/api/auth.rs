@@ -7,16 +7,21 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use spouthost::config::Token;
 use spouthost::invalid;
 
-use super::http::{ApiError, Json, Params};
+use super::bodies::{Identity, Mode};
+use super::http::{ApiError, Json};
+use super::openapi::{Input, Operation};
+use super::query::Query;
 use crate::error::Error;
 use crate::server::Server;
 use crate::supervisor::Hosted;
 use crate::tenants::Caller;
 
+/// Who may call a route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Access {
     /// Anybody.
@@ -28,12 +33,30 @@ pub(super) enum Access {
 }
 
 /// The pipeline that a request's path names. It is one that the caller sees.
-pub(crate) struct Target(pub(crate) Arc<Hosted>);
+pub(super) struct Target(pub(super) Arc<Hosted>);
 
-/// Stands before every route, and reads nothing of the body.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TenantQuery {
+    /// The tenant that the admin acts for.
+    tenant: Option<String>,
+}
+
+impl Access {
+    /// Adds what [`guard`] reads and answers.
+    pub(super) fn describe(self, operation: &mut Operation<'_>) {
+        if self == Self::Open {
+            operation.needs_no_token();
+        } else {
+            operation.takes_query::<TenantQuery>();
+            operation.may_fail();
+        }
+    }
+}
+
+/// Runs before every route's handler, and reads nothing of the body.
 pub(super) async fn guard(
     State((server, access)): State<(Arc<Server>, Access)>,
-    params: Params,
+    Query(query): Query<TenantQuery>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
@@ -42,7 +65,7 @@ pub(super) async fn guard(
         Access::Metrics if !server.takes_tokens() => Caller::admin(),
         Access::Metrics | Access::Token => {
             let caller = identify(&server, request.headers())?;
-            match params.get("tenant") {
+            match &query.tenant {
                 Some(tenant) => act_for(tenant, caller, &server)?,
                 None => caller,
             }
@@ -53,7 +76,7 @@ pub(super) async fn guard(
     }
     let busy = |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "this tenant has too many requests under way");
     let account = server.account(&caller).ok().filter(|_| !caller.is_admin);
-    let _turn = account.map(|account| account.requests.clone().try_acquire_owned().map_err(busy)).transpose()?;
+    let _permit = account.map(|account| account.requests.clone().try_acquire_owned().map_err(busy)).transpose()?;
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }
@@ -80,10 +103,10 @@ fn act_for(tenant: &str, caller: Caller, server: &Server) -> Result<Caller, ApiE
     Ok(caller)
 }
 
-pub(super) async fn whoami(State(server): State<Arc<Server>>, caller: Caller) -> Json<Value> {
+pub(super) async fn whoami(State(server): State<Arc<Server>>, caller: Caller) -> Json<Identity> {
     let tenants: Vec<_> = server.accounts(&caller).iter().map(|account| account.name.clone()).collect();
-    let mode = if server.is_single() { "run" } else { "serve" };
-    Json(json!({ "mode": mode, "admin": caller.is_admin, "tenants": tenants }))
+    let mode = if server.is_single() { Mode::Run } else { Mode::Serve };
+    Json(Identity { mode, admin: caller.is_admin, tenants })
 }
 
 impl<S: Sync> FromRequestParts<S> for Caller {
@@ -109,3 +132,7 @@ impl FromRequestParts<Arc<Server>> for Target {
         }
     }
 }
+
+impl Input for Caller {}
+
+impl Input for Target {}

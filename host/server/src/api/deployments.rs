@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::extract::{Path, State};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::auth::Target;
-use super::bodies::{ChangeKind, Changed};
-use super::http::{self, ApiError, Json, MAX_UPLOAD_BYTES, Reply, blocking};
+use super::bodies::{ChangeKind, Changed, Deploy};
+use super::http::{ApiError, Json, MAX_UPLOAD_BYTES, Reply, Unread, blocking};
 use super::upload;
 use crate::server::Server;
 use crate::spool::Spool;
@@ -16,16 +15,24 @@ use crate::supervisor::{Command, Hosted, Phase};
 use crate::tenants::{Account, Caller};
 
 impl Changed {
-    /// It warns if the change may suggest that records flow, and none do.
+    /// The answer has a warning if the caller may think that records flow, and none do.
     pub(super) fn new(hosted: &Hosted, change: ChangeKind) -> Self {
-        let (name, tenant, view) = (hosted.name.clone(), hosted.tenant.clone(), hosted.view());
+        let name = hosted.name.clone();
+        let view = hosted.view();
         let warning = match (change, view.phase) {
             (ChangeKind::Removed | ChangeKind::Paused, _) | (_, Phase::Starting | Phase::Running) => None,
             (_, Phase::Paused) => Some(format!("pipeline {name} stays paused until `spout resume`")),
             (ChangeKind::Resumed, _) | (_, Phase::Restarting) => Some(view.describe(&name)),
             _ => None,
         };
-        Self { name, tenant, change, stage: None, sha256: None, warnings: warning.into_iter().collect() }
+        Self {
+            name,
+            tenant: hosted.tenant.clone(),
+            change,
+            stage: None,
+            sha256: None,
+            warnings: warning.into_iter().collect(),
+        }
     }
 }
 
@@ -33,7 +40,7 @@ pub(super) async fn deploy(
     State(server): State<Arc<Server>>,
     caller: Caller,
     Path(name): Path<String>,
-    body: Body,
+    body: Unread<Deploy>,
 ) -> Reply<Changed> {
     if server.is_single() {
         return Err(ApiError::conflict("`spout run` runs its own file only; `spout serve` takes deployments"));
@@ -43,7 +50,8 @@ pub(super) async fn deploy(
         return Err(from_folder(&account));
     }
     server.check_room(&account, &name)?;
-    let ((body, permit), spool) = (receive(&server, Some(&account), body).await?, server.spool());
+    let (body, permit) = receive(&server, Some(&account), body).await?;
+    let spool = server.spool();
     let (upload, permit) = blocking(move || Ok((upload::read(body, spool)?, permit))).await?;
     let hosted = server.find_or_add(&account, &name)?;
     let deploying = hosted.ask(|reply| Command::Deploy { upload, permit, reply });
@@ -58,15 +66,15 @@ pub(super) async fn remove(Target(hosted): Target) -> Reply<Changed> {
     Ok(Json(Changed { warnings: failure.into_iter().collect(), ..Changed::new(&hosted, ChangeKind::Removed) }))
 }
 
-/// Reads an upload, once its tenant has a permit for it. That should last for as long as the bytes do.
-pub(super) async fn receive(
+/// Reads an upload, once its tenant has a permit for it. The caller keeps the permit for as long as the bytes.
+pub(super) async fn receive<T>(
     server: &Server,
     account: Option<&Arc<Account>>,
-    body: Body,
+    body: Unread<T>,
 ) -> Result<(Spool, Option<OwnedSemaphorePermit>), ApiError> {
-    http::check_length(&body, MAX_UPLOAD_BYTES)?;
+    body.check_length(MAX_UPLOAD_BYTES)?;
     let permit = account.map_or(&server.uploads, |account| &account.uploads).clone().acquire_owned().await.ok();
-    Ok((http::spool_body(body, MAX_UPLOAD_BYTES, server.spool()).await?, permit))
+    Ok((body.spool(MAX_UPLOAD_BYTES, server.spool()).await?, permit))
 }
 
 /// Refuses to change what a watched folder would change back.

@@ -1,30 +1,31 @@
 //! What handlers read from requests, and how they answer.
 
 use std::convert::Infallible;
-use std::fmt::Display;
-use std::str::FromStr;
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::request::Parts;
+use axum::extract::{FromRequest, Request};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body as _;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spouthost::invalid;
 use tokio::time::{Instant, timeout_at};
 
+use super::bodies::Failure;
+use super::openapi::{Input, Operation, Output};
 use crate::error::Error;
 use crate::spool::Spool;
 
 /// The most bytes in a request that carries plugins.
 pub const MAX_UPLOAD_BYTES: usize = 64 << 20;
-/// A body that is read straight into memory, where each connection may have one.
+/// The most bytes in a body that is read straight into memory. Each connection may have one such body.
 const MAX_JSON_BYTES: usize = 16 << 10;
-/// Enough for the largest upload at 2 Mbit/s.
+/// A body may take this long, which is enough for the largest upload at 2 Mbit/s.
 const BODY_TIME: Duration = Duration::from_secs(300);
 
 pub(super) type Reply<T> = Result<Json<T>, ApiError>;
@@ -32,15 +33,18 @@ pub(super) type Reply<T> = Result<Json<T>, ApiError>;
 /// A body of JSON, in a request or a response.
 pub(super) struct Json<T>(pub(super) T);
 
-/// A refusal or a failure, which is sent as `{"error": "..."}`.
+/// A refusal or a failure, which is sent as a [`Failure`].
 #[derive(Debug)]
 pub(crate) struct ApiError {
     status: StatusCode,
     message: String,
 }
 
-/// The pairs of a request's query.
-pub(super) struct Params(Vec<(String, String)>);
+/// A body that the handler reads when it has room for it. It holds the JSON of a `T`, or a [`Wasm`] file.
+pub(super) struct Unread<T>(Body, PhantomData<T>);
+
+/// A plugin's file.
+pub(super) struct Wasm;
 
 /// Runs what may block, such as any call of a `Control`, off the server's threads.
 pub(super) async fn blocking<T: Send + 'static>(
@@ -49,18 +53,24 @@ pub(super) async fn blocking<T: Send + 'static>(
     Ok(tokio::task::spawn_blocking(work).await.map_err(anyhow::Error::new)??)
 }
 
-/// Refuses a body that says it is too large, before any of it is read.
-pub(super) fn check_length(body: &Body, limit: usize) -> Result<(), ApiError> {
-    if body.size_hint().lower() > limit as u64 { Err(too_large(limit)) } else { Ok(()) }
+impl<T> Unread<T> {
+    /// Refuses a body that says it is too large.
+    pub(super) fn check_length(&self, limit: usize) -> Result<(), ApiError> {
+        check_length(&self.0, limit)
+    }
+
+    /// Reads at most `limit` bytes into `spool`.
+    pub(super) async fn spool(self, limit: usize, mut spool: Spool) -> Result<Spool, ApiError> {
+        let mut body = Incoming::new(self.0, limit)?;
+        while let Some(bytes) = body.next().await? {
+            spool = blocking(move || spool.append(&bytes).map(|_| spool)).await?;
+        }
+        Ok(spool)
+    }
 }
 
-/// Reads a body of at most `limit` bytes into `spool`.
-pub(super) async fn spool_body(body: Body, limit: usize, mut spool: Spool) -> Result<Spool, ApiError> {
-    let mut body = Incoming::new(body, limit)?;
-    while let Some(bytes) = body.next().await? {
-        spool = blocking(move || spool.append(&bytes).map(|_| spool)).await?;
-    }
-    Ok(spool)
+fn check_length(body: &Body, limit: usize) -> Result<(), ApiError> {
+    if body.size_hint().lower() > limit as u64 { Err(too_large(limit)) } else { Ok(()) }
 }
 
 /// A body that must keep within a size and a time.
@@ -87,7 +97,7 @@ impl Incoming {
     }
 }
 
-/// It gives a place and no value, which may be a secret.
+/// Says where the JSON is wrong, and never quotes a value, which may be a secret.
 pub(super) fn json_error(error: &serde_json::Error) -> anyhow::Error {
     match error.to_string() {
         why if why.starts_with("invalid ") => {
@@ -132,7 +142,7 @@ impl From<anyhow::Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(serde_json::json!({ "error": self.message }))).into_response();
+        let mut response = (self.status, Json(Failure { error: self.message })).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
@@ -158,7 +168,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
-        let (mut body, mut json) = (Incoming::new(request.into_body(), MAX_JSON_BYTES)?, Vec::new());
+        let mut body = Incoming::new(request.into_body(), MAX_JSON_BYTES)?;
+        let mut json = Vec::new();
         while let Some(bytes) = body.next().await? {
             json.extend_from_slice(&bytes);
         }
@@ -166,30 +177,47 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Json<T> {
     }
 }
 
-impl Params {
-    pub(super) fn get(&self, name: &str) -> Option<&str> {
-        self.all(name).next()
-    }
+impl<T, S: Sync> FromRequest<S> for Unread<T> {
+    type Rejection = Infallible;
 
-    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
-    }
-
-    pub(super) fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> anyhow::Result<Option<T>> {
-        self.get(name).map(|text| text.parse().map_err(|why| invalid!("`{name}`: {why}"))).transpose()
-    }
-
-    /// Reads `500ms`, `30s` or `1h 30m`.
-    pub(super) fn duration(&self, name: &str) -> anyhow::Result<Option<Duration>> {
-        let parse = |text| spouthost::config::duration(text).map_err(|why| invalid!("`{name}`: {why}"));
-        self.get(name).map(parse).transpose()
+    async fn from_request(request: Request, _: &S) -> Result<Self, Infallible> {
+        Ok(Self(request.into_body(), PhantomData))
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Params {
-    type Rejection = Infallible;
+impl<T: JsonSchema> Input for Json<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.takes_json::<T>();
+    }
+}
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        Ok(Self(form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned().collect()))
+impl<T: JsonSchema> Input for Unread<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.takes_json::<T>();
+    }
+}
+
+impl Input for Unread<Wasm> {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.takes_bytes("application/wasm");
+    }
+}
+
+impl<T: JsonSchema> Output for Json<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.answers_json::<T>();
+    }
+}
+
+impl Output for &str {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.answers_text(200, "Done");
+    }
+}
+
+impl<T: Output> Output for Result<T, ApiError> {
+    fn describe(operation: &mut Operation<'_>) {
+        T::describe(operation);
+        operation.may_fail();
     }
 }

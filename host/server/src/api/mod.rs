@@ -1,6 +1,7 @@
 //! The HTTP API, which `spout serve` and `spout run --listen` share.
 //!
-//! A request passes `listener`, `auth` and `routes` to its handler. What it and its answer hold is in [`bodies`].
+//! A request passes `listener`, `auth` and `routes` to its handler. To add a route, write a handler over types from
+//! [`bodies`], and list it in `routes`. `openapi` then describes it from its signature.
 
 mod auth;
 pub mod bodies;
@@ -10,6 +11,8 @@ mod http;
 mod listener;
 mod logs;
 mod metrics;
+mod openapi;
+mod query;
 mod routes;
 mod status;
 mod steering;

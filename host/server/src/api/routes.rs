@@ -1,58 +1,74 @@
-//! Every route, and who may call it.
+//! Every route, and who may call it. The router and the OpenAPI document are both made from this table.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::handler::Handler;
-use axum::http::{Method, StatusCode, header};
+use axum::http::{Method, StatusCode};
 use axum::middleware::from_fn_with_state;
-use axum::response::IntoResponse;
-use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::routing::{MethodFilter, MethodRouter, get, on};
+use serde_json::Value;
 
-use super::auth::Access;
-use super::http::ApiError;
-use super::{auth, deployments, health, logs, metrics, status, steering, swaps, tap, unstick};
+use super::auth::{self, Access};
+use super::http::{ApiError, Json};
+use super::openapi::{Described, Document, Operation};
+use super::{deployments, health, logs, metrics, status, steering, swaps, tap, unstick};
 use crate::console;
 use crate::server::Server;
 
-const OPENAPI: &str = include_str!("openapi.json");
+static DOCUMENT: LazyLock<Value> = LazyLock::new(document);
 
 struct Route {
     method: Method,
     path: &'static str,
     access: Access,
     handler: MethodRouter<Arc<Server>>,
+    /// The name that generated clients give it, which must never change.
+    id: &'static str,
+    summary: &'static str,
+    describe: fn(&mut Operation<'_>),
 }
 
 fn table() -> Vec<Route> {
     vec![
-        route(Method::GET, "/", Access::Open, console::page),
-        route(Method::GET, "/console/{file}", Access::Open, console::file),
-        route(Method::GET, "/healthz", Access::Open, health::alive),
-        route(Method::GET, "/readyz", Access::Open, health::ready),
-        route(Method::GET, "/metrics", Access::Metrics, metrics::scrape),
-        route(Method::GET, "/v1/openapi.json", Access::Token, openapi),
-        route(Method::GET, "/v1/whoami", Access::Token, auth::whoami),
-        route(Method::GET, "/v1/pipelines", Access::Token, status::list),
-        route(Method::GET, "/v1/pipelines/{name}", Access::Token, status::show),
-        route(Method::PUT, "/v1/pipelines/{name}", Access::Token, deployments::deploy),
-        route(Method::DELETE, "/v1/pipelines/{name}", Access::Token, deployments::remove),
-        route(Method::POST, "/v1/pipelines/{name}/pause", Access::Token, steering::pause),
-        route(Method::POST, "/v1/pipelines/{name}/resume", Access::Token, steering::resume),
-        route(Method::POST, "/v1/pipelines/{name}/seek", Access::Token, steering::seek),
-        route(Method::POST, "/v1/pipelines/{name}/swap", Access::Token, swaps::swap),
-        route(Method::POST, "/v1/pipelines/{name}/rehearse", Access::Token, swaps::rehearse),
-        route(Method::POST, "/v1/pipelines/{name}/rollback", Access::Token, swaps::rollback),
-        route(Method::GET, "/v1/pipelines/{name}/logs", Access::Token, logs::read),
-        route(Method::POST, "/v1/pipelines/{name}/unstick", Access::Token, unstick::unstick),
-        route(Method::GET, "/v1/pipelines/{name}/tap", Access::Token, tap::sample),
+        Route::new(Method::GET, "/healthz", health::alive)
+            .about("health", "Whether the process answers")
+            .access(Access::Open),
+        Route::new(Method::GET, "/readyz", health::ready)
+            .about("readiness", "Whether the server is ready for work")
+            .access(Access::Open),
+        Route::new(Method::GET, "/metrics", metrics::scrape)
+            .about("metrics", "The caller's metrics, for Prometheus. Open under a `spout run` that has no token")
+            .access(Access::Metrics),
+        Route::new(Method::GET, "/v1/openapi.json", openapi).about("openapi", "This document"),
+        Route::new(Method::GET, "/v1/whoami", auth::whoami).about("whoami", "Whose the token is"),
+        Route::new(Method::GET, "/v1/pipelines", status::list).about("list", "The caller's pipelines"),
+        Route::new(Method::GET, "/v1/pipelines/{name}", status::show).about("status", "Where a pipeline stands"),
+        Route::new(Method::PUT, "/v1/pipelines/{name}", deployments::deploy)
+            .about("deploy", "Deploy a pipeline, and wait until it runs"),
+        Route::new(Method::DELETE, "/v1/pipelines/{name}", deployments::remove)
+            .about("remove", "Drain a pipeline and delete it"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/pause", steering::pause).about("pause", "Start no more records"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/resume", steering::resume).about("resume", "Undo a pause"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/seek", steering::seek)
+            .about("seek", "Move this server's partitions, and commit their new offsets"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/swap", swaps::swap)
+            .about("swap", "Replace a plugin while records flow"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/rehearse", swaps::rehearse)
+            .about("rehearse", "Run a plugin beside the live one, and compare them"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/rollback", swaps::rollback)
+            .about("rollback", "Return to the previous version"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/unstick", unstick::unstick)
+            .about("unstick", "Retry or give up the record that blocks a partition"),
+        Route::new(Method::GET, "/v1/pipelines/{name}/tap", tap::sample)
+            .about("tap", "The next records, with their tuples"),
+        Route::new(Method::GET, "/v1/pipelines/{name}/logs", logs::read).about("logs", "The latest log lines"),
     ]
 }
 
 pub(super) fn router(server: Arc<Server>) -> Router {
-    let mut router = Router::new();
-    for Route { method, path, access, handler } in table() {
-        tracing::trace!("route {method} {path}");
+    let mut router = Router::new().route("/", get(console::page)).route("/console/{file}", get(console::file));
+    for Route { path, access, handler, .. } in table() {
         router = router.route(path, handler.route_layer(from_fn_with_state((server.clone(), access), auth::guard)));
     }
     let refuse = |status| move || async move { ApiError::new(status, "there is no such route; see /v1/openapi.json") };
@@ -62,45 +78,70 @@ pub(super) fn router(server: Arc<Server>) -> Router {
         .with_state(server)
 }
 
-fn route<T: 'static>(
-    method: Method,
-    path: &'static str,
-    access: Access,
-    handler: impl Handler<T, Arc<Server>>,
-) -> Route {
-    let filter = MethodFilter::try_from(method.clone()).expect("a standard method");
-    Route { method, path, access, handler: on(filter, handler) }
+fn document() -> Value {
+    let mut document = Document::new();
+    for route in table() {
+        let mut operation = document.add(route.method.as_str(), route.path, route.id, route.summary);
+        (route.describe)(&mut operation);
+        route.access.describe(&mut operation);
+    }
+    document.finish()
 }
 
-async fn openapi() -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "application/json")], OPENAPI)
+async fn openapi() -> Json<&'static Value> {
+    Json(&DOCUMENT)
+}
+
+impl Route {
+    /// A route that needs a token.
+    fn new<H, T: 'static, Arguments>(method: Method, path: &'static str, handler: H) -> Self
+    where
+        H: Handler<T, Arc<Server>> + Described<Arguments>,
+    {
+        let handler = on(MethodFilter::try_from(method.clone()).expect("a standard method"), handler);
+        Self { method, path, access: Access::Token, handler, id: "", summary: "", describe: H::describe }
+    }
+
+    fn about(self, id: &'static str, summary: &'static str) -> Self {
+        Self { id, summary, ..self }
+    }
+
+    fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
+    use std::{env, fs};
 
     use super::*;
+    use crate::api::openapi::typescript;
 
-    /// The end-to-end tests take their routes from the document, so this is what makes them miss none.
     #[test]
-    fn the_openapi_document_has_every_route_and_says_which_are_open() {
-        let document: serde_json::Value = serde_json::from_str(OPENAPI).unwrap();
-        let mut documented = BTreeSet::new();
-        for (path, item) in document["paths"].as_object().unwrap() {
-            for (method, operation) in item.as_object().unwrap().iter().filter(|(key, _)| *key != "parameters") {
-                let is_open = operation["security"].as_array().is_some_and(Vec::is_empty);
-                documented.insert((method.to_uppercase(), path.as_str(), is_open));
-            }
+    fn only_the_health_checks_are_open() {
+        let open = table().into_iter().filter(|route| route.access == Access::Open);
+        assert_eq!(open.map(|route| route.path).collect::<Vec<_>>(), ["/healthz", "/readyz"]);
+    }
+
+    #[test]
+    fn each_route_has_an_id_of_its_own_and_no_description_links_to_rust() {
+        let ids: BTreeSet<_> = table().iter().map(|route| route.id).filter(|id| !id.is_empty()).collect();
+        assert_eq!(ids.len(), table().len());
+        assert!(!document().to_string().contains("[`"), "give that item a `#[schemars(description = ...)]`");
+    }
+
+    #[test]
+    fn the_console_types_are_those_of_the_document() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/console/types.d.ts");
+        let expected = typescript::declarations(&document());
+        if env::var_os("SPOUT_REGENERATE").is_some() {
+            fs::write(path, &expected).unwrap();
         }
-        let is_console_file = |route: &Route| {
-            route.access == Access::Open && !route.path.starts_with("/v1") && document["paths"][route.path].is_null()
-        };
-        let routes = table().into_iter().filter(|route| !is_console_file(route));
-        let routes: BTreeSet<_> =
-            routes.map(|route| (route.method.to_string(), route.path, route.access == Access::Open)).collect();
-        assert_eq!(routes, documented);
-        let open: Vec<_> = routes.iter().filter(|(.., is_open)| *is_open).map(|(_, path, _)| *path).collect();
-        assert_eq!(open, ["/healthz", "/readyz"]);
+        assert!(
+            fs::read_to_string(path).unwrap() == expected,
+            "{path} is stale: run `SPOUT_REGENERATE=1 cargo test --release --lib console_types`"
+        );
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::BufReader;
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::extract::State;
 use spouthost::config::Position;
 use spouthost::sandbox::Turn;
@@ -12,11 +11,11 @@ use spouthost::{Control, TopicPartition, invalid};
 
 use super::auth::Target;
 use super::bodies::{ChangeKind, Changed, Seek, Sought};
-use super::http::{self, ApiError, Json, Reply, blocking};
+use super::http::{self, ApiError, Json, Reply, Unread, blocking};
 use crate::server::Server;
 use crate::supervisor::{Command, Hosted};
 
-/// Room for an offset for each of 50,000 partitions.
+/// The most bytes in a seek, which is room for an offset for each of 50,000 partitions.
 const MAX_SEEK_BYTES: usize = 1 << 20;
 
 pub(super) async fn pause(Target(hosted): Target) -> Reply<Changed> {
@@ -29,8 +28,12 @@ pub(super) async fn resume(Target(hosted): Target) -> Reply<Changed> {
     Ok(Json(Changed::new(&hosted, ChangeKind::Resumed)))
 }
 
-pub(super) async fn seek(State(server): State<Arc<Server>>, Target(hosted): Target, body: Body) -> Reply<Sought> {
-    let mut body = http::spool_body(body, MAX_SEEK_BYTES, server.spool()).await?;
+pub(super) async fn seek(
+    State(server): State<Arc<Server>>,
+    Target(hosted): Target,
+    body: Unread<Seek>,
+) -> Reply<Sought> {
+    let mut body = body.spool(MAX_SEEK_BYTES, server.spool()).await?;
     let sought = blocking(move || {
         let _turn = Turn::wait(body.size() as usize, 0);
         let seek = serde_json::from_reader(BufReader::new(body.whole()?));
@@ -57,7 +60,7 @@ impl Seek {
         Ok(Sought { offsets })
     }
 
-    /// Those of this server's partitions that are meant.
+    /// The partitions of this server that the seek names.
     fn partitions(&self, control: &Control, position: &Position) -> anyhow::Result<Vec<TopicPartition>> {
         let is_meant = |partition: &TopicPartition| {
             self.topic.as_deref().is_none_or(|topic| topic == &*partition.topic)

@@ -1,4 +1,4 @@
-//! Reads the body of a deploy, with only one of its strings in memory at a time.
+//! Reads the JSON of a [`Deploy`](super::bodies::Deploy), with only one of its strings in memory at a time.
 
 use std::fmt;
 use std::io::BufReader;
@@ -120,5 +120,24 @@ impl<T, F: FnOnce(&str) -> T> Visitor<'_> for Text<F> {
 
     fn visit_str<E>(self, text: &str) -> Result<T, E> {
         Ok(self.0(text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use super::*;
+    use crate::api::bodies::Deploy;
+
+    #[test]
+    fn it_reads_the_type_that_the_document_describes() {
+        let deploy = Deploy { pipeline: "name = 'orders'".into(), files: [("a.wasm".into(), "YWJj".into())].into() };
+        let mut body = Spool::in_temporary_folder();
+        body.append(&serde_json::to_vec(&deploy).unwrap()).unwrap();
+
+        let mut upload = read(body, Spool::in_temporary_folder()).unwrap();
+        assert_eq!(upload.text().unwrap(), deploy.pipeline);
+        assert_eq!(io::read_to_string(upload.file("a.wasm").unwrap()).unwrap(), "abc");
     }
 }

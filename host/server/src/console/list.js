@@ -23,7 +23,7 @@ export function listView() {
   return {
     element: h("div.stack", h("h1", "Pipelines"), card),
     async refresh() {
-      /** @type {{ pipelines: Status[] }} */
+      /** @type {PipelineList} */
       const { pipelines } = await request("GET", "pipelines");
       show(card, pipelines.length > 0 ? table(TITLES, pipelines.map(row)) : none());
     },

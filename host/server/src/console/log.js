@@ -13,7 +13,7 @@ export function logPanel(routes) {
 
   async function refresh() {
     const asked = after;
-    /** @type {{ lines: LogLine[], next: number, log: string }} */
+    /** @type {LogPage} */
     const answer = await routes.get("logs", { after, log, limit: String(MOST_LINES) });
     // An action refreshes the page too, and may have got these lines first.
     if (asked !== after) return;

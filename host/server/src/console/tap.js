@@ -1,16 +1,16 @@
 // A few live records, with what the plugin made of them.
 
 import { button, h, reporter, show, table } from "./dom.js";
-import { place, text } from "./format.js";
+import { place, size, text } from "./format.js";
 
 /** @param {import("./api.js").Routes} routes */
 export function tapPanel(routes) {
   const [records, [news, report]] = [h("div"), reporter()];
 
   async function sample() {
-    /** @type {{ samples: Sample[] }} */
+    /** @type {Samples} */
     const { samples } = await routes.get("tap", { for: "5s", limit: "5" });
-    const row = (/** @type {Sample} */ it) => [
+    const row = (/** @type {TappedRecord} */ it) => [
       h("span.name", place(it)),
       fields({ key: it.key, value: it.value }),
       outcome(it),
@@ -34,9 +34,11 @@ export function tapPanel(routes) {
 
 /**
  * What a plugin made of one record.
- * @param {Outcome} outcome
+ * @param {ShownOutcome} shown
  */
-export function outcome({ tuples = [], error }) {
+export function outcome(shown) {
+  if ("omitted_bytes" in shown) return h("span.muted", `${size(shown.omitted_bytes)}, too large to show`);
+  const { tuples, error } = shown;
   if (error) return h("pre.bad", error);
   if (tuples.length === 0) return h("span.muted", "filtered");
   return h("div", ...tuples.map((it) => fields(it.fields, it.stream === "default" ? undefined : it.stream)));

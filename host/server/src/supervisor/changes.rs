@@ -1,5 +1,6 @@
 //! Deploys, swaps, rollbacks, pauses and removals. Each is stored if it succeeds, and changes nothing if it fails.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use spouthost::invalid;
 use spouthost::sandbox::{Plugin, Turn};
@@ -11,16 +12,22 @@ use crate::store::Deployment;
 use crate::upload::Upload;
 
 /// What a request did to a pipeline.
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
 pub enum ChangeKind {
+    /// The pipeline is new, and runs.
     Started,
+    /// The old version was drained, and the new one runs.
     Restarted,
+    /// A plugin was replaced while records flowed.
     Swapped,
+    /// The pipeline already was as it was asked to be.
     Unchanged,
+    /// The pipeline was drained and deleted.
     Removed,
+    /// The pipeline is paused.
     Paused,
+    /// The pipeline is not paused.
     Resumed,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use parking_lot::Mutex;
-use serde::Serialize;
+use schemars::JsonSchema;
 use spouthost::Control;
 use spouthost::config::Pipeline;
 
@@ -38,12 +38,16 @@ pub(crate) struct View {
     pub(crate) file: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
+/// Whether a pipeline runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema)]
+#[schemars(rename_all = "lowercase")]
 pub(crate) enum Phase {
+    /// It is being compiled and started.
     #[default]
     Starting,
+    /// It runs.
     Running,
+    /// It keeps its partitions, and starts no records.
     Paused,
     /// It is draining and committing.
     Stopping,
@@ -172,11 +176,5 @@ impl Phase {
 
     pub(crate) fn live(paused: bool) -> Self {
         if paused { Self::Paused } else { Self::Running }
-    }
-}
-
-impl From<Phase> for &str {
-    fn from(phase: Phase) -> Self {
-        phase.name()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::header;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use spouthost::inspection::{Client, Inspection, Partition, Sink, Totals};
 use spouthost::swap::Versions;
 use spouthost::tenant::Usage;
@@ -14,11 +14,12 @@ use spouthost::tenant::Usage;
 use self::text::{Exposition, Labels};
 use super::bodies::PipelineStatus;
 use super::http::ApiError;
+use super::openapi::{Operation, Output};
 use super::status;
 use crate::server::Server;
 use crate::tenants::Caller;
 
-pub(super) async fn scrape(State(server): State<Arc<Server>>, caller: Caller) -> Result<impl IntoResponse, ApiError> {
+pub(super) async fn scrape(State(server): State<Arc<Server>>, caller: Caller) -> Result<Exposition, ApiError> {
     let (mut out, none) = (Exposition::default(), Labels::default());
     out.add("build_info", "The version of Spout", &none.and("version", env!("CARGO_PKG_VERSION")), 1);
     for account in server.accounts(&caller) {
@@ -28,7 +29,19 @@ pub(super) async fn scrape(State(server): State<Arc<Server>>, caller: Caller) ->
         let tenant = status.tenant.as_ref().map_or(none.clone(), |tenant| none.and("tenant", tenant));
         out.pipeline(&tenant.and("pipeline", &status.name), &status);
     }
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], out.to_string()))
+    Ok(out)
+}
+
+impl IntoResponse for Exposition {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], self.to_string()).into_response()
+    }
+}
+
+impl Output for Exposition {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.answers_text(200, "Done");
+    }
 }
 
 impl Exposition {

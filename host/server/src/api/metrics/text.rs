@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Write};
 
 /// The samples of one scrape, sorted into their families.
 #[derive(Default)]
-pub(super) struct Exposition {
+pub(in crate::api) struct Exposition {
     families: BTreeMap<&'static str, (&'static str, String)>,
 }
 
