@@ -1,0 +1,115 @@
+//! The imports among the top-level modules of each host crate run one way. Unit tests count as their module's code.
+
+mod imports;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use imports::{Crate, Import};
+
+/// The modules of `spouthost`, from the bottom up. A module imports only from the rows before its own.
+const RUNTIME_LAYERS: &[&[&str]] = &[
+    &["model"],
+    &["transform", "inspection", "produce"],
+    &["config"],
+    &["tenant"],
+    &["kafka", "sandbox"],
+    &["sink", "swap"],
+    &["stages"],
+    &["driver"],
+    &["spout", "dead_letter"],
+    &["multilang"],
+];
+
+/// Libraries that stay behind one module of `spouthost`. A name also stands for its family, such as `wasmtime_wasi`.
+const CONFINED_LIBRARIES: &[(&str, &str)] = &[("rdkafka", "kafka"), ("wasmtime", "sandbox")];
+
+const HOST_CRATES: [&str; 4] = ["core", "runtime", "server", "cli"];
+
+fn host_crate(name: &str) -> Crate {
+    Crate::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../host").join(name).join("src"))
+}
+
+#[track_caller]
+fn assert_none<'a>(complaint: &str, imports: impl IntoIterator<Item = &'a Import>) {
+    let lines: Vec<_> = imports.into_iter().map(Import::to_string).collect();
+    assert!(lines.is_empty(), "{complaint}:\n{}", lines.join("\n"));
+}
+
+/// The imports that lead from `from` to `goal`, if any do.
+fn chain<'a>(imports: &'a [Import], from: &str, goal: &str, seen: &mut BTreeSet<&'a str>) -> Option<Vec<&'a Import>> {
+    for import in imports.iter().filter(|import| import.from == from) {
+        if import.to == goal {
+            return Some(vec![import]);
+        }
+        if seen.insert(&import.to)
+            && let Some(mut rest) = chain(imports, &import.to, goal, seen)
+        {
+            rest.insert(0, import);
+            return Some(rest);
+        }
+    }
+    None
+}
+
+/// The imports of one cycle, or none.
+fn cycle(source: &Crate) -> Vec<&Import> {
+    let through = |module: &String| chain(&source.imports, module, module, &mut BTreeSet::new());
+    source.modules.iter().find_map(through).unwrap_or_default()
+}
+
+#[test]
+fn no_host_crate_has_an_import_cycle() {
+    let crates = HOST_CRATES.map(host_crate);
+    assert_none("these imports go round in a cycle", crates.iter().flat_map(cycle));
+}
+
+#[test]
+fn the_runtime_keeps_to_its_layers() {
+    let runtime = host_crate("runtime");
+    let layer = |module: &str| RUNTIME_LAYERS.iter().position(|row| row.contains(&module));
+    let goes_down = |import: &Import| layer(&import.to).is_some_and(|to| Some(to) < layer(&import.from));
+    let of_modules = runtime.imports.iter().filter(|import| runtime.modules.contains(&import.from));
+    assert_none("these imports go against RUNTIME_LAYERS", of_modules.filter(|import| !goes_down(import)));
+
+    let listed: BTreeSet<_> = RUNTIME_LAYERS.concat().into_iter().map(String::from).collect();
+    assert_eq!(listed, runtime.modules, "RUNTIME_LAYERS must list each top-level module");
+}
+
+#[test]
+fn rdkafka_and_wasmtime_stay_behind_one_module_each() {
+    for name in HOST_CRATES {
+        let source = host_crate(name);
+        for &(library, home) in CONFINED_LIBRARIES {
+            let uses = source.other_paths.iter().filter(|path| path.to.starts_with(library));
+            let strays = uses.filter(|path| name != "runtime" || path.from != home);
+            assert_none(&format!("only the runtime's `{home}` may name {library}"), strays);
+        }
+    }
+}
+
+#[test]
+fn an_import_is_found_however_it_is_written() {
+    let root = "mod a; mod b; mod c; pub use b::{Thing as Renamed, inner}; pub use std::vec::Vec;";
+    let b = "#[macro_export] macro_rules! exported { () => {} } fn back() { crate::a::f() }";
+    for (text, imports_b) in [
+        ("use crate::b;", true),
+        ("use crate::{c, b::{self, Thing}};", true),
+        ("fn f() { println!(\"{}\", crate::b::f()) }", true),
+        ("struct S { field: Option<crate::Renamed> }", true),
+        ("use crate::inner::Thing;", true),
+        ("use crate::exported;", true),
+        ("use super::super::b::*;", true),
+        ("mod tests { use super::super::super::b::Thing; }", true),
+        ("mod tests { use super::super::b::Thing; }", false),
+        ("use super::b; use crate::{Vec, c::b};", false),
+        ("/// See [`crate::b`].\npub(crate) const TEXT: &str = \"crate::b\";", false),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("a")).unwrap();
+        for (name, text) in [("lib.rs", root), ("a/mod.rs", ""), ("a/file.rs", text), ("b.rs", b), ("c.rs", "")] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        assert_eq!(cycle(&Crate::read(folder.path())).len(), if imports_b { 2 } else { 0 }, "{text}");
+    }
+}
