@@ -8,13 +8,14 @@
 //! - [`kafka::OffsetReader`] looks up offsets without joining a group.
 
 pub mod config;
+#[doc(hidden)]
 pub mod dead_letter;
 mod driver;
 pub mod inspection;
 pub mod kafka;
 mod model;
+#[doc(hidden)]
 pub mod multilang;
-mod partition;
 mod produce;
 pub mod sandbox;
 mod sink;
@@ -29,9 +30,8 @@ pub use kafka::{ConsumerFactory, DefaultConsumerFactory};
 #[doc(hidden)]
 pub use model::escape_invisible;
 pub use model::{Invalid, batch};
-pub use partition::{Offsets, TopicPartition, is_legal_topic};
 pub use spout::{EmittedTuple, Next, Spout, SpoutBuilder, TupleId, TupleStream};
 pub use spouthost_core::{
-    Backoff, Bound, CommitMode, Commits, Counts, GiveUp, Guarantee, NoRemedy, Order, Remedy, Retry, RetryMode,
-    Settings, Status as PartitionStatus,
+    Backoff, Bound, CommitMode, Commits, Counts, GiveUp, Guarantee, NoRemedy, Offsets, Order, Remedy, Retry, RetryMode,
+    Settings, Status as PartitionStatus, TopicPartition, is_legal_topic,
 };

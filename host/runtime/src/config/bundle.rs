@@ -24,9 +24,9 @@ const MAX_PATH_BYTES: usize = 1024;
 pub struct Bundle {
     /// The pipeline's name.
     pub name: String,
-    /// Its lines are those of the file.
+    /// The pipeline's text, whose lines are those of its file.
     pub text: String,
-    /// By their paths, as the text writes them.
+    /// The contents of each file, by its path as the text writes it.
     pub files: BTreeMap<String, Vec<u8>>,
 }
 
@@ -80,7 +80,8 @@ impl Bundle {
         let name = file.name.clone().unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
         let paths = paths(file).map_err(|(key, why)| document.error(&key, why))?;
         let text = fill_in(text, variables)?;
-        let (mut files, mut room) = (BTreeMap::new(), Self::MAX_BYTES);
+        let mut files = BTreeMap::new();
+        let mut room = Self::MAX_BYTES;
         for (key, name) in paths {
             let bytes = open(name.as_ref()).and_then(|file| read_up_to(file, room));
             let bytes = bytes
@@ -98,7 +99,8 @@ impl Bundle {
 fn paths(file: File) -> Result<Vec<(String, String)>, (String, String)> {
     let transforms = file.transform.iter().enumerate().map(|(index, plugin)| (format!("transform[{index}]"), plugin));
     let provider = file.source.provider.iter().map(|plugin| ("source.provider".to_owned(), plugin));
-    let (mut paths, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut paths = Vec::new();
+    let mut seen = BTreeSet::new();
     for (key, plugin) in transforms.chain(provider) {
         let own = plugin.plugin.iter().map(|path| (format!("{key}.plugin"), path));
         for (key, path) in own.chain(plugin.files.iter().map(|(name, path)| (format!("{key}.files.{name}"), path))) {
@@ -145,12 +147,13 @@ fn fill_in(text: &str, variables: Variables) -> anyhow::Result<String> {
         find_variables(value.span(), value.get_ref(), &mut strings);
     }
     strings.sort_by_key(|(span, _)| span.start);
-    let (mut filled, mut done) = (String::new(), 0);
+    let mut filled = String::new();
+    let mut done = 0;
     for (span, string) in strings {
         let value = serde_json::to_string(&expand(&string, variables).map_err(Invalid)?)?;
-        // JSON's escapes are TOML's, but for this one. A string of several lines keeps their number.
-        let (value, breaks) =
-            (value.replace('\x7f', r"\u007f"), "\\\n".repeat(text[span.clone()].matches('\n').count()));
+        // JSON's escapes are TOML's, but that TOML also escapes DEL. A string of several lines keeps their number.
+        let value = value.replace('\x7f', r"\u007f");
+        let breaks = "\\\n".repeat(text[span.clone()].matches('\n').count());
         filled += &text[done..span.start];
         filled += &if breaks.is_empty() { value } else { format!("\"\"{}{breaks}\"\"\"", &value[..value.len() - 1]) };
         done = span.end;

@@ -15,12 +15,12 @@ use crate::model::escape_invisible;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Variables {
-    /// The variable of this process.
+    /// It means the environment variable of this process.
     #[default]
     Environment,
-    /// An error, for a file that must not see this process's environment.
+    /// It is an error, for a file that must not see this process's environment.
     Refused,
-    /// Itself, for text whose variables were filled in elsewhere.
+    /// It stays as it is written, for text whose variables were filled in elsewhere.
     Literal,
 }
 
@@ -30,14 +30,16 @@ pub(super) struct Document<'a> {
     label: &'a str,
     text: &'a str,
     /// Parents come before their children.
-    keys: Vec<Key>,
+    keys: Vec<KeyPlace>,
     expanded_bytes: usize,
 }
 
+/// Where one key and its value stand in the text.
+///
 /// It holds only the last step of its path, so that a long list does not repeat its name for each item.
-struct Key {
+struct KeyPlace {
     parent_path_bytes: usize,
-    /// Such as `.topic` or `[1]`.
+    /// The last step, such as `.topic` or `[1]`.
     step: Box<str>,
     name: Range<usize>,
     value: Range<usize>,
@@ -79,7 +81,7 @@ impl<'a> Document<'a> {
     }
 
     /// The keys that are wanted, with their paths.
-    fn find_keys(&self, is_wanted: impl Fn(&Key, &str) -> bool) -> impl Iterator<Item = (&Key, String)> {
+    fn find_keys(&self, is_wanted: impl Fn(&KeyPlace, &str) -> bool) -> impl Iterator<Item = (&KeyPlace, String)> {
         let mut path = String::new();
         self.keys.iter().filter_map(move |key| {
             path.truncate(key.parent_path_bytes);
@@ -103,7 +105,7 @@ impl<'a> Document<'a> {
     fn visit_table(&mut self, path: &mut String, table: &mut DeTable<'_>, variables: Variables) -> anyhow::Result<()> {
         for (name, value) in table.iter_mut() {
             let step = format!("{}{}", if path.is_empty() { "" } else { "." }, name.get_ref()).into();
-            let key = Key { parent_path_bytes: path.len(), step, name: name.span(), value: value.span() };
+            let key = KeyPlace { parent_path_bytes: path.len(), step, name: name.span(), value: value.span() };
             self.visit(path, key, value.get_mut(), variables)?;
         }
         Ok(())
@@ -113,7 +115,7 @@ impl<'a> Document<'a> {
     fn visit(
         &mut self,
         path: &mut String,
-        key: Key,
+        key: KeyPlace,
         value: &mut DeValue<'_>,
         variables: Variables,
     ) -> anyhow::Result<()> {
@@ -133,7 +135,7 @@ impl<'a> Document<'a> {
             DeValue::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
                     let step = format!("[{index}]").into();
-                    let key = Key { parent_path_bytes: path.len(), step, name: item.span(), value: item.span() };
+                    let key = KeyPlace { parent_path_bytes: path.len(), step, name: item.span(), value: item.span() };
                     self.visit(path, key, item.get_mut(), variables)?;
                 }
             }
@@ -143,7 +145,7 @@ impl<'a> Document<'a> {
         Ok(())
     }
 
-    /// Never shows the line's value, which may be a secret.
+    /// The error never shows the line's value, which may be a secret.
     fn syntax_error(&self, error: &toml::de::Error) -> anyhow::Error {
         let offset = error.span().map(|span| span.start);
         let line = offset.and_then(|offset| self.text.lines().nth(self.line(offset) - 1)).unwrap_or_default();
@@ -165,7 +167,8 @@ impl<'a> Document<'a> {
 
     fn type_error(&self, error: &toml::de::Error) -> anyhow::Error {
         let span = error.span();
-        let is_there = |key: &Key, _: &str| span.as_ref().is_some_and(|span| key.name == *span || key.value == *span);
+        let is_there =
+            |key: &KeyPlace, _: &str| span.as_ref().is_some_and(|span| key.name == *span || key.value == *span);
         let path = self.find_keys(is_there).next().map(|(_, path)| path).unwrap_or_default();
         invalid!("{}", self.at(span.map(|span| span.start), &path, reword(error.message(), &path)))
     }

@@ -12,7 +12,7 @@ use toml::{Table, Value};
 use super::position::WrittenPosition;
 use super::schema::AnyTable;
 use super::spelling::quote;
-use super::values::{self, Count, FromValue, Names, Size, Typed, Wait, words};
+use super::values::{self, Count, FromValue, Names, Period, Size, Typed, words};
 use super::{HttpBody, IdempotencyKey, OnDataLoss, OnNoMatch, Partitioning, StatusAction};
 
 const BILLION: u32 = 1_000_000_000;
@@ -61,7 +61,7 @@ pub(super) struct Source {
     #[schemars(with = "AnyTable")]
     pub(super) assign: Option<Table>,
     /// How often new topics and partitions are looked for. Default: "10s".
-    pub(super) refresh: Option<Typed<Wait<10>>>,
+    pub(super) refresh: Option<Typed<Period<10>>>,
     /// The position to start from, unless an offset is committed. Default: "earliest".
     pub(super) start: Option<Typed<WrittenPosition>>,
     /// The position to stop at.
@@ -79,9 +79,9 @@ pub(super) struct Source {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, such as { records = 100000, bytes = \"64MiB\" }")]
 pub(super) struct InFlight {
-    /// Default: 100000.
+    /// The most records. Default: 100000.
     pub(super) records: Option<Typed<Count<BILLION>>>,
-    /// Default: "64MiB".
+    /// The most bytes. Default: "64MiB".
     pub(super) bytes: Option<Typed<Size>>,
 }
 
@@ -110,11 +110,11 @@ pub(super) struct Limits {
     /// The memory of one instance. Default: "128MiB".
     pub(super) memory: Option<Typed<Size>>,
     /// CPU time for one record. Default: "1s".
-    pub(super) time: Option<Typed<Wait>>,
+    pub(super) time: Option<Typed<Period>>,
     /// The output for one record. Default: "16MiB".
     pub(super) output: Option<Typed<Size>>,
     /// CPU time to start and configure an instance. Default: "10s".
-    pub(super) configure: Option<Typed<Wait>>,
+    pub(super) configure: Option<Typed<Period>>,
 }
 
 /// The keys of all kinds together, as serde loses the lines inside a tagged enum.
@@ -177,12 +177,12 @@ pub(super) enum SinkType {
 pub(super) struct Retry {
     /// Read the partition again, or send only the failed tuple again. Default: "rewind", or "record" with http.
     pub(super) mode: Option<Typed<RetryMode>>,
-    /// Including the first; or "forever". Default: 10.
+    /// How often a record is tried, the first time included, or "forever". Default: 10.
     pub(super) attempts: Option<Typed<Attempts>>,
     /// The wait between attempts, which doubles.
     pub(super) backoff: Backoff,
     /// How long an http or bolt sink may stay silent about a tuple. Default: "30s".
-    pub(super) timeout: Option<Typed<Wait>>,
+    pub(super) timeout: Option<Typed<Period>>,
     /// What happens to a record that is out of attempts. Default: "stop", or "dead-letter" with `[dead_letter]`.
     pub(super) give_up: Option<Typed<GiveUp>>,
     /// More records given up in a row on one partition stop it. Default: 1000.
@@ -194,10 +194,10 @@ pub(super) struct Retry {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, such as { first = \"100ms\", max = \"10s\" }")]
 pub(super) struct Backoff {
-    /// Default: "100ms".
-    pub(super) first: Option<Typed<Wait>>,
-    /// Default: "10s".
-    pub(super) max: Option<Typed<Wait>>,
+    /// The first wait. Default: "100ms".
+    pub(super) first: Option<Typed<Period>>,
+    /// The longest wait. Default: "10s".
+    pub(super) max: Option<Typed<Period>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -214,11 +214,11 @@ pub(super) struct DeadLetter {
 #[serde(default, deny_unknown_fields, expecting = "one table, [commit]")]
 pub(super) struct Commit {
     /// The time between commits. Default: "1s", or "100ms" under exactly-once.
-    pub(super) interval: Option<Typed<Wait<0>>>,
+    pub(super) interval: Option<Typed<Period<0>>>,
     /// Whether each commit is waited for. Default: "async".
     pub(super) mode: Option<Typed<CommitMode>>,
     /// How long a rebalance or a shutdown waits for work in flight. Default: "20s".
-    pub(super) drain: Option<Typed<Wait>>,
+    pub(super) drain: Option<Typed<Period>>,
 }
 
 /// Where a key belongs that is often put under the wrong heading.
@@ -285,7 +285,7 @@ impl FromValue for Tick {
         if values::scalar(value)?.eq_ignore_ascii_case("never") {
             return Ok(Self(None));
         }
-        let wait = <Wait>::from_value(value);
+        let wait = <Period>::from_value(value);
         wait.map(|wait| Self(Some(wait.0))).map_err(|why| format!("{why}; \"never\" is allowed too"))
     }
 

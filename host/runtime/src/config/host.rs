@@ -19,11 +19,11 @@ pub struct Host {
     pub listen: SocketAddr,
     /// The folder of deployed pipelines and plugins.
     pub state: PathBuf,
-    /// Acts for every tenant.
+    /// The token that acts for every tenant.
     pub admin_token: Option<Token>,
-    /// With none, the API is plain HTTP.
+    /// The API's certificate. With none, the API is plain HTTP.
     pub tls: Option<Tls>,
-    /// By name.
+    /// The rules of each tenant, by its name.
     pub tenants: BTreeMap<String, TenantRules>,
     /// What was accepted but will not do what its author may expect.
     pub warnings: Vec<String>,
@@ -43,9 +43,9 @@ pub struct Tls {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TenantRules {
-    /// It has no dot, so that no tenant's prefix starts another's.
+    /// The tenant's name. It has no dot, so that no tenant's prefix starts another's.
     pub name: String,
-    /// With none, only the admin and the watched folder act for it.
+    /// The tenant's token. With none, only the admin and the watched folder act for it.
     pub token: Option<Token>,
     /// The topics that it may read.
     pub read: TopicFilter,

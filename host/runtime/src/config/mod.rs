@@ -24,13 +24,17 @@ mod topic_rules;
 mod validate;
 mod values;
 
+#[doc(hidden)]
 pub use bundle::Bundle;
 pub use diff::{Diff, Rollout};
 pub use document::Variables;
 pub(crate) use filter::illegal_topic;
 pub use filter::{TopicFilter, is_internal_topic};
+#[doc(hidden)]
 pub use host::{Host, TenantRules, Tls, Token, listen_address};
-pub use load::{Flags, Origin, Overrides};
+#[doc(hidden)]
+pub use load::Flags;
+pub use load::{Origin, Overrides};
 pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
 pub use plugin::{Limits, PluginSpec};
 pub use position::{OnNoMatch, PartitionTable, Position};
@@ -40,4 +44,5 @@ pub use sinks::{BoltSink, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partiti
 pub use template::TopicTemplate;
 pub(crate) use topic_rules::TopicRules;
 pub(crate) use validate::Replaced;
+#[doc(hidden)]
 pub use values::duration;

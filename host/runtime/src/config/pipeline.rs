@@ -53,7 +53,7 @@ pub struct Pipeline {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Source {
-    /// Which topics.
+    /// The topics to read.
     pub topics: Topics,
     /// How often new topics and partitions are looked for.
     pub refresh: Duration,

@@ -39,10 +39,10 @@ pub enum Position {
 /// What a start time past a partition's last record means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnNoMatch {
-    /// A mistake.
+    /// The position is refused.
     #[default]
     Error,
-    /// The end of the log.
+    /// The position is the end of the log.
     Latest,
 }
 

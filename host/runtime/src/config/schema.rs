@@ -13,6 +13,7 @@ pub(super) type AnyTable = serde_json::Map<String, Value>;
 
 impl Pipeline {
     /// The JSON Schema (draft 7) of a pipeline file. It knows each key and its type, but not which keys fit together.
+    #[doc(hidden)]
     pub fn json_schema() -> String {
         let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
         let generator = settings.with_transform(RecursiveTransform(drop_null)).into_generator();
@@ -58,7 +59,9 @@ mod tests {
         let schema = serde_json::from_str(&Pipeline::json_schema()).unwrap();
         let page =
             std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/pipeline-file.md")).unwrap();
-        let (mut table, mut column, mut count) = ("", None, 0);
+        let mut table = "";
+        let mut column = None;
+        let mut count = 0;
         for line in page.lines() {
             let cells: Vec<_> = line.split('|').map(str::trim).collect();
             if let Some(heading) = line.strip_prefix("## ") {

@@ -3,19 +3,19 @@
 use toml_parser::Source;
 use toml_parser::parser::{self, Event, EventKind, RecursionGuard};
 
-/// These leave room for a start and an end offset for each of 100,000 partitions.
+/// These limits leave room for a start and an end offset for each of 100,000 partitions.
 const MAX_TOKENS: usize = 1_500_000;
 pub(super) const MAX_VALUES: usize = 250_000;
 pub(super) const MAX_TABLES: usize = 30_000;
 /// The path of any deeper key would be too long.
 const MAX_DEPTH: usize = 256;
-/// The `toml` crate stops here too.
+/// The `toml` crate has the same limit on nested brackets.
 const MAX_BRACKETS: u32 = 80;
 
 #[derive(Default)]
 struct Shape {
     values: usize,
-    /// Lists too.
+    /// How many tables and lists there are.
     tables: usize,
     depth: usize,
     deepest: usize,
@@ -53,7 +53,9 @@ impl Shape {
                 self.descend();
                 self.open.push(self.depth);
             }
-            EventKind::InlineTableClose | EventKind::ArrayClose => drop(self.open.pop()),
+            EventKind::InlineTableClose | EventKind::ArrayClose => {
+                self.open.pop();
+            }
             EventKind::ValueSep => self.depth = self.open.last().copied().unwrap_or(0),
             EventKind::Newline if self.open.is_empty() => self.depth = 0,
             _ => {}

@@ -121,11 +121,15 @@ fn split(mut rest: &str) -> Result<Vec<Part>, String> {
         if parts.contains(&part) {
             return Err(format!("`{{{}}}` may appear only once", name.trim()));
         }
-        parts.extend((!text.is_empty()).then(|| Part::Text(text.into())));
+        if !text.is_empty() {
+            parts.push(Part::Text(text.into()));
+        }
         parts.push(part);
         rest = after;
     }
-    parts.extend((!rest.is_empty()).then(|| Part::Text(rest.into())));
+    if !rest.is_empty() {
+        parts.push(Part::Text(rest.into()));
+    }
     Ok(parts)
 }
 

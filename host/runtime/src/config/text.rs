@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use crate::model::escape_invisible;
 
-/// Room for a start and an end offset for each of 100,000 partitions.
+/// A file has room for a start and an end offset for each of 100,000 partitions.
 pub(super) const MAX_BYTES: usize = 4 << 20;
 
 pub(super) fn read(path: &Path) -> Result<String, String> {

@@ -120,9 +120,9 @@ pub(super) fn whole_number(text: &str, range: RangeInclusive<u32>) -> Result<u32
 
 /// A duration of at least `MIN_MILLIS`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Wait<const MIN_MILLIS: u64 = 1>(pub(super) Duration);
+pub(super) struct Period<const MIN_MILLIS: u64 = 1>(pub(super) Duration);
 
-impl<const MIN_MILLIS: u64> FromValue for Wait<MIN_MILLIS> {
+impl<const MIN_MILLIS: u64> FromValue for Period<MIN_MILLIS> {
     fn from_value(value: &Value) -> Result<Self, String> {
         let text = scalar(value)?;
         let wait = duration(&text)?;
@@ -175,7 +175,8 @@ impl FromValue for Names {
             Value::String(text) => &mut text.split(',').map(|name| Ok(name.trim().to_owned())),
             _ => return Err("expected a list of names".into()),
         };
-        let (mut names, mut seen) = (Vec::new(), HashSet::new());
+        let mut names = Vec::new();
+        let mut seen = HashSet::new();
         for name in given {
             let name = name?;
             if seen.insert(name.clone()) {

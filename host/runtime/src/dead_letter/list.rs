@@ -14,7 +14,8 @@ pub fn list(
     let reader = OffsetReader::new(&pipeline.kafka)?;
     let partitions = reader.partitions(&[topic])?;
     let redriven = GroupOffsets::new(&pipeline.kafka, &super::redrive_group(pipeline))?.committed(&partitions)?;
-    let (ends, starts) = (reader.latest(&partitions)?, reader.earliest(&partitions)?);
+    let ends = reader.latest(&partitions)?;
+    let starts = reader.earliest(&partitions)?;
     let ranges =
         starts.into_iter().filter_map(|(partition, start)| Some((partition.clone(), start..*ends.get(&partition)?)));
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use spouthost_core::GiveUp;
 
-use super::sources::Sources;
+use super::sources::SourceReader;
 use super::{DeadLetter, PassedOver};
 use crate::batch::{Record, Records};
 use crate::config::{OnDataLoss, OnNoMatch, Pipeline, Position, Topics};
@@ -31,14 +31,14 @@ pub struct Redrive(Arc<Restorer>);
 
 struct Restorer {
     pipeline: String,
-    sources: Mutex<Sources>,
+    sources: Mutex<SourceReader>,
     history: Mutex<History>,
 }
 
 /// A letter's partition and offset in the dead-letter topic.
 type Place = (i32, i64);
 
-/// The same letter is asked for again after a rewind, and must get the same answer and be counted once.
+/// What became of the letters so far. After a rewind a letter must get the same answer, and be counted once.
 #[derive(Default)]
 struct History {
     /// The first letter of each source record, by its partition, offset and timestamp.
@@ -65,9 +65,10 @@ impl Redrive {
         pipeline.group = Some(super::redrive_group(&pipeline));
         pipeline.kafka.remove("group.instance.id");
 
-        let sources = Mutex::new(Sources::new(pipeline.kafka.clone()));
+        let sources = Mutex::new(SourceReader::new(pipeline.kafka.clone()));
         let restorer = Arc::new(Restorer { pipeline: pipeline.name.clone(), sources, history: Mutex::default() });
-        let (mut runner, redrive) = (Runner::new(pipeline), Self(restorer.clone()));
+        let mut runner = Runner::new(pipeline);
+        let redrive = Self(restorer.clone());
         runner.identity = Some(identity);
         runner.restore = Some(Arc::new(move |stored| restorer.restore(stored)));
         Ok((runner, redrive))
@@ -119,7 +120,7 @@ impl Restorer {
 }
 
 impl History {
-    /// A crash between a letter and its commit leaves two letters for one record.
+    /// Whether the letter at `place` is the first for `record`. A crash before a commit leaves two letters for one record.
     fn is_first(&mut self, record: (TopicPartition, i64, Option<i64>), place: Place) -> bool {
         if self.firsts.len() < MAX_REMEMBERED {
             return *self.firsts.entry(record).or_insert(place) == place;

@@ -15,17 +15,17 @@ const AHEAD_BYTES: usize = 1 << 20;
 /// The most partitions that are kept open.
 const MAX_OPEN: usize = 32;
 
-pub(super) struct Sources {
+pub(super) struct SourceReader {
     properties: Properties,
-    open: HashMap<TopicPartition, Source>,
+    open: HashMap<TopicPartition, OpenPartition>,
 }
 
-struct Source {
+struct OpenPartition {
     scanner: Scanner,
     last_read: Records,
 }
 
-impl Sources {
+impl SourceReader {
     pub(super) fn new(properties: Properties) -> Self {
         Self { properties, open: HashMap::new() }
     }
@@ -36,7 +36,7 @@ impl Sources {
             Some(source) => source,
             // A scanner would wait for a topic that has been deleted.
             None if !self.extent(partition)?.contains(&offset) => return Ok(None),
-            None => Source { scanner: Scanner::new(&self.properties)?, last_read: empty(partition) },
+            None => OpenPartition { scanner: Scanner::new(&self.properties)?, last_read: empty(partition) },
         };
         if source.find(offset).is_none()
             && let Err(error) = source.read_from(offset)
@@ -57,18 +57,20 @@ impl Sources {
     fn extent(&self, partition: &TopicPartition) -> anyhow::Result<Range<i64>> {
         let reader = OffsetReader::new(&self.properties)?;
         let existing = reader.existing(std::slice::from_ref(partition))?;
-        let (starts, ends) = (reader.earliest(&existing)?, reader.latest(&existing)?);
+        let starts = reader.earliest(&existing)?;
+        let ends = reader.latest(&existing)?;
         Ok(starts.get(partition).zip(ends.get(partition)).map_or(0..0, |(&start, &end)| start..end))
     }
 }
 
-impl Source {
+impl OpenPartition {
     fn find(&self, offset: i64) -> Option<Record<'_>> {
         self.last_read.offsets().binary_search(&offset).ok().map(|index| self.last_read.get(index))
     }
 
     fn read_from(&mut self, offset: i64) -> anyhow::Result<()> {
-        let (partition, read) = (self.last_read.partition().clone(), &mut self.last_read);
+        let partition = self.last_read.partition().clone();
+        let read = &mut self.last_read;
         *read = empty(&partition);
         self.scanner.scan([(partition, offset..offset.saturating_add(AHEAD))].into(), |record| {
             if read.bytes(0..read.len()) < AHEAD_BYTES {

@@ -96,7 +96,8 @@ mod tests {
     use super::*;
 
     fn read(input: &[u8], chunk: usize, limit: usize) -> Result<Vec<(String, Option<String>)>, TooLong> {
-        let (mut frames, mut all) = (Frames::new(limit), Vec::new());
+        let mut frames = Frames::new(limit);
+        let mut all = Vec::new();
         for bytes in input.chunks(chunk) {
             frames.feed(bytes);
             assert!(frames.buffer.len() <= limit + chunk);

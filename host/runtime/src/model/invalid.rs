@@ -15,6 +15,7 @@ impl Invalid {
 }
 
 /// Formats an [`anyhow::Error`] that holds an [`Invalid`].
+#[doc(hidden)]
 #[macro_export]
 macro_rules! invalid {
     ($($message:tt)*) => {

@@ -18,7 +18,7 @@ const MAX_BRIEF_ERROR: usize = 128;
 /// How Kafka writes that a record has none.
 const NO_TIMESTAMP: i64 = -1;
 
-/// Opens the set of headers.
+/// This header opens the set.
 const TOPIC: &str = "spout.topic";
 const PARTITION: &str = "spout.partition";
 const OFFSET: &str = "spout.offset";
@@ -54,11 +54,11 @@ pub(crate) struct Letter<'a> {
 /// How a letter departs from its record, for a topic that refuses it as it is. A redrive undoes the first two.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Form {
-    /// It has the time of its writing.
+    /// The letter has the time of its writing.
     pub(crate) is_restamped: bool,
     /// A null key is the record's coordinates and a null value is empty, so that a compacted topic takes and keeps it.
     pub(crate) has_stand_ins: bool,
-    /// Its error is cut short, and it has no explanation.
+    /// The letter's error is cut short, and it has no explanation.
     pub(crate) is_brief: bool,
 }
 
@@ -76,7 +76,8 @@ pub(crate) type LetterHeader<'a> = (&'a [u8], Option<Cow<'a, [u8]>>);
 impl<'a> Letter<'a> {
     pub(crate) fn write(&self, form: Form) -> Written<'a> {
         let Record { topic, partition, offset, timestamp, key, value, headers, .. } = self.record;
-        let (key, value) = (key.filter(|_| self.payload), value.filter(|_| self.payload));
+        let key = key.filter(|_| self.payload);
+        let value = value.filter(|_| self.payload);
         let nulls = match (key, value) {
             _ if !form.has_stand_ins => None,
             (None, None) => Some("key,value"),
@@ -163,9 +164,10 @@ impl DeadLetter {
         printable(&format!("at {}: {}", self.stage, self.error))
     }
 
-    /// All of it as one line of JSON, with its key, value and headers encoded as a tuple's are.
+    /// The whole letter as one line of JSON, with its key, value and headers encoded as a tuple's are.
     pub fn to_json(&self) -> String {
-        let (record, mut out) = (self.record(), b"{".to_vec());
+        let record = self.record();
+        let mut out = b"{".to_vec();
         let write_member = |(name, value), out: &mut Vec<u8>| {
             out.extend_from_slice(format!(",\"{name}\":").as_bytes());
             json::write_value(value, out);
@@ -204,14 +206,16 @@ impl DeadLetter {
     }
 
     fn read(stored: Record<'_>) -> anyhow::Result<Self> {
-        let format = Set(stored.headers.iter()).text(FORMAT)?;
+        let format = HeaderSet(stored.headers.iter()).text(FORMAT)?;
         if format != VERSION {
             bail!(NewerFormat(format.chars().take(20).collect()));
         }
         let openings = stored.headers.iter().enumerate().filter(|(_, header)| header.name == TOPIC.as_bytes());
         let own = openings.last().map_or(0, |(index, _)| index);
-        let set = Set(stored.headers.iter().skip(own));
-        let (topic, partition, offset) = (set.text(TOPIC)?, set.number(PARTITION)?, set.number(OFFSET)?);
+        let set = HeaderSet(stored.headers.iter().skip(own));
+        let topic = set.text(TOPIC)?;
+        let partition = set.number(PARTITION)?;
+        let offset = set.number(OFFSET)?;
         ensure!(
             is_legal_topic(topic) && partition >= 0 && (0..i64::MAX).contains(&offset),
             "no record is at its coordinates"
@@ -219,7 +223,8 @@ impl DeadLetter {
         let stated = set.text(TIMESTAMP).is_ok().then(|| set.number(TIMESTAMP)).transpose()?;
         let timestamp = stated.map_or(stored.timestamp, |time| Some(time).filter(|&time| time != NO_TIMESTAMP));
         let is_null = |part| set.text(NULL).is_ok_and(|nulls| nulls.split(',').any(|null| null == part));
-        let (key, value) = (stored.key.filter(|_| !is_null("key")), stored.value.filter(|_| !is_null("value")));
+        let key = stored.key.filter(|_| !is_null("key"));
+        let value = stored.value.filter(|_| !is_null("value"));
         let mut source = Records::with_capacity(TopicPartition::new(topic, partition), 1, 0);
         source.push(offset, timestamp, key, value, stored.headers.iter().take(own));
         Ok(Self {
@@ -237,10 +242,10 @@ impl DeadLetter {
     }
 }
 
-/// Headers in which to look things up.
-struct Set<I>(I);
+/// One set of `spout.*` headers, to look values up in.
+struct HeaderSet<I>(I);
 
-impl<'a, I: Iterator<Item = Header<'a>> + Clone> Set<I> {
+impl<'a, I: Iterator<Item = Header<'a>> + Clone> HeaderSet<I> {
     fn text(&self, name: &str) -> anyhow::Result<&'a str> {
         let value = self.0.clone().filter(|header| header.name == name.as_bytes()).last().and_then(|last| last.value);
         let value = value.with_context(|| format!("it has no `{name}` header"))?;
@@ -286,7 +291,9 @@ mod tests {
     fn assert_read_back(letter: Letter<'_>, form: Form) {
         let read = DeadLetter::parse(store(&letter.write(form)).get(0)).unwrap();
         let DeadLetter { ref pipeline, ref stage, attempts, ref error, payload, .. } = read;
-        let (record, plugin, explanation) = (read.record(), read.plugin.as_deref(), read.explanation.as_deref());
+        let record = read.record();
+        let plugin = read.plugin.as_deref();
+        let explanation = read.explanation.as_deref();
         assert_eq!(Letter { record, pipeline, stage, plugin, attempts, error, explanation, payload }, letter);
     }
 
@@ -297,7 +304,8 @@ mod tests {
 
     #[test]
     fn stand_ins_and_a_new_timestamp_are_undone() {
-        let (source, form) = (source(), Form { is_restamped: true, has_stand_ins: true, is_brief: false });
+        let source = source();
+        let form = Form { is_restamped: true, has_stand_ins: true, is_brief: false };
         let parts: [Option<&[u8]>; 3] = [None, Some(b""), Some(b"x")];
         for (key, value) in parts.into_iter().flat_map(|key| parts.map(|value| (key, value))) {
             for timestamp in [None, Some(0), Some(i64::MAX)] {
@@ -311,7 +319,8 @@ mod tests {
 
     #[test]
     fn a_letter_without_its_payload_holds_nothing_of_it() {
-        let (source, error) = (source(), "é".repeat(MAX_ERROR));
+        let source = source();
+        let error = "é".repeat(MAX_ERROR);
         let letter = Letter { payload: false, error: &error, ..letter(source.get(0)) };
         let read = DeadLetter::parse(store(&letter.write(Form::default())).get(0)).unwrap();
         let record = read.record();
@@ -347,7 +356,8 @@ mod tests {
             let mut written = letter.write(Form::default());
             let headers = &mut written.headers;
             for _ in 0..random.usize(1..4) {
-                let (at, other) = (random.usize(..headers.len()), random.usize(..headers.len()));
+                let at = random.usize(..headers.len());
+                let other = random.usize(..headers.len());
                 match random.u8(..4) {
                     0 => drop(headers.remove(at)),
                     1 => headers.swap(at, other),

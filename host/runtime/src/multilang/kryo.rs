@@ -34,7 +34,7 @@ impl Kryo {
                 .into_iter()
                 .any(is_replaced);
         let knows_all = !is_used || has_own_code || is_on("topology.fall.back.on.java.serialization");
-        // It is a list or a map, and the JSON library's package differs between versions of Storm.
+        // The setting is a list or a map, and the JSON library's package differs between versions of Storm.
         let registered = conf["topology.kryo.register"].to_string();
         let knows = |class: &str| knows_all || registered.contains(&format!(".{class}\""));
         Self {
@@ -59,16 +59,24 @@ impl Kryo {
                 );
                 as_text()
             }
-            [b'{', ..] if !self.knows_maps => self.warned(as_text()),
-            [b'[', ..] if !self.knows_lists => self.warned(as_text()),
-            [b'-' | b'0'..=b'9', ..] if !self.knows_decimals && is_long_decimal() => self.warned(round(written)),
+            [b'{', ..] if !self.knows_maps => {
+                self.warn_once();
+                as_text()
+            }
+            [b'[', ..] if !self.knows_lists => {
+                self.warn_once();
+                as_text()
+            }
+            [b'-' | b'0'..=b'9', ..] if !self.knows_decimals && is_long_decimal() => {
+                self.warn_once();
+                round(written)
+            }
             _ => return,
         };
         out.splice(start.., simpler.into_bytes());
     }
 
-    /// Passes `simpler` on, with a warning the first time.
-    fn warned(&mut self, simpler: String) -> String {
+    fn warn_once(&mut self) {
         if !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
                 "this topology cannot serialize maps, lists or long decimals, so binary and JSON values are sent as \
@@ -76,12 +84,13 @@ impl Kryo {
                  and java.math.BigDecimal, to `topology.kryo.register`"
             );
         }
-        simpler
     }
 }
 
 fn is_too_deep(document: &[u8]) -> bool {
-    let (mut depth, mut in_string, mut bytes) = (0, false, document.iter());
+    let mut depth = 0;
+    let mut in_string = false;
+    let mut bytes = document.iter();
     while depth <= MAX_DEPTH
         && let Some(byte) = bytes.next()
     {
@@ -120,7 +129,8 @@ mod tests {
             Value::Json("\"a string is not quoted twice\""),
             Value::Integer(i64::MIN),
         ];
-        let (mut kryo, mut out) = (Kryo::new(conf), Vec::new());
+        let mut kryo = Kryo::new(conf);
+        let mut out = Vec::new();
         json::write_list(values, &mut out, |value, out| kryo.write_value(value, out));
         String::from_utf8(out).unwrap()
     }

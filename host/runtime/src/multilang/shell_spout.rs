@@ -47,7 +47,8 @@ impl Remote {
 
 impl Default for ShellSpout {
     fn default() -> Self {
-        let ((stop, stops), (log, logs)) = (bounded(1), bounded(MAX_WAITING_LOGS));
+        let (stop, stops) = bounded(1);
+        let (log, logs) = bounded(MAX_WAITING_LOGS);
         Self { remote: Remote { stop, log }, stops, logs }
     }
 }
@@ -60,14 +61,14 @@ impl ShellSpout {
 
     /// Runs `pipeline`, with the topology as its sink, until Storm closes stdin or [`Remote::stop`] is called.
     pub fn serve(self, pipeline: Pipeline) -> anyhow::Result<()> {
-        let served = self.converse(pipeline);
+        let served = self.run(pipeline);
         for (level, line) in self.logs.try_iter().filter(|(level, _)| *level <= Level::WARN) {
             let _ = writeln!(io::stderr(), "{level} {line}");
         }
         served
     }
 
-    fn converse(&self, pipeline: Pipeline) -> anyhow::Result<()> {
+    fn run(&self, pipeline: Pipeline) -> anyhow::Result<()> {
         if pipeline.declares_sinks {
             return Err(invalid!("under `spout storm` the topology is the only sink: remove each [[sink]]"));
         }
@@ -78,7 +79,7 @@ impl ShellSpout {
         };
         let spout = Spout::from_pipeline(pipeline).without_timeout().build()?;
         let served = check_streams(spout.streams(), &handshake["context"]["stream->outputfields"])
-            .and_then(|()| announce(Path::new(pid_dir)))
+            .and_then(|()| answer_handshake(Path::new(pid_dir)))
             .and_then(|()| self.answer_commands(&spout, Kryo::new(&handshake["conf"]), &input));
         let closed = spout.close().map(drop);
         // Storm may go away in the middle of an answer.
@@ -97,15 +98,15 @@ impl ShellSpout {
         let mut frames = Vec::new();
         while let Some(message) = self.next(input)? {
             frames.clear();
-            let obeyed = obey(spout, &mut kryo, &message, &mut frames);
+            let outcome = run_command(spout, &mut kryo, &message, &mut frames);
             for (level, line) in self.logs.try_iter().take(MAX_WAITING_LOGS) {
                 write_frame(&json!({ "command": "log", "msg": line, "level": storm_level(level) }), &mut frames);
             }
-            match &obeyed {
+            match &outcome {
                 Ok(()) => frames.extend_from_slice(b"{\"command\":\"sync\"}\nend\n"),
                 Err(error) => write_frame(&json!({ "command": "error", "msg": format!("{error:#}") }), &mut frames),
             }
-            obeyed.and(send(&frames))?;
+            outcome.and(send(&frames))?;
         }
         Ok(())
     }
@@ -119,10 +120,11 @@ impl ShellSpout {
     }
 }
 
-fn obey(spout: &Spout, kryo: &mut Kryo, message: &Value, frames: &mut Vec<u8>) -> anyhow::Result<()> {
+fn run_command(spout: &Spout, kryo: &mut Kryo, message: &Value, frames: &mut Vec<u8>) -> anyhow::Result<()> {
     let id = || message["id"].as_str()?.parse::<TupleId>().ok();
     match message["command"].as_str().unwrap_or_default() {
-        // One tuple, as Storm checks its pending limit between commands; and no wait, as acks share its thread.
+        // The answer is one tuple at most, as Storm checks its pending limit only between commands.
+        // The answer never waits, as Storm sends acks on the same thread.
         "next" => {
             if let Next::Tuple(emitted) = spout.next_tuple(Duration::ZERO)? {
                 write_emit(emitted.id(), &emitted.tuple(), kryo, frames);
@@ -158,7 +160,8 @@ fn write_emit(id: Option<TupleId>, tuple: &Tuple<'_>, kryo: &mut Kryo, out: &mut
 fn check_streams(streams: &[Stream], declared: &Value) -> anyhow::Result<()> {
     let Some(declared) = declared.as_object() else { return Ok(()) };
     for stream in streams {
-        let (name, fields) = (stream.name(), stream.fields());
+        let name = stream.name();
+        let fields = stream.fields();
         if declared.get(name).and_then(Value::as_array).is_none_or(|theirs| theirs.len() != fields.len()) {
             let fields = fields.join(", ");
             return Err(invalid!("the topology must declare stream `{name}` for this spout, with the fields {fields}"));
@@ -167,9 +170,10 @@ fn check_streams(streams: &[Stream], declared: &Value) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The child's half of the handshake.
-fn announce(pid_dir: &Path) -> anyhow::Result<()> {
-    let (pid, mut frame) = (std::process::id(), Vec::new());
+/// Tells Storm this process's id, in a file and in a frame.
+fn answer_handshake(pid_dir: &Path) -> anyhow::Result<()> {
+    let pid = std::process::id();
+    let mut frame = Vec::new();
     std::fs::write(pid_dir.join(pid.to_string()), "").with_context(|| format!("cannot write to {pid_dir:?}"))?;
     write_frame(&json!({ "pid": pid }), &mut frame);
     send(&frame)
@@ -192,7 +196,8 @@ fn read_stdin() -> anyhow::Result<Receiver<anyhow::Result<Value>>> {
 }
 
 fn read_messages(mut input: impl Read, sender: &Sender<anyhow::Result<Value>>) -> anyhow::Result<()> {
-    let (mut frames, mut buffer) = (Frames::new(MAX_FRAME), vec![0; 16 << 10]);
+    let mut frames = Frames::new(MAX_FRAME);
+    let mut buffer = vec![0; 16 << 10];
     loop {
         match input.read(&mut buffer) {
             Ok(0) => return Ok(()),

@@ -10,19 +10,19 @@ use parking_lot::Mutex;
 use super::{Tenant, Usage};
 use crate::model::RateLimit;
 
-/// A tenant that was idle may use this long's CPU budget at once.
+/// A tenant that was idle may run this far ahead of its CPU budget.
 const BURST: Duration = Duration::from_millis(500);
 
 /// A pipeline may always buffer this much, so that a stuck one cannot stop its tenant's others.
 const LEAST_BUFFER: usize = 256 << 10;
 
-pub(crate) struct Budget(Mutex<Ledger>);
+pub(crate) struct Budget(Mutex<BudgetState>);
 
 /// Whether records wait for a piece of work.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Priority {
     Live,
-    /// It must leave room for what is live.
+    /// No record waits for the work, so it must leave room for live work.
     Background,
 }
 
@@ -32,7 +32,7 @@ pub(crate) struct Buffers {
     bytes: usize,
 }
 
-struct Ledger {
+struct BudgetState {
     usage: Usage,
     cpu: RateLimit,
     /// How often a live instance was refused memory.
@@ -41,15 +41,16 @@ struct Ledger {
 
 impl Budget {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(Ledger { usage: Usage::default(), cpu: RateLimit::new(BURST), shortages: 0 }))
+        Self(Mutex::new(BudgetState { usage: Usage::default(), cpu: RateLimit::new(BURST), shortages: 0 }))
     }
 
     pub(super) fn set_limits(&self, cpu: Option<f64>, memory: Option<usize>) {
-        let mut ledger = self.0.lock();
-        if ledger.usage.cpu_limit != cpu {
-            ledger.cpu = RateLimit::new(BURST);
+        let mut state = self.0.lock();
+        if state.usage.cpu_limit != cpu {
+            state.cpu = RateLimit::new(BURST);
         }
-        (ledger.usage.cpu_limit, ledger.usage.memory_limit) = (cpu, memory);
+        state.usage.cpu_limit = cpu;
+        state.usage.memory_limit = memory;
     }
 
     pub(super) fn usage(&self) -> Usage {
@@ -58,33 +59,33 @@ impl Budget {
 
     /// Counts CPU time that was used, and returns how long the thread must sleep to pay for it.
     pub(crate) fn spend(&self, cpu: Duration, priority: Priority, now: Instant) -> Duration {
-        let mut ledger = self.0.lock();
-        ledger.usage.cpu_seconds += cpu.as_secs_f64();
-        let Some(cores) = ledger.usage.cpu_limit else { return Duration::ZERO };
-        ledger.cpu.charge(cpu.div_f64(cores), now);
+        let mut state = self.0.lock();
+        state.usage.cpu_seconds += cpu.as_secs_f64();
+        let Some(cores) = state.usage.cpu_limit else { return Duration::ZERO };
+        state.cpu.charge(cpu.div_f64(cores), now);
         let credit = if priority == Priority::Live { BURST } else { BURST / 2 };
-        let wait = ledger.cpu.debt(now).saturating_sub(credit);
-        ledger.usage.throttled_seconds += wait.as_secs_f64();
+        let wait = state.cpu.debt(now).saturating_sub(credit);
+        state.usage.throttled_seconds += wait.as_secs_f64();
         wait
     }
 
-    /// Whether more work would keep none waiting for the CPU budget.
+    /// Whether the tenant can take on more work without making live work wait for the CPU budget.
     pub(crate) fn has_spare_cpu(&self, now: Instant) -> bool {
         self.0.lock().cpu.allows(BURST / 2, now)
     }
 
     /// Counts memory for a plugin, or returns the limit that it would pass.
     pub(crate) fn reserve(&self, bytes: usize, priority: Priority) -> Result<(), usize> {
-        let mut ledger = self.0.lock();
-        let wanted = ledger.usage.plugin_memory.saturating_add(bytes);
-        match (ledger.usage.memory_limit, priority) {
+        let mut state = self.0.lock();
+        let wanted = state.usage.plugin_memory.saturating_add(bytes);
+        match (state.usage.memory_limit, priority) {
             (Some(limit), Priority::Background) if wanted > limit / 4 * 3 => Err(limit),
             (Some(limit), Priority::Live) if wanted > limit => {
-                ledger.shortages += 1;
+                state.shortages += 1;
                 Err(limit)
             }
             _ => {
-                ledger.usage.plugin_memory = wanted;
+                state.usage.plugin_memory = wanted;
                 Ok(())
             }
         }
@@ -138,7 +139,8 @@ mod tests {
 
     #[test]
     fn cpu_time_past_the_burst_is_slept_off_and_idle_time_is_not_saved_up() {
-        let (tenant, now) = (tenant(), Instant::now());
+        let tenant = tenant();
+        let now = Instant::now();
         for now in [now, now + Duration::from_secs(3600)] {
             assert!(tenant.budget.has_spare_cpu(now));
             assert_eq!(tenant.budget.spend(BURST / 4, Priority::Live, now), Duration::ZERO);
@@ -151,7 +153,8 @@ mod tests {
     #[test]
     fn buffers_get_what_plugins_and_other_pipelines_leave() {
         let tenant = tenant();
-        let (mut one, mut other) = (Buffers::new(tenant.clone()), Buffers::new(tenant.clone()));
+        let mut one = Buffers::new(tenant.clone());
+        let mut other = Buffers::new(tenant.clone());
         tenant.budget.reserve(3 * MIB, Priority::Live).unwrap();
         assert_eq!((one.update(4 * MIB), other.update(0)), (5 * MIB, MIB));
         assert!(tenant.budget.reserve(4 * MIB, Priority::Background).is_err());

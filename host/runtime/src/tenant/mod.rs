@@ -16,7 +16,7 @@ use crate::model::printable;
 use crate::transform::TopicPattern;
 use crate::{Invalid, invalid};
 
-/// Below this, one tick of a plugin would be paid off for over ten seconds.
+/// With fewer cores than this, one time slice of a plugin would be followed by a sleep of over ten seconds.
 const LEAST_CPU: f64 = 0.001;
 
 /// The topics and the one budget of all the pipelines that are given it with [`Runner::tenant`](crate::Runner::tenant).
@@ -51,9 +51,9 @@ pub struct Usage {
     pub plugin_memory: usize,
     /// The bytes of its records and tuples in flight.
     pub buffered: usize,
-    /// [`Rules::cpu`]
+    /// The cores of plugin time that it may use.
     pub cpu_limit: Option<f64>,
-    /// [`Rules::memory`]
+    /// The bytes that its plugins and its records in flight may take together.
     pub memory_limit: Option<usize>,
 }
 
@@ -96,7 +96,7 @@ impl Tenant {
         self.budget.set_limits(Some(rules.cpu), Some(rules.memory));
     }
 
-    /// What errors call it.
+    /// The tenant's name, as errors give it.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -111,7 +111,7 @@ impl Tenant {
         self.topics.read().may_write(topic)
     }
 
-    /// What it uses, and may use.
+    /// What the tenant uses, and may use.
     pub fn usage(&self) -> Usage {
         self.budget.usage()
     }

@@ -62,7 +62,8 @@ struct TenantFile {
 impl Host {
     /// Reads a host file. The only files that this opens are those named by `kafka_config`.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let (text, origin) = (text::read(path).map_err(Invalid)?, Origin::file(path));
+        let text = text::read(path).map_err(Invalid)?;
+        let origin = Origin::file(path);
         let (document, file) = Document::parse(&origin.label, &text, origin.variables)?;
         Loader { document, origin: &origin, warnings: Vec::new() }.host(&file)
     }

@@ -87,6 +87,7 @@ impl Pipeline {
     }
 
     /// A pipeline with no file. It has a group only if `overrides.group` names one.
+    #[doc(hidden)]
     pub fn from_flags(flags: &Flags, overrides: &Overrides) -> anyhow::Result<Self> {
         let mut file = File::default();
         file.source.topics = (!flags.topics.is_empty()).then(|| Typed(Names(flags.topics.clone())));

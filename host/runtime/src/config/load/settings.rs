@@ -6,7 +6,7 @@ use spouthost_core::{Backoff, Bound, Commits, GiveUp, Guarantee, Retry, RetryMod
 
 use super::Loader;
 use crate::config::file::{self, Attempts, File};
-use crate::config::values::{Size, Wait, or};
+use crate::config::values::{Period, Size, or};
 use crate::config::{Properties, Sink, SinkKind};
 
 /// Readers see nothing of a transaction until it commits.
@@ -15,7 +15,8 @@ const TRANSACTION_INTERVAL: Duration = Duration::from_millis(100);
 impl Loader<'_> {
     pub(super) fn settings(&mut self, file: &File, kafka: &Properties, sinks: &[Sink]) -> anyhow::Result<Settings> {
         let guarantee = or(file.guarantee, Guarantee::default());
-        let (bound, default) = (&file.source.max_in_flight, Bound::default());
+        let bound = &file.source.max_in_flight;
+        let default = Bound::default();
         Ok(Settings {
             guarantee,
             retry: self.retry(file, sinks)?,
@@ -29,23 +30,24 @@ impl Loader<'_> {
     }
 
     fn retry(&mut self, file: &File, sinks: &[Sink]) -> anyhow::Result<Retry> {
-        let (retry, default) = (&file.retry, Retry::default());
+        let retry = &file.retry;
+        let default = Retry::default();
         let has_http = sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Http(_)));
         Ok(Retry {
             mode: or(retry.mode, if has_http { RetryMode::Record } else { default.mode }),
             attempts: or(retry.attempts, Attempts(default.attempts)).0,
             backoff: self.backoff(&retry.backoff)?,
-            timeout: or(retry.timeout, Wait(default.timeout)).0,
+            timeout: or(retry.timeout, Period(default.timeout)).0,
             give_up: self.give_up(file),
             max_in_a_row: retry.max_in_a_row.map_or(default.max_in_a_row, |count| count.0.0.into()),
         })
     }
 
-    /// A default gives way to the end that is stated.
+    /// If only one of `first` and `max` is given, the default of the other moves so that `first` is not the longer.
     fn backoff(&self, backoff: &file::Backoff) -> anyhow::Result<Backoff> {
         let default = Backoff::default();
         let max = backoff.max.map(|max| max.0.0);
-        let first = or(backoff.first, Wait(default.first.min(max.unwrap_or(default.max)))).0;
+        let first = or(backoff.first, Period(default.first.min(max.unwrap_or(default.max)))).0;
         let max = max.unwrap_or(default.max.max(first));
         if first > max {
             return Err(self.document.error("retry.backoff", "`first` is longer than `max`"));
@@ -70,9 +72,9 @@ fn commits(commit: &file::Commit, guarantee: Guarantee, kafka: &Properties) -> C
         _ => kafka.millis("auto.commit.interval.ms").unwrap_or(default.interval),
     };
     Commits {
-        interval: or(commit.interval, Wait(interval)).0,
+        interval: or(commit.interval, Period(interval)).0,
         mode: or(commit.mode, default.mode),
-        drain: or(commit.drain, Wait(default.drain)).0,
+        drain: or(commit.drain, Period(default.drain)).0,
         retry_backoff: kafka.millis("retry.backoff.ms").unwrap_or(default.retry_backoff),
     }
 }

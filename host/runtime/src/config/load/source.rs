@@ -8,14 +8,14 @@ use toml::{Table, Value};
 
 use super::{Loader, stem};
 use crate::TopicPartition;
-use crate::config::values::{self, Names, Size, Typed, Wait, or};
+use crate::config::values::{self, Names, Period, Size, Typed, or};
 use crate::config::{
     Limits, OnDataLoss, OnNoMatch, PluginSpec, Properties, Source, TopicFilter, Topics, file, filter, pattern,
 };
 use crate::transform::{Setting, TopicPattern};
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(10);
-/// All that a 32-bit guest can address.
+/// A 32-bit guest can address no more than this.
 const MAX_GUEST_BYTES: u64 = 4 << 30;
 
 const MAX_STAGES: usize = 32;
@@ -29,7 +29,7 @@ impl Loader<'_> {
         }
         Ok(Source {
             topics: self.topics(source)?,
-            refresh: or(source.refresh, Wait(DEFAULT_REFRESH)).0,
+            refresh: or(source.refresh, Period(DEFAULT_REFRESH)).0,
             on_no_match: or(source.on_no_match, if end.is_some() { OnNoMatch::Latest } else { OnNoMatch::Error }),
             on_data_loss: or(source.on_data_loss, OnDataLoss::default()),
             start_time_text: source.start.as_ref().and_then(|start| start.0.time_text.clone()),
@@ -62,7 +62,9 @@ impl Loader<'_> {
             let hint = if name.contains(['*', '^', '|']) { "; a regular expression goes in `pattern`" } else { "" };
             let topic = filter::topic_name(name)
                 .map_err(|why| self.document.error(&format!("source.topics[{index}]"), why + hint))?;
-            topics.extend(seen.insert(topic.clone()).then_some(topic));
+            if seen.insert(topic.clone()) {
+                topics.push(topic);
+            }
         }
         Ok(topics)
     }
@@ -150,8 +152,8 @@ impl Loader<'_> {
         Ok(Limits {
             memory: size("memory", given.memory, default.memory)?,
             output: size("output", given.output, default.output)?,
-            time: or(given.time, Wait(default.time)).0,
-            configure: or(given.configure, Wait(default.configure)).0,
+            time: or(given.time, Period(default.time)).0,
+            configure: or(given.configure, Period(default.configure)).0,
         })
     }
 }

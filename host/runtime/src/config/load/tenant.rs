@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use super::{Loader, Origin, Overrides};
 use crate::config::document::Document;
 use crate::config::file::{self, File, SinkType};
-use crate::config::values::{self, Size, Typed, Wait};
+use crate::config::values::{self, Period, Size, Typed};
 use crate::config::{Pipeline, Properties, SinkKind, TenantRules, Variables, properties, text};
 use crate::invalid;
 
@@ -79,6 +79,7 @@ impl Pipeline {
     ///
     /// This opens no file and reads no variable. The paths of plugins and their files are left as written, and the
     /// caller must decide what they mean. Topics that only patterns, providers and templates give are not checked here.
+    #[doc(hidden)]
     pub fn parse_for_tenant(text: &str, name: &str, rules: &TenantRules) -> anyhow::Result<Self> {
         Self::parse_within(text, name, rules, |_, _| Ok(()))
     }
@@ -128,7 +129,8 @@ impl Loader<'_> {
         for (name, value) in values::flatten(&file.kafka) {
             check_property(&name, value, rules).map_err(|why| self.document.error(&format!("kafka.{name}"), why))?;
         }
-        let (mut kafka, mut own) = (rules.kafka.clone(), self.read_properties("", None, &file.kafka)?);
+        let mut kafka = rules.kafka.clone();
+        let mut own = self.read_properties("", None, &file.kafka)?;
         // The group gets its prefix later, as its default is the pipeline's name.
         for name in IDS.into_iter().filter(|name| *name != "group.id") {
             if let Some(id) = own.remove(name) {
@@ -177,7 +179,8 @@ impl Loader<'_> {
         if plugin.workers.is_some_and(|workers| workers.0.0 > MAX_WORKERS) {
             return refuse("workers", MAX_WORKERS.to_string());
         }
-        let (asked, most) = (self.limits(key, &plugin.limits)?, rules.limits);
+        let asked = self.limits(key, &plugin.limits)?;
+        let most = rules.limits;
         let file::Limits { memory, output, time, configure } = &mut plugin.limits;
         for (name, given, asked, most) in
             [("limits.memory", memory, asked.memory, most.memory), ("limits.output", output, asked.output, most.output)]
@@ -190,7 +193,7 @@ impl Loader<'_> {
             ("limits.time", time, asked.time, most.time),
             ("limits.configure", configure, asked.configure, most.configure),
         ] {
-            if given.get_or_insert(Typed(Wait(asked.min(most)))).0.0 > most {
+            if given.get_or_insert(Typed(Period(asked.min(most)))).0.0 > most {
                 return refuse(name, format!("{most:?}"));
             }
         }

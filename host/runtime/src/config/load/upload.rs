@@ -7,11 +7,11 @@ use crate::config::file::{self, File};
 use crate::config::{Bundle, Pipeline, TenantRules, TopicTemplate, shape, text, values};
 use crate::invalid;
 
-/// Of all the plugins together, and with their files.
+/// This counts the settings and files of all the plugins together.
 const MAX_SETTINGS: usize = 50_000;
 const MAX_TOPICS: usize = 10_000;
 const MAX_ASSIGNED_PARTITIONS: usize = 100_000;
-/// As many as a plugin can declare.
+/// A plugin can declare no more streams than this.
 const MAX_STREAMS: usize = 1024;
 /// Each request under way has its own copy of the URL and the headers.
 const MAX_REQUEST_HEAD_BYTES: usize = 64 << 10;
@@ -20,6 +20,7 @@ const MAX_TOPICS_TIMES_TEMPLATES: usize = 10_000;
 
 impl Pipeline {
     /// Like [`parse_for_tenant`](Self::parse_for_tenant), and first refuses a text that would cost too much to load.
+    #[doc(hidden)]
     pub fn parse_upload(text: &str, name: &str, rules: &TenantRules) -> anyhow::Result<Self> {
         let checked = text::decode(text.as_bytes()).and_then(|text| shape::check(&text));
         checked.map_err(|why| invalid!("cannot read pipeline {name}: {why}"))?;

@@ -155,7 +155,8 @@ pub(super) fn assignors(list: &str) -> Result<Meaning, String> {
         (COOPERATIVE, COOPERATIVE),
         ("cooperativesticky", COOPERATIVE),
     ];
-    let (mut names, mut has_eager_sticky) = (Vec::new(), false);
+    let mut names = Vec::new();
+    let mut has_eager_sticky = false;
     for entry in list.trim_matches(['[', ']']).split(',') {
         let class = class(entry);
         let name = class.trim_end_matches("assignor");

@@ -23,7 +23,7 @@ use super::{Position, spelling, text};
 use crate::transform::Deserializer;
 use crate::{Invalid, invalid};
 
-/// Room for a chain of certificates, or a whole bundle of authorities.
+/// A value has room for a chain of certificates, or a whole bundle of authorities.
 const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// Kafka client properties, each checked and kept under one name whichever way it was spelled.
@@ -104,7 +104,9 @@ impl Properties {
     /// Adds `other`, whose values win.
     pub fn merge(&mut self, other: &Self) {
         self.values.extend(other.values.clone());
-        other.warnings.iter().for_each(|warning| self.warn(warning.clone()));
+        for warning in &other.warnings {
+            self.warn(warning.clone());
+        }
     }
 
     /// What was accepted, but is ignored or changed.
@@ -217,7 +219,9 @@ impl Properties {
                 self.warn(format!("{} is taken as {}: {why}", spelling::quote(name.trim()), spelling::quote(&nearest)));
                 self.values.insert(canonical, nearest);
             }
-            Meaning::Unset => drop(self.values.remove(&canonical)),
+            Meaning::Unset => {
+                self.values.remove(&canonical);
+            }
             Meaning::Ignored(why) => self.warn(format!("{} is ignored: {why}", spelling::quote(name.trim()))),
         }
         Ok(())
@@ -261,7 +265,7 @@ impl Properties {
     }
 
     fn warn(&mut self, warning: String) {
-        // The same few come from every pasted file; a thousand different ones would help nobody.
+        // The same few warnings come from every pasted file; a thousand different ones would help nobody.
         if self.warnings.len() < 100 && !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }

@@ -16,7 +16,7 @@ pub(super) enum Meaning {
     Nearest((String, String), String),
     /// The default applies.
     Unset,
-    /// Nothing, for this reason.
+    /// The property has no effect, for this reason.
     Ignored(&'static str),
 }
 
@@ -147,15 +147,14 @@ fn offset_reset(value: &str) -> Result<String, String> {
     if let Some(age) = lower.strip_prefix("by_duration:") {
         return values::duration(age.trim()).map(|age| format!("-{}ms", age.as_millis()));
     }
-    let (earliest, latest) = ("earliest", "latest");
     let choices = [
-        (earliest, earliest),
-        (latest, latest),
+        ("earliest", "earliest"),
+        ("latest", "latest"),
         ("none", "none"),
-        ("smallest", earliest),
-        ("beginning", earliest),
-        ("largest", latest),
-        ("end", latest),
+        ("smallest", "earliest"),
+        ("beginning", "earliest"),
+        ("largest", "latest"),
+        ("end", "latest"),
         ("error", "none"),
     ];
     spelling::choose(value, &choices).map(Into::into)

@@ -41,7 +41,7 @@ impl Builder {
         self.done
     }
 
-    /// The size of their tuples.
+    /// The size of the tuples that have been added.
     pub(crate) fn bytes(&self) -> usize {
         self.tuples.bytes
     }
@@ -53,7 +53,8 @@ impl Builder {
         transform: impl FnOnce(Record<'_>, &mut Emitter<'_>) -> Result<(), TransformError>,
     ) -> Result<Result<(), TransformError>, Malformed> {
         let Tuples { records, streams, buffer, .. } = &mut self.tuples;
-        let (source, position) = (self.start + self.done, buffer.len());
+        let source = self.start + self.done;
+        let position = buffer.len();
         let record = records.get(source);
         let mut emitter = Emitter { buffer, streams, record, mistake: None };
         let result = transform(record, &mut emitter);
@@ -74,7 +75,8 @@ impl Builder {
 
     /// Takes a plugin's packed answer to `sent` records, whose tuples may take `limit` bytes together.
     pub(crate) fn unpack(mut self, answer: Vec<u8>, sent: usize, limit: usize) -> Result<Answer, Malformed> {
-        let (length, mut position) = (answer.len(), 0);
+        let length = answer.len();
+        let mut position = 0;
         self.tuples.buffer = answer;
         loop {
             let ending = self.tuples.index_record(self.start + self.done, position, limit)?;
@@ -84,7 +86,8 @@ impl Builder {
                 self.tuples.buffer.shrink_to_fit();
                 return Ok(self.finish(ending.error));
             }
-            (position, self.done) = (ending.position, self.done + 1);
+            position = ending.position;
+            self.done += 1;
             if position == length {
                 return Ok(self.finish(None));
             }

@@ -14,7 +14,7 @@ pub struct Records {
     offsets: Vec<i64>,
     /// Where each record starts in `buffer`, and then where the last one ends.
     bounds: Vec<usize>,
-    /// In a chain, where records can share an offset: the number of the first.
+    /// The number of the first record. Only a chain numbers its records, as those can share an offset.
     first_number: Option<u64>,
 }
 
@@ -141,7 +141,7 @@ impl Records {
         self.first_number = Some(first);
     }
 
-    /// What rises from each record to the next, and so tells a new record from one that has come before.
+    /// The record's offset and number. The pair rises from each record to the next, so it shows a repeat.
     pub(crate) fn place(&self, index: usize) -> (i64, u64) {
         (self.offsets[index], self.first_number.map_or(0, |first| first + index as u64))
     }
@@ -181,7 +181,7 @@ impl Records {
     }
 }
 
-/// Leaves the payloads out.
+/// The output leaves the payloads out.
 impl fmt::Debug for Records {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} records of {} from offset {:?}", self.len(), self.partition, self.offsets.first())

@@ -111,7 +111,7 @@ impl Tuples {
         (0..self.len()).map(|index| self.get(index))
     }
 
-    /// Brings the tuples and their records into this core's cache in one sweep, which beats a stall at each tuple.
+    /// Brings the tuples and their records into this CPU's cache in one pass, which is faster than a miss at each tuple.
     pub(crate) fn warm(&self) {
         let Some((first, last)) = self.index.first().zip(self.index.last()) else { return };
         for bytes in [self.records.packed(first.source as usize..last.source as usize + 1), &self.buffer] {
@@ -121,11 +121,13 @@ impl Tuples {
 
     /// A copy of only the records at these ascending indexes, and of their tuples.
     pub(crate) fn of_records(&self, indexes: &[usize]) -> Option<Self> {
-        let (records, streams) = (Arc::new(self.records.subset(indexes)), self.streams.clone());
+        let records = Arc::new(self.records.subset(indexes));
+        let streams = self.streams.clone();
         let mut copy = Self { records, streams, buffer: Vec::new(), index: Vec::new(), bytes: 0, ..*self };
         for (source, &index) in indexes.iter().enumerate() {
             // A record's items run up to the next record's first tuple at most, and its own end is marked.
-            let (items, position) = (self.start_of(index)..self.start_of(index + 1), copy.buffer.len());
+            let items = self.start_of(index)..self.start_of(index + 1);
+            let position = copy.buffer.len();
             copy.buffer.extend_from_slice(if items.is_empty() { &[item::DONE] } else { &self.buffer[items] });
             let end = copy.index_record(source, position, usize::MAX).ok()?.position;
             copy.buffer.truncate(end);
@@ -145,7 +147,7 @@ impl Tuples {
     }
 }
 
-/// Leaves the payloads out.
+/// The output leaves the payloads out.
 impl fmt::Debug for Tuples {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} tuples from {:?}", self.len(), self.records)

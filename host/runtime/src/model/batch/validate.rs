@@ -108,19 +108,21 @@ impl Scan<'_> {
         let (number, count) = self.reader.u16().zip(self.reader.u16()).ok_or(CUT_SHORT)?;
         let stream =
             self.streams.get(usize::from(number)).ok_or_else(|| Malformed::UndeclaredStream(format!("#{number}")))?;
-        let (declared, found) = (stream.fields().len(), usize::from(count));
+        let declared = stream.fields().len();
+        let found = usize::from(count);
         if found != declared {
             return Err(Malformed::ValueCount { stream: stream.name().to_owned(), declared, found });
         }
         self.charge(TUPLE_OVERHEAD + self.record.headers.0.len())?;
-        let (values, ordinal) = (self.position() as u32, (self.index.len() - self.first) as u32);
+        let values = self.position() as u32;
+        let ordinal = (self.index.len() - self.first) as u32;
         self.index.push(Entry { source: self.source, ordinal, stream: number, values, ..Entry::default() });
         stream.fields().iter().try_for_each(|field| self.value(field))
     }
 
     fn value(&mut self, field: &str) -> Result<(), Malformed> {
         let raw = RawValue::read(&mut self.reader, &self.record).ok_or(Malformed::Damaged("a value is unreadable"))?;
-        // Charged first, so that naming the record's value many times cannot buy unbounded checking.
+        // The size is counted before the check, or naming the record's value many times would make checking unbounded.
         self.charge(raw.bytes_saved())?;
         match raw.decode() {
             None => Err(Malformed::NotUtf8(field.to_owned())),
