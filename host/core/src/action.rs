@@ -137,7 +137,7 @@ pub enum Notice {
     Stopped { partition: PartitionId, offset: i64, cause: Cause },
     /// At-most-once has committed these offsets, and will not see to the end of their delivery.
     Abandoned { partition: PartitionId, offsets: Vec<Range<i64>> },
-    /// A sink is being waited for. This repeats with each probe that fails.
+    /// A sink is being waited for. This repeats with each probe that fails, or else every 30 s.
     Unavailable { sink: Arc<str>, reason: Arc<str> },
     /// That sink answers again.
     Available { sink: Arc<str> },

@@ -1,6 +1,7 @@
 //! The little that the core needs to know about records and tuples.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 /// A cheap handle on consecutive records of one partition.
 pub trait Records: Clone {
@@ -27,10 +28,33 @@ pub trait Tuples: Clone {
     /// A hash of the key of one of the tuples that go to `sink`, unless the key is null.
     fn key(&self, sink: usize, index: usize) -> Option<u64>;
 
+    /// A number that is equal for the tuples that `sink` sends to the same place, such as one topic.
+    ///
+    /// The core asks only while one of the sink's destinations is not open.
+    fn destination(&self, _sink: usize, _index: usize) -> u64 {
+        0
+    }
+
+    /// The records that a sink is known to reject, in their order. Only exactly-once asks.
+    fn rejections(&self) -> &[Rejection] {
+        &[]
+    }
+
     /// A copy of only the tuples of these records, as if they were made from their [`Records::subset`].
     fn of_records(&self, _indexes: &[usize]) -> Option<Self> {
         None
     }
+}
+
+/// A record of which a sink would reject a tuple, if that were sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    /// The record's index, as in [`Tuples::sources`].
+    pub record: usize,
+    /// The sink.
+    pub sink: usize,
+    /// Why the sink would reject it.
+    pub reason: Arc<str>,
 }
 
 /// One or more consecutive records of a batch.

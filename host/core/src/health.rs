@@ -17,12 +17,18 @@ const PROBES_THAT_MEAN_BACK: u32 = 3;
 /// At a sink that often turns tuples away and then takes them, one is blamed only when it has been overtaken this often.
 const OVERTAKINGS_THAT_BLAME: u32 = 10;
 
-/// The records that have failed since the sink's last ack, with the attempts that this has cost each.
-pub(crate) type Casualties = BTreeMap<(PartitionId, i64), u32>;
+/// Each ack earns this much of the retry budget, and a retry at once costs ten times that. So a sink that turns
+/// away more than about one tuple in ten, or more than five in a row, is taken to be down.
+const EARNED_BY_ACK: u32 = 1;
+const COST_OF_RETRY: u32 = 10;
+const MAX_RETRY_BUDGET: u32 = 5 * COST_OF_RETRY;
 
-/// How the sink has fared between the times when it answered one tuple by saying that it is unavailable.
+/// The records that have failed since the sink's last ack, with the attempts that this has cost each.
+pub(crate) type FailedRecords = BTreeMap<(PartitionId, i64), u32>;
+
+/// The evidence on whether one tuple is the reason why a sink keeps turning it away as if it were unavailable.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Trail {
+pub(crate) struct Suspicion {
     /// The tuple's last sending. An ack of any later one overtakes it.
     sent_as: u64,
     /// The sink's count of recoveries then.
@@ -38,6 +44,8 @@ pub(crate) struct Trail {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Blame {
     Sink,
+    /// Nobody's: the sink takes nearly all tuples, so this one is sent again at once.
+    Chance,
     /// It looks like the tuple's, but an outage may just have begun. The next try will tell.
     Undecided,
     Tuple,
@@ -69,7 +77,8 @@ pub(crate) struct Health {
     recoveries: u64,
     /// Whether, since the last ack, the sink has turned away a tuple that nothing has overtaken.
     is_to_blame: bool,
-    casualties: Casualties,
+    retry_budget: u32,
+    failed: FailedRecords,
 }
 
 impl Health {
@@ -93,40 +102,52 @@ impl Health {
 
     /// Lets the next probe go at once.
     pub(crate) fn hurry(&mut self) {
-        (self.quiet_until, self.next_probe) = (None, None);
+        self.quiet_until = None;
+        self.next_probe = None;
     }
 
-    /// Returns whether this ends an outage.
-    pub(crate) fn ack(&mut self, sent_as: u64, was_turned_away: bool) -> bool {
+    pub(crate) fn ack(&mut self, sent_as: u64, was_turned_away: bool) {
         self.acks += 1;
         self.last_acked = self.last_acked.max(sent_as);
         self.recoveries += u64::from(was_turned_away);
         self.is_to_blame = false;
-        self.casualties.clear();
-        self.end_outage()
+        self.retry_budget = MAX_RETRY_BUDGET.min(self.retry_budget + EARNED_BY_ACK);
+        self.failed.clear();
+        self.end_outage();
+    }
+
+    /// Returns whether the sink has acked enough for a tuple that it turned away to be sent again at once.
+    pub(crate) fn spend_retry_budget(&mut self) -> bool {
+        let Some(left) = self.retry_budget.checked_sub(COST_OF_RETRY) else { return false };
+        self.retry_budget = left;
+        true
     }
 
     /// Judges a tuple that the sink has turned away as if it were unavailable.
     ///
     /// The first time, the sink is to blame. After that the tuple is, if tuples that were sent later have been acked,
     /// unless other tuples are turned away too with nothing overtaking them, or get through on a later try.
-    pub(crate) fn blame(&mut self, trail: &mut Option<Trail>, sent_as: u64) -> Blame {
-        let Some(trail) = trail else {
+    pub(crate) fn blame(&mut self, suspicion: &mut Option<Suspicion>, sent_as: u64) -> Blame {
+        let Some(suspicion) = suspicion else {
             let recoveries = self.recoveries;
-            *trail = Some(Trail { sent_as, recoveries, overtakings: 0, is_singled_out: false, was_suspected: false });
+            *suspicion =
+                Some(Suspicion { sent_as, recoveries, overtakings: 0, is_singled_out: false, was_suspected: false });
             self.is_to_blame |= self.last_acked < sent_as;
             return Blame::Sink;
         };
-        let (is_overtaken, others_recovered) = (self.last_acked > trail.sent_as, self.recoveries > trail.recoveries);
-        trail.overtakings = trail.overtakings.saturating_add(is_overtaken.into());
-        trail.is_singled_out = (trail.is_singled_out || is_overtaken) && !others_recovered;
-        (trail.sent_as, trail.recoveries) = (sent_as, self.recoveries);
-        self.is_to_blame |= !trail.is_singled_out && trail.overtakings < OVERTAKINGS_THAT_BLAME;
+        let is_overtaken = self.last_acked > suspicion.sent_as;
+        let others_recovered = self.recoveries > suspicion.recoveries;
+        suspicion.overtakings = suspicion.overtakings.saturating_add(is_overtaken.into());
+        suspicion.is_singled_out = (suspicion.is_singled_out || is_overtaken) && !others_recovered;
+        suspicion.sent_as = sent_as;
+        suspicion.recoveries = self.recoveries;
+        self.is_to_blame |= !suspicion.is_singled_out && suspicion.overtakings < OVERTAKINGS_THAT_BLAME;
         let is_suspected = !self.is_to_blame && self.outage.as_ref().is_none_or(|outage| !outage.inferred);
-        match std::mem::replace(&mut trail.was_suspected, is_suspected) {
-            _ if !is_suspected => Blame::Sink,
-            false => Blame::Undecided,
-            true => Blame::Tuple,
+        let was_suspected = std::mem::replace(&mut suspicion.was_suspected, is_suspected);
+        match (was_suspected, is_suspected) {
+            (_, false) => Blame::Sink,
+            (false, true) => Blame::Undecided,
+            (true, true) => Blame::Tuple,
         }
     }
 
@@ -137,13 +158,13 @@ impl Health {
     }
 
     /// Notes a failure. If `most` records have now failed in a row, the sink is down, and they are returned.
-    pub(crate) fn fail(&mut self, partition: PartitionId, offset: i64, most: usize) -> Option<Casualties> {
-        self.casualties.entry((partition, offset)).or_default();
-        (self.casualties.len() >= most).then(|| std::mem::take(&mut self.casualties))
+    pub(crate) fn fail(&mut self, partition: PartitionId, offset: i64, most: usize) -> Option<FailedRecords> {
+        self.failed.entry((partition, offset)).or_default();
+        (self.failed.len() >= most).then(|| std::mem::take(&mut self.failed))
     }
 
     pub(crate) fn charge(&mut self, partition: PartitionId, offset: i64) {
-        if let Some(charged) = self.casualties.get_mut(&(partition, offset)) {
+        if let Some(charged) = self.failed.get_mut(&(partition, offset)) {
             *charged = charged.saturating_add(1);
         }
     }
@@ -159,10 +180,12 @@ impl Health {
         self.wait_out(now, wait).inferred = true;
     }
 
-    /// Ends an outage that the sink no longer speaks of, and returns whether there was one.
-    pub(crate) fn end_lapsed_outage(&mut self) -> bool {
+    /// Ends an outage that the sink has stopped speaking of.
+    pub(crate) fn end_lapsed_outage(&mut self) {
         let has_lapsed = |it: &Outage| !it.inferred && it.probes - it.declared_at >= PROBES_THAT_MEAN_BACK;
-        self.outage.as_ref().is_some_and(has_lapsed) && self.end_outage()
+        if self.outage.as_ref().is_some_and(has_lapsed) {
+            self.end_outage();
+        }
     }
 
     /// Notes a sending, which is a probe if the sink is down.
@@ -175,12 +198,12 @@ impl Health {
 
     fn wait_out(&mut self, now: Instant, wait: Duration) -> &mut Outage {
         self.quiet_until = self.quiet_until.max(Some(later(now, wait)));
+        self.retry_budget = 0;
         self.outage.get_or_insert_default()
     }
 
-    /// Returns whether there was one.
-    pub(crate) fn end_outage(&mut self) -> bool {
+    pub(crate) fn end_outage(&mut self) {
         self.next_probe = None;
-        self.outage.take().is_some()
+        self.outage = None;
     }
 }

@@ -9,6 +9,7 @@
 
 mod acks;
 mod action;
+mod availability;
 mod batch;
 mod blocker;
 #[doc(hidden)]
@@ -37,7 +38,8 @@ mod verdict;
 mod window;
 
 pub use action::{Action, DeadLetter, Job, Notice, Refusal, Sending, Transformed};
-pub use batch::{Records, Tuples};
+pub use availability::Availability;
+pub use batch::{Records, Rejection, Tuples};
 pub use blocker::{Blocker, NoRemedy, Remedy, Wait};
 pub use engine::Core;
 pub use failures::Cause;

@@ -6,7 +6,7 @@ use crate::batch::{Records, Slice, Tuples};
 use crate::load::Load;
 
 /// Names a run. No id is used twice, so a verdict from before a rewind or a rebalance finds no run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RunId {
     /// Orders the runs of all partitions by age.
     serial: u64,
@@ -126,6 +126,12 @@ impl<R: Records, T: Tuples> Run<R, T> {
     /// The key of one of the tuples for `sink`.
     pub(crate) fn key(&self, sink: usize, tuple: usize) -> Option<u64> {
         self.tuples.as_ref()?.key(sink, self.indexes(sink, tuple..tuple + 1).next()?)
+    }
+
+    /// The destination of one of the tuples for `sink`.
+    pub(crate) fn destination(&self, sink: usize, tuple: usize) -> u64 {
+        let index = self.indexes(sink, tuple..tuple + 1).start;
+        self.tuples.as_ref().map_or(0, |tuples| tuples.destination(sink, index))
     }
 
     /// The offsets that the record at `offset` stands for: its own, and the gap before it.

@@ -11,13 +11,15 @@ enum Sabotage {
     HighestAck,
     IgnoreEpoch,
     EarlySettle,
+    BlockedSink,
 }
 
 static CHOSEN: LazyLock<Option<Sabotage>> = LazyLock::new(|| match std::env::var("SPOUT_SABOTAGE").ok()?.as_str() {
     "highest-ack" => Some(Sabotage::HighestAck),
     "ignore-epoch" => Some(Sabotage::IgnoreEpoch),
     "early-settle" => Some(Sabotage::EarlySettle),
-    other => panic!("SPOUT_SABOTAGE is {other:?}, and must be highest-ack, ignore-epoch or early-settle"),
+    "blocked-sink" => Some(Sabotage::BlockedSink),
+    other => panic!("SPOUT_SABOTAGE is {other:?}, and must be highest-ack, ignore-epoch, early-settle or blocked-sink"),
 });
 
 /// `highest-ack`: the offset after the highest settled record is committed, whatever is unsettled below it.
@@ -36,4 +38,9 @@ pub(crate) fn ignore_epoch<R: Records, T: Tuples>(partition: &mut Partition<R, T
 /// `early-settle`: a record is settled as soon as its dead letter is queued.
 pub(crate) fn settles_early() -> bool {
     *CHOSEN == Some(Sabotage::EarlySettle)
+}
+
+/// `blocked-sink`: one destination that is not open keeps the sink from taking any tuple.
+pub(crate) fn blocks_whole_sink() -> bool {
+    *CHOSEN == Some(Sabotage::BlockedSink)
 }

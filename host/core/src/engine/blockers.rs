@@ -1,6 +1,5 @@
 //! The record that a partition waits for, and an operator's ways of getting past it.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Core;
@@ -41,11 +40,6 @@ impl<R: Records, T: Tuples> Core<R, T> {
             in_flight: outbox.in_flight.tuples(),
             waiting: outbox.waiting(),
         })
-    }
-
-    /// Says why a sink has no room, if that is because it is unavailable. This changes only what operators see.
-    pub fn set_sink_obstacle(&mut self, sink: usize, reason: Option<Arc<str>>) {
-        self.outboxes[sink].obstacle = reason;
     }
 
     /// Applies `remedy` to the partition's [`blocker`](Self::blocker), which is returned as it was.
@@ -90,7 +84,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             return (Wait::Stopped, None, Some(stop.cause.clone()));
         }
         let is_given_up = partition.acks.find(offset).is_some_and(|(run, _)| run.tuples.is_none());
-        let awaits_room = is_given_up && self.needs_letter(partition, offset) && self.outboxes[letters].room == 0;
+        let awaits_room = is_given_up && self.needs_letter(partition, offset) && !self.outboxes[letters].takes_tuples();
         if awaits_room || matches!(partition.failures.letter(offset), Some(Letter::Sent(_))) {
             let outbox = &self.outboxes[letters];
             return (Wait::DeadLetter, outbox.health.not_before().filter(|&time| time > self.now), outbox.outage());

@@ -60,7 +60,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 let outbox = &self.outboxes[sink];
                 // An idle sink takes a record with more tuples than it has room for, as it could never do better.
                 let least = usize::from(outbox.is_idle() && room[sink] > 0 && room[sink] == outbox.room_to_commit());
-                run.records_within(sink, room[sink]).max(run.released + least)
+                let end = run.records_within(sink, room[sink]).max(run.released + least);
+                let tuples = run.tuples_of(sink, run.released..end);
+                let barred = outbox.first_uncommittable(tuples, |tuple| run.destination(sink, tuple));
+                barred.and_then(|tuple| run.open_record_of(sink, tuple)).unwrap_or(end)
             };
             let end = sinks.clone().map(fitting).min().unwrap_or(run.slice.len());
             for sink in sinks.clone() {

@@ -11,29 +11,39 @@ use crate::{Action, DeadLetter, GiveUp, Guarantee, Notice, PartitionId, Records,
 impl<R: Records, T: Tuples> Core<R, T> {
     /// Gives up a record that is with the sinks, or at the front of the queue.
     pub(super) fn give_up(&mut self, id: PartitionId, offset: i64, cause: Cause) {
-        let (retry, at_most_once) = (&self.settings.retry, self.is(Guarantee::AtMostOnce));
-        let Some(partition) = self.partitions.get_mut(id) else { return };
-        let was_sent = offset < partition.next_to_transform();
+        let was_sent = self.partitions.get(id).is_some_and(|partition| offset < partition.next_to_transform());
+        if self.give_up_or_stop(id, offset, cause) && was_sent {
+            self.take_back(id, offset);
+        }
+    }
+
+    /// Marks a record as given up and returns true, unless its partition must stop at it.
+    pub(super) fn give_up_or_stop(&mut self, id: PartitionId, offset: i64, cause: Cause) -> bool {
+        let at_most_once = self.is(Guarantee::AtMostOnce);
+        let retry = &self.settings.retry;
+        let Some(partition) = self.partitions.get_mut(id) else { return false };
+        let was_transformed = offset < partition.next_to_transform();
         // An earlier owner has given the record up already, or delivered it.
-        if !was_sent && partition.kept.range_of(offset).is_some() {
-            return partition.failures.set_letter(offset, Letter::Done);
+        if !was_transformed && partition.kept.range_of(offset).is_some() {
+            partition.failures.set_letter(offset, Letter::Done);
+            return true;
         }
         // At-most-once has committed what it sent, so stopping for it would save nothing.
-        if retry.give_up == GiveUp::Stop && !(at_most_once && was_sent) {
-            return self.stop(id, offset, cause);
+        if retry.give_up == GiveUp::Stop && !(at_most_once && was_transformed) {
+            self.stop(id, offset, cause);
+            return false;
         }
         if partition.failures.extend_row(partition.span_of(offset)) > retry.max_in_a_row {
             let (most, last) = (retry.max_in_a_row, &cause.message);
             let message = format!("more than {most} records in a row were given up (`retry.max_in_a_row`): {last}");
-            return self.stop(id, offset, Cause { message: message.into(), ..cause });
+            self.stop(id, offset, Cause { message: message.into(), ..cause });
+            return false;
         }
         partition.failures.set_letter(offset, Letter::Unsent);
         let attempts = partition.failures.attempts(offset);
-        self.counts.note_given_up(was_sent);
+        self.counts.note_given_up(was_transformed);
         self.notify(Notice::GaveUp { partition: id, offset, attempts, cause });
-        if was_sent {
-            self.take_back(id, offset);
-        }
+        true
     }
 
     /// Takes a record that was given up away from the sinks.
@@ -42,7 +52,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             // Its other tuples must leave the transaction. The replay passes it over.
             self.replay_from(id, offset, Replay::Windowed);
         } else {
-            self.lay_to_rest(id, offset);
+            self.settle_or_send_letter(id, offset);
         }
     }
 
@@ -75,7 +85,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     /// Settles a released record that was given up, or sends the dead letter that it must wait for.
-    pub(super) fn lay_to_rest(&mut self, id: PartitionId, offset: i64) {
+    pub(super) fn settle_or_send_letter(&mut self, id: PartitionId, offset: i64) {
         let letters = self.dead_letter_sink();
         let needs_letter = self.partitions.get(id).is_some_and(|partition| self.needs_letter(partition, offset));
         let Some(partition) = self.partitions.get_mut(id) else { return };
@@ -131,7 +141,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     pub(super) fn judge_letter(&mut self, parcel: Parcel, verdict: &Verdict) {
-        let (id, offset, letters) = (parcel.partition, parcel.offset, self.dead_letter_sink());
+        let Parcel { partition: id, offset, .. } = parcel;
+        let letters = self.dead_letter_sink();
         let Some(partition) = self.partitions.get_mut(id) else { return };
         if partition.failures.letter(offset) != Some(Letter::Sent(parcel.run)) {
             return;

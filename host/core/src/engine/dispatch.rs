@@ -7,15 +7,13 @@ use crate::run::{Run, RunId};
 use crate::{Action, Guarantee, PartitionId, Records, Sending, Tuples};
 
 impl<R: Records, T: Tuples> Core<R, T> {
-    /// How many more tuples a sink can take right now. It starts with no limit.
-    pub fn set_sink_room(&mut self, sink: usize, tuples: usize) {
-        self.outboxes[sink].room = tuples;
-    }
-
     pub(super) fn release(&mut self) {
         for id in self.partitions.ids_where(|partition| self.may_release(partition)) {
             while let Some((run, end)) = self.partitions.get(id).and_then(|partition| self.next_release(partition)) {
-                self.release_run(id, run, end);
+                match self.next_rejection(id, run) {
+                    Some((record, rejection)) => self.reject_unreleased(id, run, record, &rejection),
+                    None => self.release_run(id, run, end),
+                }
             }
         }
     }
@@ -36,26 +34,34 @@ impl<R: Records, T: Tuples> Core<R, T> {
         Some((run.id, run.slice.count_below(below))).filter(|&(_, end)| end > run.released)
     }
 
-    fn release_run(&mut self, id: PartitionId, run_id: RunId, end: usize) {
+    /// Hands the sinks' outboxes the tuples of the run's records below `end`.
+    pub(super) fn release_run(&mut self, id: PartitionId, run_id: RunId, end: usize) {
         let sinks = self.dead_letter_sink();
         let Some(partition) = self.partitions.get_mut(id) else { return };
         if !partition.kept.ranges().is_empty() {
             pass_over_kept(partition, run_id, sinks);
         }
         let Some(run) = partition.acks.run(run_id) else { return };
-        let (offset, given_up) = (run.slice.offsets()[end - 1], run.tuples.is_none());
+        if run.tuples.is_none() {
+            return self.release_given_up(id, run_id, end - 1);
+        }
         for (sink, outbox) in self.outboxes[..sinks].iter_mut().enumerate() {
             queue_tuples(outbox, sink, id, run, end);
         }
-        partition.released_to = partition.released_to.max(offset + 1);
-        if given_up {
-            partition.acks.close(offset);
-        }
+        partition.released_to = partition.released_to.max(run.slice.offsets()[end - 1] + 1);
         partition.acks.release(run_id, end);
         self.committer.note_release();
-        if given_up {
-            self.lay_to_rest(id, offset);
-        }
+    }
+
+    /// Releases the run's next record, which was given up, so that it sends a dead letter at most.
+    pub(super) fn release_given_up(&mut self, id: PartitionId, run_id: RunId, record: usize) {
+        let Some(partition) = self.partitions.get_mut(id) else { return };
+        let Some(offset) = partition.acks.run(run_id).map(|run| run.slice.offsets()[record]) else { return };
+        partition.released_to = partition.released_to.max(offset + 1);
+        partition.acks.close(offset);
+        partition.acks.release(run_id, record + 1);
+        self.committer.note_release();
+        self.settle_or_send_letter(id, offset);
     }
 
     pub(super) fn dispatch(&mut self) {
@@ -73,7 +79,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
     fn send_tuples(&mut self, sink: usize, mut parcel: Parcel) {
         let partition = self.partitions.get(parcel.partition);
         let is_held_back = partition.is_some_and(|partition| self.holds_back_tuples(partition));
-        let (outbox, run) = (&mut self.outboxes[sink], partition.and_then(|partition| partition.acks.run(parcel.run)));
+        let outbox = &mut self.outboxes[sink];
+        let run = partition.and_then(|partition| partition.acks.run(parcel.run));
         let Some((run, tuples)) = run.and_then(|run| Some((run, run.tuples.clone()?))) else {
             return outbox.finish(&parcel);
         };
@@ -81,18 +88,24 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let Some(first) = wanted.clone().next().and_then(|tuple| run.open_record_of(sink, tuple)) else {
             return outbox.finish(&parcel);
         };
+        let (wanted, awaited) = outbox.first_stretch(wanted, |tuple| run.destination(sink, tuple));
         if wanted.end < parcel.tuples.end {
             outbox.queue(Parcel { tuples: wanted.end..parcel.tuples.end, ..parcel.clone() });
         }
-        (parcel.tuples, parcel.offset) = (wanted, run.slice.offsets()[first]);
+        parcel.tuples = wanted;
+        parcel.offset = run.slice.offsets()[first];
         if is_held_back {
             return outbox.defer(parcel, Until::Resumed);
+        }
+        if let Some(destination) = awaited {
+            return outbox.defer(parcel, Until::Open(destination));
         }
         if outbox.is_bulk() {
             let Some(free) = outbox.pass_lanes(parcel, |tuple| run.key(sink, tuple)) else { return };
             parcel = free;
         }
-        let (range, alone) = (run.indexes(sink, parcel.tuples.clone()), parcel.alone);
+        let range = run.indexes(sink, parcel.tuples.clone());
+        let alone = parcel.alone;
         let last_offset = run.slice.records.offsets()[tuples.sources(sink)[range.end - 1] as usize];
         let first_id = self.note_sent(sink, parcel, last_offset);
         self.actions.push_back(Action::Send(Sending { sink, tuples, range, first_id, alone }));

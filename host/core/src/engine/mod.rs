@@ -1,6 +1,7 @@
 //! The state machine that joins the partitions, the sinks and the commits.
 
 mod abandoned;
+mod availability;
 mod blockers;
 mod commit;
 mod commit_offsets;
@@ -12,6 +13,7 @@ mod outages;
 mod ownership;
 mod pause;
 mod rate;
+mod rejections;
 mod retry;
 mod rewind;
 mod shares;
@@ -62,6 +64,8 @@ pub struct Core<R, T> {
     /// Since when nothing is fetched because one partition has no room.
     out_of_room_since: Option<Instant>,
     outage_after: usize,
+    /// When the destinations that are not open are next looked at.
+    next_review: Option<Instant>,
     rate_shared_at: Instant,
     /// The latest time that the caller gave.
     now: Instant,
@@ -85,6 +89,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             retries_only: false,
             out_of_room_since: None,
             outage_after: crate::OUTAGE_AFTER,
+            next_review: None,
             rate_shared_at: now,
             now,
         }
@@ -94,6 +99,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub fn reconcile(&mut self, now: Instant) {
         self.now = now;
         self.expire_tuples();
+        self.review_availability();
         self.renew_commits();
         self.compact_runs();
         loop {
@@ -137,6 +143,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             self.committer.next_renewal(),
             self.next_rate_tick(),
             self.next_compaction(),
+            self.next_availability_review(),
             self.end_of_wait_for_room(),
         ];
         sinks.chain(partitions).chain(others.into_iter().flatten()).min()

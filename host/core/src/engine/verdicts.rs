@@ -25,10 +25,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.now = now;
         while let Some(mut parcel) = self.outboxes[sink].in_flight.decide(&mut ids) {
             if let Verdict::Unavailable { reason, may_have_arrived, retry_after } = verdict {
-                let (blame, least_wait) =
-                    (self.blame(sink, &mut parcel, *may_have_arrived), retry_after.unwrap_or_default());
+                let blame = self.blame(sink, &mut parcel, *may_have_arrived, *retry_after);
                 if blame != Blame::Sink {
-                    self.single_out(sink, parcel, blame, reason, least_wait);
+                    self.single_out(sink, parcel, blame, reason, retry_after.unwrap_or_default());
                     continue;
                 }
             }
@@ -98,7 +97,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             }
             Verdict::Fail(reason) => self.fail(sink, parcel, reason),
             Verdict::Suspect { .. } => self.excuse(sink, parcel, Replay::Isolated),
-            Verdict::Unavailable { .. } if parcel.trail.is_some() => self.excuse_and_probe(sink, parcel),
+            Verdict::Unavailable { .. } if parcel.suspicion.is_some() => self.excuse_and_probe(sink, parcel),
             Verdict::Unavailable { .. } => self.excuse(sink, parcel, Replay::Windowed),
             Verdict::Withdrawn if at_most_once || keeps_order => self.outboxes[sink].queue(parcel),
             Verdict::Withdrawn => self.rewind_to(sink, &parcel, Duration::ZERO, Replay::AtOnce, None),

@@ -67,7 +67,8 @@ impl InFlight {
     }
 
     pub(crate) fn insert(&mut self, parcel: Parcel) {
-        let (first_id, undecided) = (parcel.sent_as, parcel.len());
+        let first_id = parcel.sent_as;
+        let undecided = parcel.len();
         self.tuples += undecided;
         self.by_first_id
             .insert(first_id, Sent { parcel, decided: Vec::new(), undecided, timeout: None, cancelled: false });
@@ -98,7 +99,8 @@ impl InFlight {
             if fresh.is_empty() {
                 continue;
             }
-            let (parcel, complete) = (sent.parcel.part(fresh), sent.undecided == 0);
+            let parcel = sent.parcel.part(fresh);
+            let complete = sent.undecided == 0;
             self.tuples -= parcel.len();
             if complete {
                 self.remove(first_id);

@@ -1,5 +1,6 @@
 //! One sink's tuples, from their release to their verdict: who waits for whom, and who may go next.
 
+mod destinations;
 mod in_flight;
 mod rounds;
 mod search;
@@ -13,9 +14,9 @@ use std::time::Instant;
 pub(crate) use self::in_flight::InFlight;
 use self::rounds::Rounds;
 pub(crate) use self::search::Whereabouts;
-use crate::health::{Health, Trail};
+use crate::health::{Health, Suspicion};
 use crate::run::{Run, RunId};
-use crate::{Order, PartitionId, Records, SinkPolicy, SinkSpec, Tuples};
+use crate::{Availability, Order, PartitionId, Records, SinkPolicy, SinkSpec, Tuples};
 
 /// Under at-most-once, the most tuples that a bulk sink holds. They are committed, so a crash loses them.
 const BULK_ROOM: usize = 16_384;
@@ -33,6 +34,8 @@ pub(crate) enum Until {
     Time(Instant),
     /// The end of its partition's pause.
     Resumed,
+    /// The opening of this destination.
+    Open(u64),
 }
 
 /// Consecutive tuples of one run, or one dead letter.
@@ -50,12 +53,12 @@ pub(crate) struct Parcel {
     pub(crate) sent_as: u64,
     pub(crate) alone: bool,
     /// Set once the sink has answered it by saying that it is unavailable.
-    pub(crate) trail: Option<Trail>,
+    pub(crate) suspicion: Option<Suspicion>,
 }
 
 impl Parcel {
     pub(crate) fn new(partition: PartitionId, run: RunId, tuples: Range<usize>, offset: i64) -> Self {
-        Self { partition, run, tuples, offset, lane: None, sent_as: 0, alone: false, trail: None }
+        Self { partition, run, tuples, offset, lane: None, sent_as: 0, alone: false, suspicion: None }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -80,8 +83,12 @@ pub(crate) struct Outbox {
     pub(crate) in_flight: InFlight,
     /// How many more tuples the sink itself can take.
     pub(crate) room: usize,
-    /// Why it has no room, if that is an outage.
-    pub(crate) obstacle: Option<Arc<str>>,
+    /// What the sink says of itself.
+    pub(crate) availability: Availability,
+    /// What the sink says of each destination that is not open.
+    pub(crate) destinations: BTreeMap<u64, Availability>,
+    /// The reason and the time of the last notice of an outage, until its end is announced.
+    pub(crate) last_notice: Option<(Arc<str>, Instant)>,
     /// Oldest first, which keeps the commit point moving.
     ready: BTreeMap<Place, Parcel>,
     deferred: BTreeMap<(Until, Place), Parcel>,
@@ -100,7 +107,9 @@ impl Outbox {
             health: Health::default(),
             in_flight: InFlight::default(),
             room: usize::MAX,
-            obstacle: None,
+            availability: Availability::Open,
+            destinations: BTreeMap::new(),
+            last_notice: None,
             ready: BTreeMap::new(),
             deferred: BTreeMap::new(),
             lanes: HashMap::new(),
@@ -115,6 +124,14 @@ impl Outbox {
 
     pub(crate) fn is_idle(&self) -> bool {
         self.waiting == 0 && self.in_flight.tuples() == 0
+    }
+
+    pub(crate) fn takes_tuples(&self) -> bool {
+        #[cfg(feature = "sabotage")]
+        if crate::sabotage::blocks_whole_sink() && !self.destinations.is_empty() {
+            return false;
+        }
+        self.room > 0 && self.availability.takes_tuples()
     }
 
     /// The lane of a tuple with this key.
@@ -141,7 +158,9 @@ impl Outbox {
 
     pub(crate) fn note_sent(&mut self, parcel: Parcel) {
         self.room -= parcel.len();
-        self.rounds.iter_mut().for_each(|rounds| rounds.note_sent(parcel.len()));
+        if let Some(rounds) = &mut self.rounds {
+            rounds.note_sent(parcel.len());
+        }
         self.in_flight.insert(parcel);
     }
 
@@ -247,7 +266,7 @@ impl Outbox {
 
     fn room_to_send(&self) -> usize {
         let own = match self.policy {
-            _ if self.in_flight.has_alone() => 0,
+            _ if !self.takes_tuples() || self.in_flight.has_alone() => 0,
             // Cancelled tuples no longer count against the bound, so they must be gone before more are added.
             SinkPolicy::Bulk if self.in_flight.has_cancelled() => 0,
             SinkPolicy::Bulk => self.rounds.as_ref().map_or(usize::MAX, Rounds::room),
@@ -259,6 +278,7 @@ impl Outbox {
     /// Under at-most-once, how many more tuples may be committed for this sink.
     pub(crate) fn room_to_commit(&self) -> usize {
         let capacity = match self.policy {
+            _ if !self.availability.allows_commit() => 0,
             _ if self.health.is_down() => 1,
             SinkPolicy::Bulk => BULK_ROOM,
             SinkPolicy::Single { concurrency, .. } => concurrency,
@@ -275,7 +295,8 @@ impl Outbox {
         records: Range<usize>,
     ) {
         // Tuples that an earlier rewind cut off the run go with its last record.
-        let (tuples, is_tail) = (run.tuples_of(sink, records.clone()), records.end == run.slice.len());
+        let is_tail = records.end == run.slice.len();
+        let tuples = run.tuples_of(sink, records);
         if self.waiting > 0 && !self.lanes.is_empty() {
             for tuple in tuples.clone().rev() {
                 let waiters = self.lane(partition, || run.key(sink, tuple)).and_then(|lane| self.lanes.get_mut(&lane));
@@ -319,7 +340,7 @@ impl Outbox {
     pub(crate) fn next_deadline(&self, now: Instant) -> Option<Instant> {
         let retry = self.deferred.keys().next().and_then(|&(until, _)| match until {
             Until::Time(time) => Some(time),
-            Until::Resumed => None,
+            Until::Resumed | Until::Open(_) => None,
         });
         let resume = self.health.not_before().filter(|&time| time > now && !self.ready.is_empty());
         [retry, resume, self.in_flight.next_timeout()].into_iter().flatten().min()

@@ -1,11 +1,12 @@
 //! An outbox as an operator sees it: what it holds, and where one record's tuples are.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Outbox, Parcel, Until};
 use crate::run::RunId;
-use crate::{Cause, PartitionId};
+use crate::{Availability, Cause, PartitionId};
 
 /// Where a tuple is, from the least telling to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,10 +21,16 @@ impl Outbox {
         self.waiting
     }
 
-    /// Why the sink is unavailable, while it is.
+    /// Why the sink is unavailable, while it is: by its verdicts, or else by its own word.
     pub(crate) fn outage(&self) -> Option<Cause> {
-        let message = self.health.reason.clone().filter(|_| self.health.is_down()).or_else(|| self.obstacle.clone())?;
+        let by_verdicts = self.health.reason.as_ref().filter(|_| self.health.is_down());
+        let message = by_verdicts.or_else(|| self.declared_outage())?.clone();
         Some(Cause { stage: self.name.clone(), version: None, message })
+    }
+
+    /// Why the sink says that it, or one of its destinations, is unavailable.
+    pub(crate) fn declared_outage(&self) -> Option<&Arc<str>> {
+        self.availability.reason().or_else(|| self.destinations.values().find_map(Availability::reason))
     }
 
     /// Where these tuples of a partition's lowest record are, unless all have their verdict.
@@ -32,7 +39,7 @@ impl Outbox {
         if let Some((&(until, _), _)) = self.deferred.iter().find(|(_, parcel)| has_one(parcel)) {
             return Some(match until {
                 Until::Time(time) => Whereabouts::BackingOff(time),
-                Until::Resumed => Whereabouts::Ready,
+                Until::Resumed | Until::Open(_) => Whereabouts::Ready,
             });
         }
         if self.in_flight.has(run, &tuples) {

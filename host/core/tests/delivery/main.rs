@@ -3,6 +3,7 @@
 mod at_most_once;
 mod bounds;
 mod commits;
+mod destinations;
 mod fakes;
 mod giving_up;
 mod kept;

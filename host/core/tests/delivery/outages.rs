@@ -158,3 +158,33 @@ fn how_many_failures_mean_an_outage_is_a_setting() {
         assert_eq!(rig.assign(0..30).serve(|_| fail()).given_up().len(), given_up);
     }
 }
+
+#[test]
+fn a_tuple_that_a_healthy_sink_turns_away_is_sent_again_at_once_and_pauses_nothing() {
+    for mode in MODES {
+        let mut rig = skipping(&[single(16, Order::Key)], mode, 1);
+        let mut requests = 0;
+        rig.assign(0..1000).serve_for(Duration::ZERO, |_| {
+            requests += 1;
+            Some(if requests % 100 == 50 { reset() } else { Verdict::Ack })
+        });
+        assert_eq!((rig.committed(), rig.sent.len(), rig.given_up()), (1000, 1010, vec![]));
+    }
+}
+
+#[test]
+fn a_healthy_sink_that_goes_down_gets_only_a_few_more_requests() {
+    let mut rig = skipping(&[single(1, Order::None)], RetryMode::Record, 1);
+    rig.assign(0..1000).serve_for(Duration::ZERO, |sent| Some(if sent.offset < 500 { Verdict::Ack } else { reset() }));
+    assert_eq!(rig.sent.len(), 502);
+    assert_eq!((rig.serve(|_| reset()).serve(|_| Verdict::Ack).committed(), rig.given_up()), (1000, vec![]));
+}
+
+#[test]
+fn a_healthy_sink_that_asks_for_a_wait_gets_it() {
+    let throttle = Verdict::Unavailable { reason: "503".into(), may_have_arrived: true, retry_after: Some(SECOND) };
+    let mut rig = skipping(&[single(1, Order::None)], RetryMode::Record, 1);
+    rig.assign(0..1000);
+    rig.serve_for(SECOND / 2, |sent| Some(if sent.offset == 500 { throttle.clone() } else { Verdict::Ack }));
+    assert_eq!(rig.sent.len(), 501);
+}

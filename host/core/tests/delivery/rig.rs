@@ -74,6 +74,8 @@ pub(crate) struct Rig {
     /// How many tuples go to a sink from an offset.
     pub(crate) tuples: fn(usize, i64) -> usize,
     pub(crate) key: fn(i64) -> Option<u64>,
+    /// What the sinks make of new tuples.
+    pub(crate) preview: fn(Output) -> Output,
     /// Leaves it to the test to answer commits.
     pub(crate) holds_commits: bool,
     pub(crate) aborts: usize,
@@ -98,6 +100,7 @@ impl Rig {
             refuses: |_, _, _| None,
             tuples: |_, _| 1,
             key: |_| None,
+            preview: |tuples| tuples,
             holds_commits: false,
             aborts: 0,
             jobs: 0,
@@ -333,6 +336,7 @@ impl Rig {
             refusal.map(|(_, it)| (it, Cause { stage: "plugin".into(), version: None, message: "refused".into() }));
         let tuples =
             Output::new(&records, range.start..range.start + done, self.core.dead_letter_sink(), self.tuples, self.key);
+        let tuples = (self.preview)(tuples);
         self.core.handle_transformed(Transformed { partition, epoch, done, tuples, refusal });
     }
 

@@ -66,6 +66,10 @@ pub(super) enum Event {
         done: Vec<i64>,
         refused: Option<(i64, Refusal)>,
     },
+    RejectionForeseen {
+        lease: Lease,
+        offset: i64,
+    },
     /// `item` is `None` if the id was unknown or had its verdict. `moved` is whether any status changed.
     Judged {
         member: MemberId,
@@ -124,6 +128,11 @@ pub(super) enum Event {
 
     // What happens outside.
     Crashed,
+    /// The storm is long over, and a sink's missing route is missing still.
+    OnlyOneRouteIsClosed {
+        member: MemberId,
+        sink: usize,
+    },
     /// It has taken effect for good: at once, or with its transaction.
     Arrived(Item),
     /// The group's commits have changed. Under exactly-once, `items` are the transaction's.

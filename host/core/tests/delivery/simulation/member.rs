@@ -169,7 +169,7 @@ impl World {
                 });
                 self.soon(Task::Transform(lease, job));
             }
-            Action::Send(sending) => self.send_tuples(id, &sending),
+            Action::Send(sending) => self.route_tuples(id, &sending),
             Action::DeadLetter(letter) => self.send_letter(id, &letter),
             Action::Cancel { ids, .. } => ids.for_each(|sending| self.cancel(id, sending)),
             Action::Commit(offsets) => {

@@ -14,6 +14,7 @@ mod log;
 mod member;
 mod plan;
 mod plugin;
+mod routes;
 mod sinks;
 mod world;
 
@@ -45,7 +46,11 @@ fn parse_seeds(text: &str) -> Range<u64> {
 #[cfg(feature = "sabotage")]
 mod sabotage {
     fn assert_caught(sabotage: &str, rule: &str) {
-        for check in [rule, "at-least-once"] {
+        assert_caught_by(sabotage, &[rule, "at-least-once"]);
+    }
+
+    fn assert_caught_by(sabotage: &str, checks: &[&str]) {
+        for check in checks {
             let mut simulation = std::process::Command::new(std::env::current_exe().unwrap());
             simulation.arg("every_seed").env_remove("SPOUT_SEEDS").env("SPOUT_SABOTAGE", sabotage);
             let output = simulation.env("SPOUT_CHECK", check).output().unwrap();
@@ -67,5 +72,11 @@ mod sabotage {
     #[test]
     fn a_record_settled_before_its_dead_letter_is_caught() {
         assert_caught("early-settle", "rule 1");
+    }
+
+    /// It loses no record, and only makes others wait.
+    #[test]
+    fn a_route_that_blocks_the_whole_sink_is_caught() {
+        assert_caught_by("blocked-sink", &["other routes"]);
     }
 }

@@ -120,7 +120,7 @@ impl Plan {
     }
 
     /// The same numbers whenever the same question is asked about a record.
-    fn about(&self, partition: usize, offset: i64, question: u64) -> Rng {
+    pub(super) fn about(&self, partition: usize, offset: i64, question: u64) -> Rng {
         Rng::with_seed(self.seed << 32 ^ (offset as u64) << 12 ^ (partition as u64) << 6 ^ question).fork()
     }
 }

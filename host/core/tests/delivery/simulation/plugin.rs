@@ -18,6 +18,7 @@ impl World {
         let count = |sink, offset| plan.tuples(lease.partition, offset, sink);
         let key = |offset| plan.key(lease.partition, offset);
         let tuples = Output::new(&records, range.start..range.start + done, plan.sinks.len(), count, key);
+        let tuples = self.preview(lease, tuples);
         let refused = refusal.map(|(_, refusal)| (offsets[done], refusal));
         let refusal =
             refusal.map(|(_, it)| (it, Cause { stage: "plugin".into(), version: None, message: "refused".into() }));

@@ -92,20 +92,24 @@ impl World {
     }
 
     pub(super) fn judge(&mut self, id: MemberId, sink: usize, ids: Range<u64>, verdict: &Verdict) {
-        let (now, room) = (self.now, self.plan.sink_room);
+        let now = self.now;
         let Some(member) = self.tell(id) else { return };
         let before = member.statuses();
         member.core.handle_verdict(sink, ids.clone(), verdict, now);
         // A range of ids cannot tell which of them moved something.
         let moved = ids.end - ids.start == 1 && before != member.statuses();
         let items = Vec::from_iter(ids.clone().map(|id| member.pending.remove(&id).map(|pending| pending.item)));
-        if let Some(room) = room {
-            let taken = member.pending.values().filter(|pending| pending.item.sink == sink).count();
-            member.core.set_sink_room(sink, room.saturating_sub(taken));
-        }
+        self.report_room(id, sink);
         for (sending, item) in ids.zip(items) {
             self.emit(Event::Judged { member: id, id: sending, item, verdict: verdict.clone(), moved });
         }
+    }
+
+    pub(super) fn report_room(&mut self, member: MemberId, sink: usize) {
+        let room = self.plan.sink_room;
+        let (Some(member), Some(room)) = (self.tell(member), room) else { return };
+        let taken = member.pending.values().filter(|pending| pending.item.sink == sink).count();
+        member.core.set_sink_room(sink, room.saturating_sub(taken));
     }
 
     fn send(&mut self, member: MemberId, sink: usize, first_id: u64, items: Vec<Item>, alone: bool) {
@@ -166,7 +170,7 @@ impl World {
             (_, Some(Flaw::Upsets(by))) if by == sink && !self.plan.is_bulk(sink) && !is_mended && !has_no_probe => {
                 Some(Verdict::Unavailable { reason: "reset".into(), may_have_arrived: true, retry_after: None })
             }
-            _ => None,
+            _ => self.route_refusal(lease.partition, offset, sink),
         }
     }
 

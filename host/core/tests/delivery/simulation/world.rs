@@ -14,6 +14,7 @@ use super::ledger::Ledger;
 use super::log::Log;
 use super::member::Member;
 use super::plan::Plan;
+use super::routes::{Lookups, Route};
 use super::sinks::{Outage, Request};
 use crate::fakes::Batch;
 
@@ -34,6 +35,10 @@ pub(super) enum Task {
     Assign,
     Fetch(MemberId),
     Transform(Lease, Job<Batch>),
+    /// A sink hears whether a route is open.
+    LookUp(Route),
+    /// A sink that has returned tuples has room for others.
+    ReportRoom(MemberId, usize),
     /// A request reaches its sink.
     Arrive(Request),
     Judge {
@@ -59,6 +64,7 @@ pub(super) struct World {
     pub(super) members: BTreeMap<MemberId, Member>,
     /// For each sink, and last for the dead letters.
     pub(super) outages: Vec<Option<Outage>>,
+    pub(super) lookups: Lookups,
     /// The members that have something new to reconcile.
     prompted: BTreeSet<MemberId>,
     tasks: BTreeMap<(Instant, u64), Task>,
@@ -83,6 +89,7 @@ impl World {
             group: Group::new(plan.partitions),
             members: BTreeMap::new(),
             outages: vec![None; plan.sinks.len() + 1],
+            lookups: Lookups::new(),
             prompted: BTreeSet::new(),
             tasks: BTreeMap::new(),
             scheduled: 0,
@@ -174,6 +181,8 @@ impl World {
             Task::Assign => self.assign(),
             Task::Fetch(member) => self.members.get_mut(&member).into_iter().for_each(|it| it.may_fetch = true),
             Task::Transform(lease, job) => self.transform(lease, job),
+            Task::LookUp(route) => self.finish_lookup(route),
+            Task::ReportRoom(member, sink) => self.report_room(member, sink),
             Task::Arrive(request) => self.arrive(request),
             Task::Judge { member, sink, ids, verdict } => self.judge(member, sink, ids, &verdict),
             Task::Land(commit) => self.land(commit),

@@ -107,6 +107,7 @@ impl Check for Attempts {
                     _ => {}
                 }
             }
+            Event::RejectionForeseen { lease, offset } => self.fail((lease, offset), true),
             Event::Remedied { lease, offset, remedy } if remedy != Remedy::Retry => self.fail((lease, offset), true),
             Event::Noticed { lease: Some(lease), ref notice, .. } => {
                 let failures = |offset| self.failures.get(&(lease, offset)).copied().unwrap_or(0);
@@ -135,7 +136,7 @@ impl Attempts {
     }
 }
 
-/// A tuple goes only when the earlier ones of its key are acked or given up, or at a bulk sink, sent.
+/// A tuple goes only when the earlier ones of its key and route are acked or given up, or at a bulk sink, sent.
 #[derive(Default)]
 pub(super) struct KeyOrder;
 
@@ -150,6 +151,8 @@ impl Check for KeyOrder {
         for (&other, record) in account.records.range(..=offset).filter(|(it, _)| is_owed(it)) {
             let earlier = bit(sink, if other == offset { nth } else { MOST_TUPLES }) - bit(sink, 0);
             let is_due = earlier & if is_bulk { record.unsent } else { record.unacked } != 0;
+            let is_due =
+                is_due && plan.route(lease.partition, other, sink) == plan.route(lease.partition, offset, sink);
             ensure!(!is_due || lane_of(plan, Item { offset: other, ..item }) != Some(lane), "it overtakes {other}");
         }
         let rival =

@@ -149,9 +149,10 @@ impl ExactlyOnce {
     fn land(&mut self, lease: Lease, end: i64, items: &[Item], Context { plan, logs, .. }: Context) -> Finding {
         let start = self.committing.remove(&lease).or(logs[lease.partition].committed).unwrap_or(0);
         let mut items = Vec::from_iter(items.iter().filter(|item| item.lease == lease));
-        items.sort_by_key(|item| item.sink);
+        let destination = |item: &Item| (item.sink, plan.route(lease.partition, item.offset, item.sink));
+        items.sort_by_key(|item| destination(item));
         let tuples = items.iter().filter(|item| item.sink < plan.sinks.len());
-        ensure!(tuples.is_sorted_by_key(|item| (item.sink, item.offset, item.kind)), "tuples are out of order");
+        ensure!(tuples.is_sorted_by_key(|item| (destination(item), item.offset, item.kind)), "tuples are out of order");
         items.sort();
         for record in items.chunk_by(|one, other| one.offset == other.offset) {
             let offset = record[0].offset;

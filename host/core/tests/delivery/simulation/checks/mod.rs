@@ -15,6 +15,7 @@ mod conduct;
 mod guarantees;
 mod progress;
 mod ranges;
+mod routes;
 mod settling;
 
 use std::time::Instant;
@@ -60,6 +61,7 @@ impl Checks {
             ("at-least-once", new::<guarantees::AtLeastOnce>()),
             ("exactly-once", new::<guarantees::ExactlyOnce>()),
             ("key order", new::<conduct::KeyOrder>()),
+            ("other routes", new::<routes::OtherRoutesFlow>()),
             ("kept ranges", new::<ranges::KeptRanges>()),
             ("pauses", new::<conduct::Pauses>()),
             ("fresh instances", new::<conduct::Instances>()),
