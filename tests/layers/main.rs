@@ -10,7 +10,7 @@ use imports::{Crate, Import};
 /// The modules of `spouthost`, from the bottom up. A module imports only from the rows before its own.
 const RUNTIME_LAYERS: &[&[&str]] = &[
     &["model"],
-    &["transform", "inspection", "produce"],
+    &["transform", "inspection"],
     &["config"],
     &["tenant"],
     &["kafka", "sandbox"],

@@ -1,7 +1,8 @@
 //! Reads Kafka through sandboxed WebAssembly plugins, and commits only what is done.
 //!
 //! - [`Spout`] hands tuples to your code, which acks or fails them in its own time.
-//! - [`Runner`] runs a [`Pipeline`](config::Pipeline) into its own sinks, as `spout run` does.
+//! - [`Runner`] runs a [`Pipeline`](config::Pipeline) into its own sinks, as `spout run` does, or into a
+//!   [`Sink`](sink::Sink) of yours.
 //! - [`transform`] has the traits for what turns records into tuples and what chooses topics, and [`sandbox`] their
 //!   implementations by `.wasm` files.
 //! - [`swap`] replaces a plugin while records flow, and [`tenant`] keeps pipelines that share a process apart.
@@ -16,9 +17,8 @@ pub mod kafka;
 mod model;
 #[doc(hidden)]
 pub mod multilang;
-mod produce;
 pub mod sandbox;
-mod sink;
+pub mod sink;
 mod spout;
 mod stages;
 pub mod swap;

@@ -143,7 +143,7 @@ impl Control {
             for (partition, id) in driver.owned.iter() {
                 if driver.core.status(id).is_some_and(|status| !status.leaving) {
                     driver.core.set_paused(id, paused);
-                    driver.outlets.set_wanted(partition, !paused);
+                    driver.sinks.set_wanted(partition, !paused);
                 }
             }
             driver.step(Instant::now()).inspect_err(|error| driver.fail(anyhow!("{error:#}")))
@@ -153,7 +153,7 @@ impl Control {
     fn set_paused(&self, partitions: &[TopicPartition], paused: bool) -> anyhow::Result<()> {
         self.change(partitions, move |driver, partition, id| {
             driver.core.set_paused(id, paused);
-            driver.outlets.set_wanted(partition, !paused);
+            driver.sinks.set_wanted(partition, !paused);
         })
     }
 

@@ -113,7 +113,7 @@ impl Driver {
         self.journal.flush();
         drop(self.committer);
         self.consumer.close(deadline.clamp(now + GRACE, now + TIME_TO_LEAVE));
-        self.outlets.close();
+        self.sinks.close();
         error.map_or(Ok(summary), Err)
     }
 }

@@ -126,7 +126,7 @@ impl Driver {
 
     fn statistics(&self) -> Vec<(String, Statistics)> {
         let name = |index| if index == 0 { "producer".into() } else { format!("producer-{}", index + 1) };
-        let producers = self.outlets.statistics().enumerate().map(|(index, it)| (name(index), it));
+        let producers = self.sinks.statistics().enumerate().map(|(index, it)| (name(index), it));
         let clients = [("consumer".into(), self.consumer.statistics())].into_iter().chain(producers);
         clients.filter_map(|(name, statistics)| Some((name, statistics?))).collect()
     }

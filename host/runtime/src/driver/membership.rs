@@ -159,7 +159,7 @@ impl Driver {
             if let Some(id) = self.owned.id(partition).filter(|&id| self.core.status(id).is_some_and(|it| !it.leaving))
             {
                 self.core.revoke(id, now);
-                self.outlets.set_wanted(partition, false);
+                self.sinks.set_wanted(partition, false);
                 revoked.push(partition.clone());
             }
         }

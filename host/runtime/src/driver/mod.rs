@@ -13,7 +13,6 @@ mod lookups;
 mod loss;
 mod membership;
 mod offline;
-mod outlets;
 mod owned;
 mod reports;
 mod runner;
@@ -41,7 +40,6 @@ use self::journal::Journal;
 use self::lookups::Lookups;
 use self::loss::Losses;
 use self::membership::Membership;
-use self::outlets::Outlets;
 use self::owned::Owned;
 pub use self::runner::{Runner, Running};
 pub use self::span::Progress;
@@ -50,7 +48,7 @@ use self::survey::Survey;
 use self::vitals::Vitals;
 use crate::config::Pipeline;
 use crate::kafka::{Consumer, Fetched, OffsetReader};
-use crate::sink::{Report, Routed};
+use crate::sink::{Report, Routed, Sinks};
 use crate::stages::{self, Batch, Effect, StageRunner};
 use crate::tenant::Buffers;
 use crate::{Offsets, TopicPartition};
@@ -82,7 +80,7 @@ pub(crate) struct Driver {
     buffers: Option<Buffers>,
     /// Whether every partition is paused, those that are assigned later included.
     is_paused: bool,
-    outlets: Outlets,
+    sinks: Sinks,
     committer: Committer,
     hooks: Hooks,
     journal: Journal,
@@ -127,7 +125,7 @@ impl Driver {
             self.receive(message);
         }
         let now = Instant::now();
-        let polled = self.outlets.poll(&mut self.core, now);
+        let polled = self.sinks.poll(&mut self.core, now);
         let served = self.serve_group(now).and_then(|()| self.poll_transaction());
         self.start_lookups(now);
         // Even after an error the core must go on, as it is what ends the drain.
@@ -139,8 +137,10 @@ impl Driver {
     fn sleep(&mut self) {
         let is_idle = self.core.in_flight().records == 0 && self.committer.is_idle() && self.ending.is_none();
         let tick = Instant::now() + if is_idle && self.buffers.is_some() { IDLE_TICK } else { TICK };
-        let deadline =
-            [self.core.poll_timeout(), self.stages.deadline()].into_iter().flatten().fold(tick, Instant::min);
+        let deadline = [self.core.poll_timeout(), self.stages.deadline(), self.sinks.deadline()]
+            .into_iter()
+            .flatten()
+            .fold(tick, Instant::min);
         if let Ok(message) = self.inbox.recv_deadline(deadline) {
             self.receive(message);
         }
@@ -162,7 +162,7 @@ impl Driver {
     fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::Transformed(transformed) => {
-                self.outlets.expect(&transformed.tuples);
+                self.sinks.preview(&mut self.core, &transformed.tuples);
                 self.core.handle_transformed(transformed);
             }
             Effect::Failed(error) => self.fail(error),
@@ -202,9 +202,11 @@ impl Driver {
                 },
                 Action::Pause(partition) => pauses.extend(self.owned.name(partition).cloned()),
                 Action::Transform(job) => self.stages.submit(self.owned.slot(job.partition), job),
-                Action::Send(sending) => self.outlets.send(sending),
-                Action::DeadLetter(letter) => self.outlets.send_letter(&letter, &self.pipeline, &self.stages),
-                Action::Cancel { sink, ids } => self.outlets.cancel(sink, ids),
+                Action::Send(sending) => self.sinks.send(&mut self.core, sending),
+                Action::DeadLetter(letter) => {
+                    self.sinks.send_letter(&letter, letter.records.0.get(letter.index), self.stages.last_sha256());
+                }
+                Action::Cancel { sink, ids } => self.sinks.cancel(sink, ids),
                 Action::Commit(offsets) => self.commit(&offsets),
                 Action::Abort => self.committer.abort(),
                 Action::Released { partition, uncommitted } => self.released(partition, uncommitted),
@@ -212,7 +214,7 @@ impl Driver {
             }
         }
         self.owned.forget_former();
-        self.outlets.flush();
+        self.sinks.flush();
         self.steer(&pauses, &reads)?;
         self.finish_revoke()
     }

@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::Access;
 
-use super::Control;
-use super::outlets::{Outlets, Plan};
 use crate::batch::Stream;
 use crate::config::{BoltSink, Pipeline, SinkKind};
-use crate::kafka::{Consumer, GroupOffsets, OffsetReader};
-use crate::{Guarantee, invalid};
+use crate::invalid;
+use crate::kafka::{Consumer, GroupOffsets, OffsetReader, ProducerFactory};
+use crate::sink::{Setup, Sinks};
 
 /// A consumer with no broker closes at once.
 const CLOSE: Duration = Duration::from_secs(1);
@@ -35,13 +34,19 @@ pub(super) fn try_clients(mut pipeline: Pipeline, streams: &[Stream]) -> anyhow:
         member.set("group.id", group)?;
     }
     Consumer::new(&member)?.close(Instant::now() + CLOSE);
-    let (reader, (control, _inbox)) = (Arc::new(OffsetReader::new(&pipeline.kafka)?), Control::new());
+    OffsetReader::new(&pipeline.kafka)?;
     let identity = pipeline.group.as_ref().unwrap_or(&pipeline.name);
-    let plan = Plan { pipeline: &pipeline, tenant: None, streams, identity, reader: &reader, control: &control };
-    let mut outlets = Outlets::start(&plan, None)?;
-    if pipeline.settings.guarantee == Guarantee::ExactlyOnce {
-        outlets.home(&plan)?;
-    }
+    let mut producers = ProducerFactory::new(&pipeline, identity, Arc::new(|_| Ok(1)), Arc::new(|| {}));
+    let setup = Setup {
+        pipeline: &pipeline,
+        tenant: None,
+        streams,
+        identity,
+        is_redrive: false,
+        producers: &mut |cluster| producers.producer(cluster),
+        report: Arc::new(|_, _| {}),
+    };
+    Sinks::start(setup, None)?;
     Ok(())
 }
 

@@ -22,7 +22,7 @@ impl Driver {
             }
             Report::Closed => self.stop_at_once(),
             Report::Broken(error) => {
-                self.fail(error.context(self.outlets.name(sink).to_owned()));
+                self.fail(error.context(self.sinks.name(sink).to_owned()));
                 self.stop_at_once();
             }
         }

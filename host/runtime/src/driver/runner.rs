@@ -9,12 +9,15 @@ use anyhow::anyhow;
 use parking_lot::Mutex;
 
 use super::committer::{Committer, Method};
-use super::outlets::{OwnSink, Plan};
-use super::{Control, Core, Driver, Hooks, Journal, Membership, Outlets, Owned, Rebalance, Span, Summary, Survey};
+use super::{Control, Core, Driver, Hooks, Journal, Membership, Message, Owned, Rebalance, Span, Summary, Survey};
 use crate::batch::Stream;
-use crate::config::{Pipeline, Replaced, SinkKind, TopicFilter};
-use crate::kafka::{Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, Transactions, share_reader};
+use crate::config::{self, Pipeline, Replaced, SinkKind, TopicFilter};
+use crate::kafka::{
+    Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, SourcePartitions, Transactions,
+    share_reader,
+};
 use crate::sandbox::Plugin;
+use crate::sink::{self, Guarded, OwnSink, Sink, Sinks};
 use crate::stages::{self, Input, LiveStages, Restore, StageRunner};
 use crate::swap::Swapped;
 use crate::tenant::{Buffers, Tenant};
@@ -95,6 +98,13 @@ impl Runner {
     /// Reads the topics that this provider chooses, in place of the pipeline's.
     pub fn provider(mut self, provider: impl PatternProvider) -> Self {
         self.provider = Some(Arc::new(Mutex::new(provider)));
+        self
+    }
+
+    /// Sends every stream to this sink, in place of the pipeline's sinks. Exactly-once is refused.
+    pub fn sink(mut self, sink: impl Sink) -> Self {
+        self.pipeline.sinks = vec![config::Sink { streams: None, kind: SinkKind::Drop }];
+        self.own_sink = Some(Box::new(|reporter| Box::new(Guarded::new(sink, reporter))));
         self
     }
 
@@ -240,16 +250,20 @@ impl Runner {
         let own = Arc::new(OffsetReader::new(&pipeline.kafka)?);
         let reader = tenant.as_ref().map_or(own.clone(), |tenant| share_reader(tenant.name(), &pipeline.kafka, &own));
         let identity = self.identity.as_ref().or(pipeline.group.as_ref()).unwrap_or(&pipeline.name);
-        let plan = Plan {
+        let mut producers =
+            ProducerFactory::new(&pipeline, identity, partition_counter(reader.clone()), control.waker());
+        let reports = control.clone();
+        let setup = sink::Setup {
             pipeline: &pipeline,
             tenant: tenant.clone(),
             streams: &streams,
             identity,
-            reader: &reader,
-            control: &control,
+            is_redrive: self.restore.is_some(),
+            producers: &mut |cluster| producers.producer(cluster),
+            report: Arc::new(move |sink, report| reports.send(Message::Sink(sink, report))),
         };
         let has_fixed_streams = self.own_sink.is_some();
-        let mut outlets = Outlets::start(&plan, self.own_sink)?;
+        let mut sinks = Sinks::start(setup, self.own_sink)?;
         let mut survey =
             Survey::first(pipeline.clone(), tenant.clone(), own.clone(), self.provider, &consumer.lookup())?;
         let span = Span::resolve(&pipeline, &own, &consumer.lookup(), &survey.partitions())?;
@@ -257,7 +271,7 @@ impl Runner {
         let committer = Committer::new(match (&pipeline.group, pipeline.settings.guarantee) {
             (None, _) => Method::Memory(Default::default()),
             (Some(_), Guarantee::ExactlyOnce) => {
-                Method::Transaction(Transactions::start(outlets.home(&plan)?, control.waker())?)
+                Method::Transaction(Transactions::start(producers.home()?, control.waker())?)
             }
             (Some(_), _) => Method::Group,
         });
@@ -271,7 +285,7 @@ impl Runner {
             events: control.stage_events(),
         };
         let stages = StageRunner::new(live, setup, Instant::now());
-        let mut core = Core::new(pipeline.settings.clone(), outlets.specs(), stages.capacity(), Instant::now());
+        let mut core = Core::new(pipeline.settings.clone(), sinks.specs(), stages.capacity(), Instant::now());
         core.set_outage_after(pipeline.outage_after);
         if pipeline.group.is_some() {
             core.set_commit_renewal(COMMIT_RENEWAL);
@@ -297,7 +311,7 @@ impl Runner {
             survey,
             span,
             stages,
-            outlets,
+            sinks,
             committer,
             control,
             inbox,
@@ -324,6 +338,11 @@ impl Running {
     pub fn wait(self) -> anyhow::Result<Summary> {
         join(self.thread)
     }
+}
+
+/// Tells a producer how many partitions a source topic has.
+fn partition_counter(reader: Arc<OffsetReader>) -> SourcePartitions {
+    Arc::new(move |topic: &str| Ok(reader.partitions(&[topic])?.len()))
 }
 
 fn join(thread: JoinHandle<anyhow::Result<Summary>>) -> anyhow::Result<Summary> {

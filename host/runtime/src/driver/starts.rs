@@ -62,7 +62,7 @@ impl Driver {
         let id = self.core.assign(Assignment { start, committed, end: self.span.end_of(partition, start) });
         self.core.keep_settled(id, settled);
         self.core.set_paused(id, self.is_paused);
-        self.outlets.set_wanted(partition, !self.is_paused);
+        self.sinks.set_wanted(partition, !self.is_paused);
         self.owned.insert(id, partition.clone(), known);
     }
 

@@ -4,6 +4,7 @@ mod admin;
 mod commit;
 mod librdkafka;
 mod logs;
+pub(crate) mod produce;
 
 pub use admin::client::RetryPolicy;
 #[doc(hidden)]
@@ -24,7 +25,7 @@ pub use librdkafka::factory::{ConsumerFactory, DefaultConsumerFactory};
 pub(crate) use librdkafka::fetch::Fetched;
 pub(crate) use librdkafka::ffi::Waker;
 pub use librdkafka::mock::InProcessBroker;
-pub(crate) use librdkafka::producer::{KafkaProducer, Mode as ProducerMode};
+pub(crate) use librdkafka::producer::{ProducerFactory, SourcePartitions};
 pub(crate) use librdkafka::statistics::Statistics;
 pub(crate) use librdkafka::transactions::{Outcome, Transactions};
 pub(crate) use logs::{Descriptions, Log, Logs, Unavailable};

@@ -4,24 +4,25 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use spouthost_core::Verdict;
+use spouthost_core::{Availability, DeadLetter, Verdict};
 
 use super::Reporter;
-use super::outage::Outage;
-use crate::batch::Header;
-use crate::config;
-use crate::model::letter::{Form, Letter};
-use crate::produce::{self, Flaw, Found, Outcome, Outgoing};
+use crate::batch::{Header, Record};
+use crate::config::{self, Pipeline};
+use crate::kafka::produce::{Contents, Envelope, Flaw, Found, Outcome, Outgoing, SharedProducer};
+use crate::model::letter::{self, Form, Letter, Written};
 use crate::tenant::Tenant;
 
-pub(crate) struct DeadLetterSink {
+pub(super) struct DeadLetterSink {
     config: config::DeadLetter,
+    pipeline: String,
+    /// Whether the records that are given up are dead letters themselves.
+    is_redrive: bool,
     tenant: Option<Arc<Tenant>>,
     /// Its number among the sinks.
     sink: usize,
-    producer: produce::Shared,
+    producer: SharedProducer,
     reporter: Reporter,
-    outage: Outage,
     /// What the topic has been found to need. It holds for all later letters, which are then not refused in turn.
     form: Form,
     /// The smallest letter that was too large.
@@ -38,71 +39,83 @@ struct Sent {
 }
 
 impl DeadLetterSink {
-    pub(crate) fn new(
+    pub(super) fn new(
+        pipeline: &Pipeline,
         config: &config::DeadLetter,
-        sink: usize,
         tenant: Option<Arc<Tenant>>,
-        producer: produce::Shared,
+        is_redrive: bool,
+        producer: SharedProducer,
         reporter: Reporter,
     ) -> Self {
         Self {
             config: config.clone(),
+            pipeline: pipeline.name.clone(),
+            is_redrive,
             tenant,
-            sink,
+            sink: pipeline.sinks.len(),
             producer,
             reporter,
-            outage: Outage::new("the dead-letter topic"),
             form: Form::default(),
             refused_bytes: usize::MAX,
             in_flight: HashMap::new(),
         }
     }
 
-    /// How many letters it can take: any number, or none while the topic is not known to take them.
-    pub(crate) fn room(&mut self) -> usize {
+    pub(super) fn availability(&self) -> Availability {
         let mut producer = self.producer.lock();
-        let found = match self.tenant.as_ref().and_then(|tenant| tenant.forbids_writing(&self.config.topic)) {
-            Some(reason) => Found::Refused(reason.into()),
-            None => producer.find(&self.config.topic, None, None),
+        let availability = match self.tenant.as_ref().and_then(|tenant| tenant.forbids_writing(&self.config.topic)) {
+            Some(reason) => Availability::Closed(reason.into()),
+            None => producer.find(&self.config.topic, None, None).availability(),
         };
-        let room = if matches!(found, Found::Ready(_)) { usize::MAX } else { 0 };
-        self.outage.update(producer.stall(self.sink).or(found.obstacle()));
-        room
+        match producer.stall(self.sink) {
+            None => availability,
+            Some(stall) if availability == Availability::Open => Availability::Stalled(stall),
+            Some(stall) => Availability::Closed(stall),
+        }
     }
 
-    pub(crate) fn obstacle(&self) -> Option<Arc<str>> {
-        self.outage.reason()
-    }
-
-    pub(crate) fn send(&mut self, id: u64, letter: Letter<'_>) {
-        let letter = Letter { payload: letter.payload && self.config.payload, ..letter };
+    /// `fetched` is the record that is given up. `plugin` is the version to name if the cause names none.
+    pub(super) fn send<R>(&mut self, given_up: &DeadLetter<R>, fetched: Record<'_>, plugin: Option<&str>) {
+        let id = given_up.id;
+        // In a redrive the new letter is made from the old one, as reading the source again could block or fail.
+        let earlier = match self.is_redrive.then(|| letter::DeadLetter::parse(fetched)).transpose() {
+            Ok(earlier) => earlier,
+            Err(error) => return self.reporter.verdict(id, Verdict::Reject(format!("{error:#}").into())),
+        };
+        let letter = Letter {
+            record: earlier.as_ref().map_or(fetched, letter::DeadLetter::record),
+            pipeline: &self.pipeline,
+            stage: &given_up.cause.stage,
+            plugin: given_up.cause.version.as_deref().or(plugin),
+            attempts: given_up.attempts,
+            error: &given_up.cause.message,
+            explanation: given_up.explanation.as_deref(),
+            payload: given_up.payload && self.config.payload && earlier.as_ref().is_none_or(|it| it.payload),
+        };
         let mut producer = self.producer.lock();
-        let Found::Ready(destination) = producer.find(&self.config.topic, None, None) else {
+        let Found::Ready(topic) = producer.find(&self.config.topic, None, None) else {
             return self.reporter.verdict(id, Verdict::Withdrawn);
         };
-        let (full, brief) = (letter.write(self.form), letter.write(Form { is_brief: true, ..self.form }));
+        let full = letter.write(self.form);
+        let brief = letter.write(Form { is_brief: true, ..self.form });
         let reducible_from = Some(full.bytes()).filter(|&bytes| brief.bytes() < bytes && bytes < self.refused_bytes);
-        let written = if reducible_from.is_some() { full } else { brief };
-        let (key, value, timestamp) = (written.key.as_deref(), written.value, written.timestamp);
-        let (has_key, has_timestamp) = (key.is_some(), timestamp.is_some());
-        self.in_flight.insert(id, Sent { has_key, has_timestamp, reducible_from });
-        let mut headers = written.headers.iter().map(|(name, value)| Header { name, value: value.as_deref() });
-        producer.send(destination, &Outgoing { key, value, partition: None, timestamp }, &mut headers, self.sink, id);
+        let mut written = if reducible_from.is_some() { full } else { brief };
+        let sent = Sent { has_key: written.key.is_some(), has_timestamp: written.timestamp.is_some(), reducible_from };
+        self.in_flight.insert(id, sent);
+        producer.send(self.sink, &[Envelope { id, topic, partition: None }], &mut written);
     }
 
-    /// Fails a letter that cannot be made.
-    pub(crate) fn refuse(&self, id: u64, error: &anyhow::Error) {
-        self.reporter.verdict(id, Verdict::Reject(format!("{error:#}").into()));
-    }
-
-    pub(crate) fn cancel(&mut self) {
+    pub(super) fn cancel(&self) {
         self.producer.lock().cancel(self.sink);
     }
 
     /// The core's verdict on letters. One that was refused is handed back, if there is another form to try.
-    pub(crate) fn judge(&mut self, ids: Range<u64>, outcome: &Outcome) -> Verdict {
-        // Only letters that were written are reported together.
-        let sent = ids.fold(None, |_, id| self.in_flight.remove(&id));
+    pub(super) fn judge(&mut self, ids: Range<u64>, outcome: &Outcome) -> Verdict {
+        // Only letters that were written are reported together, so a flaw is about the one letter.
+        let mut sent = None;
+        for id in ids {
+            sent = self.in_flight.remove(&id);
+        }
         match sent.zip(outcome.flaw) {
             Some((sent, flaw)) if self.adapt(&sent, flaw) => Verdict::Withdrawn,
             _ => outcome.verdict.clone(),
@@ -120,5 +133,17 @@ impl DeadLetterSink {
             _ => return false,
         }
         true
+    }
+}
+
+/// A letter is a batch of one record.
+impl Contents for Written<'_> {
+    fn key(&mut self, _id: u64) -> Option<&[u8]> {
+        self.key.as_deref()
+    }
+
+    fn read(&mut self, _id: u64, reader: &mut dyn FnMut(Outgoing<'_, '_>)) {
+        let headers = &mut self.headers.iter().map(|(name, value)| Header { name, value: value.as_deref() });
+        reader(Outgoing { key: self.key.as_deref(), value: self.value, timestamp: self.timestamp, headers });
     }
 }

@@ -1,14 +1,21 @@
-//! Tuples on their way to sinks, shared and never copied.
+//! Tuples on their way to a sink, and the verdicts that it can give on them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use crate::batch::{Tuple, Tuples, Value};
+use spouthost_core::{Tuples as _, Verdict};
 
-/// One sending of some tuples to one sink. A [`Single`](spouthost_core::SinkPolicy::Single) sink gets one at a time.
+use super::{Report, Reporter, Routed};
+use crate::batch::Tuple;
+use crate::model::printable;
+
+/// One sending of some tuples of one partition to a sink. It is owed a verdict, which any thread may give.
+///
+/// It keeps the tuples' whole batch in memory. A reason goes into the log and the dead letter, so it must not quote
+/// the record.
 #[derive(Clone)]
-pub(crate) struct Delivery {
+pub struct Delivery {
     pub(crate) routed: Routed,
     pub(crate) sink: usize,
     /// Which of the tuples that go to this sink.
@@ -17,9 +24,46 @@ pub(crate) struct Delivery {
     pub(crate) first_id: u64,
     /// The sink has nothing else in flight, and will get nothing until this has a verdict.
     pub(crate) alone: bool,
+    pub(crate) reporter: Reporter,
 }
 
 impl Delivery {
+    /// The tuples, in order. A sink gets one at a time, unless its policy is [`Bulk`](super::SinkPolicy::Bulk).
+    pub fn tuples(&self) -> impl ExactSizeIterator<Item = Tuple<'_>> {
+        self.range.clone().map(|index| self.routed.get(self.sink, index))
+    }
+
+    /// A delivery for each tuple, so that each can have a verdict of its own.
+    pub fn split(&self) -> impl Iterator<Item = Self> {
+        self.ids().map(|id| self.part(id..id + 1))
+    }
+
+    /// The tuples have arrived.
+    pub fn ack(&self) {
+        self.judge(Verdict::Ack);
+    }
+
+    /// The tuples have failed, which costs each of their records one of `retry.attempts`.
+    pub fn fail(&self, reason: &str) {
+        self.judge(Verdict::Fail(printable(reason).into()));
+    }
+
+    /// No attempt can succeed, so the tuples' records are given up at once.
+    pub fn reject(&self, reason: &str) {
+        self.judge(Verdict::Reject(printable(reason).into()));
+    }
+
+    /// The receiver is down or busy. It is waited for, at least for `retry_after`, and no record loses an attempt.
+    ///
+    /// At-most-once does not send the tuples again, as they may have arrived.
+    pub fn unavailable(&self, reason: &str, retry_after: Option<Duration>) {
+        self.judge(Verdict::Unavailable { reason: printable(reason).into(), may_have_arrived: true, retry_after });
+    }
+
+    pub(crate) fn judge(&self, verdict: Verdict) {
+        self.reporter.report(Report::Verdict(self.ids(), verdict));
+    }
+
     pub(crate) fn ids(&self) -> Range<u64> {
         self.first_id..self.first_id + self.range.len() as u64
     }
@@ -35,9 +79,13 @@ impl Delivery {
         self.routed.get(self.sink, self.index(id))
     }
 
-    /// The tuples with their ids, in order.
-    pub(crate) fn tuples(&self) -> impl Iterator<Item = (u64, Tuple<'_>)> {
-        self.ids().map(|id| (id, self.tuple(id)))
+    /// The core's number for the destination of the tuple with this id.
+    pub(crate) fn destination(&self, id: u64) -> u64 {
+        self.routed.destination(self.sink, self.index(id))
+    }
+
+    pub(crate) fn tuples_with_ids(&self) -> impl Iterator<Item = (u64, Tuple<'_>)> {
+        self.ids().zip(self.tuples())
     }
 
     fn index(&self, id: u64) -> usize {
@@ -45,86 +93,9 @@ impl Delivery {
     }
 }
 
-/// The tuples of one batch, sorted out by sink.
-#[derive(Clone)]
-pub(crate) struct Routed(Arc<(Tuples, Vec<Share>)>);
-
-/// A batch's tuples, for as long as something else holds them.
-pub(super) struct WeakRouted(Weak<(Tuples, Vec<Share>)>);
-
-impl WeakRouted {
-    pub(super) fn new(routed: &Routed) -> Self {
-        Self(Arc::downgrade(&routed.0))
-    }
-
-    pub(super) fn upgrade(&self) -> Option<Routed> {
-        self.0.upgrade().map(Routed)
-    }
-}
-
-/// The tuples that go to one sink.
-#[derive(Default)]
-struct Share {
-    tuples: Vec<u32>,
-    sources: Vec<u32>,
-}
-
-impl Routed {
-    /// `takes(sink, stream)` says who gets what, and `source` maps a tuple's record to its place in the core's batch.
-    pub(crate) fn new(
-        tuples: Tuples,
-        sinks: usize,
-        takes: impl Fn(usize, &str) -> bool,
-        source: impl Fn(usize) -> usize,
-    ) -> Self {
-        let share = |sink| {
-            let taken: Vec<bool> = tuples.streams().iter().map(|stream| takes(sink, stream.name())).collect();
-            let indices = (0..tuples.len()).filter(|&index| taken[tuples.stream_index(index)]);
-            let (tuples, sources) = indices.map(|index| (index as u32, source(tuples.source(index)) as u32)).unzip();
-            Share { tuples, sources }
-        };
-        let shares = (0..sinks).map(share).collect();
-        Self(Arc::new((tuples, shares)))
-    }
-
-    pub(crate) fn all(&self) -> &Tuples {
-        &self.0.0
-    }
-
-    #[inline]
-    pub(crate) fn get(&self, sink: usize, index: usize) -> Tuple<'_> {
-        self.all().get(self.0.1[sink].tuples[index] as usize)
-    }
-}
-
-impl spouthost_core::Tuples for Routed {
-    fn bytes(&self) -> usize {
-        self.all().bytes()
-    }
-
-    fn sources(&self, sink: usize) -> &[u32] {
-        &self.0.1[sink].sources
-    }
-
-    fn key(&self, sink: usize, index: usize) -> Option<u64> {
-        let tuple = self.get(sink, index);
-        let mut hasher = DefaultHasher::new();
-        match tuple.key().or_else(|| tuple.record().key.map(Value::Bytes))? {
-            Value::Null => return None,
-            Value::Boolean(key) => key.hash(&mut hasher),
-            Value::Integer(key) => key.hash(&mut hasher),
-            Value::Float(key) => key.to_bits().hash(&mut hasher),
-            Value::Text(key) | Value::Json(key) => key.as_bytes().hash(&mut hasher),
-            Value::Bytes(key) => key.hash(&mut hasher),
-        }
-        Some(hasher.finish())
-    }
-
-    fn of_records(&self, indexes: &[usize]) -> Option<Self> {
-        let (all, shares) = &*self.0;
-        let takes = |sink: usize, stream: &str| {
-            shares[sink].tuples.iter().any(|&tuple| all.streams()[all.stream_index(tuple as usize)].name() == stream)
-        };
-        Some(Self::new(all.of_records(indexes)?, shares.len(), takes, |source| source))
+/// Leaves the payloads out.
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} tuples of {}", self.range.len(), self.routed.all().records().partition())
     }
 }

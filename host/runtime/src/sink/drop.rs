@@ -1,17 +1,17 @@
 //! A sink for streams that nobody wants.
 
-use spouthost_core::{SinkPolicy, Verdict};
+use spouthost_core::SinkPolicy;
 
-use super::{Delivery, Report, Reporter, Sink};
+use super::{Delivery, Sink};
 
-pub(super) struct DropSink(pub(super) Reporter);
+pub(super) struct DropSink;
 
 impl Sink for DropSink {
-    fn policy(&self) -> SinkPolicy {
-        SinkPolicy::Bulk
+    fn send(&mut self, delivery: Delivery) {
+        delivery.ack();
     }
 
-    fn send(&mut self, delivery: Delivery) {
-        self.0.report(Report::Verdict(delivery.ids(), Verdict::Ack));
+    fn policy(&self) -> SinkPolicy {
+        SinkPolicy::Bulk
     }
 }

@@ -1,125 +1,110 @@
-//! Where tuples go.
+//! Where tuples go, and the trait [`Sink`] for a destination of your own.
 //!
-//! A sink only carries tuples and reports verdicts. Order, concurrency, timeouts, retries, back-off and outages are
-//! the core's, so they are the same for every sink and are checked by its simulation.
+//! A sink carries tuples and gives verdicts. Order, concurrency, retries, back-off, outages and dead letters are the
+//! pipeline's, so they are the same for every sink.
 
 mod bolt;
+mod context;
 mod dead_letters;
 mod delivery;
 mod drop;
+mod guarded;
 mod http;
 mod kafka;
-mod outage;
 mod queue;
+mod report;
+mod routed;
+mod sinks;
 mod stdout;
 #[cfg(test)]
 mod testing;
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use spouthost_core::{Retry, SinkPolicy, Verdict};
-use tokio::runtime::Handle;
+pub use spouthost_core::SinkPolicy;
 
-pub(crate) use self::dead_letters::DeadLetterSink;
-pub(crate) use self::delivery::{Delivery, Routed};
-pub(crate) use self::kafka::KafkaSink;
+use self::context::Context;
+pub use self::delivery::Delivery;
+pub(crate) use self::guarded::Guarded;
+pub(crate) use self::report::{Report, Reporter};
+pub(crate) use self::routed::Routed;
+pub(crate) use self::sinks::{OwnSink, Setup, Sinks};
 pub(crate) use self::stdout::write_lines;
-use crate::TopicPartition;
-use crate::batch::Stream;
-use crate::config::SinkKind;
+use crate::{Order, TopicPartition};
 
-/// A destination for tuples. Every method runs on the driver's thread and must not block.
-pub(crate) trait Sink: Send {
-    /// How the core hands tuples to this sink.
-    fn policy(&self) -> SinkPolicy;
+/// A destination for tuples. [`Runner::sink`](crate::Runner::sink) runs a pipeline into one.
+///
+/// ```no_run
+/// use std::sync::mpsc;
+///
+/// use spouthost::Runner;
+/// use spouthost::config::{Overrides, Pipeline};
+/// use spouthost::sink::{Delivery, Sink};
+///
+/// struct Invoices(mpsc::Sender<Delivery>);
+///
+/// impl Sink for Invoices {
+///     fn send(&mut self, delivery: Delivery) {
+///         self.0.send(delivery).expect("the thread outlives the sink");
+///     }
+/// }
+///
+/// # fn store(_: &str) -> std::io::Result<()> { Ok(()) }
+/// let (sender, deliveries) = mpsc::channel::<Delivery>();
+/// std::thread::spawn(move || {
+///     for delivery in deliveries {
+///         match delivery.tuples().try_for_each(|tuple| store(&tuple.to_json())) {
+///             Ok(()) => delivery.ack(),
+///             Err(error) => delivery.unavailable(&error.to_string(), None),
+///         }
+///     }
+/// });
+/// let pipeline = Pipeline::load("orders.toml".as_ref(), &Overrides::default())?;
+/// Runner::new(pipeline).sink(Invoices(sender)).start()?.wait()?;
+/// # anyhow::Ok(())
+/// ```
+///
+/// # Threads
+///
+/// Every method is called on the pipeline's thread, which also polls Kafka, so none may block. Hand each [`Delivery`]
+/// to a thread or task of your own, and give its verdict from there. The sink is dropped when the run ends.
+///
+/// A panic in a method ends the run with an error. What was not acked is read again by the next run, except under
+/// at-most-once.
+///
+/// # Verdicts
+///
+/// Each delivery is owed one verdict, in any order. Only the first counts, and a tuple that is sent again comes in a
+/// new delivery. Under at-least-once, no offset is committed before its tuples are acked or its record is given up.
+///
+/// Silence for `retry.timeout` is a failure, if the [`policy`](Self::policy) says that tuples time out. Otherwise a
+/// delivery that is dropped with no verdict holds up its partition's commit for ever.
+pub trait Sink: Send + 'static {
+    /// Starts sending these tuples.
+    fn send(&mut self, delivery: Delivery);
 
-    /// How many more tuples it can take right now, within its policy.
+    /// How the sink takes its tuples. This is asked once.
+    ///
+    /// By default each delivery is one tuple, 16 may await their verdicts, those of one key wait for each other, and
+    /// they time out. A [`SinkPolicy::Bulk`] sink gets many tuples at a time, and must itself keep their order.
+    fn policy(&self) -> SinkPolicy {
+        SinkPolicy::Single { concurrency: 16, order: Order::Key, times_out: true }
+    }
+
+    /// Pushes out what [`send`](Self::send) has buffered. This follows each round of sends, and is no timer.
+    fn flush(&mut self) {}
+
+    /// How many more tuples fit in the sink's own queue. This is asked again after each of its reports.
+    #[doc(hidden)]
     fn room(&mut self) -> usize {
         usize::MAX
     }
 
-    /// Why it is unavailable, while it is.
-    fn obstacle(&self) -> Option<Arc<str>> {
-        None
-    }
-
-    /// Under at-most-once, shows it tuples before they are committed.
-    fn expect(&mut self, _tuples: &Routed) {}
-
-    /// Whether it could take the tuples that it was told to expect, as far as it can know.
-    fn is_ready(&self) -> bool {
-        true
-    }
-
-    /// Starts sending. Each id of `delivery` is owed a verdict, unless the sink's policy lets it time out.
-    fn send(&mut self, delivery: Delivery);
-
-    /// The core no longer wants these ids: their record was rewound, revoked or timed out.
-    ///
-    /// A sink that still holds one unsent drops it and reports [`Verdict::Withdrawn`].
+    /// These ids were rewound, revoked or timed out. A sink that still holds one unsent may withdraw it.
+    #[doc(hidden)]
     fn cancel(&mut self, _ids: Range<u64>) {}
 
     /// A partition is paused or revoked, or is read again. A sink with a long queue may withdraw its tuples.
+    #[doc(hidden)]
     fn set_wanted(&mut self, _partition: &TopicPartition, _wanted: bool) {}
-
-    /// Called after every round of sends, and at least ten times a second: push out what is buffered.
-    fn flush(&mut self) {}
-}
-
-/// Starts any sink but a [`KafkaSink`], which needs a producer. For a bolt, this blocks until its process is ready.
-pub(crate) fn start(kind: &SinkKind, context: Context<'_>) -> anyhow::Result<Box<dyn Sink>> {
-    Ok(match kind {
-        SinkKind::Stdout => Box::new(stdout::StdoutSink::start(context.reporter)?),
-        SinkKind::Http(config) => Box::new(http::HttpSink::start(config, context)?),
-        SinkKind::Bolt(config) => Box::new(bolt::BoltSink::start(config, context)?),
-        SinkKind::Drop => Box::new(drop::DropSink(context.reporter)),
-        SinkKind::Kafka(_) => anyhow::bail!("a Kafka sink needs a producer"),
-    })
-}
-
-/// What a sink is told of its pipeline when it starts.
-pub(crate) struct Context<'a> {
-    pub(crate) pipeline: &'a str,
-    /// Sets this pipeline's idempotency keys apart from others': its group, or else its name. A redrive keeps it.
-    pub(crate) identity: &'a str,
-    /// The streams that go to this sink.
-    pub(crate) streams: &'a [Stream],
-    pub(crate) retry: &'a Retry,
-    /// Has threads of its own, with I/O and time enabled.
-    pub(crate) runtime: &'a Handle,
-    pub(crate) reporter: Reporter,
-}
-
-/// What a sink tells the driver.
-#[derive(Debug)]
-pub(crate) enum Report {
-    /// The tuple has really left, which starts its timeout.
-    Taken(u64),
-    /// One verdict on each of these ids.
-    Verdict(Range<u64>, Verdict),
-    /// A verdict on one id, with the receiver's own words for it. They may quote the record, so they are never logged.
-    Explained(u64, Verdict, Arc<str>),
-    /// Nobody reads this sink's output any more, so the run ends quietly.
-    Closed,
-    /// The sink can never work again, so the run fails.
-    Broken(anyhow::Error),
-}
-
-/// A sink's way back to the driver, from any thread.
-#[derive(Clone)]
-pub(crate) struct Reporter(Arc<dyn Fn(Report) + Send + Sync>);
-
-impl Reporter {
-    pub(crate) fn new(receive: impl Fn(Report) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(receive))
-    }
-
-    pub(crate) fn report(&self, report: Report) {
-        (self.0)(report);
-    }
-
-    pub(crate) fn verdict(&self, id: u64, verdict: Verdict) {
-        self.report(Report::Verdict(id..id + 1, verdict));
-    }
 }

@@ -1,11 +1,11 @@
-//! Deliveries that a sink holds and has not started.
+//! The few deliveries that a sink's own thread has been handed and has not started. All others wait in the core.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use spouthost_core::Verdict;
 
-use super::{Delivery, Report};
+use super::Delivery;
 
 /// Oldest first, so in the order of their ids.
 #[derive(Default)]
@@ -14,13 +14,6 @@ pub(super) struct Queue(VecDeque<Delivery>);
 impl Queue {
     pub(super) fn push(&mut self, delivery: Delivery) {
         self.0.push_back(delivery);
-    }
-
-    /// Adds the tuple that follows the newest delivery's last, in the sending that this is a part of.
-    pub(super) fn extend_newest(&mut self) {
-        if let Some(newest) = self.0.back_mut() {
-            newest.range.end += 1;
-        }
     }
 
     pub(super) fn tuples(&self) -> usize {
@@ -44,19 +37,20 @@ impl Queue {
         Some(taken)
     }
 
-    /// Drops those of `ids` that are here, and gives their verdicts.
-    pub(super) fn withdraw(&mut self, ids: &Range<u64>) -> Vec<Report> {
+    /// Drops those of `ids` that are here, and reports them as withdrawn.
+    pub(super) fn withdraw(&mut self, ids: &Range<u64>) {
         let start = self.0.partition_point(|delivery| delivery.ids().end <= ids.start);
         let end = self.0.partition_point(|delivery| delivery.first_id < ids.end).max(start);
-        let (mut reports, mut kept) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
         for delivery in self.0.drain(start..end) {
             let held = delivery.ids();
             let common = held.start.max(ids.start)..held.end.min(ids.end);
             let rest = [held.start..common.start, common.end..held.end];
             kept.extend(rest.into_iter().filter(|ids| !ids.is_empty()).map(|ids| delivery.part(ids)));
-            reports.push(Report::Verdict(common, Verdict::Withdrawn));
+            delivery.part(common).judge(Verdict::Withdrawn);
         }
-        kept.into_iter().rev().for_each(|delivery| self.0.insert(start, delivery));
-        reports
+        for delivery in kept.into_iter().rev() {
+            self.0.insert(start, delivery);
+        }
     }
 }

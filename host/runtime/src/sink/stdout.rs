@@ -24,7 +24,6 @@ const BYTES_AT_ONCE: usize = 64 << 10;
 /// Writes on a thread of its own, so that a reader who stalls holds up tuples but not the driver.
 pub(super) struct StdoutSink {
     shared: Arc<Shared>,
-    reporter: Reporter,
 }
 
 #[derive(Default)]
@@ -48,7 +47,7 @@ impl StdoutSink {
         mut output: impl FnMut(&[u8]) -> io::Result<()> + Send + 'static,
         reporter: Reporter,
     ) -> anyhow::Result<Self> {
-        let sink = Self { shared: Arc::default(), reporter: reporter.clone() };
+        let sink = Self { shared: Arc::default() };
         let shared = sink.shared.clone();
         let write = move || {
             if let Err(error) = write_all(&shared, &mut output, &reporter) {
@@ -75,8 +74,7 @@ impl Sink for StdoutSink {
     }
 
     fn cancel(&mut self, ids: Range<u64>) {
-        let withdrawn = self.shared.state.lock().queue.withdraw(&ids);
-        withdrawn.into_iter().for_each(|report| self.reporter.report(report));
+        self.shared.state.lock().queue.withdraw(&ids);
     }
 }
 
@@ -117,7 +115,7 @@ fn write_all(shared: &Shared, output: &mut impl FnMut(&[u8]) -> io::Result<()>, 
     let mut lines = Vec::new();
     while let Some(delivery) = shared.next() {
         let mut unwritten = delivery.ids();
-        for (id, tuple) in delivery.tuples() {
+        for (id, tuple) in delivery.tuples_with_ids() {
             json::write_tuple(&tuple, &mut lines);
             lines.push(b'\n');
             if lines.len() >= BYTES_AT_ONCE || id + 1 == unwritten.end {
@@ -148,8 +146,8 @@ mod tests {
             written.send(String::from_utf8(bytes.to_vec()).unwrap()).unwrap();
             gate.recv().unwrap()
         };
-        let mut sink = StdoutSink::with_output(output, reporter).unwrap();
-        let all = deliveries(6);
+        let mut sink = StdoutSink::with_output(output, reporter.clone()).unwrap();
+        let all = Delivery { reporter, ..deliveries(6) };
         sink.send(all.part(0..2));
         assert_eq!(lines.recv().unwrap().lines().count(), 2);
 

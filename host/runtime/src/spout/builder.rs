@@ -162,17 +162,9 @@ impl SpoutBuilder {
         let (handoff, reporter) = (Arc::<Handoff>::default(), Arc::new(OnceLock::new()));
         let (its_handoff, slot) = (handoff.clone(), reporter.clone());
         runner.own_sink = Some(Box::new(move |reporter| {
-            slot.get_or_init(|| reporter.clone());
+            slot.get_or_init(|| reporter);
             let (unwanted, fresh) = (HashSet::new(), Vec::new());
-            Box::new(HandoffSink {
-                handoff: its_handoff,
-                reporter,
-                order,
-                times_out,
-                withdraws: tracks,
-                unwanted,
-                fresh,
-            })
+            Box::new(HandoffSink { handoff: its_handoff, order, times_out, withdraws: tracks, unwanted, fresh })
         }));
         let running = runner.start()?;
         let (control, streams) = (running.control().clone(), running.streams().clone());

@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use spouthost_core::{Order, SinkPolicy, Verdict};
 
 use crate::TopicPartition;
-use crate::sink::{Delivery, Report, Reporter, Sink};
+use crate::sink::{Delivery, Sink};
 
 /// Enough to keep the caller busy while the driver turns, and few enough that a retry does not wait long in line.
 const ROOM: usize = 256;
@@ -30,7 +30,6 @@ struct State {
 
 pub(super) struct HandoffSink {
     pub(super) handoff: Arc<Handoff>,
-    pub(super) reporter: Reporter,
     pub(super) order: Order,
     pub(super) times_out: bool,
     /// Under at-most-once a tuple is committed before it gets here, so it is never withdrawn.
@@ -61,7 +60,7 @@ impl Handoff {
     pub(super) fn lowest_offset(&self, partition: &TopicPartition) -> Option<i64> {
         let state = self.state.lock();
         let waiting = state.waiting.values().filter(|delivery| partition_of(delivery) == partition);
-        waiting.flat_map(Delivery::tuples).map(|(_, tuple)| tuple.record().offset).min()
+        waiting.flat_map(Delivery::tuples).map(|tuple| tuple.record().offset).min()
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {
@@ -87,8 +86,8 @@ impl State {
 impl HandoffSink {
     fn withdraw(&mut self, ids: Range<u64>, unwanted: impl Fn(&Delivery) -> bool) {
         self.flush();
-        for (id, _) in self.handoff.state.lock().waiting.extract_if(ids, |_, delivery| unwanted(delivery)) {
-            self.reporter.verdict(id, Verdict::Withdrawn);
+        for (_, delivery) in self.handoff.state.lock().waiting.extract_if(ids, |_, delivery| unwanted(delivery)) {
+            delivery.judge(Verdict::Withdrawn);
         }
     }
 }
@@ -104,7 +103,7 @@ impl Sink for HandoffSink {
 
     fn send(&mut self, delivery: Delivery) {
         if !self.unwanted.is_empty() && self.unwanted.contains(partition_of(&delivery)) {
-            return self.reporter.report(Report::Verdict(delivery.ids(), Verdict::Withdrawn));
+            return delivery.judge(Verdict::Withdrawn);
         }
         self.fresh.push(delivery);
     }

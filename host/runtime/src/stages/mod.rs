@@ -72,10 +72,6 @@ impl StageRunner {
         self.workers.capacity()
     }
 
-    pub(crate) fn is_redrive(&self) -> bool {
-        matches!(self.setup.input, Input::DeadLetters(_))
-    }
-
     /// The SHA-256 of the stage whose tuples go to the sinks, if that stage is a plugin.
     pub(crate) fn last_sha256(&self) -> Option<&str> {
         self.live.stages().last_sha256()

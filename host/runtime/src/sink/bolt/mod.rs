@@ -2,8 +2,8 @@
 
 mod child;
 mod message;
+mod process;
 mod session;
-mod supervisor;
 
 use std::ops::Range;
 use std::sync::mpsc as blocking;
@@ -12,14 +12,15 @@ use anyhow::bail;
 use spouthost_core::SinkPolicy;
 use tokio::sync::mpsc;
 
-use self::supervisor::{Request, Supervisor};
+use self::process::{BoltProcess, Request};
+use super::context::io_runtime;
 use super::{Context, Delivery, Sink};
 use crate::{config, invalid};
 
-/// The driver's handle on a [`Supervisor`].
+/// The driver's handle on a [`BoltProcess`].
 pub(super) struct BoltSink {
     requests: mpsc::UnboundedSender<Request>,
-    /// Has one message, on how the first start went, and closes when the supervisor ends.
+    /// The task sends one message, on how the first start went, and closes this when it ends.
     life: blocking::Receiver<Result<(), String>>,
     policy: SinkPolicy,
 }
@@ -29,7 +30,7 @@ impl BoltSink {
     pub(super) fn start(config: &config::BoltSink, context: Context<'_>) -> anyhow::Result<Self> {
         let (requests, inbox) = mpsc::unbounded_channel();
         let (started, life) = blocking::channel();
-        context.runtime.spawn(Supervisor::new(config, &context, inbox).run(started));
+        io_runtime()?.spawn(BoltProcess::new(config, &context, inbox).run(started));
         // The sink times tuples out itself, as only it can tell a tuple that hangs the bolt from those behind it.
         let policy = SinkPolicy::Single { concurrency: config.concurrency, order: config.order, times_out: false };
         match life.recv() {
@@ -40,7 +41,7 @@ impl BoltSink {
     }
 
     fn request(&self, request: Request) {
-        // A supervisor that has ended has already reported why.
+        // A task that has ended has already reported why.
         let _ = self.requests.send(request);
     }
 }

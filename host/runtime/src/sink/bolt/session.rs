@@ -25,7 +25,7 @@ pub(super) struct Session {
     /// Whether the pipeline file asked for ticks, so that an emit which is anchored to one is probably meant.
     pub(super) expects_ticks: bool,
     has_anchored_to_tick: bool,
-    stage: Stage,
+    phase: Phase,
     flights: BTreeMap<u64, Flight>,
     /// Those that are not yet answered.
     heartbeats: VecDeque<Heartbeat>,
@@ -36,7 +36,7 @@ pub(super) struct Session {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Stage {
+enum Phase {
     #[default]
     Handshake,
     /// A bolt gives its pid before it sets itself up. Tuples wait, so that none is blamed for a failure to do so.
@@ -67,7 +67,7 @@ impl Session {
 
     /// Whether the bolt has answered its first heartbeat.
     pub(super) fn is_ready(&self) -> bool {
-        self.stage == Stage::Ready
+        self.phase == Phase::Ready
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -75,7 +75,7 @@ impl Session {
     }
 
     pub(super) fn send(&mut self, delivery: Delivery, now: Instant) {
-        for (id, tuple) in delivery.tuples() {
+        for (id, tuple) in delivery.tuples_with_ids() {
             message::write_tuple(id, &tuple, &mut self.input);
         }
         self.flights.insert(delivery.first_id, Flight { delivery, sent: now });
@@ -134,8 +134,8 @@ impl Session {
             Some("log") => self.log(&message),
             Some("metrics") => {}
             Some(other) => bail!("sent the unknown command `{}`", printable(other)),
-            None if message.pid.is_some() && self.stage == Stage::Handshake => {
-                self.stage = Stage::SettingUp;
+            None if message.pid.is_some() && self.phase == Phase::Handshake => {
+                self.phase = Phase::SettingUp;
                 self.heartbeat(now);
             }
             None => bail!("sent a message with no `command`"),
@@ -184,8 +184,8 @@ impl Session {
     /// until then they may have been waiting behind a slow one.
     fn sync(&mut self, now: Instant) {
         self.progress = Some(now);
-        if self.stage == Stage::SettingUp {
-            self.stage = Stage::Ready;
+        if self.phase == Phase::SettingUp {
+            self.phase = Phase::Ready;
         }
         // pystorm sends a sync of its own between an error and the fails that belong to it.
         if self.exception.as_ref().is_some_and(|exception| !exception.failed.is_empty()) {
@@ -201,7 +201,7 @@ impl Session {
 
     fn emit(&mut self, message: &Message<'_>) {
         let anchors = message.anchors().filter_map(|id| self.flights.get(&id));
-        let records = anchors.flat_map(|flight| flight.delivery.tuples()).map(|(_, tuple)| tuple.record());
+        let records = anchors.flat_map(|flight| flight.delivery.tuples()).map(|tuple| tuple.record());
         message.write_emit(records, &mut self.emitted);
         if message.is_anchored_to_tick() && !std::mem::replace(&mut self.has_anchored_to_tick, true) {
             let advice = format!("the bolt emitted a tuple that is anchored to a tick: {TICK_ADVICE}");

@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use spouthost_core::{SinkPolicy, Verdict};
 use tokio::runtime::Handle;
 
+use super::context::io_runtime;
 use super::{Context, Delivery, Report, Reporter, Sink};
 use crate::batch::{Tuple, Value};
 use crate::config::{self, HttpBody, IdempotencyKey};
@@ -61,7 +62,7 @@ impl HttpSink {
             reporter: context.reporter,
         };
         let policy = SinkPolicy::Single { concurrency: config.concurrency, order: config.order, times_out: true };
-        Ok(Self { endpoint: Arc::new(endpoint), policy, runtime: context.runtime.clone() })
+        Ok(Self { endpoint: Arc::new(endpoint), policy, runtime: io_runtime()?.clone() })
     }
 }
 
@@ -72,7 +73,8 @@ impl Sink for HttpSink {
 
     fn send(&mut self, delivery: Delivery) {
         for id in delivery.ids() {
-            let (endpoint, delivery) = (Arc::clone(&self.endpoint), delivery.clone());
+            let endpoint = self.endpoint.clone();
+            let delivery = delivery.clone();
             self.runtime.spawn(async move {
                 let request = endpoint.request(&delivery.tuple(id));
                 // A slow request must not keep its whole batch in memory.
@@ -103,7 +105,8 @@ impl Endpoint {
         };
         let chosen = self.config.statuses.get(&response.status().as_u16()).copied();
         let verdict = verdict::of_status(&self.origin, response.status(), response.headers(), chosen);
-        let (mut start, most) = (Vec::new(), if verdict == Verdict::Ack { 0 } else { MAX_EXPLANATION });
+        let most = if verdict == Verdict::Ack { 0 } else { MAX_EXPLANATION };
+        let mut start = Vec::new();
         let _ = tokio::time::timeout(MAX_BODY_TIME, read_body(response, &mut start, most)).await;
         match String::from_utf8_lossy(&start).split_whitespace().collect::<Vec<_>>().join(" ") {
             words if words.is_empty() => Report::Verdict(id..id + 1, verdict),
@@ -160,7 +163,8 @@ fn no_value(stream: &str) -> String {
 
 /// Receivers store these, so the recipe must never change. The timestamp tells a topic from an older one of its name.
 fn idempotency_key(identity: &str, tuple: &Tuple<'_>, body: Option<&[u8]>) -> String {
-    let (record, mut hash) = (tuple.record(), Sha256::new());
+    let record = tuple.record();
+    let mut hash = Sha256::new();
     for text in [identity, record.topic, tuple.stream().name()] {
         hash.update((text.len() as u64).to_le_bytes());
         hash.update(text);

@@ -33,12 +33,13 @@ pub(super) fn of_status(
         StatusAction::Ack => Verdict::Ack,
         StatusAction::Fail => Verdict::Fail(reason(hint)),
         StatusAction::GiveUp => Verdict::Reject(reason(hint)),
-        StatusAction::Unavailable => Verdict::Unavailable {
-            reason: reason(hint),
+        StatusAction::Unavailable => {
+            let asked = headers.get(RETRY_AFTER).and_then(|text| retry_after(text.to_str().ok()?, Timestamp::now()));
+            // A 429 asks for a pause even where it does not say how long.
+            let retry_after = asked.or((status == StatusCode::TOO_MANY_REQUESTS).then_some(Duration::ZERO));
             // A gateway may give any of these after it has passed the request on.
-            may_have_arrived: true,
-            retry_after: headers.get(RETRY_AFTER).and_then(|text| retry_after(text.to_str().ok()?, Timestamp::now())),
-        },
+            Verdict::Unavailable { reason: reason(hint), may_have_arrived: true, retry_after }
+        }
     }
 }
 

@@ -1,139 +1,176 @@
 //! Tuples as Kafka records.
+//!
+//! This sink keeps no tuples. It returns those whose topic is not ready to the core, and says when they may come again.
 
+mod records;
 mod router;
-mod writer;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use spouthost_core::{SinkPolicy, Tuples as _};
+use spouthost_core::{Availability, Core, Records, Rejection, SinkPolicy, Tuples as _, Verdict};
 
-use self::router::{Router, Way};
-use self::writer::{Held, Writer};
-use super::delivery::WeakRouted;
-use super::outage::Outage;
-use super::queue::Queue;
-use super::{Delivery, Report, Reporter, Routed, Sink};
+use self::records::{DeliveryRecords, Encoder};
+use self::router::{Router, Target, Way};
+use super::routed::Address;
+use super::{Delivery, Routed, Sink};
 use crate::config;
-use crate::produce;
+use crate::kafka::produce::{Envelope, SharedProducer};
 use crate::tenant::Tenant;
 
-pub(crate) struct KafkaSink {
+pub(super) struct KafkaSink {
     /// Its number among the sinks.
     sink: usize,
-    producer: produce::Shared,
-    writer: Writer,
-    /// What has come since the last flush.
-    fresh: Queue,
-    held: Held,
-    /// Tuples that are yet to be committed, and that would have to wait. Each stands for all with its address.
-    expected: Vec<(WeakRouted, usize)>,
-    is_stalled: bool,
-    outage: Outage,
+    producer: SharedProducer,
+    router: Router,
+    encoder: Encoder,
+    /// The batch that is being put together. It is kept for its capacity.
+    envelopes: Vec<Envelope>,
+    /// The core's destinations that are not open, and what each of them stands for.
+    awaited: HashMap<u64, Target>,
+    /// The tuples of the last delivery that were not sent.
+    unsent: Vec<Unsent>,
+}
+
+/// Consecutive tuples whose destination is not open.
+struct Unsent {
+    ids: Range<u64>,
+    destination: u64,
+    availability: Availability,
 }
 
 impl KafkaSink {
-    pub(crate) fn new(
+    pub(super) fn new(
         config: &config::KafkaSink,
         sink: usize,
-        name: &str,
         tenant: Option<Arc<Tenant>>,
-        producer: produce::Shared,
-        reporter: Reporter,
+        producer: SharedProducer,
     ) -> Self {
         Self {
             sink,
             producer,
-            writer: Writer::new(Router::new(config, tenant), reporter),
-            fresh: Queue::default(),
-            held: Held::new(),
-            expected: Vec::new(),
-            is_stalled: false,
-            outage: Outage::new(name),
+            router: Router::new(config, tenant),
+            encoder: Encoder::default(),
+            envelopes: Vec::new(),
+            awaited: HashMap::new(),
+            unsent: Vec::new(),
         }
+    }
+
+    /// Tells the core whether the sink and its awaited destinations take tuples. Returns whether any does not.
+    pub(super) fn report_availability<R: Records>(&mut self, core: &mut Core<R, Routed>) -> bool {
+        let producer = &mut *self.producer.lock();
+        self.awaited.retain(|&destination, target| {
+            // The core forgets a destination that no tuple waits for.
+            if core.is_destination_open(self.sink, destination) {
+                return false;
+            }
+            let availability = self.router.way_to(producer, target).availability();
+            core.set_destination_availability(self.sink, destination, availability);
+            !core.is_destination_open(self.sink, destination)
+        });
+        let availability = match self.router.fixed_topic(producer) {
+            // Tuples come back from a draining producer in any order, and the core sorts those that it holds.
+            Availability::Open if producer.is_draining() => Availability::Pending,
+            availability => availability,
+        };
+        let is_open = availability == Availability::Open;
+        let availability = match producer.stall(self.sink) {
+            None => availability,
+            Some(stall) if !is_open => Availability::Closed(stall),
+            // One route's stall must not stop the others.
+            Some(stall) if self.router.uses_route() => Availability::Degraded(stall),
+            Some(stall) => Availability::Stalled(stall),
+        };
+        core.set_sink_availability(self.sink, availability);
+        !is_open || !self.awaited.is_empty()
+    }
+
+    /// Gives the core back the tuples that [`send`](Sink::send) could not send. Returns whether there were any.
+    pub(super) fn return_unsent<R: Records>(&mut self, core: &mut Core<R, Routed>) -> bool {
+        let has_unsent = !self.unsent.is_empty();
+        for Unsent { ids, destination, availability } in self.unsent.drain(..) {
+            core.set_destination_availability(self.sink, destination, availability);
+            core.handle_returned(self.sink, ids);
+        }
+        has_unsent
+    }
+
+    /// Tells the core which of these tuples' destinations are not open, without sending any.
+    pub(super) fn look_up_topics<R: Records>(&mut self, core: &mut Core<R, Routed>, tuples: &Routed) {
+        let producer = &mut *self.producer.lock();
+        let mut last_address = None;
+        for index in 0..tuples.sources(self.sink).len() {
+            let tuple = tuples.get(self.sink, index);
+            let address = Address::of(&tuple);
+            if last_address.replace(address) != Some(address)
+                && let Way::Wait(availability) = self.router.way(producer, &tuple)
+            {
+                let destination = tuples.destination(self.sink, index);
+                self.awaited.entry(destination).or_insert_with(|| self.router.last_target().clone());
+                core.set_destination_availability(self.sink, destination, availability);
+            }
+        }
+    }
+
+    /// The records of which a topic is known to refuse a tuple.
+    pub(super) fn foresee_rejections(&mut self, tuples: &Routed) -> Vec<Rejection> {
+        let producer = &mut *self.producer.lock();
+        let mut rejections = Vec::new();
+        if !producer.has_met_refusals() {
+            return rejections;
+        }
+        for (index, &record) in tuples.sources(self.sink).iter().enumerate() {
+            let tuple = tuples.get(self.sink, index);
+            let Ok(topic) = self.router.topic_of(&tuple) else { continue };
+            self.encoder.read(&tuple, tuples.all().is_verbatim(), &mut |outgoing| {
+                if let Some(reason) = producer.foresee_refusal(topic, outgoing) {
+                    rejections.push(Rejection { record: record as usize, sink: self.sink, reason });
+                }
+            });
+        }
+        rejections
     }
 }
 
 impl Sink for KafkaSink {
+    fn send(&mut self, delivery: Delivery) {
+        let producer = &mut *self.producer.lock();
+        let mut last_address = None;
+        let mut way = Way::Wait(Availability::Pending);
+        for (id, tuple) in delivery.tuples_with_ids() {
+            let address = Address::of(&tuple);
+            let is_new_address = last_address.replace(address) != Some(address);
+            if is_new_address {
+                way = self.router.way(producer, &tuple);
+            }
+            match (&way, self.unsent.last_mut()) {
+                (Way::Go(..), _) if tuple.timestamp().is_some_and(|time| time < 0) => {
+                    delivery.reporter.verdict(id, Verdict::Reject("its `timestamp` is negative".into()));
+                }
+                (&Way::Go(topic, partition), _) => self.envelopes.push(Envelope { id, topic, partition }),
+                (Way::Fail(verdict), _) => delivery.reporter.verdict(id, verdict.clone()),
+                (Way::Wait(_), Some(unsent)) if !is_new_address => unsent.ids.end += 1,
+                (Way::Wait(availability), _) => {
+                    let destination = delivery.destination(id);
+                    self.awaited.entry(destination).or_insert_with(|| self.router.last_target().clone());
+                    self.unsent.push(Unsent { ids: id..id + 1, destination, availability: availability.clone() });
+                }
+            }
+        }
+        if self.envelopes.len() > delivery.routed.all().len() / 2 {
+            delivery.routed.all().warm();
+        }
+        producer.send(self.sink, &self.envelopes, &mut DeliveryRecords::new(&delivery, &mut self.encoder));
+        self.envelopes.clear();
+    }
+
     fn policy(&self) -> SinkPolicy {
         SinkPolicy::Bulk
     }
 
-    /// This also looks again at all that waits.
-    fn room(&mut self) -> usize {
-        let (producer, writer) = (&mut *self.producer.lock(), &mut self.writer);
-        let mut obstacle = None;
-        let mut waits = |way| match way {
-            Way::Wait(reason) => {
-                obstacle = obstacle.take().or(reason);
-                true
-            }
-            Way::Go(_) | Way::Fail(_) => false,
-        };
-        let is_closed = writer.router.fixed_way(producer).is_some_and(&mut waits);
-        self.expected.retain(|(tuples, index)| {
-            tuples.upgrade().is_some_and(|tuples| waits(writer.router.way(producer, &tuples.get(self.sink, *index))))
-        });
-        let freed = self.held.extract_if(.., |_, queue| {
-            !queue.front().is_some_and(|front| waits(writer.router.way(producer, &front.tuple(front.first_id))))
-        });
-        for (_, mut queue) in Vec::from_iter(freed) {
-            while let Some(delivery) = queue.pop(usize::MAX) {
-                writer.write(producer, &delivery, &mut self.held);
-            }
-        }
-        let stall = producer.stall(self.sink);
-        self.is_stalled = stall.is_some();
-        self.outage.update(stall.or(obstacle));
-        // Tuples come back from a retiring producer in any order, and the core sorts those that it holds.
-        if is_closed || producer.is_retiring() { 0 } else { usize::MAX }
-    }
-
-    fn obstacle(&self) -> Option<Arc<str>> {
-        self.outage.reason()
-    }
-
-    fn expect(&mut self, tuples: &Routed) {
-        let (producer, router) = (&mut *self.producer.lock(), &mut self.writer.router);
-        let (mut last, mut waiting) = (None, HashSet::new());
-        for index in 0..tuples.sources(self.sink).len() {
-            let tuple = tuples.get(self.sink, index);
-            let address = router.address(&tuple);
-            if last.replace(address) != Some(address)
-                && matches!(router.way(producer, &tuple), Way::Wait(_))
-                && waiting.insert(address)
-            {
-                self.expected.push((WeakRouted::new(tuples), index));
-            }
-        }
-    }
-
-    fn is_ready(&self) -> bool {
-        // One route's stall must not stop the others.
-        self.expected.is_empty() && (!self.is_stalled || self.writer.router.uses_route())
-    }
-
-    fn send(&mut self, delivery: Delivery) {
-        self.fresh.push(delivery);
-    }
-
-    fn cancel(&mut self, ids: Range<u64>) {
-        let mut elsewhere = ids.end - ids.start;
-        for report in self.held.values_mut().chain([&mut self.fresh]).flat_map(|queue| queue.withdraw(&ids)) {
-            if let Report::Verdict(withdrawn, _) = &report {
-                elsewhere -= withdrawn.end - withdrawn.start;
-            }
-            self.writer.reporter.report(report);
-        }
-        if elsewhere > 0 {
-            self.producer.lock().cancel(self.sink);
-        }
-    }
-
-    fn flush(&mut self) {
-        while let Some(delivery) = self.fresh.pop(usize::MAX) {
-            self.writer.write(&mut *self.producer.lock(), &delivery, &mut self.held);
-        }
+    fn cancel(&mut self, _ids: Range<u64>) {
+        self.producer.lock().cancel(self.sink);
     }
 }

@@ -2,112 +2,132 @@
 
 use std::sync::Arc;
 
-use spouthost_core::Verdict;
+use spouthost_core::{Availability, Verdict};
 
 use crate::batch::Tuple;
 use crate::config::{self, Partitioning};
 use crate::is_legal_topic;
-use crate::produce::{Destination, Found, Producer};
+use crate::kafka::produce::{Found, Produce, TopicHandle};
 use crate::tenant::Tenant;
 
 pub(super) struct Router {
     config: config::KafkaSink,
     tenant: Option<Arc<Tenant>>,
-    topic: String,
+    /// The target of the last tuple that was asked about. Its strings are used again.
+    last: Target,
 }
 
-/// What decides a tuple's topic and partition, besides the topic that it came from.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Address<'a> {
-    stream: &'a str,
-    route: Option<&'a str>,
-    pub(super) partition: Option<i64>,
+/// The topic and the partition that a tuple is for.
+#[derive(Clone, Default)]
+pub(super) struct Target {
+    topic: String,
+    partition: Option<i32>,
+    /// Whether the tuple chose the partition, and not the pipeline file.
+    is_own_partition: bool,
+    /// The topic that the tuple came from.
+    source: String,
 }
 
 /// What becomes of a tuple.
 pub(super) enum Way {
-    Go(Destination),
-    /// With the reason, unless the cluster has yet to answer.
-    Wait(Option<Arc<str>>),
+    /// It is sent to this topic, and to this partition if it names one.
+    Go(TopicHandle, Option<i32>),
+    Wait(Availability),
     Fail(Verdict),
 }
 
 impl Router {
     pub(super) fn new(config: &config::KafkaSink, tenant: Option<Arc<Tenant>>) -> Self {
-        Self { config: config.clone(), tenant, topic: String::new() }
+        Self { config: config.clone(), tenant, last: Target::default() }
     }
 
     pub(super) fn uses_route(&self) -> bool {
         self.config.topic.uses_route()
     }
 
-    /// The topic of the last tuple whose way was to go or to wait.
-    pub(super) fn topic(&self) -> &str {
-        &self.topic
+    /// The target of the last tuple whose way was to go or to wait.
+    pub(super) fn last_target(&self) -> &Target {
+        &self.last
     }
 
-    #[inline]
-    pub(super) fn address<'a>(&self, tuple: &Tuple<'a>) -> Address<'a> {
-        let by_source = (self.config.partition == Partitioning::Source).then_some(tuple.record().partition.into());
-        Address { stream: tuple.stream().name(), route: tuple.route(), partition: tuple.partition().or(by_source) }
-    }
-
-    /// The way of every tuple, where that is known before there is one. Asking so early shows a mistake at the start.
-    pub(super) fn fixed_way(&self, producer: &mut dyn Producer) -> Option<Way> {
-        let topic = self.config.topic.fixed()?;
-        if let Some(reason) = self.tenant.as_ref().and_then(|tenant| tenant.forbids_writing(topic)) {
-            return Some(Way::Wait(Some(reason.into())));
+    /// Whether the sink's topic takes records, if it has only one. Asking before any tuple shows a mistake at once.
+    pub(super) fn fixed_topic(&self, producer: &mut dyn Produce) -> Availability {
+        let Some(topic) = self.config.topic.fixed() else { return Availability::Open };
+        match self.tenant.as_ref().and_then(|tenant| tenant.forbids_writing(topic)) {
+            Some(reason) => Availability::Closed(reason.into()),
+            // The topic is created like the source of its first tuple.
+            None if self.config.create => Availability::Open,
+            None => producer.find(topic, None, None).availability(),
         }
-        (!self.config.create).then(|| producer.find(topic, None, None).into())
     }
 
-    pub(super) fn way(&mut self, producer: &mut dyn Producer, tuple: &Tuple<'_>) -> Way {
-        let reject = |reason: &str| Way::Fail(Verdict::Reject(reason.into()));
-        let (address, template, source) = (self.address(tuple), &self.config.topic, tuple.record().topic);
-        if template.uses_route() && address.route.is_none() {
-            return reject("the topic needs a `route` attribute, and the tuple has none");
+    /// The name of the tuple's topic, or why it can have none.
+    pub(super) fn topic_of(&mut self, tuple: &Tuple<'_>) -> Result<&str, &'static str> {
+        let template = &self.config.topic;
+        let source = tuple.record().topic;
+        if template.uses_route() && tuple.route().is_none() {
+            return Err("the topic needs a `route` attribute, and the tuple has none");
         }
-        template.render(&mut self.topic, source, address.stream, address.route.unwrap_or_default());
-        if !is_legal_topic(&self.topic) {
+        template.render(&mut self.last.topic, source, tuple.stream().name(), tuple.route().unwrap_or_default());
+        if !is_legal_topic(&self.last.topic) {
             // The name may be made from the payload, so it is not shown.
-            return reject(
-                "its topic's name is illegal: one has 1 to 249 letters, digits, dots, dashes and underscores",
-            );
+            return Err("its topic's name is illegal: one has 1 to 249 letters, digits, dots, dashes and underscores");
         }
-        if self.topic == source && self.config.kafka.is_none() {
-            return reject("its topic is the one that it came from, so it would go round for ever");
+        if self.last.topic == source && self.config.kafka.is_none() {
+            return Err("its topic is the one that it came from, so it would go round for ever");
         }
-        if self.tenant.as_ref().is_some_and(|tenant| !tenant.may_write(&self.topic)) {
+        Ok(&self.last.topic)
+    }
+
+    pub(super) fn way(&mut self, producer: &mut dyn Produce, tuple: &Tuple<'_>) -> Way {
+        if let Err(reason) = self.topic_of(tuple) {
+            return Way::reject(reason);
+        }
+        let record = tuple.record();
+        self.last.partition = match tuple.partition().map(i32::try_from) {
+            Some(Ok(partition @ 0..)) => Some(partition),
+            Some(_) => return Way::reject("its `partition` is not a partition's number"),
+            None => (self.config.partition == Partitioning::Source).then_some(record.partition),
+        };
+        self.last.is_own_partition = tuple.partition().is_some();
+        record.topic.clone_into(&mut self.last.source);
+        self.way_to(producer, &self.last)
+    }
+
+    pub(super) fn way_to(&self, producer: &mut dyn Produce, target: &Target) -> Way {
+        if self.tenant.as_ref().is_some_and(|tenant| !tenant.may_write(&target.topic)) {
             // A fixed topic was allowed at the start, so the rules have changed, which is no record's fault.
-            return match template.fixed() {
-                Some(_) => Way::Wait(None),
-                None => reject("the tenant may not write its topic: see `write` in the host file"),
+            return match self.config.topic.fixed() {
+                Some(_) => Way::Wait(Availability::Pending),
+                None => Way::reject("the tenant may not write its topic: see `write` in the host file"),
             };
         }
-        let partition = address.partition.map(|partition| i32::try_from(partition).ok().filter(|number| *number >= 0));
-        if partition == Some(None) {
-            return reject("its `partition` is not a partition's number");
-        }
-        let like = self.config.create.then_some(source);
-        let found = producer.find(&self.topic, partition.flatten(), like);
+        let like = self.config.create.then_some(target.source.as_str());
+        let found = producer.find(&target.topic, target.partition, like);
         // What the record chose is its own failure. What the pipeline file chose is a wrong set-up.
-        let mut is_own = || match producer.find(&self.topic, None, like) {
-            Found::Ready(_) | Found::Pending(None) => tuple.partition().is_some(),
-            _ => template.uses_route(),
+        let mut is_own = || match producer.find(&target.topic, None, like) {
+            Found::Ready(_) | Found::Pending(None) => target.is_own_partition,
+            _ => self.uses_route(),
         };
         match found {
+            Found::Ready(topic) => Way::Go(topic, target.partition),
             Found::Refused(reason) if is_own() => Way::Fail(Verdict::Fail(reason)),
-            Found::Pending(Some(_)) if is_own() => Way::Wait(None),
-            found => found.into(),
+            Found::Pending(Some(_)) if is_own() => Way::Wait(Availability::Pending),
+            found => Way::Wait(found.availability()),
         }
     }
 }
 
-impl From<Found> for Way {
-    fn from(found: Found) -> Self {
-        match found {
-            Found::Ready(destination) => Self::Go(destination),
-            other => Self::Wait(other.obstacle()),
+impl Way {
+    fn reject(reason: &str) -> Self {
+        Self::Fail(Verdict::Reject(reason.into()))
+    }
+
+    /// A destination whose tuples fail is open, as they must be sent to hear so.
+    pub(super) fn availability(self) -> Availability {
+        match self {
+            Self::Wait(availability) => availability,
+            Self::Go(..) | Self::Fail(_) => Availability::Open,
         }
     }
 }

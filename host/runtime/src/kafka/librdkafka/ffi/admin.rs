@@ -81,6 +81,38 @@ pub(in crate::kafka) fn create_topics(
     }
 }
 
+/// The settings of `topics`, by name. A topic whose settings this user may not read has none.
+pub(in crate::kafka) fn topic_settings(
+    client: &dyn Client,
+    topics: &BTreeSet<&str>,
+    timeout: Duration,
+) -> ByTopic<BTreeMap<String, String>> {
+    // SAFETY: the client and all that `ask` passes are live. Each name is copied, and so is each resource by the request.
+    let event = ask(client, timeout, |options, queue| unsafe {
+        let kind = sys::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
+        let resources = topics.iter().map(|name| sys::rd_kafka_ConfigResource_new(kind, c_name(name).as_ptr()));
+        let mut resources: Vec<_> = resources.filter(|resource| !resource.is_null()).collect();
+        sys::rd_kafka_DescribeConfigs(client.ptr(), resources.as_mut_ptr(), resources.len(), options, queue);
+        sys::rd_kafka_ConfigResource_destroy_array(resources.as_mut_ptr(), resources.len());
+    })?;
+    // SAFETY: the event answers this request, owns all that is read from it, and outlives this block.
+    unsafe {
+        let result = sys::rd_kafka_event_DescribeConfigs_result(event.0.as_ptr());
+        let mut count = 0;
+        let resources = sys::rd_kafka_DescribeConfigs_result_resources(result, &mut count);
+        let resources = (0..count).map(|index| *resources.add(index)).filter(|resource| !resource.is_null());
+        let topics = resources.map(|resource| {
+            let mut count = 0;
+            let entries = sys::rd_kafka_ConfigResource_configs(resource, &mut count);
+            let settings = (0..count).map(|index| *entries.add(index)).map(|entry| {
+                (owned(sys::rd_kafka_ConfigEntry_name(entry)), owned(sys::rd_kafka_ConfigEntry_value(entry)))
+            });
+            (owned(sys::rd_kafka_ConfigResource_name(resource)), settings.collect())
+        });
+        Ok(topics.collect())
+    }
+}
+
 /// Lets `send` make a request with these options and this queue, and waits for its answer.
 fn ask(
     client: &dyn Client,

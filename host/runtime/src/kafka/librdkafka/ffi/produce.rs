@@ -11,8 +11,7 @@ use rdkafka::error::KafkaError;
 
 use super::admin::event_code;
 use super::{Client, Code, Event, Queue, Waker, c_name, code_of, owned};
-use crate::batch::Header;
-use crate::produce::Outgoing;
+use crate::kafka::produce::Outgoing;
 
 /// A producer's handle on one topic, which spares each record a lookup by name.
 pub(in crate::kafka) struct Topic {
@@ -41,19 +40,14 @@ impl Topic {
     }
 
     /// Copies a record into the producer's queue. Unless this fails, `ticket` comes back in a [`Delivered`].
-    pub(in crate::kafka) fn produce(
-        &self,
-        record: &Outgoing<'_>,
-        headers: &mut dyn Iterator<Item = Header<'_>>,
-        ticket: u64,
-    ) -> Code {
+    pub(in crate::kafka) fn produce(&self, record: Outgoing<'_, '_>, partition: Option<i32>, ticket: u64) -> Code {
         let (key, key_len) = raw(record.key);
         let (value, value_len) = raw(record.value);
         let mut list = ptr::null_mut::<sys::rd_kafka_headers_t>();
         // SAFETY: the client and topic are live. Each tag is followed by arguments of the types that it documents, and
         // librdkafka copies all bytes before it returns. It takes over `list` only when it succeeds.
         unsafe {
-            for header in headers {
+            for header in record.headers {
                 if list.is_null() {
                     list = sys::rd_kafka_headers_new(4);
                 }
@@ -70,7 +64,7 @@ impl Topic {
             let error = sys::rd_kafka_producev(
                 self.client.ptr(),
                 Tag::RD_KAFKA_VTYPE_RKT, self.ptr.as_ptr(),
-                Tag::RD_KAFKA_VTYPE_PARTITION, record.partition.unwrap_or(-1),
+                Tag::RD_KAFKA_VTYPE_PARTITION, partition.unwrap_or(-1),
                 Tag::RD_KAFKA_VTYPE_MSGFLAGS, sys::RD_KAFKA_MSG_F_COPY,
                 Tag::RD_KAFKA_VTYPE_KEY, key, key_len,
                 Tag::RD_KAFKA_VTYPE_VALUE, value, value_len,

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::destinations::missing;
+use super::resolver::Answer;
 use super::retries::{BatchId, Step};
-use super::scout::Answer;
+use super::topic_cache::missing;
 use crate::kafka::librdkafka::client_log::ClientLog;
 
 /// Once records have waited this long, the cause is looked for.
@@ -115,7 +115,8 @@ impl Backlog {
         let is_older_done = self.generations[1 - self.newer].records == 0;
         let is_over = if self.stall.is_some() { self.busy_at + GRACE <= now } else { is_older_done };
         if std::mem::take(&mut self.has_moved) || is_over {
-            (self.waiting_since, self.stall) = (now + linger, None);
+            self.waiting_since = now + linger;
+            self.stall = None;
             self.batches.clear();
         }
         if is_older_done {
@@ -154,11 +155,11 @@ impl Backlog {
     }
 
     /// Decides whether overdue records have stalled. `answer` is what the cluster says of their topic.
-    pub(super) fn diagnose(&mut self, topic: &str, answer: Option<&Answer>, watch: &ClientLog, now: Instant) {
+    pub(super) fn diagnose(&mut self, topic: &str, answer: Option<&Answer>, client_log: &ClientLog, now: Instant) {
         let waited = now.saturating_duration_since(self.waiting_since);
         let cause = match self.cause(topic, answer) {
             Some(cause) if waited >= STALLED || self.oversized().is_some() => cause,
-            None if waited >= 2 * STALLED && self.stall.is_none() => match watch.trouble() {
+            None if waited >= 2 * STALLED && self.stall.is_none() => match client_log.trouble() {
                 Some(trouble) => trouble.to_string(),
                 None => "the broker does not answer; it may be overloaded, or be holding this client to a quota \
                          (`producer_byte_rate`)"

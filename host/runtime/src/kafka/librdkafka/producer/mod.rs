@@ -2,12 +2,15 @@
 
 mod backlog;
 mod batch_size;
-mod destinations;
+mod factory;
+mod limits;
 mod open_topics;
 mod refusal;
+mod resolver;
 mod retries;
-mod scout;
+mod send;
 mod stalls;
+mod topic_cache;
 mod verdicts;
 
 use std::ops::Range;
@@ -18,19 +21,19 @@ use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig};
 
 use self::batch_size::BatchSize;
-use self::destinations::Destinations;
+pub(crate) use self::factory::ProducerFactory;
 use self::open_topics::OpenTopics;
+pub(crate) use self::resolver::SourcePartitions;
 use self::retries::RetryLog;
-use self::scout::SourcePartitions;
+use self::send::TurnedDown;
 use self::stalls::Stalls;
-use self::verdicts::Ticket;
+use self::topic_cache::TopicCache;
 use super::client::{Role, client_config, create};
 use super::client_log::ClientLog;
-use super::ffi::{Delivered, ReportQueue, Shipment, Waker};
+use super::ffi::{ReportQueue, Shipment, Waker};
 use super::statistics::Statistics;
-use crate::batch::Header;
 use crate::config::Properties;
-use crate::produce::{Destination, Found, Outcome, Outgoing, Producer};
+use crate::kafka::produce::{Contents, Envelope, Found, Outcome, Outgoing, Produce, TopicHandle};
 
 pub(super) type Client = BaseProducer<ClientLog>;
 
@@ -39,7 +42,7 @@ const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What a producer does about records that it is unsure of.
 #[derive(Clone, PartialEq)]
-pub(crate) enum Mode {
+enum Mode {
     /// It sends them again, and the broker drops most repeats.
     Idempotent,
     /// It sends them again only while the broker is sure to drop every repeat.
@@ -50,30 +53,32 @@ pub(crate) enum Mode {
 
 pub(crate) struct KafkaProducer {
     mode: Mode,
-    recipe: Recipe,
+    clients: ClientFactory,
     topics: OpenTopics,
     live: Live,
-    destinations: Destinations,
+    topic_cache: TopicCache,
     stalls: Stalls,
     /// Records whose report has not been read.
     outstanding: usize,
-    /// Records that were turned down as they were sent, by the numbers of their topics.
-    refused: Vec<(usize, Delivered)>,
+    turned_down: Vec<TurnedDown>,
     batch_size: BatchSize,
     /// Whether keys are partitioned as the Java client does it.
     hashes_like_java: bool,
-    /// Kept between polls for its capacity.
+    /// The batch that is being sent, with each record's likely partition. It is kept for its capacity.
+    sorted: Vec<(i32, Envelope)>,
+    /// The report that is being read. It is kept for its capacity.
     shipment: Shipment,
 }
 
 /// What it takes to make the client again.
-struct Recipe {
+struct ClientFactory {
     config: ClientConfig,
-    watch: ClientLog,
-    log: RetryLog,
+    client_log: ClientLog,
+    retry_log: RetryLog,
     waker: Waker,
 }
 
+/// The client that is in use.
 struct Live {
     reports: ReportQueue,
     client: Arc<Client>,
@@ -87,7 +92,7 @@ enum Phase {
     /// A new one would do better. A transaction's client goes on until the transaction ends.
     Outdated,
     /// It takes no more records, and is replaced once it has none.
-    Retiring,
+    Draining,
     /// It also hands back what it has not sent.
     Purging,
     /// Its transaction is over, and it will never take another record.
@@ -95,7 +100,7 @@ enum Phase {
 }
 
 impl KafkaProducer {
-    pub(crate) fn new(
+    fn new(
         properties: &Properties,
         mode: Mode,
         source_partitions: SourcePartitions,
@@ -112,67 +117,24 @@ impl KafkaProducer {
         };
         let batch_size = BatchSize::new(config.get("batch.size").and_then(|bytes| bytes.parse().ok()));
         let hashes_like_java = config.get("partitioner").is_some_and(|name| name.starts_with("murmur2"));
-        let watch = ClientLog::new(properties).with_transactional_id(config.get("transactional.id"));
-        let (log, stalls) = (RetryLog::new(&mut config, watch.clone()), Stalls::new(&config));
-        let recipe = Recipe { config, watch, log, waker: waker.clone() };
+        let client_log = ClientLog::new(properties).with_transactional_id(config.get("transactional.id"));
+        let retry_log = RetryLog::new(&mut config, client_log.clone());
+        let stalls = Stalls::new(&config);
+        let clients = ClientFactory { config, client_log, retry_log, waker: waker.clone() };
         Ok(Self {
             mode,
-            live: recipe.make()?,
-            recipe,
+            live: clients.make()?,
+            clients,
             topics: OpenTopics::default(),
-            destinations: Destinations::new(properties, source_partitions, waker),
+            topic_cache: TopicCache::new(properties, source_partitions, waker),
             stalls,
             outstanding: 0,
-            refused: Vec::new(),
+            turned_down: Vec::new(),
             batch_size,
             hashes_like_java,
+            sorted: Vec::new(),
             shipment: Shipment::default(),
         })
-    }
-
-    /// Hands `receive` the verdicts that have come, as a sink's number, tuple ids and their outcome.
-    pub(crate) fn poll(
-        &mut self,
-        now: Instant,
-        mut receive: impl FnMut(usize, Range<u64>, &Outcome),
-    ) -> anyhow::Result<()> {
-        self.destinations.update(now);
-        for (topic, record) in std::mem::take(&mut self.refused) {
-            let (topic, code) = (self.topics.all[topic].name.to_string(), record.code);
-            let shipment = Shipment { topic, partition: -1, code, records: vec![record] };
-            self.judge(&shipment, now, &mut receive);
-        }
-        let mut shipment = std::mem::take(&mut self.shipment);
-        while self.live.reports.next(&mut shipment, &self.recipe.log) {
-            self.judge(&shipment, now, &mut receive);
-        }
-        self.shipment = shipment;
-        self.watch_backlogs(now);
-        // A transaction's producer is replaced only between transactions.
-        if self.is_transactional() {
-            if self.live.phase == Phase::Purging && self.is_idle() {
-                // If all was written before it could be purged, the transaction must be able to go on to its commit.
-                self.live.phase = Phase::Outdated;
-            }
-        } else {
-            if self.live.client.client().fatal_error().is_some() {
-                self.advance(Phase::Purging);
-            } else if self.is_outdated() {
-                self.advance(Phase::Retiring);
-            }
-            if self.is_retiring() && self.is_idle() {
-                self.replace()?;
-            }
-        }
-        if self.live.phase >= Phase::Purging && !self.is_idle() {
-            // What is on its way is still answered, or else comes back to the queue and is purged the next time.
-            self.live.client.purge(PurgeConfig::default().queue().non_blocking());
-        }
-        Ok(())
-    }
-
-    pub(crate) fn statistics(&self) -> Option<Statistics> {
-        self.recipe.watch.statistics()
     }
 
     /// Takes no more records, and fails all that it holds.
@@ -182,7 +144,7 @@ impl KafkaProducer {
     }
 
     pub(super) fn transaction_timeout(&self) -> Duration {
-        let millis = self.recipe.config.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
+        let millis = self.clients.config.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
         millis.map_or(TRANSACTION_TIMEOUT, Duration::from_millis)
     }
 
@@ -201,15 +163,40 @@ impl KafkaProducer {
 
     /// Goes on with a new client. The old one must be idle.
     pub(super) fn replace(&mut self) -> anyhow::Result<()> {
-        self.recipe.config.set("batch.size", self.batch_size.adopt(Instant::now()).to_string());
-        let old = (std::mem::replace(&mut self.live, self.recipe.make()?), self.topics.close());
+        self.clients.config.set("batch.size", self.batch_size.adopt(Instant::now()).to_string());
+        let old = (std::mem::replace(&mut self.live, self.clients.make()?), self.topics.close());
         self.stalls.forget_client();
         if self.is_transactional() {
             // A transaction that may not write one of its topics fails without saying which.
-            self.destinations.doubt_all();
+            self.topic_cache.doubt_all();
         }
         // Destroying a client waits for its threads.
         std::thread::spawn(move || drop(old));
+        Ok(())
+    }
+
+    /// Moves a client that has failed, or is outdated, towards its replacement.
+    fn renew_client(&mut self) -> anyhow::Result<()> {
+        // A transaction's producer is replaced only between transactions.
+        if self.is_transactional() {
+            if self.live.phase == Phase::Purging && self.is_idle() {
+                // If all was written before it could be purged, the transaction must be able to go on to its commit.
+                self.live.phase = Phase::Outdated;
+            }
+        } else {
+            if self.live.client.client().fatal_error().is_some() {
+                self.advance(Phase::Purging);
+            } else if self.is_outdated() {
+                self.advance(Phase::Draining);
+            }
+            if self.is_draining() && self.is_idle() {
+                self.replace()?;
+            }
+        }
+        if self.live.phase >= Phase::Purging && !self.is_idle() {
+            // What is on its way is still answered, or else comes back to the queue and is purged the next time.
+            self.live.client.purge(PurgeConfig::default().queue().non_blocking());
+        }
         Ok(())
     }
 
@@ -222,10 +209,10 @@ impl KafkaProducer {
     }
 }
 
-impl Producer for KafkaProducer {
+impl Produce for KafkaProducer {
     fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found {
-        let partitions = match self.destinations.find(topic, partition, create_like) {
-            Ok(_) if self.is_retiring() => return Found::Pending(None),
+        let partitions = match self.topic_cache.find(topic, partition, create_like) {
+            Ok(_) if self.is_draining() => return Found::Pending(None),
             Ok(partitions) => partitions,
             Err(found) => return found,
         };
@@ -234,38 +221,45 @@ impl Producer for KafkaProducer {
             // The client would take minutes to learn of the change by itself.
             self.advance(Phase::Outdated);
         }
-        Found::Ready(Destination { handle, partitions })
+        Found::Ready(TopicHandle(handle))
     }
 
-    fn is_retiring(&self) -> bool {
-        self.live.phase >= Phase::Retiring
+    fn is_draining(&self) -> bool {
+        self.live.phase >= Phase::Draining
     }
 
-    fn lane(&self, to: Destination, key: Option<&[u8]>, partition: Option<i32>) -> i32 {
-        let by_key = || Some(self.topics.all[to.handle].handle.as_ref()?.murmur2(key?, to.partitions));
-        if self.hashes_like_java { partition.or_else(by_key).unwrap_or(0) } else { 0 }
+    fn send(&mut self, sink: usize, envelopes: &[Envelope], contents: &mut dyn Contents) {
+        self.send_batch(sink, envelopes, contents);
     }
 
-    fn send(
-        &mut self,
-        to: Destination,
-        record: &Outgoing<'_>,
-        headers: &mut dyn Iterator<Item = Header<'_>>,
-        sink: usize,
-        id: u64,
-    ) {
-        let topic = &mut self.topics.all[to.handle];
-        let ticket = Ticket { sink, generation: topic.backlog.generation(), id }.pack();
-        let code = topic.handle.as_ref().expect("the topic was just found").produce(record, headers, ticket);
-        topic.backlog.add(sink);
-        self.outstanding += 1;
-        if code != 0 {
-            let has_key = record.key.is_some();
-            self.refused.push((to.handle, Delivered { ticket, code, has_key, ..Delivered::default() }));
-            if self.refused.len() == 1 {
-                (self.recipe.waker)();
-            }
+    fn poll(&mut self, now: Instant, receive: &mut dyn FnMut(usize, Range<u64>, &Outcome)) -> anyhow::Result<()> {
+        self.topic_cache.update(now);
+        for record in std::mem::take(&mut self.turned_down) {
+            self.judge_turned_down(record, now, receive);
         }
+        let mut shipment = std::mem::take(&mut self.shipment);
+        while self.live.reports.next(&mut shipment, &self.clients.retry_log) {
+            self.judge(&shipment, now, receive);
+        }
+        self.shipment = shipment;
+        self.check_backlogs(now);
+        self.renew_client()
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        (!self.is_idle() || self.stalls.has_overdue()).then(|| self.stalls.next_check())
+    }
+
+    fn has_met_refusals(&self) -> bool {
+        self.topic_cache.has_met_refusals()
+    }
+
+    fn foresee_refusal(&mut self, topic: &str, record: Outgoing<'_, '_>) -> Option<Arc<str>> {
+        self.foresee(topic, record)
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        self.clients.client_log.statistics()
     }
 
     fn stall(&self, sink: usize) -> Option<Arc<str>> {
@@ -282,13 +276,13 @@ impl Drop for KafkaProducer {
     fn drop(&mut self) {
         // What it still holds was given up on, and must not be written later.
         self.purge();
-        while self.live.reports.next(&mut self.shipment, &self.recipe.log) {}
+        while self.live.reports.next(&mut self.shipment, &self.clients.retry_log) {}
     }
 }
 
-impl Recipe {
+impl ClientFactory {
     fn make(&self) -> anyhow::Result<Live> {
-        let client: Arc<Client> = Arc::new(create(&self.config, self.watch.clone())?);
+        let client: Arc<Client> = Arc::new(create(&self.config, self.client_log.clone())?);
         Ok(Live { reports: ReportQueue::new(client.clone(), self.waker.clone()), client, phase: Phase::Working })
     }
 }

@@ -34,14 +34,16 @@ impl OpenTopics {
     /// The number of a topic that exists, which then has a handle on `client`.
     pub(super) fn open(&mut self, name: &str, partitions: i32, client: &Arc<Client>) -> Option<usize> {
         let number = self.number(name).unwrap_or_else(|| {
-            let (name, backlog) = (Arc::<str>::from(name), Backlog::new(Instant::now()));
+            let name = Arc::<str>::from(name);
+            let backlog = Backlog::new(Instant::now());
             self.numbers.insert(name.clone(), self.all.len());
             self.all.push(OpenTopic { name, handle: None, partitions, backlog });
             self.all.len() - 1
         });
         let topic = &mut self.all[number];
         if topic.handle.is_none() {
-            (topic.handle, topic.partitions) = (Some(Topic::new(client.clone(), name)?), partitions);
+            topic.handle = Some(Topic::new(client.clone(), name)?);
+            topic.partitions = partitions;
             if !std::mem::replace(&mut self.has_handles, true) {
                 hasten_start(client.clone(), topic.name.clone());
             }

@@ -6,7 +6,12 @@ use rdkafka::error::RDKafkaErrorCode;
 use spouthost_core::Verdict;
 
 use crate::kafka::librdkafka::ffi::{Code, Delivered, Shipment, known};
-use crate::produce::{Flaw, Outcome};
+use crate::kafka::produce::{Flaw, Outcome};
+
+const TOO_LARGE: &str = "raise the topic's `max.message.bytes`, or set the producer's `compression.type`";
+const NEEDS_KEY: &str = "a compacted topic (`cleanup.policy`) cannot accept a record without a key";
+const OUT_OF_RANGE: &str = "its timestamp is out of the range that the topic's `message.timestamp.before.max.ms` and \
+                            `message.timestamp.after.max.ms` allow";
 
 /// Whom a code is about.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,25 +83,34 @@ pub(super) fn forbidden(topic: &str) -> Arc<str> {
 /// The outcome for a record that is known to be at fault. The reason is the same for all that fail alike.
 pub(super) fn rejection(shipment: &Shipment, record: &Delivered) -> Outcome {
     // Where the broker names several records, only their batch has the telling code.
-    let (topic, code) = (&shipment.topic, known(shipment.code));
+    let code = known(shipment.code);
     let flaw = if let Blame::Record(flaw) = Blame::of(shipment.code) { flaw } else { Flaw::Other };
-    let compacted = "a compacted topic (`cleanup.policy`) cannot accept a record without a key";
-    let timestamp = "its timestamp is out of the range that the topic's `message.timestamp.before.max.ms` and \
-                     `message.timestamp.after.max.ms` allow";
     let cause = match flaw {
         Flaw::Size if shipment.partition < 0 => {
             let reason = "it is too large for the producer: raise `max.request.size` (or `message.max.bytes`)";
             return Outcome { verdict: Verdict::Reject(reason.into()), flaw: Some(flaw) };
         }
         Flaw::Size if code == RDKafkaErrorCode::MessageBatchTooLarge => "raise the topic's `segment.bytes`".into(),
-        Flaw::Size => "raise the topic's `max.message.bytes`, or set the producer's `compression.type`".into(),
-        Flaw::Timestamp if record.code != shipment.code && !record.has_key => format!("{timestamp}, or {compacted}"),
-        Flaw::Timestamp => timestamp.into(),
-        Flaw::Other if !record.has_key => compacted.into(),
+        Flaw::Size => TOO_LARGE.into(),
+        Flaw::Timestamp if record.code != shipment.code && !record.has_key => format!("{OUT_OF_RANGE}, or {NEEDS_KEY}"),
+        Flaw::Timestamp => OUT_OF_RANGE.into(),
+        Flaw::Other if !record.has_key => NEEDS_KEY.into(),
         Flaw::Other => "the broker's log says why".into(),
     };
-    let reason = format!("Kafka refused it for topic {topic}: {code}: {cause}");
-    Outcome { verdict: Verdict::Reject(reason.into()), flaw: Some(flaw) }
+    Outcome { verdict: Verdict::Reject(refused(&shipment.topic, code, &cause)), flaw: Some(flaw) }
+}
+
+/// The reason that the broker's refusal would have had, for a record that was not sent.
+pub(super) fn foreseen_rejection(topic: &str, flaw: Flaw) -> Arc<str> {
+    match flaw {
+        Flaw::Size => refused(topic, RDKafkaErrorCode::MessageSizeTooLarge, TOO_LARGE),
+        Flaw::Timestamp => refused(topic, RDKafkaErrorCode::InvalidTimestamp, OUT_OF_RANGE),
+        Flaw::Other => refused(topic, RDKafkaErrorCode::InvalidRecord, NEEDS_KEY),
+    }
+}
+
+fn refused(topic: &str, code: RDKafkaErrorCode, cause: &str) -> Arc<str> {
+    format!("Kafka refused it for topic {topic}: {code}: {cause}").into()
 }
 
 #[cfg(test)]

@@ -33,7 +33,7 @@ pub(super) enum Step {
 
 /// Takes the lines about tries out of a producer's events, and passes on the rest.
 pub(super) struct RetryLog {
-    watch: ClientLog,
+    client_log: ClientLog,
     /// The user's own `debug` property.
     debug: Option<String>,
     tries: Mutex<Vec<Try>>,
@@ -41,10 +41,10 @@ pub(super) struct RetryLog {
 
 impl RetryLog {
     /// Adds the `msg` context to `config`. It costs nothing until the client's level is raised.
-    pub(super) fn new(config: &mut ClientConfig, watch: ClientLog) -> Self {
+    pub(super) fn new(config: &mut ClientConfig, client_log: ClientLog) -> Self {
         let debug = config.get("debug").map(String::from);
         config.set("debug", debug.as_ref().map_or("msg".into(), |own| format!("msg,{own}")));
-        Self { watch, debug, tries: Mutex::default() }
+        Self { client_log, debug, tries: Mutex::default() }
     }
 
     /// Whether the user wants the client's level raised all the time.
@@ -65,16 +65,16 @@ impl ClientContext for RetryLog {
         }
         let is_asked_for = |own: &String| !is_about_batch || own.contains("msg") || own.contains("all");
         if !matches!(level, RDKafkaLogLevel::Debug) || self.debug.as_ref().is_some_and(is_asked_for) {
-            self.watch.log(level, facility, message);
+            self.client_log.log(level, facility, message);
         }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.watch.error(error, reason);
+        self.client_log.error(error, reason);
     }
 
     fn stats_raw(&self, json: &[u8]) {
-        self.watch.stats_raw(json);
+        self.client_log.stats_raw(json);
     }
 }
 

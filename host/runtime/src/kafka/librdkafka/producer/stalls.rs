@@ -6,8 +6,8 @@ use rdkafka::ClientConfig;
 
 use super::backlog::Backlog;
 use super::open_topics::OpenTopic;
+use super::resolver::Answer;
 use super::retries::Try;
-use super::scout::Answer;
 use super::{KafkaProducer, Mode, Phase};
 
 /// How often the backlogs are looked at.
@@ -40,6 +40,10 @@ impl Stalls {
         Self { linger, due: Instant::now(), overdue: Vec::new(), largest_written: 0, oversized: None }
     }
 
+    pub(super) fn next_check(&self) -> Instant {
+        self.due
+    }
+
     pub(super) fn has_overdue(&self) -> bool {
         !self.overdue.is_empty()
     }
@@ -55,12 +59,12 @@ impl KafkaProducer {
         overdue.filter(|backlog| backlog.stall().is_some())
     }
 
-    pub(super) fn watch_backlogs(&mut self, now: Instant) {
+    pub(super) fn check_backlogs(&mut self, now: Instant) {
         if now < self.stalls.due {
             return;
         }
         self.stalls.due = now + PERIOD;
-        for Try { topic, batch, step } in self.recipe.log.take() {
+        for Try { topic, batch, step } in self.clients.retry_log.take() {
             if let Some(number) = self.topics.number(&topic) {
                 self.topics.all[number].backlog.note_try(batch, step);
             }
@@ -73,23 +77,23 @@ impl KafkaProducer {
                 self.stalls.overdue.push(number);
             }
             if is_overdue {
-                self.tend_overdue(number, now);
+                self.handle_overdue(number, now);
             }
         }
-        self.live.reports.set_debugging(self.stalls.has_overdue() || self.recipe.log.is_always_on());
+        self.live.reports.set_debugging(self.stalls.has_overdue() || self.clients.retry_log.is_always_on());
     }
 
-    fn tend_overdue(&mut self, number: usize, now: Instant) {
+    fn handle_overdue(&mut self, number: usize, now: Instant) {
         let OpenTopic { name, backlog, .. } = &mut self.topics.all[number];
-        let answer = if backlog.is_worth_asking(now) { self.destinations.follow(name, now) } else { None };
-        backlog.diagnose(name, answer, &self.recipe.watch, now);
+        let answer = if backlog.is_worth_asking(now) { self.topic_cache.follow(name, now) } else { None };
+        backlog.diagnose(name, answer, &self.clients.client_log, now);
         let is_worth_taking_back = match answer {
             // Nothing else can be written either, while the whole cluster is away.
             Some(Answer::Unknown(_)) => false,
             // The sink knows whether to create the topic, to wait for it, or to fail the records.
             Some(Answer::Missing | Answer::Refused(_)) => true,
             // They keep all others waiting if they were cancelled, or if the client is to be replaced.
-            _ => backlog.has_cancelled() || self.live.phase == Phase::Retiring,
+            _ => backlog.has_cancelled() || self.live.phase == Phase::Draining,
         };
         if backlog.stall().is_some() && is_worth_taking_back {
             self.advance(Phase::Purging);

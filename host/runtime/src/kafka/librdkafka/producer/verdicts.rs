@@ -8,10 +8,11 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::Producer as _;
 use spouthost_core::Verdict;
 
-use super::refusal::{Blame, Culprits, forbidden, rejection};
+use super::refusal::{Blame, Culprits, forbidden, foreseen_rejection, rejection};
+use super::send::TurnedDown;
 use super::{KafkaProducer, Mode, Phase};
 use crate::kafka::librdkafka::ffi::{Delivered, Shipment, known};
-use crate::produce::{Flaw, Outcome};
+use crate::kafka::produce::{Flaw, Outcome};
 
 const ID_BITS: u32 = 53;
 
@@ -22,7 +23,7 @@ const BATCH_OVERHEAD: usize = 256;
 /// What travels through librdkafka with a record, as one number.
 pub(super) struct Ticket {
     pub(super) sink: usize,
-    /// Of its topic's backlog.
+    /// The generation of its topic's backlog that counts it.
     pub(super) generation: usize,
     pub(super) id: u64,
 }
@@ -39,7 +40,7 @@ impl Ticket {
 }
 
 /// What goes for all the records of a shipment that failed.
-struct Setback {
+struct BatchFailure {
     culprits: Culprits,
     /// Whether they will travel in smaller batches if they are sent again.
     will_be_split: bool,
@@ -50,24 +51,44 @@ struct Setback {
 }
 
 impl KafkaProducer {
+    pub(super) fn judge_turned_down(
+        &mut self,
+        record: TurnedDown,
+        now: Instant,
+        receive: &mut dyn FnMut(usize, Range<u64>, &Outcome),
+    ) {
+        match record {
+            TurnedDown::ByClient(topic, record) => {
+                let topic = self.topics.all[topic].name.to_string();
+                self.judge(&Shipment { topic, partition: -1, code: record.code, records: vec![record] }, now, receive);
+            }
+            TurnedDown::ByLimits { sink, envelope, flaw } => {
+                let topic = &self.topics.all[envelope.topic.0].name;
+                self.topic_cache.note_refusal(topic, now);
+                let outcome = Outcome { verdict: Verdict::Reject(foreseen_rejection(topic, flaw)), flaw: Some(flaw) };
+                receive(sink, envelope.id..envelope.id + 1, &outcome);
+            }
+        }
+    }
+
     pub(super) fn judge(
         &mut self,
         shipment: &Shipment,
         now: Instant,
-        receive: &mut impl FnMut(usize, Range<u64>, &Outcome),
+        receive: &mut dyn FnMut(usize, Range<u64>, &Outcome),
     ) {
         let Some(topic) = self.topics.number(&shipment.topic) else { return };
         self.outstanding -= shipment.records.len();
-        let setback = (shipment.code != 0).then(|| self.learn_from_failure(shipment, topic, now));
-        if setback.is_none() {
+        let failure = (shipment.code != 0).then(|| self.learn_from_failure(shipment, topic, now));
+        if failure.is_none() {
             self.learn_from_success(shipment, topic);
         }
         for together in shipment.records.chunk_by(Delivered::is_followed_by) {
             let Ticket { sink, generation, id } = Ticket::unpack(together[0].ticket);
-            self.topics.all[topic].backlog.remove(generation, together.len(), setback.is_none());
-            let outcome = match &setback {
+            self.topics.all[topic].backlog.remove(generation, together.len(), failure.is_none());
+            let outcome = match &failure {
                 None => Verdict::Ack.into(),
-                Some(setback) => self.outcome(shipment, topic, &together[0], setback),
+                Some(failure) => self.outcome(shipment, topic, &together[0], failure),
             };
             receive(sink, id..id + together.len() as u64, &outcome);
         }
@@ -77,19 +98,22 @@ impl KafkaProducer {
         let bytes = shipment.records.iter().map(|record| record.bytes).sum();
         self.stalls.largest_written = self.stalls.largest_written.max(bytes);
         if shipment.partition >= self.topics.all[topic].partitions {
-            self.destinations.doubt(&shipment.topic);
+            self.topic_cache.doubt(&shipment.topic);
         }
     }
 
-    fn learn_from_failure(&mut self, shipment: &Shipment, topic: usize, now: Instant) -> Setback {
-        let (code, name, blame) = (known(shipment.code), &shipment.topic, Blame::of(shipment.code));
+    fn learn_from_failure(&mut self, shipment: &Shipment, topic: usize, now: Instant) -> BatchFailure {
+        let name = &shipment.topic;
+        let code = known(shipment.code);
+        let blame = Blame::of(shipment.code);
         let will_be_split = blame == Blame::Record(Flaw::Size) && self.shrink_batches(shipment, now);
         match code {
-            RDKafkaErrorCode::TopicAuthorizationFailed => self.destinations.refuse(name, forbidden(name), now),
+            RDKafkaErrorCode::TopicAuthorizationFailed => self.topic_cache.refuse(name, forbidden(name), now),
             RDKafkaErrorCode::InvalidTopic => {
-                self.destinations.refuse(name, format!("topic {name}: {code}").into(), now)
+                self.topic_cache.refuse(name, format!("topic {name}: {code}").into(), now)
             }
-            _ if blame == Blame::Topic => self.destinations.doubt(name),
+            _ if blame == Blame::Topic => self.topic_cache.doubt(name),
+            _ if matches!(blame, Blame::Record(_)) => self.topic_cache.note_refusal(name, now),
             _ => {}
         }
         // librdkafka would ask for a topic that it has lost every second, and any refusal ends a transaction.
@@ -100,11 +124,13 @@ impl KafkaProducer {
         let fatal = fatal.filter(|(code, _)| *code != RDKafkaErrorCode::GaplessGuarantee);
         let is_routine = fatal.is_none() && (!self.is_transactional() || self.live.phase > Phase::Working);
         let reason = match (fatal, self.topics.all[topic].backlog.stall()) {
-            (Some((_, reason)), _) => format!("the producer has failed: {}", self.recipe.watch.advise(&reason)).into(),
+            (Some((_, reason)), _) => {
+                format!("the producer has failed: {}", self.clients.client_log.advise(&reason)).into()
+            }
             (None, Some(stall)) => stall.clone(),
             (None, None) => format!("topic {name}: {code}").into(),
         };
-        Setback { culprits: Culprits::among(&shipment.records), will_be_split, is_routine, reason }
+        BatchFailure { culprits: Culprits::among(&shipment.records), will_be_split, is_routine, reason }
     }
 
     fn shrink_batches(&mut self, shipment: &Shipment, now: Instant) -> bool {
@@ -121,14 +147,14 @@ impl KafkaProducer {
     }
 
     /// Kafka refuses whole batches. A record is known to be at fault only if it was alone, or the broker named it.
-    fn outcome(&self, shipment: &Shipment, topic: usize, record: &Delivered, setback: &Setback) -> Outcome {
+    fn outcome(&self, shipment: &Shipment, topic: usize, record: &Delivered, failure: &BatchFailure) -> Outcome {
         let &Delivered { bytes, may_have_arrived, .. } = record;
         let oversized = self.stalls.oversized.as_ref();
         let oversized = oversized.filter(|it| it.topic == topic && (it.is_alone || it.bytes <= bytes + BATCH_OVERHEAD));
         // An idempotent client goes on after a refusal, so later records overtake this one, and the core must know.
         let may_simply_return = !may_have_arrived && self.mode != Mode::Idempotent;
-        let verdict = match (setback.culprits.blame(record), oversized) {
-            (Blame::Record(_), _) if setback.culprits != Culprits::Unknown => {
+        let verdict = match (failure.culprits.blame(record), oversized) {
+            (Blame::Record(_), _) if failure.culprits != Culprits::Unknown => {
                 return rejection(shipment, record);
             }
             (Blame::Client, Some(oversized)) if oversized.is_alone => {
@@ -136,11 +162,11 @@ impl KafkaProducer {
             }
             (Blame::Client, Some(_)) => Verdict::Suspect { may_have_arrived },
             (Blame::Neighbour, _) if may_simply_return => Verdict::Withdrawn,
-            (Blame::Record(_), _) if setback.will_be_split && may_simply_return => Verdict::Withdrawn,
+            (Blame::Record(_), _) if failure.will_be_split && may_simply_return => Verdict::Withdrawn,
             (Blame::Topic, _) if !may_have_arrived => Verdict::Withdrawn,
-            (Blame::Client, _) if setback.is_routine && !may_have_arrived => Verdict::Withdrawn,
+            (Blame::Client, _) if failure.is_routine && !may_have_arrived => Verdict::Withdrawn,
             (Blame::Record(_) | Blame::Neighbour, _) => Verdict::Suspect { may_have_arrived },
-            _ => Verdict::Unavailable { reason: setback.reason.clone(), may_have_arrived, retry_after: None },
+            _ => Verdict::Unavailable { reason: failure.reason.clone(), may_have_arrived, retry_after: None },
         };
         verdict.into()
     }

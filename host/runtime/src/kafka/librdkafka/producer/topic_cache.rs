@@ -6,49 +6,56 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::scout::{Answer, Question, Scout, SourcePartitions};
+use super::limits::{Limits, RefusingTopics};
+use super::resolver::{Answer, Question, SourcePartitions, TopicResolver};
 use crate::config::Properties;
 use crate::kafka::librdkafka::ffi::Waker;
-use crate::produce::Found;
+use crate::kafka::produce::Found;
 
 /// How long it is believed that a topic or partition is missing or refused.
 const FRESH: Duration = Duration::from_millis(500);
 
-/// The same after a refused write. It is longer, as the record must come round again to hear of it.
+/// A refused write is believed for longer, as its record must come round again to hear of it.
 const FRESH_AFTER_WRITE: Duration = Duration::from_secs(2);
 
 /// Routes come from records, so past this many names all are forgotten and learnt again.
 const MAX_TOPICS: usize = 10_000;
 
-pub(super) struct Destinations {
+pub(super) struct TopicCache {
     by_name: HashMap<Arc<str>, Entry>,
     /// How many names are kept before they are forgotten.
     capacity: usize,
+    refusing: RefusingTopics,
     questions: Sender<Question>,
     answers: Receiver<(Arc<str>, Answer)>,
 }
 
 #[derive(Default)]
 struct Entry {
-    /// With the time until which it is fresh.
+    /// The last answer, and the time until which it is fresh.
     answer: Option<(Answer, Instant)>,
     asking: bool,
 }
 
-impl Destinations {
+impl TopicCache {
     pub(super) fn new(properties: &Properties, source_partitions: SourcePartitions, waker: Waker) -> Self {
         let (sender, answers) = crossbeam_channel::unbounded();
-        let questions = Scout { properties: properties.clone(), source_partitions, answers: sender, waker }.start();
-        Self { by_name: HashMap::new(), capacity: MAX_TOPICS, questions, answers }
+        let questions =
+            TopicResolver { properties: properties.clone(), source_partitions, answers: sender, waker }.start();
+        Self { by_name: HashMap::new(), capacity: MAX_TOPICS, refusing: RefusingTopics::default(), questions, answers }
     }
 
-    /// Takes in the scout's answers.
+    /// Takes in the resolver's answers.
     pub(super) fn update(&mut self, now: Instant) {
         if self.by_name.len() > self.capacity {
             self.by_name.retain(|_, entry| entry.asking || entry.is_fresh(now));
             self.capacity = self.by_name.len() + MAX_TOPICS;
         }
+        self.refusing.forget_old(now);
         for (topic, answer) in self.answers.try_iter() {
+            if let Answer::Exists { limits: Some(limits), .. } = answer {
+                self.refusing.set_limits(&topic, limits, now);
+            }
             self.by_name.insert(topic, Entry { answer: Some((answer, now + FRESH)), asking: false });
         }
     }
@@ -93,19 +100,49 @@ impl Destinations {
         self.by_name.entry(topic.into()).or_default().answer = Some((Answer::Refused(reason), now + FRESH_AFTER_WRITE));
     }
 
+    /// The topic has refused a record for the record's own sake, so its limits are worth knowing.
+    pub(super) fn note_refusal(&mut self, topic: &str, now: Instant) {
+        self.refusing.note_refusal(topic, now);
+        self.refresh_limits(topic, now);
+    }
+
+    pub(super) fn has_met_refusals(&self) -> bool {
+        !self.refusing.is_empty()
+    }
+
+    /// The limits of a topic that has refused a record, if they were read a moment ago.
+    pub(super) fn limits(&mut self, topic: &str) -> Option<Limits> {
+        if !self.refusing.contains(topic) {
+            return None;
+        }
+        let now = Instant::now();
+        self.refresh_limits(topic, now);
+        self.refusing.limits(topic, now)
+    }
+
     /// Stops believing that `topic` exists as it did.
     pub(super) fn doubt(&mut self, topic: &str) {
-        self.by_name.get_mut(topic).into_iter().for_each(Entry::doubt);
+        if let Some(entry) = self.by_name.get_mut(topic) {
+            entry.doubt();
+        }
     }
 
     pub(super) fn doubt_all(&mut self) {
         self.by_name.values_mut().for_each(Entry::doubt);
     }
 
+    fn refresh_limits(&mut self, topic: &str, now: Instant) {
+        if self.refusing.needs_lookup(topic, now) {
+            self.ask(topic, None);
+        }
+    }
+
     fn ask(&mut self, topic: &str, create_like: Option<&str>) {
         if self.by_name.get(topic).is_none_or(|entry| !entry.asking) {
             self.by_name.entry(topic.into()).or_default().asking = true;
-            let _ = self.questions.send(Question { topic: topic.into(), create_like: create_like.map(Into::into) });
+            let wants_limits = self.refusing.contains(topic);
+            let question = Question { topic: topic.into(), create_like: create_like.map(Into::into), wants_limits };
+            let _ = self.questions.send(question);
         }
     }
 }

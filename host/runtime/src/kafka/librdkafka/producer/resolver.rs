@@ -1,13 +1,14 @@
 //! Asks the cluster about the topics that a producer is to write, and creates them, on threads of its own.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use rdkafka::error::RDKafkaErrorCode;
 
+use super::limits::Limits;
 use super::refusal::forbidden;
 use super::{Client, producer_config};
 use crate::config::Properties;
@@ -29,11 +30,12 @@ const MAX_QUESTIONS: usize = 500;
 /// Tells how many partitions a source topic has. It may block.
 pub(crate) type SourcePartitions = Arc<dyn Fn(&str) -> anyhow::Result<usize> + Send + Sync>;
 
-/// No two that are unanswered may be about the same topic.
+/// No two questions that are unanswered may be about the same topic.
 pub(super) struct Question {
     pub(super) topic: Arc<str>,
     /// The source topic that it is to be made like, if it is missing.
     pub(super) create_like: Option<String>,
+    pub(super) wants_limits: bool,
 }
 
 #[derive(Clone)]
@@ -42,6 +44,8 @@ pub(super) enum Answer {
         partitions: usize,
         /// The first partition that has no leader.
         leaderless: Option<i32>,
+        /// Its limits, if they were asked for. Where its settings cannot be read, they forbid nothing.
+        limits: Option<Limits>,
     },
     Missing,
     /// The cluster does not let this user see, make or write the topic.
@@ -51,7 +55,7 @@ pub(super) enum Answer {
 }
 
 #[derive(Clone)]
-pub(super) struct Scout {
+pub(super) struct TopicResolver {
     pub(super) properties: Properties,
     pub(super) source_partitions: SourcePartitions,
     pub(super) answers: Sender<(Arc<str>, Answer)>,
@@ -60,24 +64,29 @@ pub(super) struct Scout {
 
 struct Connection {
     client: Arc<Client>,
-    watch: ClientLog,
+    client_log: ClientLog,
     made_at: Instant,
+    /// Whether the producer compresses its batches.
+    is_compressed: bool,
 }
 
-impl Scout {
+impl TopicResolver {
     /// Answers questions until their sender is dropped.
     pub(super) fn start(self) -> Sender<Question> {
-        self.spawn(|scout, inbox| {
+        self.spawn(|resolver, inbox| {
             // Creating a topic can take seconds, which questions about others must not wait for.
             let creator = LazyCell::new(|| {
-                scout.clone().spawn(|scout, inbox| scout.serve(inbox, |to, questions| scout.create(to, questions)))
+                resolver
+                    .clone()
+                    .spawn(|resolver, inbox| resolver.serve(inbox, |to, questions| resolver.create(to, questions)))
             });
-            scout.serve(inbox, |connection, questions| {
-                let answers = connection.describe(questions)?;
+            resolver.serve(inbox, |connection, questions| {
+                let mut answers = connection.describe(questions)?;
+                connection.add_limits(questions, &mut answers);
                 for (question, answer) in questions.drain(..).zip(answers) {
                     match answer {
                         Answer::Missing if question.create_like.is_some() => drop(creator.send(question)),
-                        answer => scout.reply(question, answer),
+                        answer => resolver.reply(question, answer),
                     }
                 }
                 Ok(())
@@ -86,7 +95,8 @@ impl Scout {
     }
 
     fn spawn(self, work: impl FnOnce(&Self, &Receiver<Question>) + Send + 'static) -> Sender<Question> {
-        let ((questions, inbox), span) = (crossbeam_channel::unbounded(), tracing::Span::current());
+        let (questions, inbox) = crossbeam_channel::unbounded();
+        let span = tracing::Span::current();
         std::thread::spawn(move || span.in_scope(|| work(&self, &inbox)));
         questions
     }
@@ -129,7 +139,8 @@ impl Scout {
 
     /// The number of replicas is the cluster's default, as the source may be on a cluster of another size.
     fn create(&self, connection: &Connection, questions: &mut Vec<Question>) -> anyhow::Result<()> {
-        let (mut counts, mut sized) = (HashMap::new(), Vec::new());
+        let mut counts = HashMap::new();
+        let mut sized = Vec::new();
         for question in std::mem::take(questions) {
             let source = question.create_like.clone().unwrap_or_default();
             match counts.entry(source).or_insert_with_key(|source| (self.source_partitions)(source)) {
@@ -184,9 +195,29 @@ impl Scout {
 
 impl Connection {
     fn new(properties: &Properties) -> anyhow::Result<Self> {
-        let (mut config, watch) = (producer_config(properties), ClientLog::silent(properties));
+        let mut config = producer_config(properties);
         config.remove("enable.idempotence").remove("statistics.interval.ms");
-        Ok(Self { client: Arc::new(create(&config, watch.clone())?), watch, made_at: Instant::now() })
+        let codecs = ["compression.type", "compression.codec"].map(|name| config.get(name));
+        let is_compressed = codecs.into_iter().flatten().any(|codec| codec != "none");
+        let client_log = ClientLog::silent(properties);
+        let client = Arc::new(create(&config, client_log.clone())?);
+        Ok(Self { client, client_log, made_at: Instant::now(), is_compressed })
+    }
+
+    /// Reads the settings of the topics whose limits are wanted.
+    fn add_limits(&self, questions: &[Question], answers: &mut [Answer]) {
+        let wanted = questions.iter().filter(|question| question.wants_limits);
+        let topics: BTreeSet<&str> = wanted.map(|question| &*question.topic).collect();
+        if topics.is_empty() {
+            return;
+        }
+        let mut settings = ffi::topic_settings(&*self.client, &topics, TIMEOUT).unwrap_or_default();
+        for (question, answer) in questions.iter().zip(answers).filter(|(question, _)| question.wants_limits) {
+            if let Answer::Exists { limits, .. } = answer {
+                let settings = settings.remove(&*question.topic).unwrap_or_default();
+                *limits = Some(Limits::new(&settings, self.is_compressed));
+            }
+        }
     }
 
     /// The answers, in the order of the questions.
@@ -207,8 +238,8 @@ impl Connection {
 
     /// A request that cannot get through only times out. The cause is among the client's events.
     fn explain<T>(&self, result: Result<T, RDKafkaErrorCode>) -> anyhow::Result<T> {
-        ReportQueue::new(self.client.clone(), Arc::new(|| {})).next(&mut Shipment::default(), &self.watch);
-        result.map_err(|code| self.watch.explain(code))
+        ReportQueue::new(self.client.clone(), Arc::new(|| {})).next(&mut Shipment::default(), &self.client_log);
+        result.map_err(|code| self.client_log.explain(code))
     }
 }
 
@@ -218,7 +249,7 @@ fn described(topic: &str, result: Result<Description, RDKafkaErrorCode>) -> Answ
         Ok(Description { may_write: false, .. }) | Err(TopicAuthorizationFailed) => Answer::Refused(forbidden(topic)),
         Ok(Description { leaders, .. }) if !leaders.is_empty() => {
             let leaderless = leaders.iter().find(|(_, leader)| leader.is_none()).map(|(&partition, _)| partition);
-            Answer::Exists { partitions: leaders.len(), leaderless }
+            Answer::Exists { partitions: leaders.len(), leaderless, limits: None }
         }
         Ok(_) | Err(UnknownTopicOrPartition) => Answer::Missing,
         Err(code @ InvalidTopic) => Answer::Refused(format!("topic {topic}: {code}").into()),

@@ -31,7 +31,7 @@ pub(super) enum Request {
     Stop,
 }
 
-pub(super) struct Supervisor {
+pub(super) struct BoltProcess {
     command: Vec<String>,
     dir: PathBuf,
     conf: serde_json::Map<String, serde_json::Value>,
@@ -61,7 +61,7 @@ enum End {
 
 type Started = blocking::Sender<Result<(), String>>;
 
-impl Supervisor {
+impl BoltProcess {
     pub(super) fn new(
         config: &config::BoltSink,
         context: &Context<'_>,
@@ -143,9 +143,12 @@ impl Supervisor {
         stdout: &mut ChildStdout,
         first: &mut Option<&Started>,
     ) -> End {
-        let (mut frames, mut buffer) = (Frames::new(MAX_FRAME), vec![0; 64 << 10]);
-        let (born, mut exited) = (Instant::now(), false);
-        let (mut heartbeats, mut ticks) = (every(SECOND), every(self.tick.unwrap_or(SECOND)));
+        let mut frames = Frames::new(MAX_FRAME);
+        let mut buffer = vec![0; 64 << 10];
+        let born = Instant::now();
+        let mut exited = false;
+        let mut heartbeats = every(SECOND);
+        let mut ticks = every(self.tick.unwrap_or(SECOND));
         loop {
             let end = tokio::select! {
                 request = self.inbox.recv() => self.accept(request),
@@ -163,7 +166,7 @@ impl Supervisor {
                     exited = true;
                     None
                 }
-                _ = heartbeats.tick() => self.watch(session, born),
+                _ = heartbeats.tick() => self.check_health(session, born),
                 _ = ticks.tick(), if self.tick.is_some() && session.is_ready() => {
                     session.tick(ticks.period(), Instant::now());
                     None
@@ -182,15 +185,16 @@ impl Supervisor {
         match request {
             Some(Request::Send(delivery)) => self.waiting.push(delivery),
             Some(Request::Cancel(ids)) => {
-                self.waiting.withdraw(&ids).into_iter().for_each(|report| self.reporter.report(report));
+                self.waiting.withdraw(&ids);
             }
             Some(Request::Stop) | None => return Some(End::Stop),
         }
         None
     }
 
-    fn watch(&self, session: &mut Session, born: Instant) -> Option<End> {
-        let (now, start_time) = (Instant::now(), START_TIME.max(self.retry.timeout));
+    fn check_health(&self, session: &mut Session, born: Instant) -> Option<End> {
+        let now = Instant::now();
+        let start_time = START_TIME.max(self.retry.timeout);
         if !session.is_ready() && now - born > start_time {
             return Some(End::Broken(format!("did not answer the multi-lang handshake in {start_time:?}")));
         }
@@ -208,7 +212,7 @@ impl Supervisor {
             && !exited
             && let Some(next) = self.waiting.front()
         {
-            if next.tuples().any(|(_, tuple)| !self.streams.contains(tuple.stream())) {
+            if next.tuples().any(|tuple| !self.streams.contains(tuple.stream())) {
                 let streams = next.routed.all().streams();
                 return session.is_idle().then(|| {
                     self.streams = streams.to_vec();
@@ -225,7 +229,8 @@ impl Supervisor {
     /// Writes what the bolt emitted, and only then reports the verdicts that came with or after it.
     async fn publish(&mut self, session: &mut Session) -> Option<End> {
         if !session.emitted.is_empty() {
-            let (lines, since) = (std::mem::take(&mut session.emitted), Instant::now());
+            let lines = std::mem::take(&mut session.emitted);
+            let since = Instant::now();
             let written = tokio::task::spawn_blocking(move || stdout::write_lines(&lines)).await;
             if let Err(error) = written.unwrap_or_else(|error| Err(error.into())) {
                 self.reporter.report(stdout::failure(error));
@@ -247,7 +252,7 @@ impl Supervisor {
         let reason = format!("the bolt {how}").into();
         let verdict = Verdict::Unavailable { reason, may_have_arrived: false, retry_after: None };
         while let Some(delivery) = self.waiting.pop(usize::MAX) {
-            self.reporter.report(Report::Verdict(delivery.ids(), verdict.clone()));
+            delivery.judge(verdict.clone());
         }
     }
 

@@ -1,0 +1,264 @@
+//! All of a pipeline's sinks, its dead-letter topic and their producers: what the driver talks to.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use spouthost_core::{Availability, Core, DeadLetter, Records, Sending, SinkPolicy, SinkSpec};
+
+use super::bolt::BoltSink;
+use super::dead_letters::DeadLetterSink;
+use super::drop::DropSink;
+use super::http::HttpSink;
+use super::kafka::KafkaSink;
+use super::stdout::StdoutSink;
+use super::{Context, Delivery, Report, Reporter, Routed, Sink};
+use crate::batch::{Record, Stream};
+use crate::config::{Pipeline, Properties, SinkKind};
+use crate::kafka::Statistics;
+use crate::kafka::produce::SharedProducer;
+use crate::tenant::Tenant;
+use crate::{Guarantee, TopicPartition, invalid};
+
+/// How often a topic that is waited for is looked for again.
+const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Makes a sink that no pipeline file can name.
+pub(crate) type OwnSink = Box<dyn FnOnce(Reporter) -> Box<dyn Sink> + Send>;
+
+/// What the sinks are made from.
+pub(crate) struct Setup<'a> {
+    pub(crate) pipeline: &'a Pipeline,
+    pub(crate) tenant: Option<Arc<Tenant>>,
+    pub(crate) streams: &'a [Stream],
+    /// Sets the pipeline's idempotency keys apart from others'.
+    pub(crate) identity: &'a str,
+    /// Whether the records that are read are dead letters.
+    pub(crate) is_redrive: bool,
+    /// Gives a producer on the cluster with these properties, or else the one on the source's cluster.
+    pub(crate) producers: &'a mut dyn FnMut(Option<&Properties>) -> anyhow::Result<SharedProducer>,
+    /// Takes the report of the sink with this number to the driver, and wakes that.
+    pub(crate) report: Arc<dyn Fn(usize, Report) + Send + Sync>,
+}
+
+pub(crate) struct Sinks {
+    sinks: Vec<Slot>,
+    dead_letters: Option<DeadLetterSink>,
+    producers: Vec<SharedProducer>,
+    guarantee: Guarantee,
+    /// When to poll again for the sake of a topic that takes no records.
+    recheck_at: Option<Instant>,
+}
+
+/// One of the pipeline's sinks.
+struct Slot {
+    name: Arc<str>,
+    reporter: Reporter,
+    sink: Kind,
+}
+
+enum Kind {
+    /// Besides its verdicts, it tells the core which of its topics take records.
+    Kafka(Box<KafkaSink>),
+    Other(Box<dyn Sink>),
+}
+
+impl Sinks {
+    /// `own` stands in for the pipeline's one sink. For a bolt, this blocks until its process is ready.
+    pub(crate) fn start(mut setup: Setup<'_>, mut own: Option<OwnSink>) -> anyhow::Result<Self> {
+        let pipeline = setup.pipeline;
+        let guarantee = pipeline.settings.guarantee;
+        let mut all =
+            Self { sinks: Vec::new(), dead_letters: None, producers: Vec::new(), guarantee, recheck_at: None };
+        let count = pipeline.sinks.len();
+        for (index, config) in pipeline.sinks.iter().enumerate() {
+            let reporter = setup.reporter(index);
+            let (name, sink) = match own.take() {
+                Some(make) => ("downstream".into(), start_own(make, reporter.clone())?),
+                None if count == 1 => (format!("{} sink", config.kind.name()), all.start_one(&mut setup, index)?),
+                None => (format!("{} sink {}", config.kind.name(), index + 1), all.start_one(&mut setup, index)?),
+            };
+            all.sinks.push(Slot { name: name.into(), reporter, sink });
+        }
+        if let Some(config) = &pipeline.dead_letter {
+            let producer = all.producer(&mut setup, None)?;
+            all.dead_letters = Some(DeadLetterSink::new(
+                pipeline,
+                config,
+                setup.tenant.clone(),
+                setup.is_redrive,
+                producer,
+                setup.reporter(count),
+            ));
+        }
+        // Transactions run on the source's cluster, so its producer must be polled even if no sink writes there.
+        if guarantee == Guarantee::ExactlyOnce {
+            all.producer(&mut setup, None)?;
+        }
+        Ok(all)
+    }
+
+    pub(crate) fn specs(&mut self) -> Vec<SinkSpec> {
+        self.sinks.iter_mut().map(|it| SinkSpec { name: it.name.clone(), policy: it.sink().policy() }).collect()
+    }
+
+    pub(crate) fn name(&self, sink: usize) -> &str {
+        self.sinks.get(sink).map_or("the dead-letter topic", |slot| &slot.name)
+    }
+
+    pub(crate) fn statistics(&self) -> impl Iterator<Item = Option<Statistics>> {
+        self.producers.iter().map(|producer| producer.lock().statistics())
+    }
+
+    /// Tells the core of the producers' verdicts, and of what each sink can take. This precedes every reconcile.
+    pub(crate) fn poll<R: Records>(&mut self, core: &mut Core<R, Routed>, now: Instant) -> anyhow::Result<()> {
+        let letters = core.dead_letter_sink();
+        for producer in &self.producers {
+            producer.lock().poll(now, &mut |sink, ids, outcome| match &mut self.dead_letters {
+                Some(dead_letters) if sink == letters => {
+                    let verdict = dead_letters.judge(ids.clone(), outcome);
+                    core.handle_verdict(sink, ids, &verdict, now);
+                }
+                _ => core.handle_verdict(sink, ids, &outcome.verdict, now),
+            })?;
+        }
+        let mut is_waiting = false;
+        for (index, slot) in self.sinks.iter_mut().enumerate() {
+            core.set_sink_room(index, slot.sink().room());
+            if let Kind::Kafka(kafka) = &mut slot.sink {
+                is_waiting |= kafka.report_availability(core);
+            }
+        }
+        if let Some(dead_letters) = &self.dead_letters {
+            let availability = dead_letters.availability();
+            is_waiting |= availability != Availability::Open;
+            core.set_sink_availability(letters, availability);
+        } else {
+            core.set_sink_availability(letters, Availability::Pending);
+        }
+        self.recheck_at = is_waiting.then_some(now + RECHECK_INTERVAL);
+        Ok(())
+    }
+
+    /// When to [`poll`](Self::poll) even if nothing has woken the driver. Idle sinks have no deadline.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        let producers = self.producers.iter().filter_map(|producer| producer.lock().deadline());
+        producers.chain(self.recheck_at).min()
+    }
+
+    /// Shows the sinks new tuples before the core gets them, where to find out by sending would cost too much.
+    pub(crate) fn preview<R: Records>(&mut self, core: &mut Core<R, Routed>, tuples: &Routed) {
+        let kafka_sinks = self.sinks.iter_mut().filter_map(|slot| match &mut slot.sink {
+            Kind::Kafka(kafka) => Some(kafka),
+            Kind::Other(_) => None,
+        });
+        match self.guarantee {
+            Guarantee::AtLeastOnce => {}
+            // A record is committed before it is sent, so its topic must be known to take it.
+            Guarantee::AtMostOnce => kafka_sinks.for_each(|kafka| kafka.look_up_topics(core, tuples)),
+            // A record that is refused after it was sent aborts its transaction.
+            Guarantee::ExactlyOnce => {
+                tuples.set_rejections(kafka_sinks.flat_map(|kafka| kafka.foresee_rejections(tuples)).collect());
+            }
+        }
+    }
+
+    pub(crate) fn send<R: Records>(&mut self, core: &mut Core<R, Routed>, sending: Sending<Routed>) {
+        let Sending { sink, tuples, range, first_id, alone } = sending;
+        let slot = &mut self.sinks[sink];
+        let delivery = Delivery { routed: tuples, sink, range, first_id, alone, reporter: slot.reporter.clone() };
+        slot.sink().send(delivery);
+        if let Kind::Kafka(kafka) = &mut slot.sink
+            && kafka.return_unsent(core)
+        {
+            // The core may have other tuples to send in their place.
+            self.recheck_at = Some(Instant::now());
+        }
+    }
+
+    /// `record` is the letter's, as it was fetched. `plugin` is the version to name if the cause names none.
+    pub(crate) fn send_letter<R>(&mut self, letter: &DeadLetter<R>, record: Record<'_>, plugin: Option<&str>) {
+        if let Some(dead_letters) = &mut self.dead_letters {
+            dead_letters.send(letter, record, plugin);
+        }
+    }
+
+    pub(crate) fn cancel(&mut self, sink: usize, ids: Range<u64>) {
+        if let Some(slot) = self.sinks.get_mut(sink) {
+            slot.sink().cancel(ids);
+        } else if let Some(dead_letters) = &self.dead_letters {
+            dead_letters.cancel();
+        }
+    }
+
+    pub(crate) fn set_wanted(&mut self, partition: &TopicPartition, wanted: bool) {
+        self.sinks.iter_mut().for_each(|slot| slot.sink().set_wanted(partition, wanted));
+    }
+
+    /// Ends a round of sends.
+    pub(crate) fn flush(&mut self) {
+        self.sinks.iter_mut().for_each(|slot| slot.sink().flush());
+    }
+
+    /// Ends the sinks, and leaves the producers, which can wait long for a broker, to another thread.
+    pub(crate) fn close(self) {
+        let Self { sinks, dead_letters, producers, .. } = self;
+        drop((sinks, dead_letters));
+        std::thread::spawn(move || drop(producers));
+    }
+
+    fn start_one(&mut self, setup: &mut Setup<'_>, index: usize) -> anyhow::Result<Kind> {
+        let pipeline = setup.pipeline;
+        let config = &pipeline.sinks[index];
+        let streams: Vec<_> = setup.streams.iter().filter(|stream| config.takes(stream.name())).cloned().collect();
+        let context = Context {
+            pipeline: &pipeline.name,
+            identity: setup.identity,
+            streams: &streams,
+            retry: &pipeline.settings.retry,
+            reporter: setup.reporter(index),
+        };
+        Ok(match &config.kind {
+            SinkKind::Kafka(config) => {
+                let producer = self.producer(setup, config.kafka.as_ref())?;
+                Kind::Kafka(Box::new(KafkaSink::new(config, index, setup.tenant.clone(), producer)))
+            }
+            SinkKind::Stdout => Kind::Other(Box::new(StdoutSink::start(context.reporter)?)),
+            SinkKind::Http(config) => Kind::Other(Box::new(HttpSink::start(config, context)?)),
+            SinkKind::Bolt(config) => Kind::Other(Box::new(BoltSink::start(config, context)?)),
+            SinkKind::Drop => Kind::Other(Box::new(DropSink)),
+        })
+    }
+
+    fn producer(&mut self, setup: &mut Setup<'_>, cluster: Option<&Properties>) -> anyhow::Result<SharedProducer> {
+        let producer = (setup.producers)(cluster)?;
+        if !self.producers.iter().any(|known| Arc::ptr_eq(known, &producer)) {
+            self.producers.push(producer.clone());
+        }
+        Ok(producer)
+    }
+}
+
+impl Slot {
+    fn sink(&mut self) -> &mut dyn Sink {
+        match &mut self.sink {
+            Kind::Kafka(sink) => &mut **sink,
+            Kind::Other(sink) => &mut **sink,
+        }
+    }
+}
+
+impl Setup<'_> {
+    fn reporter(&self, sink: usize) -> Reporter {
+        let report = self.report.clone();
+        Reporter::new(move |it| report(sink, it))
+    }
+}
+
+fn start_own(make: OwnSink, reporter: Reporter) -> anyhow::Result<Kind> {
+    let sink = make(reporter);
+    match sink.policy() {
+        SinkPolicy::Single { concurrency: 0, .. } => Err(invalid!("the sink's `concurrency` must be at least 1")),
+        _ => Ok(Kind::Other(sink)),
+    }
+}
