@@ -25,12 +25,13 @@ pub mod swap;
 pub mod tenant;
 pub mod transform;
 
-pub use driver::{Control, Progress, Rebalance, Runner, Running, Status, Summary};
+pub use driver::{Control, Rebalance, Runner, Running, Status, Summary};
 pub use kafka::{ConsumerFactory, DefaultConsumerFactory};
 #[doc(hidden)]
 pub use model::escape_invisible;
 pub use model::{Invalid, batch};
 pub use spout::{EmittedTuple, Next, Spout, SpoutBuilder, TupleId, TupleStream};
+pub use spouthost_core::member::Progress;
 pub use spouthost_core::{
     Backoff, Bound, CommitMode, Commits, Counts, GiveUp, Guarantee, NoRemedy, Offsets, Order, Remedy, Retry, RetryMode,
     Settings, Status as PartitionStatus, TopicPartition, is_legal_topic,

@@ -35,6 +35,21 @@ pub enum Fetched<R> {
     Trouble(String),
 }
 
+impl<R> Fetched<R> {
+    /// The same, with the records in another form.
+    pub fn map<S>(self, convert: impl FnOnce(R) -> S) -> Fetched<S> {
+        match self {
+            Self::Records { records, origin, log_end } => {
+                Fetched::Records { records: convert(records), origin, log_end }
+            }
+            Self::End { offset, origin } => Fetched::End { offset, origin },
+            Self::OutOfRange => Fetched::OutOfRange,
+            Self::Unreadable(reason) => Fetched::Unreadable(reason),
+            Self::Trouble(reason) => Fetched::Trouble(reason),
+        }
+    }
+}
+
 /// Which log something was fetched from, as far as the broker says.
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {

@@ -41,6 +41,10 @@ impl<R: Records, T: Tuples> Member<R, T> {
         self.membership.has_consumer()
     }
 
+    pub fn joins_group(&self) -> bool {
+        self.config.joins_group
+    }
+
     pub fn handle_group(&mut self, event: GroupEvent, now: Instant) {
         self.now = now;
         match event {

@@ -1,10 +1,11 @@
 //! What an operator can do to a member's partitions. Each change is made to all that it names, or to none.
 
 use std::fmt;
+use std::time::Instant;
 
 use super::loss::{KnownLog, Suspicion};
 use super::{Member, MemberAction};
-use crate::{Offsets, PartitionId, Records, TopicPartition, Tuples};
+use crate::{Offsets, PartitionId, Records, Remedy, TopicPartition, Tuples, Wait};
 
 /// A partition cannot be changed, as this member does not read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +49,19 @@ impl<R: Records, T: Tuples> Member<R, T> {
     /// Whether the member is paused as a whole.
     pub fn is_paused(&self) -> bool {
         self.is_paused
+    }
+
+    /// Tries the records again that are held or have stopped their partitions, as a new plugin may handle them.
+    pub fn retry_held(&mut self, now: Instant) {
+        if self.ending.is_some() {
+            return;
+        }
+        for (_, id) in self.owned.iter() {
+            if self.core.blocker(id).is_some_and(|blocker| matches!(blocker.wait, Wait::Hold | Wait::Stopped)) {
+                // A record that cannot be tried again stays as it is.
+                let _ = self.core.unstick(id, Remedy::Retry, None, now);
+            }
+        }
     }
 
     fn set_one_paused(&mut self, partition: &TopicPartition, id: PartitionId, is_paused: bool) {

@@ -1,5 +1,7 @@
 //! What a library user asks to be told.
 
+use spouthost_core::member::MemberNotice;
+
 use crate::swap::Swapped;
 use crate::{Offsets, TopicPartition};
 
@@ -7,11 +9,11 @@ use crate::{Offsets, TopicPartition};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Rebalance<'a> {
-    /// These are read from now on.
+    /// These partitions are read from now on.
     Assigned(&'a [TopicPartition]),
-    /// These are being drained. Their acks count until `commit.drain` has passed, and are then committed.
+    /// These partitions are being drained. Their acks count until `commit.drain` has passed, and are then committed.
     Revoked(&'a [TopicPartition]),
-    /// These may belong to another member already. Their acks no longer count.
+    /// These partitions may belong to another member already. Their acks no longer count.
     Lost(&'a [TopicPartition]),
 }
 
@@ -22,6 +24,23 @@ pub(super) struct Hooks {
     pub(super) on_rebalance: OnRebalance,
     pub(super) on_commit: OnCommit,
     pub(super) on_swap: Box<dyn FnMut(&Swapped) + Send>,
+}
+
+impl Hooks {
+    /// Calls the hook for this notice, if it has one.
+    pub(super) fn call(&mut self, notice: &MemberNotice) {
+        match notice {
+            MemberNotice::Started(started) => {
+                let partitions: Vec<_> = started.iter().map(|started| started.partition.clone()).collect();
+                (self.on_rebalance)(Rebalance::Assigned(&partitions));
+            }
+            MemberNotice::Draining(partitions) => (self.on_rebalance)(Rebalance::Revoked(partitions)),
+            MemberNotice::Lost(partitions) => (self.on_rebalance)(Rebalance::Lost(partitions)),
+            MemberNotice::Committed(offsets, Ok(())) => (self.on_commit)(offsets, Ok(())),
+            MemberNotice::Committed(offsets, Err(error)) => (self.on_commit)(offsets, Err(&error.clone().into())),
+            _ => {}
+        }
+    }
 }
 
 impl Default for Hooks {

@@ -3,29 +3,22 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use parking_lot::Mutex;
 
-use super::committer::{Committer, Method};
-use super::{Control, Core, Driver, Hooks, Journal, Membership, Message, Owned, Rebalance, Span, Summary, Survey};
+use super::event::Mailbox;
+use super::{Control, Hooks, Rebalance, Summary};
 use crate::batch::Stream;
 use crate::config::{self, Pipeline, Replaced, SinkKind, TopicFilter};
-use crate::kafka::{
-    Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, SourcePartitions, Transactions,
-    share_reader,
-};
+use crate::kafka::{Consumer, ConsumerFactory};
 use crate::sandbox::Plugin;
-use crate::sink::{self, Guarded, OwnSink, Sink, Sinks};
-use crate::stages::{self, Input, LiveStages, Restore, StageRunner};
+use crate::sink::{Guarded, OwnSink, Sink};
+use crate::stages::{LiveStages, Restore};
 use crate::swap::Swapped;
-use crate::tenant::{Buffers, Tenant};
+use crate::tenant::Tenant;
 use crate::transform::{PatternProvider, SharedProvider, Transformer};
-use crate::{Guarantee, Invalid, Offsets, invalid};
-
-/// A broker can be set to keep commits for as little as a minute.
-const COMMIT_RENEWAL: Duration = Duration::from_secs(15);
+use crate::{Invalid, Offsets, invalid};
 
 type OnEnd = Box<dyn FnOnce(Result<&Summary, &anyhow::Error>) + Send>;
 
@@ -42,13 +35,13 @@ type OnEnd = Box<dyn FnOnce(Result<&Summary, &anyhow::Error>) + Send>;
 /// ```
 pub struct Runner {
     pub(crate) pipeline: Pipeline,
-    tenant: Option<Arc<Tenant>>,
+    pub(super) tenant: Option<Arc<Tenant>>,
     transformer: Option<Box<dyn Transformer>>,
-    provider: Option<SharedProvider>,
+    pub(super) provider: Option<SharedProvider>,
     /// Plugins whose files need not be read, by the names of their stages.
     compiled: Vec<(String, Plugin)>,
-    is_paused: bool,
-    /// With the consumer that it has already made.
+    pub(super) is_paused: bool,
+    /// The user's factory, with the first consumer that it has made.
     pub(crate) factory: Option<(Box<dyn ConsumerFactory>, Consumer)>,
     /// Stands in for the pipeline's one sink.
     pub(crate) own_sink: Option<OwnSink>,
@@ -56,9 +49,9 @@ pub struct Runner {
     pub(crate) restore: Option<Restore>,
     /// For a redrive: the group whose idempotency keys are kept.
     pub(crate) identity: Option<String>,
-    hooks: Hooks,
+    pub(super) hooks: Hooks,
     on_end: Option<OnEnd>,
-    holds_stopped: bool,
+    pub(super) holds_stopped: bool,
 }
 
 /// A pipeline that has started. Dropping this does not stop it.
@@ -71,7 +64,6 @@ pub struct Running {
 impl Runner {
     /// Does nothing yet.
     pub fn new(pipeline: Pipeline) -> Self {
-        let hooks = Hooks::default();
         Self {
             pipeline,
             tenant: None,
@@ -83,7 +75,7 @@ impl Runner {
             own_sink: None,
             restore: None,
             identity: None,
-            hooks,
+            hooks: Hooks::default(),
             on_end: None,
             holds_stopped: false,
         }
@@ -195,9 +187,10 @@ impl Runner {
         // Set-up runs on the new thread too, as plugins must not be called from one of tokio's.
         let thread = std::thread::Builder::new().name("spout-driver".into()).spawn(move || {
             let _entered = span.enter();
-            let (driver, streams) = self.assemble()?;
-            let _ = started.send((driver.control.clone(), streams));
-            let result = catch_unwind(AssertUnwindSafe(|| driver.run())).unwrap_or_else(|_| Err(panicked()));
+            let (mailbox, inbox) = Mailbox::new();
+            let (driver, streams) = self.set_up(mailbox.clone())?;
+            let _ = started.send((Control::of_this_thread(mailbox), streams));
+            let result = catch_unwind(AssertUnwindSafe(|| driver.run(inbox))).unwrap_or_else(|_| Err(panicked()));
             if let Some(on_end) = on_end {
                 on_end(result.as_ref());
             }
@@ -218,7 +211,7 @@ impl Runner {
         self.tenant.as_ref().map_or(Ok(()), |tenant| tenant.admit(&self.pipeline))
     }
 
-    fn load_plugins(&mut self) -> anyhow::Result<LiveStages> {
+    pub(super) fn load_plugins(&mut self) -> anyhow::Result<LiveStages> {
         self.validate()?;
         let pipeline = &self.pipeline;
         pipeline.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -227,99 +220,6 @@ impl Runner {
             LiveStages::load(pipeline, tenant, &self.compiled, self.transformer.take(), self.provider.is_some())?;
         self.provider = self.provider.take().or_else(|| live.provider());
         Ok(live)
-    }
-
-    fn default_factory(&self) -> anyhow::Result<(Box<dyn ConsumerFactory>, Consumer)> {
-        let mut properties = self.pipeline.kafka.clone();
-        if let Some(group) = &self.pipeline.group {
-            properties.set("group.id", group)?;
-        }
-        let factory = DefaultConsumerFactory::new(properties);
-        factory.create().map(|consumer| (Box::new(factory) as _, consumer))
-    }
-
-    fn assemble(mut self) -> anyhow::Result<(Driver, Arc<[Stream]>)> {
-        let live = self.load_plugins()?;
-        let (factory, mut consumer) = self.factory.take().map_or_else(|| self.default_factory(), Ok)?;
-        let (pipeline, streams, (control, inbox)) = (Arc::new(self.pipeline), live.streams()?, Control::new());
-        let tenant = self.tenant;
-        control.claim_thread();
-        consumer.wake_with(&control.waker());
-
-        // The start has a reader of its own, as only a new connection tells at once what is wrong with the cluster.
-        let own = Arc::new(OffsetReader::new(&pipeline.kafka)?);
-        let reader = tenant.as_ref().map_or(own.clone(), |tenant| share_reader(tenant.name(), &pipeline.kafka, &own));
-        let identity = self.identity.as_ref().or(pipeline.group.as_ref()).unwrap_or(&pipeline.name);
-        let mut producers =
-            ProducerFactory::new(&pipeline, identity, partition_counter(reader.clone()), control.waker());
-        let reports = control.clone();
-        let setup = sink::Setup {
-            pipeline: &pipeline,
-            tenant: tenant.clone(),
-            streams: &streams,
-            identity,
-            is_redrive: self.restore.is_some(),
-            producers: &mut |cluster| producers.producer(cluster),
-            report: Arc::new(move |sink, report| reports.send(Message::Sink(sink, report))),
-        };
-        let has_fixed_streams = self.own_sink.is_some();
-        let mut sinks = Sinks::start(setup, self.own_sink)?;
-        let mut survey =
-            Survey::first(pipeline.clone(), tenant.clone(), own.clone(), self.provider, &consumer.lookup())?;
-        let span = Span::resolve(&pipeline, &own, &consumer.lookup(), &survey.partitions())?;
-        survey.replace_reader(reader.clone());
-        let committer = Committer::new(match (&pipeline.group, pipeline.settings.guarantee) {
-            (None, _) => Method::Memory(Default::default()),
-            (Some(_), Guarantee::ExactlyOnce) => {
-                Method::Transaction(Transactions::start(producers.home()?, control.waker())?)
-            }
-            (Some(_), _) => Method::Group,
-        });
-        let surveyor = survey.surveyor();
-        let setup = stages::Setup {
-            pipeline: pipeline.clone(),
-            tenant: tenant.clone(),
-            input: self.restore.map_or(Input::Fetched, Input::DeadLetters),
-            has_fixed_streams,
-            check_provider: Box::new(move |provider| surveyor.try_provider(provider)),
-            events: control.stage_events(),
-        };
-        let stages = StageRunner::new(live, setup, Instant::now());
-        let mut core = Core::new(pipeline.settings.clone(), sinks.specs(), stages.capacity(), Instant::now());
-        core.set_outage_after(pipeline.outage_after);
-        if pipeline.group.is_some() {
-            core.set_commit_renewal(COMMIT_RENEWAL);
-        }
-
-        let mut driver = Driver {
-            core,
-            owned: Owned::default(),
-            membership: Membership::new(factory),
-            lookups: Default::default(),
-            losses: Default::default(),
-            hooks: self.hooks,
-            journal: Journal::new(),
-            vitals: Default::default(),
-            holds_stopped: self.holds_stopped,
-            buffers: tenant.map(Buffers::new),
-            is_paused: self.is_paused,
-            ending: None,
-            data_losses: 0,
-            pipeline,
-            consumer,
-            reader,
-            survey,
-            span,
-            stages,
-            sinks,
-            committer,
-            control,
-            inbox,
-        };
-        if !driver.span.is_complete() {
-            driver.read_topics(&Default::default())?;
-        }
-        Ok((driver, streams))
     }
 }
 
@@ -338,11 +238,6 @@ impl Running {
     pub fn wait(self) -> anyhow::Result<Summary> {
         join(self.thread)
     }
-}
-
-/// Tells a producer how many partitions a source topic has.
-fn partition_counter(reader: Arc<OffsetReader>) -> SourcePartitions {
-    Arc::new(move |topic: &str| Ok(reader.partitions(&[topic])?.len()))
 }
 
 fn join(thread: JoinHandle<anyhow::Result<Summary>>) -> anyhow::Result<Summary> {

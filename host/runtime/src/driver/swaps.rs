@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::ensure;
-
-use super::{Control, Message};
+use super::Control;
 use crate::sandbox::{Plugin, PluginSpec};
-use crate::stages::{EventSender, StageHandle};
+use crate::stages::StageHandle;
 use crate::swap::{Rehearsal, Swap, Tap, Versions};
 
 impl Control {
@@ -42,13 +40,7 @@ impl Control {
         self.stages()?.tap(per_second)
     }
 
-    pub(super) fn stage_events(&self) -> EventSender {
-        let control = self.clone();
-        EventSender::new(move |event| control.send(Message::Stages(event)))
-    }
-
     fn stages(&self) -> anyhow::Result<StageHandle> {
-        ensure!(!self.is_driver_thread(), "a callback cannot wait for the pipeline that is calling it");
-        Ok(StageHandle::new(self.stage_events()))
+        Ok(StageHandle::new(self.mailbox()?.stage_events()))
     }
 }

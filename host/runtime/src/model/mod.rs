@@ -1,5 +1,6 @@
 //! The plain data and small tools that every other module shares. It imports none of them.
 
+mod background;
 pub mod batch;
 pub(crate) mod frames;
 mod invalid;
@@ -9,6 +10,7 @@ mod rate;
 mod text;
 mod transform_error;
 
+pub(crate) use background::drop_in_background;
 pub use invalid::Invalid;
 pub(crate) use rate::{LogThrottle, RateLimit};
 pub use text::escape_invisible;

@@ -6,14 +6,15 @@ use std::time::Duration;
 use anyhow::Context;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
+use spouthost_core::cluster::{Commit, CommitRefusal, Extent, GroupCommits};
 
 use super::client::{AdminClient, RetryPolicy, check_names};
 use super::logs::{describe, logs};
 use crate::config::{Properties, group_name};
-use crate::kafka::commit::{Commit, Commits, Extent, Room};
+use crate::kafka::commit_metadata::MetadataRoom;
 use crate::kafka::librdkafka::advice::Subject;
 use crate::kafka::librdkafka::client_log::ClientLog;
-use crate::kafka::librdkafka::commit_list::{Refusal, commit_list, fetch_commits};
+use crate::kafka::librdkafka::commit_list::{commit_list, fetch_commits, refusal_of};
 use crate::{Invalid, Offsets, TopicPartition, invalid};
 
 /// Reads and writes a group's committed offsets without joining it.
@@ -52,10 +53,10 @@ impl GroupOffsets {
         Ok(self.commits(partitions)?.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect())
     }
 
-    pub(crate) fn commits(&self, partitions: &[TopicPartition]) -> anyhow::Result<Commits> {
+    pub(crate) fn commits(&self, partitions: &[TopicPartition]) -> anyhow::Result<GroupCommits> {
         // With nothing to ask, there is no need to wait for a connection.
         if partitions.is_empty() {
-            return Ok(Commits::new());
+            return Ok(GroupCommits::new());
         }
         check_names(partitions.iter().map(|partition| &*partition.topic))?;
         let subject = Subject::looking_up(partitions.iter().map(|partition| &*partition.topic));
@@ -79,8 +80,8 @@ impl GroupOffsets {
         let outcome = self.admin.request(subject, |client, timeout| {
             let commits = commits_with_log_identity(client, offsets, timeout)?;
             let store = |room| client.commit(&commit_list(client, &commits, room), CommitMode::Sync);
-            let stored = match store(Room::DEFAULT) {
-                Err(error) if Refusal::of(&error) == Some(Refusal::TooLarge) => store(Room::Nothing),
+            let stored = match store(MetadataRoom::DEFAULT) {
+                Err(error) if refusal_of(&error) == Some(CommitRefusal::TooLarge) => store(MetadataRoom::Nothing),
                 stored => stored,
             };
             match stored {
@@ -100,7 +101,7 @@ fn commits_with_log_identity(
     client: &BaseConsumer<ClientLog>,
     offsets: &Offsets,
     timeout: Duration,
-) -> KafkaResult<Commits> {
+) -> KafkaResult<GroupCommits> {
     let topics = describe(client, offsets.keys().map(|partition| &*partition.topic), timeout)?;
     let led: Vec<_> = offsets.keys().filter(|partition| topics.leader(partition).is_ok()).cloned().collect();
     let logs = logs(client, &led, timeout).unwrap_or_default();

@@ -6,11 +6,11 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
+use spouthost_core::cluster::{Description, Descriptions, Log, Logs, Unavailable};
 
 use crate::TopicPartition;
-use crate::kafka::librdkafka::ffi;
+use crate::kafka::librdkafka::ffi::{self, DescribedTopic};
 use crate::kafka::librdkafka::list::partition_list;
-use crate::kafka::logs::{Descriptions, Log, Logs};
 
 pub(super) fn describe<'a, C: ConsumerContext>(
     client: &BaseConsumer<C>,
@@ -28,7 +28,17 @@ pub(super) fn describe<'a, C: ConsumerContext>(
         (_, None) => return Err(KafkaError::MetadataFetch(Code::BrokerNotAvailable)),
     };
     let described = ffi::describe_topics(client, &topics, Some(broker), timeout);
-    described.map(Descriptions).map_err(KafkaError::MetadataFetch)
+    let described = described.map_err(KafkaError::MetadataFetch)?;
+    Ok(Descriptions(described.into_iter().map(|(name, topic)| (name, description(topic))).collect()))
+}
+
+fn description(topic: Result<DescribedTopic, Code>) -> Result<Description, Unavailable> {
+    match topic {
+        Ok(DescribedTopic { id, leaders, .. }) => Ok(Description { id, leaders }),
+        Err(Code::UnknownTopicOrPartition) => Err(Unavailable::Gone),
+        Err(Code::TopicAuthorizationFailed) => Err(Unavailable::Forbidden),
+        Err(_) => Err(Unavailable::Leaderless),
+    }
 }
 
 /// The logs of all of `partitions`. Their ends follow the client's isolation level.

@@ -1,21 +1,20 @@
 //! Lookups over a consumer's own connections. They block, so other threads than the driver's make them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::KafkaError;
+use spouthost_core::cluster::{Descriptions, GroupCommits, Logs};
+use spouthost_core::member::{Answer, Question};
 
 use super::logs;
 use super::probe::probe;
 use crate::TopicPartition;
-use crate::kafka::commit::{Commits, Extent};
 use crate::kafka::librdkafka::advice::Subject;
 use crate::kafka::librdkafka::commit_list::fetch_commits;
 use crate::kafka::librdkafka::consumer::{Consumer, Context};
-use crate::kafka::logs::{Descriptions, Logs};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -24,14 +23,23 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) struct Lookup(Arc<BaseConsumer<Context>>);
 
 impl Consumer {
-    pub(crate) fn lookup(&self) -> Lookup {
+    pub(in crate::kafka) fn lookup(&self) -> Lookup {
         Lookup(self.client.clone())
     }
 }
 
 impl Lookup {
+    pub(crate) fn answer(&self, question: &Question) -> anyhow::Result<Answer> {
+        match question {
+            Question::Topics(topics) => self.describe(topics.iter().map(|topic| &**topic)).map(Answer::Topics),
+            Question::Commits(partitions) => self.commits(partitions).map(Answer::Commits),
+            Question::Logs(partitions) => self.logs(partitions).map(Answer::Logs),
+            Question::Divergence(extents) => probe(&self.0.context().properties, extents).map(Answer::Logs),
+        }
+    }
+
     /// The group's commits for those of `partitions` that have one. It waits for offsets in open transactions.
-    pub(crate) fn commits(&self, partitions: &[TopicPartition]) -> anyhow::Result<Commits> {
+    pub(crate) fn commits(&self, partitions: &[TopicPartition]) -> anyhow::Result<GroupCommits> {
         let context = self.0.context();
         let subject = Subject::looking_up([]).in_group(context.properties.get("group.id"));
         fetch_commits(&self.0, partitions, TIMEOUT)
@@ -45,11 +53,6 @@ impl Lookup {
     /// The logs of all of `partitions`, up to where this consumer may read.
     pub(crate) fn logs(&self, partitions: &[TopicPartition]) -> anyhow::Result<Logs> {
         logs::logs(&self.0, partitions, self.timeout()).map_err(|error| self.explain(&error))
-    }
-
-    /// Like [`logs`](Self::logs), and compares each log with its extent. It costs a connection of its own.
-    pub(crate) fn probe(&self, extents: &BTreeMap<TopicPartition, Option<Extent>>) -> anyhow::Result<Logs> {
-        probe(&self.0.context().properties, extents)
     }
 
     /// Makes the consumer learn of new topics and partitions now. By itself it looks every five minutes.

@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
+use spouthost_core::cluster::{Extent, Logs};
 
 use super::logs::logs;
+use crate::TopicPartition;
 use crate::config::Properties;
-use crate::kafka::commit::Extent;
-use crate::kafka::librdkafka::consumer::Consumer;
-use crate::kafka::librdkafka::fetch::Fetched;
-use crate::kafka::logs::Logs;
-use crate::{Bound, TopicPartition};
+use crate::kafka::fetch::Fetch;
+use crate::kafka::group::Group;
+use crate::kafka::librdkafka::consumer::{Consumer, Polled};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -48,15 +48,15 @@ fn compare(consumer: &mut Consumer, extents: &BTreeMap<TopicPartition, Option<Ex
     let deadline = Instant::now() + TIMEOUT;
     while !unanswered.is_empty() {
         consumer.poll();
-        let Some(fetched) = consumer.fetch(Bound::default()) else {
+        let Some((partition, polled)) = consumer.next_polled() else {
             woken.recv_deadline(deadline).ok().context("the leader did not say where an earlier epoch ends")?;
             continue;
         };
-        if matches!(fetched, Fetched::Trouble(..)) || !unanswered.remove(fetched.partition()) {
+        if matches!(polled, Polled::Trouble(_)) || !unanswered.remove(&partition) {
             continue;
         }
-        consumer.pause(std::slice::from_ref(fetched.partition()))?;
-        if let (Fetched::OutOfRange(_, reason), Some(log)) = (&fetched, logs.get_mut(fetched.partition())) {
+        consumer.pause(std::slice::from_ref(&partition))?;
+        if let (Polled::OutOfRange(reason), Some(log)) = (&polled, logs.get_mut(&partition)) {
             log.diverges_at = end_of_epoch(reason).map(|end| end.max(log.offsets.start));
         }
     }

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use crossbeam_channel::Receiver;
+use spouthost_core::member::Fetched;
 
 use crate::batch::Record;
 use crate::config::Properties;
+use crate::kafka::fetch::Fetch;
+use crate::kafka::group::Group;
 use crate::kafka::librdkafka::consumer::Consumer;
-use crate::kafka::librdkafka::fetch::Fetched;
 use crate::{Bound, Offsets, TopicPartition};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,7 +41,7 @@ impl Scanner {
         ranges.retain(|_, range| !range.is_empty());
         let starts: Offsets = ranges.iter().map(|(partition, range)| (partition.clone(), range.start)).collect();
         if self.assigned {
-            self.consumer.read_from(&starts)?;
+            self.consumer.read(&starts)?;
         } else {
             self.assigned = true;
             self.consumer.assign(&starts, &[])?;
@@ -55,22 +57,21 @@ impl Scanner {
         let mut deadline = Instant::now() + TIMEOUT;
         while !ranges.is_empty() {
             self.consumer.poll();
-            let Some(fetched) = self.consumer.fetch(Bound::default()) else {
+            let Some((partition, fetched)) = self.consumer.next(Bound::default()) else {
                 if self.woken.recv_deadline(deadline).is_err() {
                     bail!("Kafka sent nothing for {TIMEOUT:?}");
                 }
                 continue;
             };
-            let partition = fetched.partition().clone();
             let Some(range) = ranges.get_mut(&partition) else { continue };
             match fetched {
-                Fetched::Records(records, _) => {
+                Fetched::Records { records, .. } => {
                     records.iter().filter(|record| range.contains(&record.offset)).try_for_each(&mut *visit)?;
                     range.start = records.offsets().last().map_or(range.start, |last| range.start.max(last + 1));
                 }
-                Fetched::End(..) => range.start = range.end,
-                Fetched::OutOfRange(..) => bail!("{partition} offset {} is not in the log", range.start),
-                Fetched::Unreadable(_, reason) | Fetched::Trouble(_, reason) => {
+                Fetched::End { .. } => range.start = range.end,
+                Fetched::OutOfRange => bail!("{partition} offset {} is not in the log", range.start),
+                Fetched::Unreadable(reason) | Fetched::Trouble(reason) => {
                     bail!("cannot read {partition}: {reason}")
                 }
             }

@@ -1,12 +1,13 @@
 //! Looks topics up. A failure is always an error, and never looks like a topic that is gone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Context;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::MetadataTopic;
+use spouthost_core::TopicList;
 
 use super::client::check_names;
 use super::offsets::OffsetReader;
@@ -16,9 +17,6 @@ use crate::{TopicPartition, is_legal_topic};
 
 /// With more names than this, one list of the whole cluster is cheaper than a request for each.
 const MAX_SEPARATE_REQUESTS: usize = 8;
-
-/// Topics by name, each with its partitions in order. A topic that is still being made may have none yet.
-pub type TopicList = BTreeMap<String, Vec<TopicPartition>>;
 
 /// The cluster answered, and has no such topic.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

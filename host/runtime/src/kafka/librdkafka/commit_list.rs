@@ -5,51 +5,37 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
+use spouthost_core::cluster::{CommitRefusal, GroupCommits};
 
 use super::ffi::{self, Client};
 use super::list::{offset_list, partition_list};
 use crate::TopicPartition;
-use crate::kafka::commit::{Commit, Commits, Owner, Room};
+use crate::kafka::commit_metadata::{self, MetadataRoom, Owner};
 
-#[derive(Debug, thiserror::Error)]
-#[error("{reason}")]
-pub(crate) struct CommitError {
-    pub(crate) reason: String,
-    pub(crate) refusal: Option<Refusal>,
-}
-
-/// Why making the same commit again is of no use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
-    /// The group has moved on without this member.
-    Fenced,
-    /// One of the partitions is gone, or is forbidden.
-    Partition,
-    /// The metadata is more than the broker stores.
-    TooLarge,
-}
-
-impl Refusal {
-    pub(in crate::kafka) fn of(error: &KafkaError) -> Option<Self> {
-        match error.rdkafka_error_code()? {
-            Code::IllegalGeneration | Code::UnknownMemberId | Code::FencedInstanceId | Code::FencedMemberEpoch => {
-                Some(Self::Fenced)
-            }
-            Code::UnknownTopicOrPartition | Code::UnknownTopicId | Code::TopicAuthorizationFailed => {
-                Some(Self::Partition)
-            }
-            Code::OffsetMetadataTooLarge | Code::InvalidCommitOffsetSize => Some(Self::TooLarge),
-            _ => None,
+/// Why making the same commit again is of no use, if it is not.
+pub(in crate::kafka) fn refusal_of(error: &KafkaError) -> Option<CommitRefusal> {
+    match error.rdkafka_error_code()? {
+        Code::IllegalGeneration | Code::UnknownMemberId | Code::FencedInstanceId | Code::FencedMemberEpoch => {
+            Some(CommitRefusal::Fenced)
         }
+        Code::UnknownTopicOrPartition | Code::UnknownTopicId | Code::TopicAuthorizationFailed => {
+            Some(CommitRefusal::Partition)
+        }
+        Code::OffsetMetadataTooLarge | Code::InvalidCommitOffsetSize => Some(CommitRefusal::TooLarge),
+        _ => None,
     }
 }
 
 /// The list that commits `commits`.
-pub(in crate::kafka) fn commit_list(client: &dyn Client, commits: &Commits, room: Room) -> TopicPartitionList {
+pub(in crate::kafka) fn commit_list(
+    client: &dyn Client,
+    commits: &GroupCommits,
+    room: MetadataRoom,
+) -> TopicPartitionList {
     let cluster = ffi::cluster_id(client);
     let mut list = offset_list(&commits.iter().map(|(partition, commit)| (partition.clone(), commit.offset)).collect());
     for ((partition, commit), mut element) in commits.iter().zip(list.elements()) {
-        if let Some(metadata) = commit.metadata(Owner { cluster: &cluster, partition }, room) {
+        if let Some(metadata) = commit_metadata::format(commit, Owner { cluster: &cluster, partition }, room) {
             element.set_metadata(metadata);
         }
     }
@@ -62,8 +48,8 @@ pub(in crate::kafka) fn fetch_commits<C: ConsumerContext>(
     client: &BaseConsumer<C>,
     partitions: &[TopicPartition],
     timeout: Duration,
-) -> KafkaResult<Commits> {
-    let mut commits = Commits::new();
+) -> KafkaResult<GroupCommits> {
+    let mut commits = GroupCommits::new();
     if partitions.is_empty() {
         return Ok(commits);
     }
@@ -74,7 +60,7 @@ pub(in crate::kafka) fn fetch_commits<C: ConsumerContext>(
         if let Offset::Offset(offset @ 0..) = element.offset() {
             let partition = TopicPartition::new(element.topic(), element.partition());
             let owner = Owner { cluster: &cluster, partition: &partition };
-            let commit = Commit::parse(owner, offset, details.leader_epoch, details.metadata);
+            let commit = commit_metadata::parse(owner, offset, details.leader_epoch, details.metadata);
             commits.insert(partition, commit);
         }
     }

@@ -8,7 +8,6 @@ pub(super) mod client_log;
 pub(super) mod commit_list;
 pub(super) mod consumer;
 pub(super) mod factory;
-pub(super) mod fetch;
 pub(super) mod ffi;
 pub(super) mod list;
 pub(super) mod mock;

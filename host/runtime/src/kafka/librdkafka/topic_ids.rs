@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
-use crate::kafka::commit::TopicId;
+use spouthost_core::cluster::TopicId;
 
 #[derive(Default)]
 pub(super) struct TopicIds(HashMap<String, TopicId>);

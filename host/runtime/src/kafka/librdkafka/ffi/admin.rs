@@ -7,9 +7,20 @@ use std::time::Duration;
 
 use rdkafka::bindings::{self as sys, rd_kafka_AclOperation_t as Operation};
 use rdkafka::types::{RDKafkaAdminOp, RDKafkaErrorCode, RDKafkaRespErr};
+use spouthost_core::cluster::TopicId;
 
 use super::{Client, Code, Event, c_name, known, owned};
-use crate::kafka::logs::Description;
+
+/// What a broker says of a topic.
+#[derive(Debug)]
+pub(in crate::kafka) struct DescribedTopic {
+    /// Brokers before Kafka 2.8 give no id.
+    pub(in crate::kafka) id: Option<TopicId>,
+    /// Each partition's leader, if it has one.
+    pub(in crate::kafka) leaders: BTreeMap<i32, Option<i32>>,
+    /// False only if the broker has said that this user may not write.
+    pub(in crate::kafka) may_write: bool,
+}
 
 /// Why a topic was not created.
 pub(in crate::kafka) struct Failure {
@@ -27,7 +38,7 @@ pub(in crate::kafka) fn describe_topics(
     topics: &BTreeSet<&str>,
     broker: Option<i32>,
     timeout: Duration,
-) -> ByTopic<Result<Description, RDKafkaErrorCode>> {
+) -> ByTopic<Result<DescribedTopic, RDKafkaErrorCode>> {
     let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
     // SAFETY: the client, the names and all that `ask` passes are live, and the request copies the collection.
@@ -142,7 +153,7 @@ fn millis(time: Duration) -> i32 {
 
 /// # Safety
 /// `topic` must be live.
-unsafe fn description(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<Description, RDKafkaErrorCode> {
+unsafe fn description(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<DescribedTopic, RDKafkaErrorCode> {
     // SAFETY: the description owns all that is read from it, and the error and a leader are checked for null.
     unsafe {
         let error = sys::rd_kafka_TopicDescription_error(topic);
@@ -166,7 +177,7 @@ unsafe fn description(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<
         // This request needed Describe, so a list without it is from a server that does not fill the list in.
         let may_write =
             allows(Operation::RD_KAFKA_ACL_OPERATION_WRITE) || !allows(Operation::RD_KAFKA_ACL_OPERATION_DESCRIBE);
-        Ok(Description { id: (id != 0).then_some(id), leaders: leaders.collect(), may_write })
+        Ok(DescribedTopic { id: (id != 0).then_some(id), leaders: leaders.collect(), may_write })
     }
 }
 

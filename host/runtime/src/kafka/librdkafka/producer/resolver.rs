@@ -14,8 +14,8 @@ use super::{Client, producer_config};
 use crate::config::Properties;
 use crate::kafka::librdkafka::client::create;
 use crate::kafka::librdkafka::client_log::ClientLog;
-use crate::kafka::librdkafka::ffi::{self, Failure, ReportQueue, Shipment, Waker};
-use crate::kafka::logs::Description;
+use crate::kafka::librdkafka::ffi::{self, DescribedTopic, Failure, ReportQueue, Shipment, Waker};
+
 use crate::model::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -243,11 +243,13 @@ impl Connection {
     }
 }
 
-fn described(topic: &str, result: Result<Description, RDKafkaErrorCode>) -> Answer {
+fn described(topic: &str, result: Result<DescribedTopic, RDKafkaErrorCode>) -> Answer {
     use RDKafkaErrorCode::*;
     match result {
-        Ok(Description { may_write: false, .. }) | Err(TopicAuthorizationFailed) => Answer::Refused(forbidden(topic)),
-        Ok(Description { leaders, .. }) if !leaders.is_empty() => {
+        Ok(DescribedTopic { may_write: false, .. }) | Err(TopicAuthorizationFailed) => {
+            Answer::Refused(forbidden(topic))
+        }
+        Ok(DescribedTopic { leaders, .. }) if !leaders.is_empty() => {
             let leaderless = leaders.iter().find(|(_, leader)| leader.is_none()).map(|(&partition, _)| partition);
             Answer::Exists { partitions: leaders.len(), leaderless, limits: None }
         }

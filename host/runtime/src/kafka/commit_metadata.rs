@@ -1,4 +1,4 @@
-//! What a commit holds, and the text that its metadata is stored as.
+//! The text that a commit's metadata is stored as.
 //!
 //! ```text
 //! spout/1;TOPIC_ID;EPOCH@END;TRANSACTION;RANGES;CHECKSUM
@@ -8,12 +8,12 @@
 //! offset, so metadata that a tool has copied to another commit counts as foreign.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use sha2::{Digest, Sha256};
+use spouthost_core::cluster::{Commit, Extent, GroupCommits, TopicId};
 
 use crate::TopicPartition;
 
@@ -22,36 +22,9 @@ const VERSION: &str = "spout/1";
 /// With this much, all the fields fit in the 4096 bytes that brokers allow by default.
 const RANGES_ROOM: usize = 3960;
 
-/// Only its id tells a topic from a later one with the same name.
-pub(crate) type TopicId = u128;
-
-pub(crate) type Commits = BTreeMap<TopicPartition, Commit>;
-
-/// One partition's commit.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Commit {
-    pub(crate) offset: i64,
-    /// The epoch of the record before the offset, which Kafka stores for every client.
-    pub(crate) leader_epoch: Option<i32>,
-    pub(crate) topic_id: Option<TopicId>,
-    /// What a log must still hold for the offset and the ranges to mean the same records.
-    pub(crate) extent: Option<Extent>,
-    /// A random number that marks the commits of one transaction.
-    pub(crate) transaction: Option<u64>,
-    /// The ranges above the offset that need no more work, ascending.
-    pub(crate) settled: Vec<Range<i64>>,
-}
-
-/// The leader with this epoch had a log that reached `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Extent {
-    pub(crate) epoch: i32,
-    pub(crate) end: i64,
-}
-
 /// How much metadata a broker is offered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Room {
+pub(super) enum MetadataRoom {
     /// Every field, with at most this many bytes of ranges.
     Ranges(usize),
     Nothing,
@@ -64,68 +37,60 @@ pub(super) struct Owner<'a> {
     pub(super) partition: &'a TopicPartition,
 }
 
-impl Commit {
-    /// A commit that holds only an offset.
-    pub(crate) fn at(offset: i64) -> Self {
-        Self { offset, ..Self::default() }
-    }
+/// Reads a stored commit. Metadata that Spout did not write for it is ignored.
+pub(super) fn parse(owner: Owner<'_>, offset: i64, leader_epoch: Option<i32>, metadata: &[u8]) -> Commit {
+    let foreign = || Commit { extent: leader_epoch.map(|epoch| Extent { epoch, end: offset }), ..Commit::at(offset) };
+    Commit { leader_epoch, ..parse_own(owner, offset, metadata).unwrap_or_else(foreign) }
+}
 
-    /// Reads a stored commit. Metadata that Spout did not write for it is ignored.
-    pub(super) fn parse(owner: Owner<'_>, offset: i64, leader_epoch: Option<i32>, metadata: &[u8]) -> Self {
-        let bare = Self { leader_epoch, ..Self::at(offset) };
-        let foreign = || Self { extent: leader_epoch.map(|epoch| Extent { epoch, end: offset }), ..bare.clone() };
-        bare.with_metadata(owner, metadata).unwrap_or_else(foreign)
-    }
+pub(super) fn format(commit: &Commit, owner: Owner<'_>, room: MetadataRoom) -> Option<String> {
+    let MetadataRoom::Ranges(room) = room else { return None };
+    let fields = [
+        VERSION.to_owned(),
+        commit.topic_id.map_or_else(String::new, |id| BASE64.encode(id.to_be_bytes())),
+        commit.extent.map_or_else(String::new, |Extent { epoch, end }| format!("{epoch}@{end}")),
+        commit.transaction.map_or_else(String::new, |mark| format!("{mark:x}")),
+        longest_ranges(commit, room),
+    ];
+    let fields = fields.join(";");
+    Some(format!("{fields};{}", checksum(owner, commit.offset, &fields)))
+}
 
-    pub(super) fn metadata(&self, owner: Owner<'_>, room: Room) -> Option<String> {
-        let Room::Ranges(room) = room else { return None };
-        let fields = [
-            VERSION.to_owned(),
-            self.topic_id.map_or_else(String::new, |id| BASE64.encode(id.to_be_bytes())),
-            self.extent.map_or_else(String::new, |Extent { epoch, end }| format!("{epoch}@{end}")),
-            self.transaction.map_or_else(String::new, |mark| format!("{mark:x}")),
-            self.longest_ranges(room),
-        ];
-        let fields = fields.join(";");
-        Some(format!("{fields};{}", checksum(owner, self.offset, &fields)))
-    }
+fn parse_own(owner: Owner<'_>, offset: i64, metadata: &[u8]) -> Option<Commit> {
+    let (fields, sum) = str::from_utf8(metadata).ok()?.rsplit_once(';')?;
+    let [VERSION, topic_id, extent, transaction, ranges] = fields.split(';').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    (sum == checksum(owner, offset, fields)).then(|| Commit {
+        topic_id: parse_topic_id(topic_id),
+        extent: parse_extent(extent),
+        transaction: u64::from_str_radix(transaction, 16).ok(),
+        settled: parse_ranges(offset, ranges).unwrap_or_default(),
+        ..Commit::at(offset)
+    })
+}
 
-    fn with_metadata(&self, owner: Owner<'_>, metadata: &[u8]) -> Option<Self> {
-        let (fields, sum) = str::from_utf8(metadata).ok()?.rsplit_once(';')?;
-        let [VERSION, topic_id, extent, transaction, ranges] = fields.split(';').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        (sum == checksum(owner, self.offset, fields)).then(|| Self {
-            topic_id: parse_topic_id(topic_id),
-            extent: parse_extent(extent),
-            transaction: u64::from_str_radix(transaction, 16).ok(),
-            settled: parse_ranges(self.offset, ranges).unwrap_or_default(),
-            ..self.clone()
-        })
-    }
-
-    /// The text of as many ranges as fit in `room`. The longest are kept, as they save the most work.
-    fn longest_ranges(&self, room: usize) -> String {
-        let mut ranges = self.settled.clone();
-        loop {
-            let text = format_ranges(self.offset, &ranges);
-            if text.len() <= room {
-                return text;
-            }
-            ranges.sort_by_key(|range| Reverse(range.end - range.start));
-            ranges.truncate(ranges.len() * room / text.len());
-            ranges.sort_by_key(|range| range.start);
+/// The text of as many ranges as fit in `room`. The longest are kept, as they save the most work.
+fn longest_ranges(commit: &Commit, room: usize) -> String {
+    let mut ranges = commit.settled.clone();
+    loop {
+        let text = format_ranges(commit.offset, &ranges);
+        if text.len() <= room {
+            return text;
         }
+        ranges.sort_by_key(|range| Reverse(range.end - range.start));
+        ranges.truncate(ranges.len() * room / text.len());
+        ranges.sort_by_key(|range| range.start);
     }
 }
 
-impl Room {
-    pub(crate) const DEFAULT: Self = Self::Ranges(RANGES_ROOM);
+impl MetadataRoom {
+    pub(super) const DEFAULT: Self = Self::Ranges(RANGES_ROOM);
 
     /// What to offer a broker that has refused `commits`: fewer ranges, or if they had none, nothing.
-    pub(crate) fn after_refusal_of(self, commits: &Commits) -> Self {
+    pub(super) fn after_refusal_of(self, commits: &GroupCommits) -> Self {
         let Self::Ranges(room) = self else { return self };
-        match commits.values().map(|commit| commit.longest_ranges(room).len()).max() {
+        match commits.values().map(|commit| longest_ranges(commit, room).len()).max() {
             Some(used @ 1..) => Self::Ranges(used / 3),
             _ => Self::Nothing,
         }
@@ -199,37 +164,38 @@ mod tests {
         Commit { leader_epoch: Some(2), extent: Some(Extent { epoch: 2, end: offset }), ..Commit::at(offset) }
     }
 
-    fn stored(commit: &Commit, room: Room) -> Commit {
-        let metadata = commit.metadata(owner(), room).unwrap_or_default();
-        Commit::parse(owner(), commit.offset, commit.leader_epoch, metadata.as_bytes())
+    fn stored(commit: &Commit, room: MetadataRoom) -> Commit {
+        let metadata = format(commit, owner(), room).unwrap_or_default();
+        parse(owner(), commit.offset, commit.leader_epoch, metadata.as_bytes())
     }
 
     #[test]
     fn version_1_is_written_and_read_as_this_text() {
         let text = "spout/1;AA_u0AAAAAAAAAAAAAAAAA;4@9000;beef;ATEBkUU;7ejHEqiZ";
-        assert_eq!(full().metadata(owner(), Room::DEFAULT).unwrap(), text);
-        assert_eq!(Commit::parse(owner(), 100, Some(2), text.as_bytes()), full());
+        assert_eq!(format(&full(), owner(), MetadataRoom::DEFAULT).unwrap(), text);
+        assert_eq!(parse(owner(), 100, Some(2), text.as_bytes()), full());
     }
 
     #[test]
     fn metadata_of_another_offset_partition_cluster_or_version_is_foreign() {
-        let (text, neighbour) = (full().metadata(owner(), Room::DEFAULT).unwrap(), TopicPartition::new("orders", 4));
-        assert_eq!(Commit::parse(owner(), 99, Some(2), text.as_bytes()), foreign(99));
+        let (text, neighbour) =
+            (format(&full(), owner(), MetadataRoom::DEFAULT).unwrap(), TopicPartition::new("orders", 4));
+        assert_eq!(parse(owner(), 99, Some(2), text.as_bytes()), foreign(99));
         for other in [Owner { cluster: "west", ..owner() }, Owner { partition: &neighbour, ..owner() }] {
-            assert_eq!(Commit::parse(other, 100, Some(2), text.as_bytes()), foreign(100));
+            assert_eq!(parse(other, 100, Some(2), text.as_bytes()), foreign(100));
         }
         let newer = format!("spout/2;;;;ATE;{}", checksum(owner(), 100, "spout/2;;;;ATE"));
-        assert_eq!(Commit::parse(owner(), 100, Some(2), newer.as_bytes()), foreign(100));
+        assert_eq!(parse(owner(), 100, Some(2), newer.as_bytes()), foreign(100));
     }
 
     #[test]
     fn damage_anywhere_makes_metadata_foreign() {
-        let text = full().metadata(owner(), Room::DEFAULT).unwrap().into_bytes();
+        let text = format(&full(), owner(), MetadataRoom::DEFAULT).unwrap().into_bytes();
         for index in 0..text.len() {
             let mut changed = text.clone();
             changed[index] ^= 1;
             for damaged in [&changed[..], &text[..index]] {
-                assert_eq!(Commit::parse(owner(), 100, Some(2), damaged), foreign(100));
+                assert_eq!(parse(owner(), 100, Some(2), damaged), foreign(100));
             }
         }
     }
@@ -242,18 +208,18 @@ mod tests {
         let settled = short.chain([long.clone()]).collect();
         let commit = Commit { offset, extent, transaction: Some(u64::MAX), settled, ..full() };
 
-        assert!(commit.metadata(owner(), Room::DEFAULT).unwrap().len() <= 4096);
-        let kept = stored(&commit, Room::DEFAULT).settled;
+        assert!(format(&commit, owner(), MetadataRoom::DEFAULT).unwrap().len() <= 4096);
+        let kept = stored(&commit, MetadataRoom::DEFAULT).settled;
         assert!(kept.len() > 1400 && kept.contains(&long), "{} were kept", kept.len());
     }
 
     #[test]
     fn refusals_take_away_the_ranges_and_only_then_the_rest() {
-        let commits = Commits::from([(ORDERS.clone(), full())]);
-        let less = Room::DEFAULT.after_refusal_of(&commits);
+        let commits = GroupCommits::from([(ORDERS.clone(), full())]);
+        let less = MetadataRoom::DEFAULT.after_refusal_of(&commits);
         assert_eq!(stored(&full(), less), Commit { settled: Vec::new(), ..full() });
-        assert_eq!(less.after_refusal_of(&commits), Room::Nothing);
-        assert_eq!(stored(&full(), Room::Nothing), foreign(100));
+        assert_eq!(less.after_refusal_of(&commits), MetadataRoom::Nothing);
+        assert_eq!(stored(&full(), MetadataRoom::Nothing), foreign(100));
     }
 
     proptest! {
@@ -261,8 +227,8 @@ mod tests {
         fn only_ranges_that_were_given_come_back(edges in prop::collection::btree_set(100..1_i64 << 50, 0..60), room in 0..700_usize) {
             let edges = Vec::from_iter(edges);
             let commit = Commit { settled: edges.chunks_exact(2).map(|pair| pair[0]..pair[1]).collect(), ..full() };
-            prop_assert_eq!(&stored(&commit, Room::DEFAULT), &commit);
-            prop_assert!(stored(&commit, Room::Ranges(room)).settled.iter().all(|range| commit.settled.contains(range)));
+            prop_assert_eq!(&stored(&commit, MetadataRoom::DEFAULT), &commit);
+            prop_assert!(stored(&commit, MetadataRoom::Ranges(room)).settled.iter().all(|range| commit.settled.contains(range)));
         }
 
         #[test]

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use rdkafka::types::RDKafkaRespErr::*;
 
-use super::advice::Subject;
-use super::ffi::{Client, Code, FetchQueue, Message, Waker};
 use crate::batch::Records;
+use crate::kafka::librdkafka::advice::Subject;
+use crate::kafka::librdkafka::ffi::{Client, Code, FetchQueue, Message, Waker};
 use crate::{Bound, Offsets, TopicPartition};
 
 /// A batch is large enough to make its own cost vanish, and small enough to stay in the processor's cache.
@@ -29,28 +29,14 @@ const UNREADABLE: [Code; 4] = [
     RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE as Code,
 ];
 
-/// What a partition brought.
-pub(crate) enum Fetched {
+/// What librdkafka's queue held for a partition. Errors come with librdkafka's words.
+pub(in crate::kafka) enum Polled {
     /// Records that one leader wrote, and its epoch.
     Records(Records, Option<i32>),
-    /// There is no further record below this offset.
-    End(TopicPartition, i64),
-    /// The log did not hold the next offset, and the partition has halted. This can be from before a seek.
-    OutOfRange(TopicPartition, String),
-    /// Records cannot be decoded. Nothing after them may be used.
-    Unreadable(TopicPartition, String),
-    /// Something that librdkafka tries again by itself.
-    Trouble(TopicPartition, String),
-}
-
-impl Fetched {
-    pub(crate) fn partition(&self) -> &TopicPartition {
-        match self {
-            Self::Records(records, _) => records.partition(),
-            Self::End(partition, _) | Self::OutOfRange(partition, _) => partition,
-            Self::Unreadable(partition, _) | Self::Trouble(partition, _) => partition,
-        }
-    }
+    End(i64),
+    OutOfRange(String),
+    Unreadable(String),
+    Trouble(String),
 }
 
 pub(super) struct Fetcher {
@@ -112,7 +98,7 @@ impl Fetcher {
         self.assigned.iter().filter(|(_, cursor)| is_silent(cursor)).map(|(partition, _)| partition.clone()).collect()
     }
 
-    pub(super) fn next(&mut self, room: Bound) -> Option<Fetched> {
+    pub(super) fn next(&mut self, room: Bound) -> Option<(TopicPartition, Polled)> {
         let messages = self.queue.peek(BATCH.records);
         let Some(first) = messages.clone().next() else {
             self.emptied_at = Instant::now();
@@ -120,30 +106,30 @@ impl Fetcher {
         };
         let partition = partition_of(first);
         let cursor = self.assigned.get_mut(&partition);
-        let (fetched, count) = match first.code() {
+        let (polled, count) = match first.code() {
             0 => {
                 let room = Bound { records: room.records.min(BATCH.records), bytes: room.bytes.min(BATCH.bytes) };
                 let (origin, epoch) = (first.origin(), first.leader_epoch());
                 let is_alike = |it: &&Message| it.origin() == origin && it.code() == 0 && it.leader_epoch() == epoch;
-                let records = gather(partition, messages.take_while(is_alike), room);
+                let records = gather(partition.clone(), messages.take_while(is_alike), room);
                 let count = records.len();
-                (Fetched::Records(records, epoch), count)
+                (Polled::Records(records, epoch), count)
             }
-            END => (Fetched::End(partition, first.offset()), 1),
-            code if OUT_OF_RANGE.contains(&code) => (Fetched::OutOfRange(partition, first.error_text()), 1),
-            code if UNREADABLE.contains(&code) => (Fetched::Unreadable(partition, advice(first)), 1),
-            _ => (Fetched::Trouble(partition, advice(first)), 1),
+            END => (Polled::End(first.offset()), 1),
+            code if OUT_OF_RANGE.contains(&code) => (Polled::OutOfRange(first.error_text()), 1),
+            code if UNREADABLE.contains(&code) => (Polled::Unreadable(advice(first)), 1),
+            _ => (Polled::Trouble(advice(first)), 1),
         };
         if let Some(cursor) = cursor
-            && !matches!(fetched, Fetched::Trouble(..))
+            && !matches!(polled, Polled::Trouble(..))
         {
             cursor.silent_since = None;
-            if let Fetched::Records(records, _) = &fetched {
+            if let Polled::Records(records, _) = &polled {
                 cursor.position = records.offsets().last().map_or(cursor.position, |last| last + 1);
             }
         }
         self.queue.advance(count);
-        Some(fetched)
+        Some((partition, polled))
     }
 }
 

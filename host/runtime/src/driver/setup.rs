@@ -1,0 +1,153 @@
+//! Makes a driver's parts, on its own thread, before its run begins. This blocks.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use spouthost_core::member::{CommitMethod, MemberConfig};
+
+use super::discovery::{TopicDiscovery, first_topics};
+use super::event::Mailbox;
+use super::log_ends::LogEnds;
+use super::stats::Stats;
+use super::topic_finder::TopicFinder;
+use super::warning_log::WarningLog;
+use super::{Core, Driver, Member, Runner, bounds};
+use crate::Guarantee;
+use crate::batch::Stream;
+use crate::config::{OnDataLoss, Pipeline, Topics};
+use crate::kafka::{
+    Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, Source, SourcePartitions,
+    Transactions, share_reader,
+};
+use crate::sink::{self, Sinks};
+use crate::stages::{self, Input, StageRunner};
+use crate::tenant::Buffers;
+
+/// A broker can be set to keep commits for as little as a minute.
+const COMMIT_RENEWAL: Duration = Duration::from_secs(15);
+
+impl Runner {
+    /// Returns the driver, and the streams that its stages declare.
+    pub(super) fn set_up(mut self, mailbox: Mailbox) -> anyhow::Result<(Driver, Arc<[Stream]>)> {
+        let live = self.load_plugins()?;
+        let streams = live.streams()?;
+        let pipeline = Arc::new(self.pipeline);
+        let tenant = self.tenant;
+        let (factory, consumer) = self.factory.map_or_else(|| default_factory(&pipeline), Ok)?;
+        let mut source = Source::new(factory, consumer, mailbox.waker());
+
+        // The start has a reader of its own, as only a new connection tells at once what is wrong with the cluster.
+        let first_reader = Arc::new(OffsetReader::new(&pipeline.kafka)?);
+        let reader = match &tenant {
+            Some(tenant) => share_reader(tenant.name(), &pipeline.kafka, &first_reader),
+            None => first_reader.clone(),
+        };
+
+        let identity = self.identity.as_ref().or(pipeline.group.as_ref()).unwrap_or(&pipeline.name);
+        let mut producers =
+            ProducerFactory::new(&pipeline, identity, partition_counter(reader.clone()), mailbox.waker());
+        let sink_setup = sink::Setup {
+            pipeline: &pipeline,
+            tenant: tenant.clone(),
+            streams: &streams,
+            identity,
+            is_redrive: self.restore.is_some(),
+            producers: &mut |cluster| producers.producer(cluster),
+            report: mailbox.sink_reports(),
+        };
+        let has_fixed_streams = self.own_sink.is_some();
+        let mut sinks = Sinks::start(sink_setup, self.own_sink)?;
+
+        let mut finder = TopicFinder {
+            pipeline: pipeline.clone(),
+            tenant: tenant.clone(),
+            reader: first_reader,
+            provider: self.provider,
+        };
+        let topics = first_topics(&finder)?;
+        let described = source.lookup().describe(topics.keys().map(String::as_str)).unwrap_or_default();
+        let partitions: Vec<_> = topics.values().flatten().cloned().collect();
+        let bounds = bounds::resolve(&pipeline, &finder.reader, &source.lookup(), &partitions)?;
+        finder.reader = reader.clone();
+
+        let commit_method = match (&pipeline.group, pipeline.settings.guarantee) {
+            (None, _) => CommitMethod::Memory,
+            (Some(_), Guarantee::ExactlyOnce) => {
+                let transactions = Transactions::start(producers.home()?, mailbox.waker())?;
+                let timeout = transactions.timeout();
+                source.use_transactions(transactions);
+                CommitMethod::Transaction { timeout, first_mark: fastrand::u64(..) }
+            }
+            (Some(_), _) => CommitMethod::Group,
+        };
+
+        let now = Instant::now();
+        let checker = finder.clone();
+        let stage_setup = stages::Setup {
+            pipeline: pipeline.clone(),
+            tenant: tenant.clone(),
+            input: self.restore.map_or(Input::Fetched, Input::DeadLetters),
+            has_fixed_streams,
+            check_provider: Box::new(move |provider| checker.try_provider(provider)),
+            events: mailbox.stage_events(),
+        };
+        let stages = StageRunner::new(live, stage_setup, now);
+
+        let config = member_config(&pipeline, commit_method, self.holds_stopped);
+        let mut member = Member::new(config, new_core(&pipeline, &mut sinks, &stages, now), bounds, now);
+        member.set_all_paused(self.is_paused);
+        member.handle_topics(topics.clone());
+        member.handle_descriptions(&described);
+
+        let driver = Driver {
+            member,
+            source,
+            discovery: TopicDiscovery::new(finder, topics, mailbox.clone(), now),
+            stages,
+            sinks,
+            buffers: tenant.map(Buffers::new),
+            commit_waiters: Default::default(),
+            stats: Stats::new(LogEnds::new(&pipeline, reader, mailbox.clone()), now),
+            log: WarningLog::new(),
+            hooks: self.hooks,
+            outcome: Default::default(),
+            mailbox,
+            pipeline,
+        };
+        Ok((driver, streams))
+    }
+}
+
+fn default_factory(pipeline: &Pipeline) -> anyhow::Result<(Box<dyn ConsumerFactory>, Consumer)> {
+    let mut properties = pipeline.kafka.clone();
+    if let Some(group) = &pipeline.group {
+        properties.set("group.id", group)?;
+    }
+    let factory = DefaultConsumerFactory::new(properties);
+    let consumer = factory.create()?;
+    Ok((Box::new(factory), consumer))
+}
+
+/// Tells a producer how many partitions a source topic has.
+fn partition_counter(reader: Arc<OffsetReader>) -> SourcePartitions {
+    Arc::new(move |topic: &str| Ok(reader.partitions(&[topic])?.len()))
+}
+
+fn new_core(pipeline: &Pipeline, sinks: &mut Sinks, stages: &StageRunner, now: Instant) -> Core {
+    let mut core = Core::new(pipeline.settings.clone(), sinks.specs(), stages.capacity(), now);
+    core.set_outage_after(pipeline.outage_after);
+    if pipeline.group.is_some() {
+        core.set_commit_renewal(COMMIT_RENEWAL);
+    }
+    core
+}
+
+fn member_config(pipeline: &Pipeline, commit_method: CommitMethod, holds_stopped: bool) -> MemberConfig {
+    MemberConfig {
+        joins_group: pipeline.group.is_some() && !matches!(pipeline.source.topics, Topics::Assign(_)),
+        commit_method,
+        needs_commit: pipeline.source.start.is_none(),
+        stops_at_data_loss: pipeline.source.on_data_loss == OnDataLoss::Fail,
+        holds_stopped,
+    }
+}
