@@ -1,13 +1,12 @@
 //! `spout check`
 
-use std::io::{Write, stdout};
-
 use clap::Args;
 use spouthost::Runner;
 use spouthost::config::{Pipeline, SinkKind};
 use spouthost::sandbox::WasmTransformer;
 use spouthost::transform::Transformer;
 
+use crate::output;
 use crate::pipeline_args::PipelineArgs;
 
 /// Validate a pipeline and load its plugins, with no broker
@@ -31,7 +30,7 @@ impl CheckCommand {
                 &format!("  stream {} ({}) goes to {}\n", stream.name(), stream.fields().join(", "), sinks.join(", "));
         }
         // A reader that has gone away changes nothing about the file.
-        let _ = stdout().write_all(report.as_bytes());
+        output::offer(report.trim_end());
         Ok(())
     }
 }

@@ -1,6 +1,5 @@
 //! The client of the API, which the commands that talk to a server share.
 
-use std::io::{Write, stdout};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,10 +15,10 @@ use spouthost_server::api::MAX_UPLOAD_BYTES;
 use spouthost_server::api::bodies::{ChangeKind, Changed, Failure};
 use tokio::runtime::Runtime;
 
-use crate::executor;
+use crate::{executor, output};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
-/// Room for a deploy that waits its turn to compile, drains the old version and starts the new.
+/// How long to wait for an answer. A deploy may wait its turn to compile, drain the old version and start the new.
 const ANSWER_TIME: Duration = Duration::from_secs(600);
 
 #[derive(Args)]
@@ -61,11 +60,11 @@ pub(crate) struct Request<'a> {
     method: Method,
     url: Url,
     body: Option<(&'static str, Vec<u8>)>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl ApiArgs {
-    /// Calls every server, even when one fails, so that as many as can be are alike.
+    /// Calls every server, even when one fails, so that as many as possible stay alike.
     pub(crate) fn each(&self, mut call: impl FnMut(&Client) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let clients = self.servers.iter().map(|server| self.client(server)).collect::<anyhow::Result<Vec<_>>>()?;
         if let [client] = &clients[..] {
@@ -73,8 +72,11 @@ impl ApiArgs {
         }
         let mut failures: Vec<_> =
             clients.iter().filter_map(|client| call(client).context(client.server().to_owned()).err()).collect();
-        let (count, Some(last)) = (failures.len(), failures.pop()) else { return Ok(()) };
-        failures.iter().for_each(|error| eprintln!("error: {error:#}"));
+        let count = failures.len();
+        let Some(last) = failures.pop() else { return Ok(()) };
+        for error in failures {
+            eprintln!("error: {error:#}");
+        }
         Err(last.context(format!("{count} of {} servers failed", clients.len())))
     }
 
@@ -89,7 +91,9 @@ impl ApiArgs {
     pub(crate) fn change(&self, request: impl Fn(&Client) -> Request<'_>) -> anyhow::Result<()> {
         self.each(|client| {
             let changed: Changed = request(client).send()?;
-            changed.warnings.iter().for_each(|warning| eprintln!("warning: {}", escape_invisible(warning)));
+            for warning in &changed.warnings {
+                eprintln!("warning: {}", escape_invisible(warning));
+            }
             self.show(client, &changed, &escape_invisible(&describe(&changed)));
             Ok(())
         })
@@ -97,16 +101,20 @@ impl ApiArgs {
 
     /// Prints `text`, or `data` under `--json`. With several servers, each says whose it is.
     pub(crate) fn show(&self, client: &Client, data: &impl Serialize, text: &str) {
-        let mut data = serde_json::json!(data);
-        match (self.json, self.servers.len() > 1) {
-            (false, false) => _ = print(text),
-            (false, true) => text.lines().for_each(|line| _ = print(format!("{}: {line}", client.server()))),
-            (true, is_one_of_many) => {
-                if is_one_of_many {
-                    data["server"] = client.server().into();
-                }
-                print_json(&data);
+        let is_one_of_many = self.servers.len() > 1;
+        // The request is done by now, so output that cannot be written does not fail the command.
+        if self.json {
+            let mut data = serde_json::json!(data);
+            if is_one_of_many {
+                data["server"] = client.server().into();
             }
+            output::offer(data);
+        } else if is_one_of_many {
+            for line in text.lines() {
+                output::offer(format_args!("{}: {line}", client.server()));
+            }
+        } else {
+            output::offer(text);
         }
     }
 
@@ -167,7 +175,7 @@ impl Client {
     fn request(&self, method: Method, path: &[&str]) -> Request<'_> {
         let mut url = self.server.clone();
         url.path_segments_mut().expect("an http URL has a path").pop_if_empty().push("v1").extend(path);
-        Request { client: self, method, url, body: None, patience: ANSWER_TIME }.queries("tenant", &self.tenant)
+        Request { client: self, method, url, body: None, timeout: ANSWER_TIME }.queries("tenant", &self.tenant)
     }
 }
 
@@ -177,7 +185,7 @@ impl Request<'_> {
         self
     }
 
-    /// Once for each of `values`, which may be an `Option`.
+    /// Adds the parameter once for each of `values`, which may be an `Option`.
     pub(crate) fn queries(self, name: &str, values: impl IntoIterator<Item = impl ToString>) -> Self {
         values.into_iter().fold(self, |request, value| request.query(name, value))
     }
@@ -190,15 +198,16 @@ impl Request<'_> {
         Self { body: Some(("application/wasm", body)), ..self }
     }
 
-    /// For a request that is meant to take this long.
+    /// Allows for a request that is meant to take this long.
     pub(crate) fn lasting(self, time: Duration) -> Self {
-        Self { patience: ANSWER_TIME.saturating_add(time), ..self }
+        Self { timeout: ANSWER_TIME.saturating_add(time), ..self }
     }
 
     /// What the server refuses as bad input is `Invalid` here too.
     pub(crate) fn send<T: DeserializeOwned>(self) -> anyhow::Result<T> {
-        let (client, server) = (self.client, self.client.server());
-        let mut request = client.http.request(self.method, self.url).timeout(self.patience);
+        let client = self.client;
+        let server = client.server();
+        let mut request = client.http.request(self.method, self.url).timeout(self.timeout);
         if let Some((kind, body)) = self.body {
             if body.len() > MAX_UPLOAD_BYTES {
                 return Err(invalid!(
@@ -220,19 +229,10 @@ impl Request<'_> {
         }
         let Failure { error } = serde_json::from_slice(&body).map_err(|_| not_spout())?;
         let lines: Vec<_> = error.lines().map(escape_invisible).collect();
-        let passing = [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS];
-        let may_pass = status.is_server_error() || passing.contains(&status);
-        Err(if may_pass { anyhow!(lines.join("\n")) } else { invalid!("{}", lines.join("\n")) })
+        let temporary = [StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT, StatusCode::TOO_MANY_REQUESTS];
+        let may_work_later = status.is_server_error() || temporary.contains(&status);
+        Err(if may_work_later { anyhow!(lines.join("\n")) } else { invalid!("{}", lines.join("\n")) })
     }
-}
-
-/// Prints a line. When nobody reads any more, the command has done all that it can.
-pub(crate) fn print(text: impl AsRef<str>) -> bool {
-    writeln!(stdout(), "{}", text.as_ref()).is_ok()
-}
-
-pub(crate) fn print_json(data: &impl Serialize) -> bool {
-    print(serde_json::json!(data).to_string())
 }
 
 fn server_url(text: &str) -> anyhow::Result<Url> {
@@ -245,10 +245,12 @@ fn server_url(text: &str) -> anyhow::Result<Url> {
 fn unanswered(server: &str, error: reqwest::Error) -> anyhow::Error {
     let was_sent = !error.is_connect();
     let cause = anyhow::Error::new(error).root_cause().to_string();
-    match cause.contains("certificate") {
-        _ if was_sent => anyhow!("no answer from {server}, which may or may not have acted: {cause}"),
-        true => anyhow!("cannot trust {server}; --ca names its authority: {cause}"),
-        false => anyhow!("cannot reach {server}: {cause}; is `spout serve` or `spout run --listen` there?"),
+    if was_sent {
+        anyhow!("no answer from {server}, which may or may not have acted: {cause}")
+    } else if cause.contains("certificate") {
+        anyhow!("cannot trust {server}; --ca names its authority: {cause}")
+    } else {
+        anyhow!("cannot reach {server}: {cause}; is `spout serve` or `spout run --listen` there?")
     }
 }
 

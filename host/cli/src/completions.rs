@@ -1,9 +1,8 @@
 //! `spout completions`
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use crate::Cli;
 use crate::output::print;
 
 /// Print the script that makes a shell complete spout's commands and flags
@@ -16,9 +15,10 @@ pub(crate) struct CompletionsCommand {
 }
 
 impl CompletionsCommand {
-    pub(crate) fn run(self) -> anyhow::Result<()> {
+    /// `spout` describes all commands and flags.
+    pub(crate) fn run(self, mut spout: Command) -> anyhow::Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "spout", &mut script);
+        clap_complete::generate(self.shell, &mut spout, "spout", &mut script);
         print(String::from_utf8_lossy(&script).trim_end())
     }
 }

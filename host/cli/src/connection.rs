@@ -16,7 +16,7 @@ pub(crate) struct Connection {
     #[arg(long, value_name = "FILE", global = true, help_heading = "Connection")]
     kafka_config: Option<PathBuf>,
 
-    /// One client property, which beats any file; may be repeated
+    /// One client property, which overrides any file; may be repeated
     #[arg(short = 'X', long = "property", value_name = "NAME=VALUE", global = true, help_heading = "Connection")]
     properties: Vec<String>,
 }

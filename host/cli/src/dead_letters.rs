@@ -42,7 +42,7 @@ enum Verb {
         #[command(flatten)]
         file: File,
     },
-    /// Run the records that no earlier redrive took through the file's plugins, to its sinks
+    /// Send the records that are not yet redriven through the file's plugins to its sinks
     #[command(after_help = "Example:\n  spout dead-letters redrive orders.toml")]
     Redrive(File),
 }
@@ -52,7 +52,7 @@ struct File {
     /// The pipeline file
     file: PathBuf,
 
-    /// The pipeline's consumer group, if it runs with another than its file's
+    /// The pipeline's consumer group, if that is not the one in its file
     #[arg(short, long)]
     group: Option<String>,
 
@@ -79,7 +79,8 @@ impl File {
 }
 
 fn list(pipeline: &Pipeline, json: bool) -> anyhow::Result<()> {
-    let (mut out, mut groups) = (BufWriter::new(io::stdout()), Groups::default());
+    let mut out = BufWriter::new(io::stdout());
+    let mut groups = Groups::default();
     let passed = dead_letter::list(pipeline, |letter| {
         if json {
             writeln!(out, "{}", letter.to_json())?;
@@ -148,7 +149,8 @@ impl Groups {
         if self.headings.len() >= MAX_GROUPS && !self.headings.contains_key(&heading) {
             heading = "with other errors".into();
         }
-        let (next, record) = (self.headings.len(), letter.record());
+        let record = letter.record();
+        let next = self.headings.len();
         let entry = Entry { group: *self.headings.entry(heading).or_insert(next), redriven: letter.redriven };
         let source = (TopicPartition::new(record.topic, record.partition), record.offset, record.timestamp);
         match self.latest.get(&source) {
@@ -184,8 +186,12 @@ impl Groups {
 
     fn largest_first(&self) -> Vec<Group<'_>> {
         let mut groups = vec![Group::default(); self.headings.len()];
-        self.headings.iter().for_each(|(heading, &group)| groups[group].heading = heading);
-        self.overflow.iter().for_each(|(&group, &(count, _))| groups[group].count = count);
+        for (heading, &group) in &self.headings {
+            groups[group].heading = heading;
+        }
+        for (&group, &(count, _)) in &self.overflow {
+            groups[group].count = count;
+        }
         for (source, entry) in &self.latest {
             let group = &mut groups[entry.group];
             group.count += 1;

@@ -1,8 +1,13 @@
 //! Checks the examples in `--help`.
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 
-use crate::Cli;
+/// Names each command that has no example, and each example that `spout` would refuse.
+pub(crate) fn faults(spout: &Command) -> Vec<String> {
+    let mut faults = Vec::new();
+    add_faults(spout, spout, &[], &mut faults);
+    faults
+}
 
 /// The words of each use of `spout` in the examples, up to a pipe or a redirection.
 fn examples(command: &Command) -> Vec<Vec<String>> {
@@ -16,22 +21,18 @@ fn examples(command: &Command) -> Vec<Vec<String>> {
     uses.map(words).filter(|words| !words.is_empty()).collect()
 }
 
-fn find_faults(command: &Command, path: &[&str], faults: &mut Vec<String>) {
-    let (path, examples) = ([path, &[command.get_name()]].concat(), examples(command));
+fn add_faults(spout: &Command, command: &Command, path: &[&str], faults: &mut Vec<String>) {
+    let path = [path, &[command.get_name()]].concat();
+    let examples = examples(command);
     if !examples.iter().any(|words| words.get(..path.len()).is_some_and(|start| start == path)) {
         faults.push(format!("`{}` has no example", path.join(" ")));
     }
     for words in examples {
-        if let Err(error) = Cli::command().try_get_matches_from(&words) {
+        if let Err(error) = spout.clone().try_get_matches_from(&words) {
             faults.push(format!("`{}` is refused: {error}", words.join(" ")));
         }
     }
-    command.get_subcommands().filter(|it| !it.is_hide_set()).for_each(|it| find_faults(it, &path, faults));
-}
-
-#[test]
-fn every_command_has_an_example_that_parses() {
-    let mut faults = Vec::new();
-    find_faults(&Cli::command(), &[], &mut faults);
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    for subcommand in command.get_subcommands().filter(|it| !it.is_hide_set()) {
+        add_faults(spout, subcommand, &path, faults);
+    }
 }

@@ -43,7 +43,7 @@ impl LogArgs {
     }
 
     /// Says why the command failed, whatever the levels.
-    pub(crate) fn last_words(&self, error: &anyhow::Error) {
+    pub(crate) fn report_failure(&self, error: &anyhow::Error) {
         match self.log_format {
             Format::Text => eprintln!("error: {error:#}"),
             Format::Json => {

@@ -8,7 +8,8 @@ use clap::Args;
 use spouthost::{Invalid, escape_invisible};
 use spouthost_server::api::bodies::{LogLine, LogPage};
 
-use crate::client::{self, ApiArgs, Client};
+use crate::client::{ApiArgs, Client};
+use crate::output;
 
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -37,7 +38,9 @@ impl LogsCommand {
             return self.follow(&self.api.one()?);
         }
         self.api.each(|client| {
-            self.latest(client)?.lines.iter().for_each(|line| self.api.show(client, line, &text(line)));
+            for line in self.latest(client)?.lines {
+                self.api.show(client, &line, &text(&line));
+            }
             Ok(())
         })
     }
@@ -47,7 +50,9 @@ impl LogsCommand {
     }
 
     fn follow(&self, client: &Client) -> anyhow::Result<()> {
-        let print = |line: &LogLine| if self.api.json { client::print_json(line) } else { client::print(text(line)) };
+        let print = |line: &LogLine| {
+            output::offer(if self.api.json { serde_json::json!(line).to_string() } else { text(line) })
+        };
         let mut page = self.latest(client)?;
         while page.lines.iter().all(print) {
             let next = self.page_after(&page, client)?;
@@ -64,7 +69,7 @@ impl LogsCommand {
         Ok(())
     }
 
-    /// Waits for a server that is away.
+    /// Fetches the lines that follow `page`. It waits for a server that is away.
     fn page_after(&self, page: &LogPage, client: &Client) -> anyhow::Result<LogPage> {
         let mut has_warned = false;
         loop {

@@ -1,4 +1,4 @@
-//! The `spout` command.
+//! The `spout` command: flags and printing. Each command has a module of its name.
 
 mod check;
 mod client;
@@ -30,12 +30,13 @@ mod signals;
 mod status;
 mod storm;
 mod swap;
+mod table;
 mod tap;
 mod unstick;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use spouthost::Invalid;
 use spouthost_server::compile;
 
@@ -86,7 +87,7 @@ fn main() -> ExitCode {
     match execute(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            cli.log.last_words(&error);
+            cli.log.report_failure(&error);
             ExitCode::from(if Invalid::is_cause_of(&error) { 2 } else { 1 })
         }
     }
@@ -115,6 +116,12 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Storm(command) => command.run(),
         Command::CompilePlugin => spouthost::sandbox::Compiler::serve(),
         Command::Schema(command) => command.run(),
-        Command::Completions(command) => command.run(),
+        Command::Completions(command) => command.run(Cli::command()),
     }
+}
+
+#[test]
+fn every_command_has_an_example_that_parses() {
+    let faults = examples::faults(&Cli::command());
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

@@ -10,3 +10,8 @@ pub(crate) fn print(line: impl Display) -> anyhow::Result<()> {
         _ => Ok(()),
     }
 }
+
+/// Writes a line, for a command that goes on for as long as it is read. Returns whether the line was written.
+pub(crate) fn offer(line: impl Display) -> bool {
+    writeln!(stdout(), "{line}").is_ok()
+}

@@ -10,7 +10,7 @@ use spouthost::Control;
 const TEMPLATE: &str = "{wide_bar} {human_pos}/{human_len} records, {rate}/s, {eta} left";
 const INTERVAL: Duration = Duration::from_millis(200);
 
-/// Hidden until a bounded run starts. Log lines go round it.
+/// The bar is hidden until a bounded run starts. Log lines are written above it.
 pub(crate) static BAR: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
 
 /// Takes the bar away when it is dropped.

@@ -4,7 +4,7 @@ use clap::Args;
 
 use crate::client::ApiArgs;
 
-/// Go on with a paused pipeline
+/// Resume a paused pipeline
 #[derive(Args)]
 #[command(after_help = "Example:\n  spout resume orders")]
 pub(crate) struct ResumeCommand {

@@ -31,15 +31,15 @@ pub(crate) struct SwapCommand {
     #[arg(long, value_name = "NAME")]
     stage: Option<String>,
 
-    /// Change one of its settings, and keep the others; may be repeated
+    /// Change one of the stage's settings, and keep the others; may be repeated
     #[arg(long = "set", value_name = "NAME=VALUE")]
     settings: Vec<String>,
 
-    /// Change nothing: run it beside the live plugin for this long, and compare them
+    /// Change nothing: run the new plugin beside the live one for this long, and compare them
     #[arg(long, value_name = "DURATION", value_parser = duration, conflicts_with = "probation")]
     rehearse: Option<Duration>,
 
-    /// For this long, roll back by itself if it would give up a record that the old plugin handles
+    /// For this long, roll back if the new plugin would give up a record that the old one handles
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     probation: Option<Duration>,
 

@@ -7,7 +7,8 @@ use clap::{Args, value_parser};
 use spouthost_server::api::MAX_SAMPLES;
 use spouthost_server::api::bodies::Samples;
 
-use crate::client::{self, ApiArgs};
+use crate::client::ApiArgs;
+use crate::output;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -24,7 +25,7 @@ pub(crate) struct TapCommand {
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..=i64::from(MAX_SAMPLES)))]
     rate: u32,
 
-    /// Stop after this many [default: never]
+    /// Stop after this many records [default: never]
     #[arg(long, short = 'n', value_name = "N")]
     count: Option<u64>,
 
@@ -34,13 +35,15 @@ pub(crate) struct TapCommand {
 
 impl TapCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let (client, mut left, mut due) = (self.api.one()?, self.count.unwrap_or(u64::MAX), Instant::now());
+        let client = self.api.one()?;
+        let mut left = self.count.unwrap_or(u64::MAX);
+        let mut due = Instant::now();
         while left > 0 {
             thread::sleep(due.saturating_duration_since(Instant::now()));
             due = Instant::now() + SECOND;
             let request = client.get(&["pipelines", &self.name, "tap"]).query("for", "1s");
             let Samples { samples } = request.query("limit", left.min(self.rate.into())).send()?;
-            if !samples.iter().all(|sample| client::print(sample.get())) {
+            if !samples.iter().all(|sample| output::offer(sample.get())) {
                 break;
             }
             left = left.saturating_sub(samples.len() as u64);

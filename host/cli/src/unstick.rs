@@ -33,13 +33,13 @@ pub(crate) struct UnstickCommand {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 struct Choice {
-    /// Try it now
+    /// Try the record again at once
     #[arg(long)]
     retry: bool,
-    /// Give it up. It is never delivered
+    /// Give the record up, with no dead letter. What a sink was already sent may still arrive
     #[arg(long)]
     skip: bool,
-    /// Give it up, and write it to the pipeline's dead-letter topic
+    /// Give the record up, and write it to the pipeline's dead-letter topic
     #[arg(long)]
     dead_letter: bool,
 }
@@ -51,9 +51,10 @@ impl UnstickCommand {
             Choice { dead_letter: true, .. } => (Remedy::DeadLetter, "dead-lettering"),
             _ => (Remedy::Retry, "retrying"),
         };
-        let (client, partition) = (self.api.one()?, TopicPartition::new(self.topic.as_str(), self.partition));
-        let order = Unstick { topic: self.topic, partition: self.partition, remedy, offset: self.offset };
-        let unstuck: Unstuck = client.post(&["pipelines", &self.name, "unstick"]).json(&order).send()?;
+        let client = self.api.one()?;
+        let partition = TopicPartition::new(self.topic.as_str(), self.partition);
+        let request = Unstick { topic: self.topic, partition: self.partition, remedy, offset: self.offset };
+        let unstuck: Unstuck = client.post(&["pipelines", &self.name, "unstick"]).json(&request).send()?;
         let outcome = match remedy {
             Remedy::Retry if unstuck.paused => ", once the pipeline is resumed",
             Remedy::Retry => "",

@@ -84,7 +84,7 @@ enum Action {
         #[arg(long, value_name = "POSITION", allow_hyphen_values = true)]
         to: Position,
 
-        /// Commit the new offsets, and not just show them
+        /// Commit the new offsets. Without this they are only shown
         #[arg(long)]
         execute: bool,
     },
@@ -94,14 +94,16 @@ enum Action {
 enum NoMatch {
     /// The end of the log
     Latest,
-    /// A mistake
+    /// An error
     Error,
 }
 
 impl OffsetsCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let properties = self.connection.properties()?;
-        properties.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in properties.warnings() {
+            tracing::warn!("{warning}");
+        }
         let reader = OffsetReader::new(&properties)?;
         let report = match &self.action {
             Action::Earliest => self.look_up(&reader, &Position::Earliest, OnNoMatch::Latest)?,
@@ -124,7 +126,7 @@ impl OffsetsCommand {
         Ok(Report::new(offsets.clone()).column("OFFSET", offsets))
     }
 
-    /// The partitions that the flags name, or else that `position` does.
+    /// The partitions that the flags name, or else those that `position` names.
     fn partitions(
         &self,
         reader: &OffsetReader,
@@ -185,7 +187,8 @@ impl Group {
     }
 
     fn lag(self, reader: &OffsetReader) -> anyhow::Result<Report> {
-        let (earliest, latest) = (reader.earliest(&self.partitions)?, reader.latest(&self.partitions)?);
+        let earliest = reader.earliest(&self.partitions)?;
+        let latest = reader.latest(&self.partitions)?;
         let next =
             |partition: &TopicPartition| self.committed.get(partition).map_or(0, |at| *at).max(earliest[partition]);
         let lag = self.each(|partition| (latest[partition] - next(partition)).max(0));

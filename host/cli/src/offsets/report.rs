@@ -1,9 +1,10 @@
 //! A number for each partition, as a table or as JSON.
 
-use std::io::{self, ErrorKind, Write};
-
 use serde_json::{Map, Value};
 use spouthost::Offsets;
+
+use crate::output::print;
+use crate::table::{Column, Table, number};
 
 pub(super) struct Report {
     /// The JSON form, which has every partition.
@@ -23,11 +24,7 @@ impl Report {
     }
 
     pub(super) fn print(&self, json: bool) -> anyhow::Result<()> {
-        let text = if json { self.json() } else { self.table() };
-        match writeln!(io::stdout(), "{text}") {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
+        print(if json { self.json() } else { self.table() })
     }
 
     fn json(&self) -> String {
@@ -39,21 +36,12 @@ impl Report {
     }
 
     fn table(&self) -> String {
-        let titles = ["TOPIC", "PARTITION"].into_iter().chain(self.columns.iter().map(|(title, _)| *title));
-        let mut rows: Vec<Vec<String>> = vec![titles.map(String::from).collect()];
+        let more = self.columns.iter().map(|(title, _)| Column::Right(title));
+        let mut table = Table::new([Column::Left("TOPIC"), Column::Right("PARTITION")].into_iter().chain(more));
         for partition in self.answer.keys() {
-            let numbers =
-                self.columns.iter().map(|(_, numbers)| numbers.get(partition).map_or("-".into(), i64::to_string));
-            rows.push(
-                [partition.topic.to_string(), partition.partition.to_string()].into_iter().chain(numbers).collect(),
-            );
+            let numbers = self.columns.iter().map(|(_, numbers)| number(numbers.get(partition)));
+            table.push([partition.topic.to_string(), partition.partition.to_string()].into_iter().chain(numbers));
         }
-        let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-        let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
-        let line = |row: &Vec<String>| {
-            let numbers = row.iter().zip(&widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}"));
-            format!("{:<1$}", row[0], widths[0]) + &numbers.collect::<String>()
-        };
-        rows.iter().map(line).collect::<Vec<_>>().join("\n")
+        table.render()
     }
 }

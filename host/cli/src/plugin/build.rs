@@ -47,7 +47,7 @@ struct Project {
 
 struct Tool {
     program: &'static str,
-    /// Where a project may have a copy of its own, which beats the one on the path.
+    /// Where a project may have a copy of its own, which is used in place of the one on the path.
     local: Option<&'static str>,
     install: &'static str,
 }
@@ -62,7 +62,10 @@ impl BuildCommand {
             Language::Python => project.build_python(&partial),
             Language::Javascript => project.build_javascript(&partial),
         };
-        built.inspect_err(|_| drop(fs::remove_file(&partial)))?;
+        if built.is_err() {
+            let _ = fs::remove_file(&partial);
+            return built;
+        }
         let output = self.folder.join(format!("{}.wasm", project.name));
         fs::rename(&partial, &output).with_context(|| format!("cannot write {output:?}"))?;
         print(format_args!("Built {} ({})", output.display(), ByteSize(output.metadata()?.len())))
@@ -140,7 +143,7 @@ impl Project {
         JCO.run(tool.args(["--disable", "http", "fetch-event", "--out"]).arg(output)).map(drop)
     }
 
-    /// The kind whose file of exports is there.
+    /// The project's kind, going by which file of exports it has.
     fn kind(&self, exports: impl Fn(&str) -> String) -> anyhow::Result<Kind> {
         let kind = Kind::value_variants().iter().find(|kind| self.folder.join(exports(kind.name())).is_file());
         kind.copied().ok_or_else(|| {
@@ -158,7 +161,7 @@ impl Tool {
         command
     }
 
-    /// Returns what it printed, if that was piped.
+    /// Returns what the tool printed, if that was piped.
     fn run(&self, command: &mut Command) -> anyhow::Result<Vec<u8>> {
         let Self { program, install, .. } = self;
         match command.output() {

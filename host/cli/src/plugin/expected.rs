@@ -22,7 +22,8 @@ pub(super) struct Expected {
 
 impl Expected {
     pub(super) fn read(path: &Path) -> anyhow::Result<Self> {
-        let (label, text) = (input::label(path), input::read(path)?);
+        let label = input::label(path);
+        let text = input::read(path)?;
         let mut lines = Vec::new();
         for input::Entry { line, text } in input::entries(&text) {
             match serde_json::from_str(text) {

@@ -52,7 +52,9 @@ pub(super) fn lines(text: &str) -> Vec<Entry<'_>> {
 
 fn documents(text: &str) -> Option<Vec<Entry<'_>>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let (mut entries, mut line, mut counted) = (Vec::new(), 1, 0);
+    let mut entries = Vec::new();
+    let mut line = 1;
+    let mut counted = 0;
     while let Some(document) = stream.next() {
         let document = document.ok()?.get();
         let start = stream.byte_offset() - document.len();

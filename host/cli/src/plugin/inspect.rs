@@ -58,7 +58,8 @@ impl InspectCommand {
     }
 
     fn report(&self) -> anyhow::Result<Report> {
-        let (spec, plugin) = (self.settings.spec(&self.plugin)?, super::read(&self.plugin)?);
+        let spec = self.settings.spec(&self.plugin)?;
+        let plugin = super::read(&self.plugin)?;
         let exports = plugin.exports();
         let version = exports.iter().find_map(|name| name.strip_prefix(PACKAGE)?.split_once('@')).map(|(_, it)| it);
         let version = version.ok_or_else(|| invalid!("{:?} exports nothing of the package {PACKAGE}", self.plugin))?;

@@ -1,4 +1,4 @@
-//! `spout plugin`: the loop of a plugin's author.
+//! `spout plugin`: the commands for a plugin's author.
 
 mod build;
 mod expected;

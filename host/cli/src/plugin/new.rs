@@ -35,11 +35,11 @@ pub(super) struct NewCommand {
     #[arg(value_name = "NAME")]
     folder: PathBuf,
 
-    /// The language to write it in
+    /// The language to write the plugin in
     #[arg(long = "lang", value_name = "LANGUAGE", default_value = "rust", ignore_case = true)]
     language: Language,
 
-    /// What it does
+    /// What the plugin does
     #[arg(long, default_value = "transformer", ignore_case = true)]
     kind: Kind,
 }
@@ -53,7 +53,8 @@ impl NewCommand {
         if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
             return Err(invalid!("{folder:?} is already there, and is not an empty folder: choose another name"));
         }
-        let (source, [(samples, _), ..]) = (language.source(), trial(kind));
+        let source = language.source();
+        let [(samples, _), ..] = test_files(kind);
         let blanks = [
             ("{{name}}", &*name),
             ("{{source}}", source),
@@ -77,18 +78,18 @@ impl NewCommand {
 fn files(language: Language, kind: Kind) -> Vec<File> {
     let common =
         [("README.md", template!("README.md.in")), ("sdk/wit/plugin.wit", include_str!("../../wit/plugin.wit"))];
-    [&common[..], &trial(kind), &scaffold(language), &code(language, kind)].concat()
+    [&common[..], &test_files(kind), &scaffold(language), &code(language, kind)].concat()
 }
 
-/// What to try the plugin with, the samples first.
-fn trial(kind: Kind) -> [File; 3] {
+/// The files to test the plugin with. The samples come first.
+fn test_files(kind: Kind) -> [File; 3] {
     match kind {
         Kind::Transformer => folder!("", "transformer/", ["samples.jsonl", "expected.jsonl", "pipeline.toml"]),
         Kind::Provider => folder!("", "provider/", ["samples.txt", "expected.jsonl", "pipeline.toml"]),
     }
 }
 
-/// What both kinds need. A manifest has another name here, as `cargo package` would take its folder for a package.
+/// The files that both kinds of plugin need. A manifest has another name here, as `cargo package` would take its folder for a package.
 fn scaffold(language: Language) -> Vec<File> {
     let (manifest, ignored, sdk): (_, _, &[File]) = match language {
         Language::Rust => (template!("rust/Cargo.toml.in"), template!("rust/gitignore"), &rust_sdk()),

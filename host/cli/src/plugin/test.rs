@@ -47,7 +47,7 @@ pub(super) struct TestCommand {
     #[arg(short, long, default_value = "test")]
     topic: String,
 
-    /// Which attempt the plugin is told that this is
+    /// The attempt number that the plugin is given
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     attempt: u32,
 
@@ -73,7 +73,8 @@ struct Totals {
 impl TestCommand {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let expected = self.expect.as_deref().map(Expected::read).transpose()?;
-        let (subject, text) = (self.load()?, input::read(&self.input)?);
+        let subject = self.load()?;
+        let text = input::read(&self.input)?;
         let mut kept = Vec::new();
         let mut output = |line: String| match expected {
             Some(_) => {
@@ -115,9 +116,11 @@ impl TestCommand {
         let samples = samples::parse(text, self.format, &self.topic);
         let samples = samples.map_err(|why| invalid!("{}, {why}", input::label(&self.input)))?;
         // This starts the instances, which would otherwise count as the first record's time.
-        let (mut chain, mut totals) = (chain.fresh()?, Totals::default());
+        let mut chain = chain.fresh()?;
+        let mut totals = Totals::default();
         for Sample { line, record } in samples {
-            let (records, started) = (Arc::new(record), Instant::now());
+            let records = Arc::new(record);
+            let started = Instant::now();
             let transformed = chain.transform_batch(&records, 0..1, self.attempt)?;
             let outcome = totals.add(&transformed, started.elapsed());
             transformed.tuples.iter().try_for_each(|tuple| output(tuple_line(&tuple)))?;
@@ -176,7 +179,7 @@ fn provide(mut provider: WasmProvider, text: &str) -> anyhow::Result<String> {
     Ok(json!({ "include": pattern.include, "exclude": pattern.exclude, "topics": topics }).to_string())
 }
 
-/// As the stdout sink prints it, and then the attributes that only a Kafka sink would show.
+/// The tuple as the stdout sink prints it, with the attributes that only a Kafka sink would show.
 fn tuple_line(tuple: &Tuple<'_>) -> String {
     let attributes = [("route", json!(tuple.route())), ("to_partition", json!(tuple.partition()))];
     let mut line = tuple.to_json();
@@ -187,7 +190,8 @@ fn tuple_line(tuple: &Tuple<'_>) -> String {
 }
 
 fn error_line(Record { topic, partition, offset, .. }: Record<'_>, refusal: &Refusal, names_stage: bool) -> String {
-    let (error, message) = (kind(&refusal.error), refusal.error.message());
+    let error = kind(&refusal.error);
+    let message = refusal.error.message();
     let mut line =
         json!({ "error": error, "topic": topic, "partition": partition, "offset": offset, "message": message });
     if names_stage {

@@ -1,4 +1,4 @@
-//! PipelineList, for people.
+//! Pipelines' statuses, as text for people.
 
 use std::time::Duration;
 
@@ -8,6 +8,9 @@ use spouthost::swap::{Version, Versions};
 use spouthost::{TopicPartition, escape_invisible};
 use spouthost_server::api::bodies::PipelineStatus;
 
+use crate::table::Column::{Left, Right};
+use crate::table::{Table, number};
+
 /// When a sink is down every partition is stuck in the same way, and the table has them all.
 const MAX_BLOCKERS: usize = 10;
 
@@ -15,10 +18,20 @@ pub(super) fn list(pipelines: &[PipelineStatus]) -> String {
     if pipelines.is_empty() {
         return "no pipelines; `spout deploy FILE` starts one".into();
     }
-    let row = |status: &PipelineStatus| {
+    let mut table = Table::new([
+        Left("TENANT"),
+        Left("PIPELINE"),
+        Left("STATE"),
+        Right("PARTITIONS"),
+        Right("LAG"),
+        Right("RECORDS"),
+        Right("GIVEN UP"),
+        Left(""),
+    ]);
+    for status in pipelines {
         let live = status.live.as_ref();
         let trouble = if live.is_some() { concern(status).map(|(_, why)| why) } else { status.error.as_deref() };
-        [
+        table.push([
             status.tenant.clone().unwrap_or_else(|| "-".into()),
             status.name.clone(),
             concern(status).map_or(&*status.state, |(state, _)| state).into(),
@@ -27,12 +40,9 @@ pub(super) fn list(pipelines: &[PipelineStatus]) -> String {
             number(live.map(|live| live.totals.records_in)),
             number(live.map(|live| live.totals.given_up)),
             trouble.and_then(|text| text.lines().next()).unwrap_or_default().into(),
-        ]
-    };
-    table(
-        ["TENANT", "PIPELINE", "STATE", ">PARTITIONS", ">LAG", ">RECORDS", ">GIVEN UP", ""],
-        pipelines.iter().map(row),
-    )
+        ]);
+    }
+    table.render()
 }
 
 pub(super) fn one(status: &PipelineStatus) -> String {
@@ -83,7 +93,7 @@ fn plugin(versions: &Versions) -> Vec<(&'static str, String)> {
 }
 
 fn flow(live: &Inspection) -> Vec<(&'static str, String)> {
-    let (totals, now, most) = (live.totals, live.in_flight, live.max_in_flight);
+    let Inspection { totals, in_flight: now, max_in_flight: most, .. } = live;
     let records = format!(
         "{} in, {} filtered, {} given up; {} failed attempts; {} tuples out",
         totals.records_in, totals.filtered, totals.given_up, totals.failed, totals.tuples_out
@@ -107,9 +117,19 @@ fn partitions(Inspection { partitions, trouble, .. }: &Inspection) -> String {
         let why = if trouble.is_some() { "" } else { ": there is none to read, or the others have them all" };
         return format!("This member has no partition{why}.");
     }
-    let row = |it: &Partition| {
+    let mut table = Table::new([
+        Left("TOPIC"),
+        Right("PARTITION"),
+        Right("COMMITTED"),
+        Right("POSITION"),
+        Right("END"),
+        Right("LAG"),
+        Right("IN FLIGHT"),
+        Left(""),
+    ]);
+    for it in partitions {
         let notes = [(it.paused, "paused"), (it.leaving, "leaving"), (stuck(it).is_some(), "blocked")];
-        [
+        table.push([
             it.topic.clone(),
             it.partition.to_string(),
             number(it.committed),
@@ -118,12 +138,9 @@ fn partitions(Inspection { partitions, trouble, .. }: &Inspection) -> String {
             number(it.lag),
             it.in_flight.to_string(),
             notes.iter().filter_map(|&(applies, note)| applies.then_some(note)).collect::<Vec<_>>().join(", "),
-        ]
-    };
-    table(
-        ["TOPIC", ">PARTITION", ">COMMITTED", ">POSITION", ">END", ">LAG", ">IN FLIGHT", ""],
-        partitions.iter().map(row),
-    )
+        ]);
+    }
+    table.render()
 }
 
 /// The partition's lowest record, unless that is simply on its way.
@@ -165,27 +182,6 @@ fn blocker(status: &PipelineStatus, Partition { topic, partition, .. }: &Partiti
 fn labelled(indent: &str, facts: Vec<(&str, String)>) -> String {
     let line = |(label, text): &(&str, String)| format!("{indent}{label:<13}{}", escape_invisible(text));
     facts.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-/// A title that starts with `>` puts its column to the right.
-fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let head = titles.map(|title| title.trim_start_matches('>').to_owned());
-    let rows: Vec<_> = [head].into_iter().chain(rows.map(|row| row.map(|cell| escape_invisible(&cell)))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|it| rows.iter().map(|row| row[it].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(titles).zip(widths).map(|((cell, title), width)| match title.chars().next() {
-            Some('>') => format!("{cell:>width$}"),
-            Some(_) => format!("{cell:<width$}"),
-            None => cell.clone(),
-        });
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-fn number(number: Option<impl ToString>) -> String {
-    number.map_or_else(|| "-".into(), |number| number.to_string())
 }
 
 fn time(millis: i64) -> String {
