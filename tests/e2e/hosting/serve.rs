@@ -2,6 +2,7 @@
 
 mod access;
 mod confinement;
+mod contract;
 mod cost;
 mod folder;
 mod lifecycle;
