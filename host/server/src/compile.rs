@@ -8,7 +8,7 @@ use spouthost::sandbox::Compiler;
 /// The name of the hidden command that is that process.
 pub const COMMAND: &str = "compile-plugin";
 
-/// Runs this program again.
+/// A compiler that runs this same program, with [`COMMAND`].
 pub fn compiler() -> anyhow::Result<Compiler> {
     // This path leads to the running program even after an upgrade has replaced its file.
     let running = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());

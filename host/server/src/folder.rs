@@ -22,12 +22,12 @@ use crate::upload::Upload;
 
 /// How often a folder is scanned, and for how long a changed file must be quiet.
 const INTERVAL: Duration = Duration::from_millis(500);
-/// A file that was refused may have been refused for want of memory or disk.
+/// A refused file is tried again after this long, as the cause may have been a lack of memory or disk.
 const RETRY: Duration = Duration::from_secs(30);
 /// More entries than this are a mistake, and would slow every scan.
 const MAX_ENTRIES: usize = 20_000;
 
-/// By tenant.
+/// The watcher of each tenant that has a folder.
 #[derive(Default)]
 pub(crate) struct Folders(BTreeMap<String, Watcher>);
 
@@ -38,10 +38,11 @@ struct Watcher {
     new_rules: Sender<()>,
 }
 
+/// What a folder's thread knows.
 struct Folder {
     account: Arc<Account>,
     path: PathBuf,
-    /// No more of them than the tenant may have pipelines.
+    /// The files that are read, by name. There are no more than the tenant may have pipelines.
     files: BTreeMap<String, Watched>,
     /// How many other files there were at the last scan. They are not read.
     surplus: usize,
@@ -64,9 +65,11 @@ impl Folders {
         for account in server.accounts(&Caller::admin()) {
             let Some(path) = account.rules().pipelines.clone() else { continue };
             let name = account.name.clone();
-            let old = known.remove(&name).filter(|old| old.path == path && Arc::ptr_eq(&old.account, &account));
-            let old = old.filter(|old| old.new_rules.send(()).is_ok());
-            match old.map_or_else(|| Watcher::start(account, path, server.clone()), Ok) {
+            let watcher = match known.remove(&name) {
+                Some(old) if old.path == path && Arc::ptr_eq(&old.account, &account) && old.note_new_rules() => Ok(old),
+                _ => Watcher::start(account, path, server.clone()),
+            };
+            match watcher {
                 Ok(watcher) => drop(self.0.insert(name, watcher)),
                 Err(error) => tracing::error!("cannot watch tenant {name}'s folder until the next SIGHUP: {error}"),
             }
@@ -76,11 +79,22 @@ impl Folders {
 
 impl Watcher {
     fn start(account: Arc<Account>, path: PathBuf, server: Arc<Server>) -> io::Result<Self> {
-        let ((new_rules, news), (files, orphans)) = (mpsc::channel(), Default::default());
-        let folder =
-            Folder { account: account.clone(), path: path.clone(), files, surplus: 0, orphans, is_unreadable: false };
+        let (new_rules, news) = mpsc::channel();
+        let folder = Folder {
+            account: account.clone(),
+            path: path.clone(),
+            files: BTreeMap::new(),
+            surplus: 0,
+            orphans: BTreeSet::new(),
+            is_unreadable: false,
+        };
         thread::Builder::new().name("spout-folder".into()).spawn(move || folder.watch(&server, &news))?;
         Ok(Self { account, path, new_rules })
+    }
+
+    /// Has refused files tried again. Returns whether the thread still runs.
+    fn note_new_rules(&self) -> bool {
+        self.new_rules.send(()).is_ok()
     }
 }
 
@@ -89,7 +103,11 @@ impl Folder {
         loop {
             self.scan(server);
             match new_rules.recv_timeout(INTERVAL) {
-                Ok(()) => self.files.values_mut().for_each(|file| file.poller.retry_soon()),
+                Ok(()) => {
+                    for file in self.files.values_mut() {
+                        file.poller.retry_soon();
+                    }
+                }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -98,7 +116,9 @@ impl Folder {
 
     fn scan(&mut self, server: &Arc<Server>) {
         let listing = pipeline_files(&self.path);
-        if let (Err(error), false) = (&listing, self.is_unreadable) {
+        if let Err(error) = &listing
+            && !self.is_unreadable
+        {
             tracing::error!(
                 "cannot read {:?}, so tenant {}'s pipelines stay as they are: {error}",
                 self.path,
@@ -140,12 +160,16 @@ impl Folder {
             self.files.entry(name).or_insert_with_key(|name| Watched::new(pipeline, self.path.join(name)));
         }
         let most = self.account.rules().max_pipelines;
-        let mut others = names.iter().filter(|name| !self.files.contains_key(*name)).collect::<Vec<_>>().into_iter();
-        for name in others.by_ref().take(most.saturating_sub(self.files.len())) {
+        let others: Vec<_> = names.iter().filter(|name| !self.files.contains_key(*name)).collect();
+        let room = most.saturating_sub(self.files.len()).min(others.len());
+        let (chosen, unread) = others.split_at(room);
+        for &name in chosen {
             self.files.insert(name.clone(), Watched::new(&name[..name.len() - ".toml".len()], self.path.join(name)));
         }
-        let surplus = others.len();
-        if let Some(first) = others.next().filter(|_| surplus != self.surplus) {
+        let surplus = unread.len();
+        if let Some(first) = unread.first()
+            && surplus != self.surplus
+        {
             tracing::error!(
                 "tenant {} may have {most} pipelines at most, so {surplus} of its files are not read, such as \
                  {first:?}: remove some, or raise `max_pipelines`",
@@ -155,13 +179,19 @@ impl Folder {
         self.surplus = surplus;
     }
 
-    /// The pipeline of the file called `name`, with its name. `stamps` gets those of all the files that were tried.
+    /// Reads the file called `name` into its pipeline's name and upload. Each file that is tried is added to `stamps`.
     fn read(&self, name: &str, stamps: &mut Stamps, server: &Server) -> anyhow::Result<(String, Upload)> {
-        let (mut turn, mut text_bytes, mut all_bytes) = (None, None, 0_u64);
+        let mut turn = None;
+        let mut text_bytes = None;
+        let mut all_bytes = 0_u64;
         let bundle = Bundle::read_inside(&self.path, name.as_ref(), |path| {
             let size = fs::metadata(&path).map_or(0, |file| file.len());
             all_bytes = all_bytes.saturating_add(size);
-            turn = turn.take().or_else(|| Turn::wait(*text_bytes.get_or_insert(size as usize), all_bytes));
+            // The pipeline's text is the first file that is read.
+            let text_bytes = *text_bytes.get_or_insert(size as usize);
+            if turn.is_none() {
+                turn = Turn::wait(text_bytes, all_bytes);
+            }
             stamps.add(&path);
         })?;
         Ok((bundle.name.clone(), Upload::from_bundle(bundle, server.spool())?))
@@ -216,7 +246,7 @@ impl Watched {
     }
 }
 
-/// Hidden files are editors' and volumes' own.
+/// The names of a folder's `.toml` files. Hidden files are left out, as editors and volumes make them for themselves.
 fn pipeline_files(folder: &Path) -> io::Result<BTreeSet<String>> {
     let entries = fs::read_dir(folder)?.take(MAX_ENTRIES + 1).collect::<io::Result<Vec<_>>>()?;
     if entries.len() > MAX_ENTRIES {

@@ -22,18 +22,19 @@ const MAX_BYTES: usize = 256 << 10;
 /// A longer line is cut, and ends with `…`.
 const MAX_LINE_BYTES: usize = 4 << 10;
 /// How long a log that is about to end waits for its follower to fetch the last lines.
-const LAST_CALL: Duration = Duration::from_secs(2);
+const FOLLOWER_WAIT: Duration = Duration::from_secs(2);
 
+/// One pipeline's latest lines.
 pub(crate) struct Log {
-    /// Tells it from the pipeline's other logs, on this server before a restart or on another, which count from 1 too.
+    /// Tells this log from those that the pipeline has had before, or has on other servers, which count from 1 too.
     pub(crate) id: String,
-    kept: Mutex<Kept>,
+    buffer: Mutex<Buffer>,
     written: Notify,
     followed: Condvar,
 }
 
 #[derive(Default)]
-struct Kept {
+struct Buffer {
     lines: VecDeque<LogLine>,
     bytes: usize,
     last: u64,
@@ -44,7 +45,7 @@ struct Kept {
 #[derive(Clone, Copy)]
 struct Follower {
     has_read: u64,
-    /// If it has not asked again by then, it has gone.
+    /// A follower that has not asked again by this time has gone.
     expected_by: Instant,
 }
 
@@ -77,17 +78,18 @@ pub struct LogPage {
 
 /// Hands events to the logs of their pipelines, whatever `RUST_LOG` says.
 pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
-    Keeper.with_filter(LevelFilter::INFO)
+    LogLayer.with_filter(LevelFilter::INFO)
 }
 
 impl Default for Log {
     fn default() -> Self {
-        let (kept, written, followed) = Default::default();
-        Self { id: format!("{:016x}", RandomState::new().hash_one(Instant::now())), kept, written, followed }
+        let id = format!("{:016x}", RandomState::new().hash_one(Instant::now()));
+        Self { id, buffer: Mutex::default(), written: Notify::new(), followed: Condvar::new() }
     }
 }
 
 impl Log {
+    /// A span for the pipeline. What is logged inside it is added to this log.
     pub(crate) fn span(self: &Arc<Self>, tenant: Option<&str>, name: &str) -> Span {
         // At this level no filter turns it off.
         let span = tracing::error_span!(parent: None, "pipeline", tenant, pipeline = name);
@@ -100,10 +102,12 @@ impl Log {
 
     /// Gives whoever follows the log a moment to fetch its last lines. This blocks.
     pub(crate) fn wait_for_follower(&self) {
-        let is_behind = |kept: &mut Kept| {
-            kept.follower.is_some_and(|follower| follower.has_read < kept.last && Instant::now() < follower.expected_by)
+        let is_behind = |buffer: &mut Buffer| {
+            buffer
+                .follower
+                .is_some_and(|follower| follower.has_read < buffer.last && Instant::now() < follower.expected_by)
         };
-        self.followed.wait_while_for(&mut self.kept.lock(), is_behind, LAST_CALL);
+        self.followed.wait_while_for(&mut self.buffer.lock(), is_behind, FOLLOWER_WAIT);
     }
 
     /// Ends every wait for a line.
@@ -111,23 +115,25 @@ impl Log {
         self.written.notify_waiters();
     }
 
+    /// Waits for a line past `after`, for `wait` at most.
     pub(crate) async fn wait_for_lines(&self, after: u64, wait: Duration) {
         let written = self.written.notified();
-        self.kept.lock().follower = Some(Follower { has_read: after, expected_by: Instant::now() + wait + LAST_CALL });
+        self.buffer.lock().follower =
+            Some(Follower { has_read: after, expected_by: Instant::now() + wait + FOLLOWER_WAIT });
         self.followed.notify_all();
-        if self.kept.lock().last == after {
+        if self.buffer.lock().last == after {
             let _ = tokio::time::timeout(wait, written).await;
         }
     }
 
     /// The last `limit` lines past `after`. A number past the last line is of another log, and gets them all.
     pub(crate) fn page(&self, after: u64, limit: usize) -> LogPage {
-        let kept = self.kept.lock();
-        let new = kept.last.checked_sub(after).map_or(usize::MAX, |count| count as usize);
-        let skipped = kept.lines.len().saturating_sub(new.min(limit));
+        let buffer = self.buffer.lock();
+        let new = buffer.last.checked_sub(after).map_or(usize::MAX, |count| count as usize);
+        let skipped = buffer.lines.len().saturating_sub(new.min(limit));
         LogPage {
-            lines: kept.lines.iter().skip(skipped).cloned().collect(),
-            next: kept.last,
+            lines: buffer.lines.iter().skip(skipped).cloned().collect(),
+            next: buffer.last,
             log: Some(self.id.clone()),
         }
     }
@@ -138,21 +144,22 @@ impl Log {
             message.push('…');
         }
         message.shrink_to_fit();
-        let (time, mut kept) = (format!("{:.3}", jiff::Timestamp::now()), self.kept.lock());
-        kept.last += 1;
-        kept.bytes += message.len();
-        let seq = kept.last;
-        kept.lines.push_back(LogLine { seq, time, level, message });
-        while kept.lines.len() > MAX_LINES || kept.bytes > MAX_BYTES {
-            kept.bytes -= kept.lines.pop_front().map_or(0, |line| line.message.len());
+        let time = format!("{:.3}", jiff::Timestamp::now());
+        let mut buffer = self.buffer.lock();
+        buffer.last += 1;
+        buffer.bytes += message.len();
+        let seq = buffer.last;
+        buffer.lines.push_back(LogLine { seq, time, level, message });
+        while buffer.lines.len() > MAX_LINES || buffer.bytes > MAX_BYTES {
+            buffer.bytes -= buffer.lines.pop_front().map_or(0, |line| line.message.len());
         }
         self.written.notify_waiters();
     }
 }
 
-struct Keeper;
+struct LogLayer;
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Keeper {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LogLayer {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let mut spans = context.event_scope(event).into_iter().flatten();
         let Some(log) = spans.find_map(|span| span.extensions().get::<Arc<Log>>().cloned()) else { return };

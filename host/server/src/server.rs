@@ -16,37 +16,43 @@ use crate::store::{self, Store};
 use crate::supervisor::{self, Command, Hosted, Reply, StopFailure};
 use crate::tenants::{Account, Caller, MAX_UPLOADS};
 
+/// The tenants and pipelines of `spout serve`, or the one pipeline of `spout run --listen`.
 pub(crate) struct Server {
-    /// There is none under `spout run`.
+    /// `spout run` has no store.
     store: Option<Store>,
-    /// Those of `spout run`, which has no tenant to count them for.
+    /// Permits for the uploads of `spout run`, which has no tenant to count them for.
     pub(crate) uploads: Arc<Semaphore>,
     ready: AtomicBool,
     stopping: AtomicBool,
-    registry: Mutex<Registry>,
+    contents: Mutex<Contents>,
 }
 
 #[derive(Default)]
-struct Registry {
+struct Contents {
     admin: Option<Token>,
     accounts: BTreeMap<String, Arc<Account>>,
     pipelines: BTreeMap<(Option<String>, String), Arc<Hosted>>,
 }
 
 impl Server {
-    /// It has no tenants until it is configured.
+    /// A server that has no tenants until it is configured.
     pub(crate) fn for_tenants(store: Store) -> Self {
-        Self::new(Some(store), Registry::default())
+        Self::new(Some(store), Contents::default())
     }
 
     pub(crate) fn for_one(hosted: Arc<Hosted>, admin: Option<Token>) -> Self {
         let pipelines = [((None, hosted.name.clone()), hosted)].into();
-        Self::new(None, Registry { admin, accounts: BTreeMap::new(), pipelines })
+        Self::new(None, Contents { admin, accounts: BTreeMap::new(), pipelines })
     }
 
-    fn new(store: Option<Store>, registry: Registry) -> Self {
-        let (ready, stopping) = Default::default();
-        Self { store, uploads: Arc::new(Semaphore::new(MAX_UPLOADS)), ready, stopping, registry: Mutex::new(registry) }
+    fn new(store: Option<Store>, contents: Contents) -> Self {
+        Self {
+            store,
+            uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
+            ready: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
+            contents: Mutex::new(contents),
+        }
     }
 
     /// Whether this is `spout run --listen`.
@@ -54,7 +60,7 @@ impl Server {
         self.store.is_none()
     }
 
-    /// Whether it has started, and is not stopping.
+    /// Whether the server has started, and is not stopping.
     pub(crate) fn is_ready(&self) -> bool {
         self.ready.load(Ordering::Relaxed) && !self.is_stopping()
     }
@@ -67,25 +73,20 @@ impl Server {
         self.stopping.load(Ordering::Relaxed)
     }
 
-    /// An empty one, for a request's body.
+    /// An empty spool, for a request's body.
     pub(crate) fn spool(&self) -> Spool {
         self.store.as_ref().map_or_else(Spool::in_temporary_folder, Store::spool)
     }
 
     /// The pipelines that `caller` sees, by tenant and name.
     pub(crate) fn pipelines(&self, caller: &Caller) -> Vec<Arc<Hosted>> {
-        self.registry
-            .lock()
-            .pipelines
-            .values()
-            .filter(|hosted| caller.sees(hosted.tenant.as_deref()))
-            .cloned()
-            .collect()
+        let contents = self.contents.lock();
+        contents.pipelines.values().filter(|hosted| caller.sees(hosted.tenant.as_deref())).cloned().collect()
     }
 
     /// The tenants that `caller` acts for.
     pub(crate) fn accounts(&self, caller: &Caller) -> Vec<Arc<Account>> {
-        self.registry.lock().accounts.values().filter(|account| caller.sees(Some(&account.name))).cloned().collect()
+        self.contents.lock().accounts.values().filter(|account| caller.sees(Some(&account.name))).cloned().collect()
     }
 
     /// The one tenant that `caller` acts for.
@@ -98,21 +99,26 @@ impl Server {
 
     /// Whether anybody at all could show a good token.
     pub(crate) fn takes_tokens(&self) -> bool {
-        !self.is_single() || self.registry.lock().admin.is_some()
+        !self.is_single() || self.contents.lock().admin.is_some()
     }
 
-    /// Whose token this is. It is compared with every one, so that the time tells nothing.
+    /// The owner of `token`. Every known token is compared, so that the time taken tells nothing.
     pub(crate) fn identify(&self, token: &Token) -> Option<Caller> {
-        let registry = self.registry.lock();
-        let admin = (registry.admin.as_ref() == Some(token)).then(Caller::admin);
-        let owners = registry.accounts.values().filter(|account| account.rules().token.as_ref() == Some(token));
-        owners.fold(admin, |_, account| Some(Caller::tenant(&account.name)))
+        let contents = self.contents.lock();
+        let mut owner = (contents.admin.as_ref() == Some(token)).then(Caller::admin);
+        for account in contents.accounts.values() {
+            if account.rules().token.as_ref() == Some(token) {
+                owner = Some(Caller::tenant(&account.name));
+            }
+        }
+        owner
     }
 
     /// Takes on the tenants and tokens of `host`. A tenant that is gone has its pipelines stopped, and its state kept.
     pub(crate) fn configure(self: &Arc<Self>, host: &Host) -> anyhow::Result<()> {
-        let known = self.registry.lock().accounts.clone();
-        let (mut accounts, mut stored) = (BTreeMap::new(), Vec::new());
+        let known = self.contents.lock().accounts.clone();
+        let mut accounts = BTreeMap::new();
+        let mut stored = Vec::new();
         for (name, rules) in &host.tenants {
             let account = match known.get(name) {
                 Some(account) => account.clone(),
@@ -128,58 +134,66 @@ impl Server {
             account.set_rules(&host.tenants[&account.name]);
         }
 
-        let mut registry = self.registry.lock();
-        (registry.admin, registry.accounts) = (host.admin_token.clone(), accounts);
+        let mut contents = self.contents.lock();
+        contents.admin = host.admin_token.clone();
+        contents.accounts = accounts;
         let is_kept = |hosted: &Arc<Hosted>| hosted.tenant.as_ref().is_some_and(|name| host.tenants.contains_key(name));
-        let (kept, gone): (Vec<_>, Vec<_>) = registry.pipelines.values().cloned().partition(is_kept);
-        stored.iter().try_for_each(|(account, name)| self.supervise(&mut registry, account, name).map(drop))?;
-        drop(registry);
-        kept.iter().for_each(|hosted| hosted.tell(Command::ReviewRules));
+        let (kept, gone): (Vec<_>, Vec<_>) = contents.pipelines.values().cloned().partition(is_kept);
+        for (account, name) in &stored {
+            self.supervise(&mut contents, account, name)?;
+        }
+        drop(contents);
+        for hosted in kept {
+            hosted.tell(Command::ReviewRules);
+        }
         stop_all(&gone, Command::Retire);
         Ok(())
     }
 
     /// Refuses at once what [`find_or_add`](Self::find_or_add) would refuse after an upload.
     pub(crate) fn check_room(&self, account: &Arc<Account>, name: &str) -> Result<()> {
-        self.find(&self.registry.lock(), account, name).map(drop)
+        self.find(&self.contents.lock(), account, name).map(drop)
     }
 
     /// The tenant's pipeline of this name. A new one has nothing deployed yet.
     pub(crate) fn find_or_add(self: &Arc<Self>, account: &Arc<Account>, name: &str) -> Result<Arc<Hosted>> {
-        let mut registry = self.registry.lock();
-        match self.find(&registry, account, name)? {
+        let mut contents = self.contents.lock();
+        match self.find(&contents, account, name)? {
             Some(hosted) => Ok(hosted),
-            None => Ok(self.supervise(&mut registry, account, name)?),
+            None => Ok(self.supervise(&mut contents, account, name)?),
         }
     }
 
-    /// There is none if it may be added.
-    fn find(&self, registry: &Registry, account: &Arc<Account>, name: &str) -> Result<Option<Arc<Hosted>>> {
+    /// The tenant's pipeline of this name, or `None` if one may be added.
+    fn find(&self, contents: &Contents, account: &Arc<Account>, name: &str) -> Result<Option<Arc<Hosted>>> {
         store::check_name(name)?;
         if self.is_stopping() {
             return Err(Error::stopping());
         }
-        if !registry.accounts.get(&account.name).is_some_and(|known| Arc::ptr_eq(known, account)) {
+        if !contents.accounts.get(&account.name).is_some_and(|known| Arc::ptr_eq(known, account)) {
             return Err(Error::Unavailable("the tenant is gone".into()));
         }
         let tenant = Some(account.name.clone());
-        let found = registry.pipelines.get(&(tenant.clone(), name.into())).cloned();
-        let (most, own) = (account.rules().max_pipelines, registry.pipelines.keys().filter(|key| key.0 == tenant));
-        if found.is_none() && own.count() >= most {
+        let found = contents.pipelines.get(&(tenant.clone(), name.into())).cloned();
+        let most = account.rules().max_pipelines;
+        let count = contents.pipelines.keys().filter(|(owner, _)| *owner == tenant).count();
+        if found.is_none() && count >= most {
             return Err(invalid!("tenant {} may have {most} pipelines at most: remove one", account.name).into());
         }
         Ok(found)
     }
 
-    /// For a supervisor that is ending.
+    /// Takes a pipeline off the list, when its supervisor ends.
     fn forget(&self, hosted: &Hosted) {
-        self.registry.lock().pipelines.retain(|_, other| !std::ptr::eq(&**other, hosted));
+        self.contents.lock().pipelines.retain(|_, other| !std::ptr::eq(&**other, hosted));
     }
 
     /// Takes no more changes, and begins to drain every pipeline. It does not block.
     pub(crate) fn begin_stopping(&self) {
         self.stopping.store(true, Ordering::Relaxed);
-        self.pipelines(&Caller::admin()).iter().for_each(|hosted| hosted.stop());
+        for hosted in self.pipelines(&Caller::admin()) {
+            hosted.stop();
+        }
     }
 
     /// Drains and commits every pipeline. They can be seen until the process ends.
@@ -192,14 +206,14 @@ impl Server {
 
     fn supervise(
         self: &Arc<Self>,
-        registry: &mut Registry,
+        contents: &mut Contents,
         account: &Arc<Account>,
         name: &str,
     ) -> anyhow::Result<Arc<Hosted>> {
         let dir = self.store()?.deployment_dir(&account.name, name);
         let server = self.clone();
         let hosted = supervisor::spawn(account.clone(), name, dir, move |hosted| server.forget(hosted))?;
-        registry.pipelines.insert((hosted.tenant.clone(), name.into()), hosted.clone());
+        contents.pipelines.insert((hosted.tenant.clone(), name.into()), hosted.clone());
         Ok(hosted)
     }
 

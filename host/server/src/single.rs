@@ -11,7 +11,7 @@ use crate::api::Listener;
 use crate::server::Server;
 use crate::supervisor::{Hosted, Phase};
 
-/// Serves until it is dropped.
+/// One pipeline's API, which is served until this is dropped.
 pub struct Single {
     server: Arc<Server>,
     hosted: Arc<Hosted>,
@@ -30,12 +30,13 @@ impl Single {
         }
         let hosted = Arc::new(Hosted::unsupervised(&pipeline.name));
         hosted.update(|view| view.pipeline = Some(Arc::new(pipeline.clone())));
-        let (server, listener) = (Arc::new(Server::for_one(hosted.clone(), token)), Listener::bind(address, None)?);
+        let server = Arc::new(Server::for_one(hosted.clone(), token));
+        let listener = Listener::bind(address, None)?;
         listener.serve(server.clone());
         Ok(Self { server, hosted, _listener: listener })
     }
 
-    /// The pipeline must be started inside it, for `spout logs` to have its lines.
+    /// The span to start the pipeline in, for `spout logs` to have its lines.
     pub fn span(&self) -> &tracing::Span {
         &self.hosted.span
     }
@@ -46,7 +47,7 @@ impl Single {
         self.server.set_ready();
     }
 
-    /// What stops the pipeline, so that the API shows it. It does not block.
+    /// A function that begins to stop the pipeline, and has the API show that. It does not block.
     pub fn stopper(&self) -> impl FnOnce() + Send + 'static {
         let server = self.server.clone();
         move || server.begin_stopping()

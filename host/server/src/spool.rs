@@ -7,10 +7,10 @@ use std::path::Path;
 use anyhow::Context;
 use tempfile::SpooledTempFile;
 
-/// Up to this much stays in memory.
+/// A spool of up to this size stays in memory.
 const SMALL_BYTES: usize = 16 << 10;
 
-/// Its file has no name, so nothing is left of it however the process ends.
+/// A spool's file has no name, so nothing is left of it however the process ends.
 pub(crate) struct Spool {
     file: SpooledTempFile,
     size: u64,
@@ -22,7 +22,7 @@ impl Spool {
         Self { file: SpooledTempFile::new_in(SMALL_BYTES, folder), size: 0, place: "the server's state folder" }
     }
 
-    /// All of it stays in memory if there is no temporary folder to write to, as in many containers.
+    /// The whole spool stays in memory if there is no temporary folder to write to, as in many containers.
     pub(crate) fn in_temporary_folder() -> Self {
         let in_memory = if tempfile::tempfile().is_ok() { SMALL_BYTES } else { usize::MAX };
         Self { file: SpooledTempFile::new(in_memory), size: 0, place: "the temporary folder (`TMPDIR`)" }
@@ -32,7 +32,7 @@ impl Spool {
         self.size
     }
 
-    /// Returns where the bytes are.
+    /// Adds `bytes` at the end, and returns where they are.
     pub(crate) fn append(&mut self, bytes: &[u8]) -> anyhow::Result<Range<u64>> {
         let start = self.size;
         let written = self.file.seek(SeekFrom::Start(start)).and_then(|_| self.file.write_all(bytes));

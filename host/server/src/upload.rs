@@ -16,12 +16,12 @@ const CHUNK_BYTES: usize = 64 << 10;
 pub(crate) struct Upload {
     spool: Spool,
     text: Range<u64>,
-    /// By the paths that the text writes.
+    /// Where each file is in the spool, by the path that the text writes.
     files: BTreeMap<String, Range<u64>>,
 }
 
 impl Upload {
-    /// An empty one, which keeps what it is given in `spool`.
+    /// An empty upload, which keeps what it is given in `spool`.
     pub(crate) fn new(spool: Spool) -> Self {
         Self { spool, text: 0..0, files: BTreeMap::new() }
     }

@@ -66,9 +66,13 @@ impl Cache {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let base = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
         let folder = variable("SPOUT_CACHE").or_else(|| Some(base()?.join("spout")))?;
-        Self::open(&folder)
-            .inspect_err(|error| tracing::warn!("cannot keep compiled plugins in {folder:?} (`SPOUT_CACHE`): {error}"))
-            .ok()
+        match Self::open(&folder) {
+            Ok(cache) => Some(cache),
+            Err(error) => {
+                tracing::warn!("cannot keep compiled plugins in {folder:?} (`SPOUT_CACHE`): {error}");
+                None
+            }
+        }
     }
 
     fn open(folder: &Path) -> io::Result<Self> {
@@ -119,7 +123,7 @@ impl Cache {
         Ok(())
     }
 
-    /// With the extension, pruning also finds a file that a killed process left half written.
+    /// A temporary file. It has the extension of an entry, so that pruning also finds a file that a killed process left half written.
     fn draft(&self) -> io::Result<NamedTempFile> {
         tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.0)
     }

@@ -33,9 +33,9 @@ const THREADS: u64 = 2;
 pub struct Compiler {
     program: PathBuf,
     args: Vec<String>,
-    /// How long it may take, by the clock.
+    /// How long the child may take, by the wall clock.
     pub time: Duration,
-    /// Bytes of memory.
+    /// The bytes of memory that the child may use.
     pub memory: usize,
     /// The most that [`Plugin::description_bytes`](super::Plugin::description_bytes) may be. By default there is no limit.
     pub description: u64,
@@ -50,10 +50,10 @@ impl Compiler {
         Self { program, args, time: Duration::from_secs(300), memory: 2 << 30, description: u64::MAX }
     }
 
-    /// The whole life of the child. It returns only an error.
+    /// Does the work of the child, and exits the process. It returns only with an error.
     pub fn serve() -> anyhow::Result<()> {
         let number = |name| std::env::var(name).ok().and_then(|text| text.parse().ok());
-        // The parent keeps the time. This limit ends a child whose parent was killed.
+        // The parent enforces the time limit. This limit ends a child whose parent was killed.
         limit(Resource::Cpu, number(TIME_VARIABLE).map(|seconds: u64| seconds.saturating_mul(THREADS)))?;
         limit(Resource::Data, number(MEMORY_VARIABLE))?;
         limit(Resource::Core, Some(0))?;
@@ -86,7 +86,11 @@ impl Compiler {
                 drop(input);
                 sender.send(Code::read(output, file)).ok();
             });
-            answers.recv_timeout(self.time).inspect_err(|_| drop(child.kill()))
+            let answer = answers.recv_timeout(self.time);
+            if answer.is_err() {
+                let _ = child.kill();
+            }
+            answer
         });
         let status = child.wait()?;
         let answer = answer.map_err(|_| invalid!("compiling it took longer than the limit of {:?}", self.time))??;

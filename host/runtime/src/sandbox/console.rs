@@ -19,7 +19,7 @@ const LINE_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_LINE: usize = 1000;
 
 /// How many lines are kept to explain a crash.
-const LAST_WORDS: usize = 24;
+const LAST_LINES: usize = 24;
 
 /// The log of one plugin, which all of its instances share.
 pub(super) struct Log {
@@ -93,7 +93,7 @@ impl Lines {
         let line = String::from_utf8_lossy(self.unfinished.trim_ascii_end()).into_owned();
         self.unfinished.clear();
         self.log.print(&line);
-        if self.last.len() == LAST_WORDS {
+        if self.last.len() == LAST_LINES {
             self.last.pop_front();
         }
         self.last.push_back(line);

@@ -16,7 +16,7 @@ const FREE_INSTANCE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Description {
-    /// wasmtime decodes it into many times this size, where it uses the rest of the code in place.
+    /// The encoded size. wasmtime decodes a description into many times that, and uses the rest of the code in place.
     pub(super) bytes: u64,
     /// What each instance is charged for its globals, references and elements. A module counts each time that it is
     /// instantiated, so a small file can come to gigabytes.
@@ -24,7 +24,7 @@ pub(super) struct Description {
 }
 
 impl Description {
-    /// Its bytes in `code`, if that has one. One of over `max_bytes` is refused unread.
+    /// The encoded description in `code`, if there is one. One of over `max_bytes` is refused unread.
     pub(super) fn find<'a>(code: impl ReadRef<'a>, max_bytes: u64) -> anyhow::Result<Option<&'a [u8]>> {
         let sections = FileHeader64::<NativeEndian>::parse(code).and_then(|file| file.sections(NativeEndian, code));
         let found = sections.ok().and_then(|all| all.section_by_name(NativeEndian, ELF_WASMTIME_INFO.as_bytes()));
@@ -41,7 +41,7 @@ impl Description {
         Ok(section.data(NativeEndian, code).ok())
     }
 
-    /// There is none if another version of wasmtime wrote it.
+    /// Returns `None` if another version of wasmtime wrote it.
     pub(super) fn decode(encoded: &[u8]) -> Option<Self> {
         let artifacts = postcard::from_bytes(encoded).ok()?;
         Some(Self { bytes: encoded.len() as u64, instance_bytes: instance_bytes(&artifacts) })

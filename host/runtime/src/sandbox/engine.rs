@@ -9,7 +9,7 @@ use wasmtime::{Config, Error};
 
 use super::clock::Ticker;
 use super::fault::Fault;
-use super::store::State;
+use super::store::StoreData;
 use crate::invalid;
 use crate::model::printable;
 
@@ -22,7 +22,7 @@ const LINKED: [&str; 6] = ["wasi:cli", "wasi:clocks", "wasi:filesystem", "wasi:i
 pub(super) struct Engine {
     pub(super) wasmtime: wasmtime::Engine,
     pub(super) ticker: Ticker,
-    linker: Linker<State>,
+    linker: Linker<StoreData>,
 }
 
 impl Engine {
@@ -54,7 +54,7 @@ impl Engine {
 
     /// Resolves a component's imports. Tools add WASI interfaces that a plugin never calls, so those that the host
     /// lacks become stubs that trap. Any other import that it lacks is refused.
-    pub(super) fn link(&self, component: &Component) -> anyhow::Result<InstancePre<State>> {
+    pub(super) fn link(&self, component: &Component) -> anyhow::Result<InstancePre<StoreData>> {
         let mut linker = self.linker.clone();
         let mut resources = Vec::new();
         for (name, import) in component.component_type().imports(&self.wasmtime) {
@@ -85,7 +85,7 @@ impl Engine {
     /// `resources` holds those of earlier imports, which a later one may name but must not define again.
     fn stub(
         &self,
-        stubs: &mut LinkerInstance<'_, State>,
+        stubs: &mut LinkerInstance<'_, StoreData>,
         interface_name: &str,
         interface: &ComponentInstance,
         resources: &mut Vec<ResourceType>,

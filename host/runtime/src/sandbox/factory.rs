@@ -47,7 +47,7 @@ impl InstanceFactory {
         self.spares.config.limits
     }
 
-    /// Whether to keep a spare instance, which a version that is not in use has no need of.
+    /// Sets whether to keep a spare instance. A version that is not in use needs none.
     pub(crate) fn keep_spare(&self, wanted: bool) {
         self.spares.keep(wanted);
     }

@@ -1,4 +1,4 @@
-//! The ways in which a call into a plugin can end badly. Each one costs the instance.
+//! The ways in which a call into a plugin can end badly. After any of them the instance is dropped.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use wasmtime_wasi::I32Exit;
 use crate::batch::Malformed;
 use crate::model::printable;
 
-/// Each message reads on from "the plugin".
+/// Each message completes a sentence that starts with "the plugin".
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
     #[error("ran for longer than its limit of {limit:?} (`limits.{key}`)")]
@@ -41,7 +41,7 @@ impl Fault {
     }
 
     /// Explains `error`, given the limit on the call's result and the last lines that the plugin printed to stderr.
-    pub(super) fn explain(error: wasmtime::Error, output: usize, last_words: &[String]) -> Self {
+    pub(super) fn explain(error: wasmtime::Error, output: usize, last_lines: &[String]) -> Self {
         let error = match error.downcast() {
             Ok(fault) => return fault,
             Err(error) => error,
@@ -56,12 +56,12 @@ impl Fault {
             (_, Some(I32Exit(_))) => "exited".to_owned(),
             _ => format!("crashed ({cause})"),
         };
-        Self::Crashed(printable(&with_last_words(what, last_words)))
+        Self::Crashed(printable(&with_last_lines(what, last_lines)))
     }
 }
 
-/// A panic's own words say more than the `unreachable` that follows them.
-fn with_last_words(what: String, lines: &[String]) -> String {
+/// Prefers a panic's own message, which says more than the `unreachable` that follows it.
+fn with_last_lines(what: String, lines: &[String]) -> String {
     let lines =
         lines.iter().map(|line| line.trim()).filter(|line| !line.is_empty() && !line.contains("RUST_BACKTRACE"));
     let words = lines.collect::<Vec<_>>().join(" ");

@@ -21,9 +21,9 @@ pub(super) struct Instance {
     packed: Option<packed_transformer::Guest>,
     pub(super) streams: Arc<[Stream]>,
     seen: Seen,
-    /// What ended the last batch early, and the instance with it.
+    /// The fault that ended the last batch early. The instance cannot be used after it.
     pub(super) fault: Option<Fault>,
-    /// Kept between calls for its capacity.
+    /// The packed input, which is kept between calls for its capacity.
     input: Vec<u8>,
 }
 
@@ -33,7 +33,8 @@ impl Instance {
     }
 
     fn configure(config: &InstanceConfig) -> anyhow::Result<Self> {
-        let (mut store, linked) = (config.new_store(), config.plugin.linked());
+        let mut store = config.new_store();
+        let linked = config.plugin.linked();
         let failed = |fault: Fault| fault.at_start("as it was configured");
         let instance = store.instantiate(&config.plugin).map_err(failed)?;
         let typed = store.bind(|store| record_transformer::GuestIndices::new(linked)?.load(store, &instance))?;
@@ -65,7 +66,7 @@ impl Instance {
         !self.seen.has_reached(records, index)
     }
 
-    /// Transforms a prefix of `range`. After a fault the instance is spent.
+    /// Transforms a prefix of `range`. After a fault the instance must be dropped.
     pub(super) fn transform(
         &mut self,
         records: &Arc<Records>,
@@ -92,7 +93,8 @@ impl Instance {
         range: Range<usize>,
         mut attempt: u32,
     ) -> Result<Answer, Fault> {
-        let (started, limit) = (Instant::now(), self.store.limits().output);
+        let started = Instant::now();
+        let limit = self.store.limits().output;
         let mut builder = Builder::new(records, range.start, Arc::clone(&self.streams));
         for index in range {
             let outcome = typed::call(&mut self.store, &self.typed, records.get(index), attempt)

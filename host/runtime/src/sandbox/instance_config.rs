@@ -48,14 +48,26 @@ impl InstanceConfig {
                 return Err(invalid!("{name:?} is given twice among its settings and files"));
             }
         }
-        let (log, meter) = (Arc::new(Log::new(&spec.name)), Arc::clone(meter));
-        Ok(Self { plugin: plugin.clone(), settings: settings.into(), limits: spec.limits, log, meter })
+        let log = Arc::new(Log::new(&spec.name));
+        Ok(Self {
+            plugin: plugin.clone(),
+            settings: settings.into(),
+            limits: spec.limits,
+            log,
+            meter: Arc::clone(meter),
+        })
     }
 
-    /// The same, with another log and meter.
+    /// The same configuration, with another log and meter.
     pub(super) fn apart(&self, name: &str, meter: &Arc<Meter>) -> Self {
-        let (log, meter) = (Arc::new(Log::new(name)), Arc::clone(meter));
-        Self { plugin: self.plugin.clone(), settings: Arc::clone(&self.settings), limits: self.limits, log, meter }
+        let log = Arc::new(Log::new(name));
+        Self {
+            plugin: self.plugin.clone(),
+            settings: Arc::clone(&self.settings),
+            limits: self.limits,
+            log,
+            meter: Arc::clone(meter),
+        }
     }
 
     pub(super) fn settings(&self) -> Vec<(&str, FieldValueParam<'_>)> {

@@ -1,4 +1,4 @@
-//! Counts what the instances of one stage use, and makes their tenant pay for it.
+//! Counts what the instances of one stage use, and charges it to their tenant's budget.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -22,11 +22,11 @@ thread_local! {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct StageUsage {
-    /// CPU time so far, that of configuring included.
+    /// The CPU time so far, including the time to configure instances.
     pub cpu_seconds: f64,
-    /// The bytes that its instances have now.
+    /// The bytes of memory that the stage's instances have.
     pub memory: usize,
-    /// How many instances it has now, spares included.
+    /// How many instances the stage has, spares included.
     pub instances: usize,
     /// Calls so far that ended in a trap, a limit or a malformed result.
     pub traps: u64,
@@ -49,8 +49,14 @@ pub(super) struct Lease {
 
 impl Meter {
     pub(crate) fn new(tenant: Option<Arc<Tenant>>, priority: Priority) -> Arc<Self> {
-        let (cpu_nanos, memory, instances, traps) = Default::default();
-        Arc::new(Self { tenant, priority, cpu_nanos, memory, instances, traps })
+        Arc::new(Self {
+            tenant,
+            priority,
+            cpu_nanos: AtomicU64::new(0),
+            memory: AtomicUsize::new(0),
+            instances: AtomicUsize::new(0),
+            traps: AtomicU64::new(0),
+        })
     }
 
     pub(crate) fn usage(&self) -> StageUsage {
@@ -122,6 +128,8 @@ impl Drop for Lease {
     fn drop(&mut self) {
         self.meter.instances.fetch_sub(1, Relaxed);
         self.meter.memory.fetch_sub(self.bytes, Relaxed);
-        self.meter.budget().inspect(|budget| budget.release(self.bytes));
+        if let Some(budget) = self.meter.budget() {
+            budget.release(self.bytes);
+        }
     }
 }

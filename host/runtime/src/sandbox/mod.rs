@@ -37,5 +37,5 @@ pub use transformer::WasmTransformer;
 
 pub use crate::config::{Limits, PluginSpec};
 
-/// The stack of a thread that runs plugins, as a guest's comes out of its thread's.
+/// The stack size for a thread that runs plugins, as a guest's stack is part of its thread's.
 pub(crate) const STACK_BYTES: usize = 8 << 20;

@@ -14,7 +14,7 @@ use crate::transform::{BATCH_BYTES, BATCH_TIME};
 /// Larger calls are no faster, as they fall out of the processor's cache.
 const MAX_INPUT_BYTES: usize = 256 << 10;
 
-/// A call is at most this many times as large as the last was found to need, so few records are copied in vain.
+/// A call has at most this many times the records that the last call got through, so few are copied in vain.
 const GROWTH: usize = 4;
 
 #[derive(Clone)]
@@ -56,13 +56,13 @@ impl Pace {
         self.window = by_time.into_iter().chain(by_output).fold(grown, usize::min).max(1);
     }
 
-    /// Learns that the call with `sent` faulted. Returns whether that is news, and not a step in the halving.
+    /// Learns that the call with `sent` faulted. Returns whether that is a new fault, and not a step in the halving.
     pub(super) fn faulted(&mut self, records: &Records, sent: Range<usize>) -> bool {
-        let is_news = self.suspects_from(records, sent.start).is_none();
+        let is_new = self.suspects_from(records, sent.start).is_none();
         self.window = sent.len().div_ceil(2);
         let offsets = records.offsets();
         self.suspects = Some((records.partition().clone(), offsets[sent.start]..=offsets[sent.end - 1]));
-        is_news
+        is_new
     }
 
     fn suspects_from(&self, records: &Records, index: usize) -> Option<&RangeInclusive<i64>> {

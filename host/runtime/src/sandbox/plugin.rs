@@ -15,7 +15,7 @@ use wasmtime::component::InstancePre;
 use super::code::Loaded;
 use super::description::Description;
 use super::engine::Engine;
-use super::store::State;
+use super::store::StoreData;
 use super::{Compiler, cache};
 use crate::invalid;
 use crate::model::printable;
@@ -37,7 +37,7 @@ pub struct Plugin {
 }
 
 struct Linked {
-    instance: InstancePre<State>,
+    instance: InstancePre<StoreData>,
     description: Description,
 }
 
@@ -58,7 +58,8 @@ impl Plugin {
     }
 
     fn find_or_compile(mut wasm: impl Read + Seek + Send, child: Option<&Compiler>) -> anyhow::Result<Self> {
-        let (size, mut start) = (wasm.seek(SeekFrom::End(0))?, Vec::new());
+        let size = wasm.seek(SeekFrom::End(0))?;
+        let mut start = Vec::new();
         wasm.rewind()?;
         wasm.by_ref().take(8).read_to_end(&mut start)?;
         match start[..] {
@@ -109,13 +110,14 @@ impl Plugin {
         self.linked.description
     }
 
-    pub(super) fn linked(&self) -> &InstancePre<State> {
+    pub(super) fn linked(&self) -> &InstancePre<StoreData> {
         &self.linked.instance
     }
 
     /// Checks that it exports `interface` of Spout's package, as a plugin of `world` does.
     pub(super) fn require(&self, interface: &str, world: &str) -> anyhow::Result<()> {
-        let (wanted, component) = (format!("spout:plugin/{interface}@1.0.0"), self.linked().component());
+        let wanted = format!("spout:plugin/{interface}@1.0.0");
+        let component = self.linked().component();
         if component.get_export_index(None, wanted.as_str()).is_some() {
             return Ok(());
         }

@@ -45,7 +45,13 @@ impl WasmProvider {
         let (mut store, guest) = self.instance.take().map_or_else(|| instantiate(&self.config), Ok)?;
         let topics: Vec<&str> = topics.iter().map(String::as_str).collect();
         let answer = store.call(|store| guest.call_create(store, &self.config.settings(), &topics));
-        let answer = answer.inspect_err(|_| self.config.meter.note_trap()).map_err(|fault| invalid!("it {fault}"))?;
+        let answer = match answer {
+            Ok(answer) => answer,
+            Err(fault) => {
+                self.config.meter.note_trap();
+                return Err(invalid!("it {fault}"));
+            }
+        };
         self.instance = Some((store, guest));
         let pattern = answer.map_err(|message| invalid!("{}", printable(&message)))?;
         Ok(TopicPattern { include: pattern.include, exclude: pattern.exclude })
@@ -59,7 +65,8 @@ impl PatternProvider for WasmProvider {
 }
 
 fn instantiate(config: &InstanceConfig) -> anyhow::Result<(LimitedStore, Guest)> {
-    let (mut store, linked) = (config.new_store(), config.plugin.linked());
+    let mut store = config.new_store();
+    let linked = config.plugin.linked();
     let instance = store.instantiate(&config.plugin).map_err(|fault| fault.at_start("as it started"))?;
     let guest = store.bind(|store| GuestIndices::new(linked)?.load(store, &instance))?;
     Ok((store, guest))

@@ -21,20 +21,22 @@ pub(super) struct Spares {
 
 struct Slot {
     spare: Option<Spare>,
+    /// Whether a spare that is taken is replaced.
     is_refilled: bool,
 }
 
 enum Spare {
     First(Box<Instance>),
-    /// The thread ends as soon as the instance is made.
-    Ordered(JoinHandle<anyhow::Result<Instance>>),
+    /// A thread that makes the instance, and then ends.
+    Background(JoinHandle<anyhow::Result<Instance>>),
 }
 
 impl Spares {
     /// Makes the first instance, whose streams every later one must declare too.
     pub(super) fn new(config: InstanceConfig) -> anyhow::Result<Self> {
         let first = Box::new(Instance::new(&config)?);
-        let (streams, is_packed) = (Arc::clone(&first.streams), first.is_packed());
+        let streams = Arc::clone(&first.streams);
+        let is_packed = first.is_packed();
         let slot = Mutex::new(Slot { spare: Some(Spare::First(first)), is_refilled: true });
         Ok(Self { config: Arc::new(config), streams, is_packed, slot })
     }
@@ -42,12 +44,12 @@ impl Spares {
     /// Takes the spare, and has another made.
     pub(super) fn take(&self) -> anyhow::Result<Instance> {
         let mut slot = self.slot.lock();
-        let order = if slot.is_refilled { self.order() } else { None };
-        let spare = std::mem::replace(&mut slot.spare, order);
+        let next = if slot.is_refilled { self.start_spare() } else { None };
+        let spare = std::mem::replace(&mut slot.spare, next);
         drop(slot);
         let mut instance = match spare {
             Some(Spare::First(instance)) => *instance,
-            Some(Spare::Ordered(thread)) => {
+            Some(Spare::Background(thread)) => {
                 match thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
                     // There may be room by now.
                     Err(error) if error.is::<NoRoom>() => Instance::new(&self.config)?,
@@ -63,15 +65,21 @@ impl Spares {
         Ok(instance)
     }
 
-    /// Whether to keep a spare. One that is not wanted is dropped.
+    /// Sets whether to keep a spare. A spare that is not wanted is dropped.
     pub(super) fn keep(&self, wanted: bool) {
         let mut slot = self.slot.lock();
         slot.is_refilled = wanted;
-        slot.spare.take_if(|_| !wanted);
+        if !wanted {
+            slot.spare = None;
+        }
     }
 
-    fn order(&self) -> Option<Spare> {
+    fn start_spare(&self) -> Option<Spare> {
         let config = self.config.meter.affords_spare().then(|| Arc::clone(&self.config))?;
-        thread::Builder::new().name("spout-spare".into()).spawn(move || Instance::new(&config)).ok().map(Spare::Ordered)
+        thread::Builder::new()
+            .name("spout-spare".into())
+            .spawn(move || Instance::new(&config))
+            .ok()
+            .map(Spare::Background)
     }
 }

@@ -26,31 +26,31 @@ const MAX_MEMORIES: usize = 4;
 /// What a call may copy out besides its tuples: an error's message, or a write to the log.
 const SPARE_OUTPUT: usize = 128 << 10;
 
-/// What `configure` may return.
+/// The most bytes that `configure` may return.
 const MAX_DECLARATION: usize = 4 << 20;
 
-/// Holds one instance. After any fault it must be dropped.
+/// A wasmtime store that holds one instance. After any fault it must be dropped.
 pub(super) struct LimitedStore {
     engine: &'static Engine,
-    store: Store<State>,
+    store: Store<StoreData>,
     limits: Limits,
-    /// The CPU time of the thread that made the store, when it did.
+    /// The CPU time that the thread had used when it made the store.
     made: Duration,
     stdout: Console,
     stderr: Console,
 }
 
 /// What the host keeps inside a store.
-pub(super) struct State {
+pub(super) struct StoreData {
     wasi: WasiCtx,
     handles: ResourceTable,
     memory: Memory,
-    time: Allowance,
+    time: CallTime,
 }
 
-/// The CPU time of the call in progress.
+/// When the call in progress started and how long it may take, in CPU time, with the key that sets that limit.
 #[derive(Default)]
-struct Allowance {
+struct CallTime {
     started: Duration,
     limit: Duration,
     key: &'static str,
@@ -71,13 +71,13 @@ impl LimitedStore {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
         let memory = Memory { lease: Lease::new(meter), limit: limits.memory };
-        let state = State { wasi: wasi.build(), handles, memory, time: Allowance::default() };
+        let state = StoreData { wasi: wasi.build(), handles, memory, time: CallTime::default() };
 
         let mut store = Store::new(&engine.wasmtime, state);
         store.set_max_component_handles(MAX_HANDLES);
         store.limiter(|state| &mut state.memory);
         store.epoch_deadline_callback(|store| {
-            let Allowance { started, limit, key } = store.data().time;
+            let CallTime { started, limit, key } = store.data().time;
             let now = cpu_time();
             store.data().memory.lease.meter.catch_up(now);
             if now.saturating_sub(started) > limit {
@@ -99,14 +99,17 @@ impl LimitedStore {
     /// Starts or configures the plugin. All such calls share one limit, from when the store was made.
     pub(super) fn start<T>(
         &mut self,
-        start: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+        start: impl FnOnce(&mut Store<StoreData>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
-        let time = Allowance { started: self.made, limit: self.limits.configure, key: "configure" };
+        let time = CallTime { started: self.made, limit: self.limits.configure, key: "configure" };
         self.run(time, MAX_DECLARATION, start)
     }
 
     /// Finds an instance's functions and checks their types, which runs none of them.
-    pub(super) fn bind<T>(&mut self, bind: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>) -> anyhow::Result<T> {
+    pub(super) fn bind<T>(
+        &mut self,
+        bind: impl FnOnce(&mut Store<StoreData>) -> wasmtime::Result<T>,
+    ) -> anyhow::Result<T> {
         bind(&mut self.store).map_err(|error| {
             let cause = printable(&format!("{error:#}"));
             invalid!("its exports do not match spout:plugin@1.0.0 ({cause}). Build it against this Spout's plugin.wit")
@@ -114,8 +117,11 @@ impl LimitedStore {
     }
 
     /// Calls the plugin, under one record's limits.
-    pub(super) fn call<T>(&mut self, call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>) -> Result<T, Fault> {
-        self.run(Allowance { started: cpu_time(), limit: self.limits.time, key: "time" }, self.limits.output, call)
+    pub(super) fn call<T>(
+        &mut self,
+        call: impl FnOnce(&mut Store<StoreData>) -> wasmtime::Result<T>,
+    ) -> Result<T, Fault> {
+        self.run(CallTime { started: cpu_time(), limit: self.limits.time, key: "time" }, self.limits.output, call)
     }
 
     pub(super) fn limits(&self) -> &Limits {
@@ -124,9 +130,9 @@ impl LimitedStore {
 
     fn run<T>(
         &mut self,
-        time: Allowance,
+        time: CallTime,
         output: usize,
-        call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+        call: impl FnOnce(&mut Store<StoreData>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
         self.store.data_mut().time = time;
         self.store.set_epoch_deadline(1);
@@ -137,12 +143,12 @@ impl LimitedStore {
         let result = call(&mut self.store);
         drop(ticking);
         self.stdout.finish();
-        let last_words = self.stderr.finish();
-        result.map_err(|error| Fault::explain(error, output, &last_words))
+        let last_lines = self.stderr.finish();
+        result.map_err(|error| Fault::explain(error, output, &last_lines))
     }
 }
 
-impl WasiView for State {
+impl WasiView for StoreData {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.handles }
     }

@@ -56,7 +56,8 @@ impl WasmTransformer {
             }
             instance => instance?,
         };
-        let (was_fresh, is_packed) = (instance.is_fresh(), instance.is_packed());
+        let was_fresh = instance.is_fresh();
+        let is_packed = instance.is_packed();
         let sent = if is_packed { self.pace.next(records, range) } else { range };
         let started = cpu_time();
         let fault = match instance.transform(records, sent.clone(), attempt) {
@@ -87,20 +88,21 @@ impl WasmTransformer {
     }
 
     fn report(&self, records: &Records, index: usize, fault: &Fault) {
-        let (log, partition, offset) = (&self.factory.spares.config.log, records.partition(), records.offsets()[index]);
+        let (partition, offset) = (records.partition(), records.offsets()[index]);
+        let log = &self.factory.spares.config.log;
         log.warn(format_args!("a fresh instance takes over {partition} at offset {offset}: the plugin {fault}"));
     }
 }
 
 impl Transformer for WasmTransformer {
-    /// A batch of one, for a caller that wraps the plugin. It holds the record if the plugin can no longer start.
+    /// Runs a batch of one, for a caller that wraps the plugin. The record is held if no instance can be started.
     fn transform(&mut self, record: Record<'_>, out: &mut Emitter<'_>) -> Result<(), TransformError> {
         transform_alone(self, record, out)
     }
 
     fn fresh(&self) -> anyhow::Result<Box<dyn Transformer>> {
         let copy = match self.factory.ready() {
-            // It holds its records until there is room.
+            // This copy holds its records until there is room for an instance.
             Err(error) if error.is::<NoRoom>() => self.factory.lazy(),
             ready => ready?,
         };

@@ -73,7 +73,8 @@ pub(super) async fn receive<T>(
     body: Unread<T>,
 ) -> Result<(Spool, Option<OwnedSemaphorePermit>), ApiError> {
     body.check_length(MAX_UPLOAD_BYTES)?;
-    let permit = account.map_or(&server.uploads, |account| &account.uploads).clone().acquire_owned().await.ok();
+    let uploads = account.map_or(&server.uploads, |account| &account.uploads);
+    let permit = uploads.clone().acquire_owned().await.ok();
     Ok((body.spool(MAX_UPLOAD_BYTES, server.spool()).await?, permit))
 }
 

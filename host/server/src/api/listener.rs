@@ -24,15 +24,16 @@ use tokio_native_tls::{TlsAcceptor, native_tls};
 use super::routes;
 use crate::server::Server;
 
-/// More wait in the kernel's queue, so that callers cannot take the descriptors that pipelines need.
+/// Further connections wait in the kernel's queue, so that callers cannot take the descriptors that pipelines need.
 const MAX_CONNECTIONS: usize = 512;
 /// What each connection may buffer, and so the most in a request's head. A URL may have 64 KiB of it.
 const MAX_BUFFER_BYTES: usize = 80 << 10;
-/// For a handshake, and for each request's head.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// The time for a TLS handshake, and for each request's head.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(20);
+/// For how long the rest of a refused body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// Serves until it is dropped.
+/// A bound socket, which is served until this is dropped.
 pub(crate) struct Listener {
     handle: Handle,
     runtime: Option<Runtime>,
@@ -54,7 +55,7 @@ impl Certificate {
         let acceptor = acceptor.map_err(|error| {
             invalid!("[tls] takes a PEM certificate and its key, unencrypted (`openssl pkey` converts one): {error}")
         })?;
-        if !shakes_hands(&acceptor)? {
+        if !can_handshake(&acceptor)? {
             return Err(invalid!(
                 "[tls]: {:?} is not the key of the first certificate in {:?}",
                 tls.key,
@@ -66,7 +67,7 @@ impl Certificate {
 }
 
 /// A key that does not fit its certificate is accepted, and shows only when every handshake fails.
-fn shakes_hands(acceptor: &native_tls::TlsAcceptor) -> anyhow::Result<bool> {
+fn can_handshake(acceptor: &native_tls::TlsAcceptor) -> anyhow::Result<bool> {
     let (ours, theirs) = UnixStream::pair()?;
     let caller = native_tls::TlsConnector::builder().danger_accept_invalid_certs(true).build()?;
     Ok(std::thread::scope(|scope| {
@@ -89,25 +90,31 @@ impl Listener {
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime), socket, tls: Arc::new(Mutex::new(tls)) })
     }
 
-    /// For the connections to come. A listener without TLS stays so.
+    /// Uses `certificate` for new connections. A listener without TLS stays without.
     pub(crate) fn renew_certificate(&self, certificate: Certificate) {
         if let Some(old) = self.tls.lock().as_mut() {
             *old = certificate;
         }
     }
 
+    /// Starts to answer requests, in the background.
     pub(crate) fn serve(&self, server: Arc<Server>) {
-        let (socket, tls, router) = (self.socket.clone(), self.tls.clone(), routes::router(server));
+        let socket = self.socket.clone();
+        let tls = self.tls.clone();
+        let router = routes::router(server);
         if let Ok(address) = socket.local_addr() {
             tracing::info!("listening on {}://{address}", if tls.lock().is_some() { "https" } else { "http" });
         }
         self.handle.spawn(async move {
             let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-            while let Ok(seat) = room.clone().acquire_owned().await {
+            while let Ok(permit) = room.clone().acquire_owned().await {
                 match socket.accept().await {
                     Ok((stream, _)) => {
-                        let connection = connect(stream, tls.lock().clone(), router.clone());
-                        tokio::spawn(async move { (connection.await, drop(seat)) });
+                        let connection = serve_connection(stream, tls.lock().clone(), router.clone());
+                        tokio::spawn(async move {
+                            connection.await;
+                            drop(permit);
+                        });
                     }
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
@@ -122,21 +129,23 @@ impl Listener {
 impl Drop for Listener {
     /// A plain drop would wait for every rehearsal and tap.
     fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
-async fn connect(stream: TcpStream, tls: Option<Certificate>, router: Router) {
+async fn serve_connection(stream: TcpStream, tls: Option<Certificate>, router: Router) {
     let _ = stream.set_nodelay(true);
-    let Some(Certificate(tls)) = tls else { return converse(stream, router).await };
-    if let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(stream)).await {
-        converse(stream, router).await;
+    let Some(Certificate(tls)) = tls else { return serve_http(stream, router).await };
+    if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
+        serve_http(stream, router).await;
     }
 }
 
-async fn converse(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
+async fn serve_http(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_BUFFER_BYTES);
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
     if let Err(error) = http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)).await {
         tracing::debug!("a connection ended: {error}");
     }

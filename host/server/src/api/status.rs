@@ -1,4 +1,4 @@
-//! Where pipelines stand.
+//! The routes that give pipelines' statuses.
 
 use std::sync::Arc;
 
@@ -34,10 +34,11 @@ pub(super) async fn gather(pipelines: Vec<Arc<Hosted>>) -> Result<Vec<PipelineSt
 }
 
 impl PipelineStatus {
-    /// This blocks. A pipeline that ends meanwhile is simply not live.
+    /// Asks the pipeline, which blocks. A pipeline that ends meanwhile has no `live`.
     fn of(hosted: &Hosted) -> Self {
         let view = hosted.view();
-        let (control, pipeline) = (view.control.as_ref(), view.pipeline.as_deref());
+        let control = view.control.as_ref();
+        let pipeline = view.pipeline.as_deref();
         Self {
             name: hosted.name.clone(),
             tenant: hosted.tenant.clone(),

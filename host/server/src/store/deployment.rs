@@ -18,7 +18,7 @@ pub(crate) struct Deployment {
     pub(crate) paused: bool,
     /// Whether a bounded run has reached its end, and so must not be started again.
     pub(crate) finished: bool,
-    /// The file that it comes from, in its tenant's watched folder.
+    /// The file that the pipeline comes from, in its tenant's watched folder.
     pub(crate) file: Option<String>,
 }
 
@@ -35,7 +35,7 @@ impl Deployment {
         }
     }
 
-    /// With `release` in place of the current one.
+    /// The same deployment, with `release` in place of the current one.
     pub(crate) fn followed_by(&self, release: Release) -> Self {
         let previous = if release == self.current { self.previous.clone() } else { Some(self.current.clone()) };
         Self { previous, paused: self.paused, file: self.file.clone(), ..Self::new(release) }

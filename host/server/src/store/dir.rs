@@ -18,14 +18,14 @@ use crate::release::{Release, override_settings};
 use crate::upload::Upload;
 
 const DEPLOYMENT: &str = "deployment.json";
-/// Several times what the largest upload makes.
+/// The most that is read of a deployment, which is several times what the largest upload makes.
 const MAX_DEPLOYMENT_BYTES: u64 = 64 << 20;
 
 /// One pipeline's folder, which only its supervisor touches.
 pub(crate) struct DeploymentDir(pub(super) PathBuf);
 
 impl DeploymentDir {
-    /// A folder that cannot be read may have one, and so counts.
+    /// A folder that cannot be read counts as having a deployment, so that it is not pruned.
     pub(super) fn has_deployment(&self) -> bool {
         self.0.join(DEPLOYMENT).try_exists().unwrap_or(true)
     }
@@ -45,7 +45,7 @@ impl DeploymentDir {
         self.0.join(DEPLOYMENT).metadata().map_or(0, |file| file.len())
     }
 
-    /// Judges an upload, and keeps the files that its text names, and no others.
+    /// Checks an upload, and keeps the files that its text names, and no others.
     pub(crate) fn put_release(&self, mut upload: Upload, name: &str, rules: &TenantRules) -> anyhow::Result<Release> {
         let turn = Turn::wait(upload.text_bytes(), 0);
         let text: Arc<str> = upload.text()?.into();
@@ -60,7 +60,7 @@ impl DeploymentDir {
         Ok(Release { text, files, swaps: BTreeMap::new() })
     }
 
-    /// Keeps a plugin or a file, whose SHA-256 this is.
+    /// Keeps a plugin or a file under its SHA-256.
     pub(crate) fn put(&self, sha256: &str, mut contents: impl Read) -> anyhow::Result<()> {
         if File::open(self.path(sha256)).and_then(digest).is_ok_and(|kept| kept == sha256) {
             return Ok(());
@@ -72,7 +72,8 @@ impl DeploymentDir {
         self.0.join(sha256)
     }
 
-    /// Every path in the text is only looked up among the files that came with it, so none is a path of the server.
+    /// The pipeline of `release`, with its files in this folder. A path in the text is only looked up among the files
+    /// that came with it, so a tenant cannot name a file of the server.
     pub(crate) fn pipeline(&self, release: &Release, name: &str, rules: &TenantRules) -> anyhow::Result<Pipeline> {
         let _turn = Turn::wait(release.text.len(), 0);
         let mut pipeline = Pipeline::parse_for_tenant(&release.text, name, rules)?;
@@ -98,11 +99,12 @@ impl DeploymentDir {
         if Invalid::is_cause_of(&error) { Invalid(message).into() } else { anyhow::Error::msg(message) }
     }
 
+    /// Writes `deployment`, which takes effect when the result is committed.
     pub(crate) fn stage(&self, deployment: &Deployment) -> anyhow::Result<Staged> {
         self.write(DEPLOYMENT, |file| Ok(serde_json::to_writer(file, deployment)?))
     }
 
-    /// Forgets the deployment, which makes its files litter.
+    /// Forgets the deployment, so that [`prune`](Self::prune) can remove its files.
     pub(crate) fn remove(&self) -> anyhow::Result<()> {
         match fs::remove_file(self.0.join(DEPLOYMENT)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
@@ -117,7 +119,7 @@ impl DeploymentDir {
         for name in names_in(&self.0).unwrap_or_default().iter().filter(|name| !wanted.contains(name.as_str())) {
             let _ = fs::remove_file(self.0.join(name));
         }
-        // This succeeds only if it is empty.
+        // This succeeds only if the folder is empty.
         let _ = fs::remove_dir(&self.0);
     }
 

@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Every file is written under another name, synced and renamed, and a deployment only after its files. So whenever
-//! the process dies or a write fails, a pipeline has its old deployment or its new one, and all else is litter.
+//! the process dies or a write fails, a pipeline has its old deployment or its new one, and any other file is unused.
 
 mod deployment;
 mod dir;
@@ -28,6 +28,7 @@ use crate::spool::Spool;
 
 const FORMAT: &str = "spout-state 1\n";
 
+/// A state folder, which is locked for as long as this lives.
 pub(crate) struct Store {
     root: PathBuf,
     _lock: File,
@@ -51,7 +52,7 @@ impl Store {
         Ok(Self { root: root.into(), _lock: lock })
     }
 
-    /// The pipelines that `tenant` has deployed. It clears away what a first deploy left that never finished.
+    /// The pipelines that `tenant` has deployed. The files of a first deploy that never finished are removed.
     pub(crate) fn names(&self, tenant: &str) -> anyhow::Result<Vec<String>> {
         let folder = self.root.join("tenants").join(tenant);
         let names = names_in(&folder).with_context(|| format!("cannot read {folder:?}"))?;

@@ -10,16 +10,17 @@ use spouthost::sandbox::Plugin;
 use spouthost::tenant::Tenant;
 use tokio::sync::Semaphore;
 
-/// Room to follow the logs of many pipelines, while leaving threads for the other tenants.
+/// A tenant's requests under way. It can follow the logs of many pipelines, and still leaves threads for the others.
 const MAX_REQUESTS: usize = 64;
-/// Uploads take room on the disk. More wait.
+/// A tenant's uploads under way, which take room on the disk. Further uploads wait.
 pub(crate) const MAX_UPLOADS: usize = 2;
-/// For the plugins of one upload. A Python plugin needs an eighth of it.
+/// The limit on [`Plugin::description_bytes`] for all plugins of one upload. A Python plugin needs an eighth of it.
 const MAX_DESCRIPTION_BYTES: u64 = 4 << 20;
 
+/// A tenant's rules, and its permits for requests, uploads and compiles.
 pub(crate) struct Account {
     pub(crate) name: String,
-    /// Enforces its topics and its budget while pipelines run.
+    /// Enforces the allowed topics and the budget while pipelines run.
     pub(crate) tenant: Arc<Tenant>,
     pub(crate) requests: Arc<Semaphore>,
     pub(crate) uploads: Arc<Semaphore>,
@@ -50,12 +51,12 @@ impl Account {
 
     /// Compiles in a child process, of which a tenant has one at a time.
     pub(crate) fn compile(&self, wasm: impl Read + Seek + Send, others: &[Plugin]) -> anyhow::Result<Plugin> {
-        let _turn = self.compiling.lock();
+        let _only_one = self.compiling.lock();
         compile(wasm, others)
     }
 }
 
-/// `others` are the plugins that came in the same upload.
+/// Compiles in a child process. `others` are the plugins that came in the same upload.
 pub(crate) fn compile(wasm: impl Read + Seek + Send, others: &[Plugin]) -> anyhow::Result<Plugin> {
     let used: BTreeMap<_, _> = others.iter().map(|other| (other.sha256(), other.description_bytes())).collect();
     let mut compiler = crate::compile::compiler()?;

@@ -19,7 +19,7 @@ const CHUNK_BYTES: u64 = 4 << 20;
 
 pub(super) enum Code {
     Memory(Vec<u8>),
-    /// Nothing else knows of it, so it never changes.
+    /// Nothing else knows of this file, so it never changes.
     File(NamedTempFile),
 }
 
@@ -55,7 +55,7 @@ impl Code {
         }
     }
 
-    /// There is none if the code is of another version or configuration of wasmtime.
+    /// Returns `None` if the code is of another version or configuration of wasmtime.
     pub(super) fn load(&self, engine: &Engine, max_description_bytes: u64) -> anyhow::Result<Option<Loaded>> {
         let reader;
         let encoded = match self {

@@ -20,7 +20,7 @@ impl Exposition {
         let _ = writeln!(samples, "spout_{name}{{{}}} {value}", labels.0);
     }
 
-    /// A value that is not known has no sample.
+    /// Like [`add`](Self::add), but a value that is not known has no sample.
     pub(super) fn add_known(
         &mut self,
         name: &'static str,
@@ -28,7 +28,9 @@ impl Exposition {
         labels: &Labels,
         value: Option<impl Display>,
     ) {
-        value.into_iter().for_each(|value| self.add(name, help, labels, value));
+        if let Some(value) = value {
+            self.add(name, help, labels, value);
+        }
     }
 }
 
@@ -44,7 +46,8 @@ impl Display for Exposition {
 impl Labels {
     pub(super) fn and(&self, name: &'static str, value: impl Display) -> Self {
         let value = value.to_string().replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-        let (value, comma) = (value.replace(char::is_control, "\u{fffd}"), if self.0.is_empty() { "" } else { "," });
+        let value = value.replace(char::is_control, "\u{fffd}");
+        let comma = if self.0.is_empty() { "" } else { "," };
         Self(format!("{}{comma}{name}=\"{value}\"", self.0))
     }
 }
