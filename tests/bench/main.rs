@@ -1,76 +1,60 @@
-//! The benchmarks that need a broker. Run them with `tests/run bench`.
+//! The benchmarks that need a broker, a folder for each. Run them with `tests/run bench`.
 //!
 //! Only ratios within one run mean anything.
 
-mod bare;
-mod chart;
-mod comparison;
-mod contender;
-mod disk;
-mod figures;
-mod journal;
-mod latency;
-mod measure;
+mod compare;
+mod failures;
 mod order;
-mod rate;
-mod rounds;
 mod scale;
-mod targets;
-mod workload;
+mod shared;
+mod swap;
+mod tenants;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
-use crate::comparison::Comparison;
-use crate::journal::Journal;
-use crate::scale::Scale;
-
-/// Times Spout, topic to topic, beside Flink, Kafka Streams and a bare rdkafka loop.
+/// Times Spout on a real broker. With no command, it runs `compare`.
 #[derive(Parser)]
 #[command(name = "tests/run bench", bin_name = "tests/run bench", args_conflicts_with_subcommands = true)]
 struct Options {
     #[command(flatten)]
-    comparison: Comparison,
-    #[command(flatten)]
-    report: Report,
+    compare: compare::Compare,
     #[command(subcommand)]
-    other: Option<Other>,
-}
-
-#[derive(Args)]
-struct Report {
-    /// The folder where the tables and every run's figures are saved.
-    #[arg(long, global = true, value_name = "FOLDER", default_value = "target/bench")]
-    out: PathBuf,
-    /// Print every run's figures as a line of JSON, in place of the tables.
-    #[arg(long, global = true)]
-    json: bool,
+    benchmark: Option<Benchmark>,
 }
 
 #[derive(Subcommand)]
-enum Other {
-    /// Times Spout alone, at ten times the usual in each direction.
-    Scale(Scale),
-    /// A contender is a process of its own, so this program is also the bare loop.
+enum Benchmark {
+    /// Spout beside Flink, Kafka Streams and a bare rdkafka loop
+    Compare(compare::Compare),
+    /// Redaction by this binary and by another, in turn
+    Binaries(compare::Binaries),
+    /// Spout alone, at ten times the usual in each direction
+    Scale(scale::Scale),
+    /// What it costs when 1% of records fail
+    Failures(failures::Failures),
+    /// Key order against partition order, at an HTTP sink
+    Order(order::Order),
+    /// The pause of a swap, and memory over many
+    Swap(swap::Swaps),
+    /// A tenant beside a noisy one, and what idle pipelines cost
+    Tenants(tenants::Tenants),
+    /// Each contender is a process of its own, so this program is also the bare loop.
     #[command(hide = true)]
     BareLoop { servers: String, group: String, from: String, to: String },
 }
 
-fn main() -> ExitCode {
-    let Options { comparison, report, other } = Options::parse();
-    match other {
-        None => report.keep("comparison", |journal| comparison.run(journal)),
-        Some(Other::Scale(scale)) => report.keep("scale", |journal| scale.run(journal)),
-        Some(Other::BareLoop { servers, group, from, to }) => bare::copy(&servers, &group, &from, &to),
-    }
-}
-
-impl Report {
-    fn keep(&self, name: &str, benchmark: impl FnOnce(&mut Journal)) -> ExitCode {
-        let mut journal = Journal::create(&self.out, name, self.json);
-        benchmark(&mut journal);
-        journal.finish()
-    }
+fn main() -> anyhow::Result<ExitCode> {
+    let Options { compare, benchmark } = Options::parse();
+    Ok(match benchmark.unwrap_or(Benchmark::Compare(compare)) {
+        Benchmark::Compare(compare) => compare.run(),
+        Benchmark::Binaries(binaries) => binaries.run(),
+        Benchmark::Scale(scale) => scale.run(),
+        Benchmark::Failures(failures) => failures.run(),
+        Benchmark::Order(order) => order.run(),
+        Benchmark::Swap(swaps) => swaps.run()?,
+        Benchmark::Tenants(tenants) => tenants.run(),
+        Benchmark::BareLoop { servers, group, from, to } => compare::bare::copy(&servers, &group, &from, &to),
+    })
 }

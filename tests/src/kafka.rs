@@ -129,9 +129,14 @@ pub fn key_file(name: &str) -> PathBuf {
     PathBuf::from(setting("SPOUT_TEST_KEYS")).join(name)
 }
 
-/// The first segment of a partition on the shared broker, whose data lies beside its keys.
+/// The folder in which the shared broker keeps its partitions. It lies beside the folder of keys.
+pub fn shared_data_folder() -> PathBuf {
+    key_file("../data")
+}
+
+/// The first segment of a partition on the shared broker.
 pub fn shared_log_file(topic: &Topic, partition: i32) -> PathBuf {
-    key_file("../data").join(format!("{topic}-{partition}/{:020}.log", 0))
+    shared_data_folder().join(format!("{topic}-{partition}/{:020}.log", 0))
 }
 
 /// A name that no other test, or run of tests, has.

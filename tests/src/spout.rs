@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -53,8 +53,13 @@ impl Spout {
 
     /// The binary with no arguments and no stdin. All tests share one cache of compiled plugins, apart from the user's.
     pub fn command() -> Command {
+        Spout::command_of(&Spout::binary())
+    }
+
+    /// Like [`Spout::command`], for another binary of Spout.
+    pub fn command_of(binary: &Path) -> Command {
         let cache = std::env::var_os("SPOUT_CACHE").map_or_else(|| root().join("target/spout-cache"), PathBuf::from);
-        let mut command = Command::new(Spout::binary());
+        let mut command = Command::new(binary);
         command.env("SPOUT_CACHE", cache).stdin(Stdio::null());
         command
     }

@@ -1,17 +1,17 @@
 //! The cases. Each differs in one way from the case that it is compared with.
 
 use std::fmt;
+use std::time::Duration;
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
-use spouthost_tests::{Pipeline, plugin};
 
 use super::languages;
 use super::stuck::Stuck;
-use super::topics::TopicToTopic;
-use crate::contender::doing;
-use crate::measure::Run;
-use crate::workload::{Job, Workload};
+use crate::shared::measure::Input;
+use crate::shared::pipelines::{scripted, with_plugin};
+use crate::shared::topic_to_topic::TopicToTopic;
+use crate::shared::workload::{Job, Workload};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Case {
@@ -37,22 +37,12 @@ pub(crate) enum Case {
     Stuck,
     /// A copy by a plugin that can be told to fail
     NoFailures,
-    /// 1% retried once after 1 ms, in `rewind` mode
-    RetryRewind,
-    /// The same in `record` mode
-    RetryRecord,
     /// 1% invalid, into dead letters
     DeadLetters,
     /// Redaction by a Python plugin
     Python,
     /// Redaction by a JavaScript plugin
     Javascript,
-}
-
-/// An input that is ready to be run.
-pub(super) trait Trial {
-    /// Times Spout on it, as a new group, and checks the output.
-    fn run(&self) -> Run;
 }
 
 impl Case {
@@ -65,7 +55,7 @@ impl Case {
             Self::Python | Self::Javascript => Some(Self::Usual),
             Self::Topics => Some(Self::FewTopics),
             Self::Stuck => Some(Self::FewStuck),
-            Self::RetryRewind | Self::RetryRecord | Self::DeadLetters => Some(Self::NoFailures),
+            Self::DeadLetters => Some(Self::NoFailures),
         }
     }
 
@@ -73,33 +63,46 @@ impl Case {
         if self == Self::Size { 2000 } else { 200 }
     }
 
+    /// A run gets 5 s, and 3 s more for each million records, so that a slow case costs little.
+    pub(super) fn deadline(self, usual_records: u64) -> Duration {
+        Duration::from_secs(5) + Duration::from_micros(3 * self.records(usual_records))
+    }
+
     pub(super) fn about(self) -> String {
         self.value().get_help().expect("every case is described").to_string()
     }
 
-    /// Writes the input. `records` is the size of the usual case.
-    pub(super) fn trial(self, records: u64) -> Box<dyn Trial> {
+    /// `usual_records` is the size of the usual case.
+    pub(super) fn write_input(self, usual_records: u64) -> Box<dyn Input> {
+        let records = self.records(usual_records);
         let usual = Workload { size: self.size(), ..Workload::of(records) };
-        let redact = |workload, topics| TopicToTopic::write(workload, topics, Job::Redact, |to| doing(Job::Redact, to));
-        let script = |marker, with| TopicToTopic::write(Workload { marker, ..usual.clone() }, 1, Job::Copy, with);
-        let slow = |with| TopicToTopic::write(Workload::of(records / 10), 1, Job::Redact, with);
+        let redact =
+            |workload, topics| TopicToTopic::write(workload, topics, Job::Redact, |to| with_plugin(Job::Redact, to));
+        let script = |marker| TopicToTopic::write(Workload { marker, ..usual.clone() }, 1, Job::Copy, scripted);
+        let slow = |with| TopicToTopic::write(usual.clone(), 1, Job::Redact, with);
         Box::new(match self {
-            Self::Usual => redact(usual, 1),
-            Self::Backlog => redact(Workload { records: records * 10, ..usual }, 1),
-            Self::Size => redact(Workload { records: records / 2, ..usual }, 1),
+            Self::Usual | Self::Backlog | Self::Size => redact(usual, 1),
             Self::Partitions => redact(Workload { partitions: 1000, ..usual }, 1),
             Self::Lz4 | Self::Zstd => redact(Workload { compression: self.to_string(), ..usual }, 1),
             Self::FewTopics => redact(Workload { partitions: 1, ..usual }, 10),
             Self::Topics => redact(Workload { partitions: 1, ..usual }, 100),
-            Self::FewStuck => return Box::new(Stuck::write(10_000, records / 20)),
-            Self::Stuck => return Box::new(Stuck::write(100_000, records / 20)),
-            Self::NoFailures => script("", scripted),
-            Self::RetryRewind => script("!retry:2 ", |to| scripted(to).with("retry.mode = 'rewind'")),
-            Self::RetryRecord => script("!retry:2 ", |to| scripted(to).with("retry.mode = 'record'")),
-            Self::DeadLetters => script("!invalid ", scripted).with_dead_letters(),
+            Self::FewStuck => return Box::new(Stuck::write(10_000, records)),
+            Self::Stuck => return Box::new(Stuck::write(100_000, records)),
+            Self::NoFailures => script(""),
+            Self::DeadLetters => script("!invalid ").with_dead_letters(),
             Self::Python => slow(languages::python),
             Self::Javascript => slow(languages::javascript),
         })
+    }
+
+    fn records(self, usual_records: u64) -> u64 {
+        match self {
+            Self::Backlog => usual_records * 10,
+            Self::Size => usual_records / 2,
+            Self::Python | Self::Javascript => usual_records / 10,
+            Self::FewStuck | Self::Stuck => usual_records / 20,
+            _ => usual_records,
+        }
     }
 
     fn value(self) -> PossibleValue {
@@ -111,8 +114,4 @@ impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.value().get_name())
     }
-}
-
-fn scripted(pipeline: Pipeline) -> Pipeline {
-    pipeline.transform(plugin("scripted"), "").with("retry.backoff = { first = '1ms', max = '1ms' }")
 }

@@ -37,8 +37,13 @@ fn spout(arguments: &[&str], project: &Path) {
 }
 
 fn hash(path: &Path, hasher: &mut DefaultHasher) {
-    let Ok(entries) = path.read_dir() else { return fs::read(path).expect("a file").hash(hasher) };
+    let Ok(entries) = path.read_dir() else {
+        fs::read(path).expect("a file").hash(hasher);
+        return;
+    };
     let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
     paths.sort();
-    paths.iter().for_each(|path| hash(path, hasher));
+    for path in &paths {
+        hash(path, hasher);
+    }
 }

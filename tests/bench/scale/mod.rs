@@ -3,14 +3,15 @@
 mod case;
 mod languages;
 mod stuck;
-mod topics;
+
+use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
-use self::case::{Case, Trial};
-use crate::figures::{Spread, count, number};
-use crate::journal::Journal;
-use crate::measure::Run;
+use self::case::Case;
+use crate::shared::figures::{Spread, count, number};
+use crate::shared::measure::Run;
+use crate::shared::report::ReportFlags;
 
 #[derive(Args)]
 pub(crate) struct Scale {
@@ -23,6 +24,8 @@ pub(crate) struct Scale {
     /// How many times each case runs.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
+    #[command(flatten)]
+    report: ReportFlags,
 }
 
 /// The medians of a case's runs.
@@ -34,19 +37,23 @@ struct Row {
 }
 
 impl Scale {
-    pub(crate) fn run(&self, journal: &mut Journal) {
-        // Otherwise the first case would meet a cold broker, and flatter all that are compared with it.
-        journal.say("Warming the broker");
-        journal.record("warm-up", || Case::Usual.trial(self.records).run());
+    pub(crate) fn run(&self) -> ExitCode {
+        let mut report = self.report.start("scale");
+        // The first run meets a cold broker, which would flatter the cases that are compared with it.
+        report.say("Warming the broker");
+        report.record("warm-up", || Case::Usual.write_input(self.records).time(Case::Usual.deadline(self.records)));
 
         let mut rows = Vec::new();
         for &case in Case::value_variants().iter().filter(|case| self.wants(**case)) {
-            let mut trial: Option<Box<dyn Trial>> = None;
-            let mut run = || trial.get_or_insert_with(|| case.trial(self.records)).run();
-            let runs: Vec<Run> = (0..self.rounds).filter_map(|_| journal.record(case, &mut run)).collect();
+            // The first run writes the input, so that a failure to write it costs only this case.
+            let mut input = None;
+            let deadline = case.deadline(self.records);
+            let mut run = || input.get_or_insert_with(|| case.write_input(self.records)).time(deadline);
+            let runs: Vec<Run> = (0..self.rounds).filter_map(|_| report.record(case, &mut run)).collect();
             rows.extend(Row::new(case, &runs));
-            journal.save(&table(&rows));
+            report.save(&table(&rows));
         }
+        report.finish()
     }
 
     fn wants(&self, case: Case) -> bool {
@@ -57,7 +64,8 @@ impl Scale {
 impl Row {
     fn new(case: Case, runs: &[Run]) -> Option<Row> {
         let median = |figure: fn(&Run) -> f64| Some(Spread::of(runs, figure)?.median);
-        let (rate, cpu) = (median(|run| run.records_a_second)?, median(|run| run.cpu_micros_a_record)?);
+        let rate = median(|run| run.records_a_second)?;
+        let cpu = median(|run| run.cpu_micros_a_record)?;
         let figures = [rate, cpu, cpu * 1000.0 / case.size() as f64, median(|run| run.peak_mib)?];
         Some(Row { case, records: median(|run| run.records as f64)?, figures })
     }

@@ -10,12 +10,9 @@ use std::time::Duration;
 
 use spouthost_tests::{Answer, Endpoint, Kafka, Pipeline, Spout, Topic};
 
-use super::case::Trial;
-use crate::contender;
-use crate::measure::{self, Run};
-use crate::workload::{Job, Workload};
-
-const LIMIT: Duration = Duration::from_secs(6);
+use crate::shared::measure::{self, Input, Run};
+use crate::shared::pipelines::{run_command, with_plugin};
+use crate::shared::workload::{Job, Workload};
 
 /// The bound is raised so that it is the bookkeeping that is timed, and not a pause.
 const SETTINGS: &str = "
@@ -38,8 +35,8 @@ impl Stuck {
     }
 }
 
-impl Trial for Stuck {
-    fn run(&self) -> Run {
+impl Input for Stuck {
+    fn time(&self, deadline: Duration) -> Run {
         let answered = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&answered);
         let endpoint = Endpoint::start(move |request| {
@@ -50,10 +47,10 @@ impl Trial for Stuck {
             Answer::Status(200)
         });
         let pipeline = Pipeline::reading(&self.input).with(SETTINGS).with(endpoint.sink("body = 'value'"));
-        let pipeline = contender::doing(Job::Redact, pipeline);
+        let pipeline = with_plugin(Job::Redact, pipeline);
 
-        let process = Spout::spawn(&mut contender::spout(&pipeline));
-        let run = measure::time(&process, self.flowing, LIMIT, || answered.load(Ordering::Relaxed));
+        let process = Spout::spawn(&mut run_command(&pipeline));
+        let run = measure::time(&process, self.flowing, deadline, || answered.load(Ordering::Relaxed));
         process.kill();
 
         let mut seen = HashSet::new();

@@ -7,7 +7,7 @@ use std::iter::Sum;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use spouthost_tests::{Topic, wait_until};
+use spouthost_tests::{Topic, shared_data_folder, wait_until};
 
 /// Places in a record batch, counted from the end of its offset and length.
 const ATTRIBUTES: usize = 10;
@@ -16,7 +16,7 @@ const RECORDS: usize = 49;
 const COMPRESSED: u8 = 0x07;
 const TRANSACTION_MARKER: u8 = 0x20;
 
-/// Stands for some keys and their values, in any order.
+/// A hash of some keys and their values that does not depend on their order.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Digest {
     count: u64,
@@ -55,7 +55,7 @@ pub(crate) fn discard(topics: impl IntoIterator<Item = Topic>) {
     // Dropping a topic asks for its deletion.
     let prefixes: Vec<_> = topics.into_iter().map(|topic| format!("{topic}-")).collect();
     let is_left = |folder: &PathBuf| prefixes.iter().any(|prefix| is_named(folder, prefix));
-    wait_until("deleted topics' files to go", || !entries(&data()).iter().any(is_left));
+    wait_until("deleted topics' files to go", || !entries(&shared_data_folder()).iter().any(is_left));
 }
 
 fn segment(path: &Path) -> Option<Digest> {
@@ -103,7 +103,7 @@ fn varint(bytes: &mut &[u8]) -> Option<i64> {
 }
 
 fn folders(topic: &Topic) -> Vec<PathBuf> {
-    entries(&data()).into_iter().filter(|folder| is_named(folder, &format!("{topic}-"))).collect()
+    entries(&shared_data_folder()).into_iter().filter(|folder| is_named(folder, &format!("{topic}-"))).collect()
 }
 
 fn is_named(path: &Path, prefix: &str) -> bool {
@@ -112,8 +112,4 @@ fn is_named(path: &Path, prefix: &str) -> bool {
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).expect("the broker's files").flatten().map(|entry| entry.path()).collect()
-}
-
-fn data() -> PathBuf {
-    std::env::var_os("SPOUT_BENCH_DATA").expect("SPOUT_BENCH_DATA, which `tests/run bench` sets").into()
 }

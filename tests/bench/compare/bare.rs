@@ -1,4 +1,4 @@
-//! The yardstick: the least that copies a topic with rdkafka. It tracks no acks, so a crash would lose records.
+//! The baseline: the least that copies a topic with rdkafka. It tracks no acks, so a crash would lose records.
 
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
 //! The records, and what must become of them.
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 use std::thread;
 
@@ -7,8 +8,8 @@ use clap::Args;
 use serde_json::Value;
 use spouthost_tests::{Record, Topic};
 
-use crate::disk::{self, Digest};
-use crate::order::order;
+use super::disk::{self, Digest};
+use super::json::order;
 
 #[derive(Args, Clone)]
 pub(crate) struct Workload {
@@ -70,6 +71,12 @@ impl Workload {
         id / self.partitions as u64 % 100 == 50
     }
 
+    /// The ids of the records below these commits, in order. The records must have been written to one topic.
+    pub(crate) fn ids_below(&self, commits: &[i64]) -> impl Iterator<Item = u64> {
+        let partitions = self.partitions as u64;
+        (0..self.records).filter(move |id| ((id / partitions) as i64) < commits[(id % partitions) as usize])
+    }
+
     fn value(&self, id: u64, job: Job) -> String {
         order(id, self.size, if self.is_marked(id) { self.marker } else { "" }, job == Job::Redact)
     }
@@ -78,31 +85,32 @@ impl Workload {
 impl Expected {
     /// Requires every record once among `outputs`, with the job done to it.
     ///
-    /// Equal digests show that in a second or so. Unequal ones may only mean an aborted transaction, a compressed
-    /// batch or other spacing, so then a consumer decides.
+    /// Comparing digests takes about a second. They can also differ for an aborted transaction, a compressed batch or
+    /// other spacing, so a consumer decides whenever they do.
     pub(crate) fn check(&self, outputs: &[&Topic]) {
         let found: Option<Digest> = outputs.iter().map(|topic| disk::digest(topic)).sum();
-        if found != Some(*self.digest.get_or_init(|| self.work_out_digest())) {
+        if found != Some(*self.digest.get_or_init(|| self.compute_digest())) {
             eprintln!("The output's digest differs, so it is read record by record");
-            assert_eq!(self.workload.records - self.check_part(outputs), 0, "records missing from the output");
+            let missing = self.workload.records - self.check_part(outputs).len() as u64;
+            assert_eq!(missing, 0, "records missing from the output");
         }
     }
 
-    /// Requires that the records in `outputs` are right and are there once, and counts them.
-    pub(crate) fn check_part(&self, outputs: &[&Topic]) -> u64 {
-        let mut seen = vec![false; self.workload.records as usize];
+    /// Requires that the records in `outputs` are right and are there once, and returns their ids.
+    pub(crate) fn check_part(&self, outputs: &[&Topic]) -> HashSet<u64> {
+        let mut seen = HashSet::new();
         for record in outputs.iter().flat_map(|topic| topic.reader(&[])) {
             let id: u64 = record.key_text().parse().expect("a key that is a number");
-            assert!(!std::mem::replace(&mut seen[id as usize], true), "record {id} is in the output twice");
+            assert!(seen.insert(id), "record {id} is in the output twice");
             let expected = self.workload.value(id, self.job);
             if record.text() != expected {
                 assert_eq!(parse(record.text()), parse(&expected), "record {id}");
             }
         }
-        seen.iter().filter(|seen| **seen).count() as u64
+        seen
     }
 
-    fn work_out_digest(&self) -> Digest {
+    fn compute_digest(&self) -> Digest {
         let of = |id: u64| Digest::of(id.to_string().as_bytes(), self.workload.value(id, self.job).as_bytes());
         let every_other = |first| (first..self.workload.records).step_by(2).map(of).sum::<Digest>();
         thread::scope(|scope| {

@@ -1,16 +1,17 @@
 //! How fast each contender works through a backlog.
 
+use std::process::Command;
 use std::slice;
 use std::time::Duration;
 
-use spouthost_tests::{Kafka, Spout, Topic};
+use spouthost_tests::{Kafka, Pipeline, Spout, Topic};
 
-use crate::contender::{Aim, Contender};
-use crate::disk;
-use crate::figures::{cell, count, number};
-use crate::measure::{self, Run};
-use crate::rounds::Results;
-use crate::workload::{Expected, Job, Workload};
+use super::contender::{Contender, Tuning};
+use crate::shared::disk;
+use crate::shared::figures::{cell, count, number};
+use crate::shared::measure::{self, Run};
+use crate::shared::rounds::Results;
+use crate::shared::workload::{Expected, Job, Workload};
 
 /// The one input of all runs.
 pub(crate) struct Backlog {
@@ -29,32 +30,46 @@ impl Backlog {
     }
 
     pub(crate) fn run(&self, contender: Contender) -> Run {
+        let has_transactions = contender == Contender::SpoutCopyExactlyOnce;
+        self.time(contender.job(), has_transactions, |input, output| contender.prepare(Tuning::Rate, input, output))
+    }
+
+    /// Times the command that `prepare` makes for an input and an output, and checks that it did `job`.
+    pub(crate) fn time(
+        &self,
+        job: Job,
+        has_transactions: bool,
+        prepare: impl FnOnce(&Topic, &Topic) -> (Command, Pipeline),
+    ) -> Run {
         let output = self.input.kafka().topic(self.workload.partitions);
-        let (mut command, pipeline) = contender.prepare(Aim::Rate, &self.input, &output);
+        let (mut command, pipeline) = prepare(&self.input, &output);
         let process = Spout::spawn(&mut command);
         let run = measure::time(&process, self.workload.records, Duration::MAX, measure::written(&[&output]));
-        if contender == Contender::SpoutCopyExactlyOnce {
+        if has_transactions {
             // Transaction markers take offsets too, and the last transaction may still be open.
             pipeline.group().wait_until_caught_up(&self.input);
         }
         process.kill();
-        if contender.job() == Job::Copy { &self.copied } else { &self.redacted }.check(&[&output]);
+        let expected = if job == Job::Copy { &self.copied } else { &self.redacted };
+        expected.check(&[&output]);
         disk::discard([output]);
         run
     }
 }
 
-pub(crate) fn table(workload: &Workload, results: &Results<Run>) -> String {
+/// The line above a table of rates.
+pub(crate) fn caption(workload: &Workload) -> String {
     let Workload { records, size, partitions, compression, .. } = workload;
+    format!("{} records of about {size} bytes, {partitions} partitions, compression: {compression}.\n", count(*records))
+}
+
+pub(crate) fn table(workload: &Workload, results: &Results<Contender, Run>) -> String {
     let mut lines = vec![
-        format!(
-            "{} records of about {size} bytes, {partitions} partitions, compression: {compression}.\n",
-            count(*records)
-        ),
+        caption(workload),
         "| Job | Contender | Records a second | CPU, µs a record | Peak MiB | Last third over middle third |".into(),
         "|---|---|--:|--:|--:|--:|".into(),
     ];
-    lines.extend(results.contenders().map(|contender| {
+    lines.extend(results.entries().map(|contender| {
         format!(
             "| {} | {} | {} | {} | {} | {} |",
             if contender.job() == Job::Copy { "Copy" } else { "Redaction" },

@@ -11,11 +11,11 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::Serialize;
 use spouthost_tests::{Kafka, PATIENCE, Spout, Topic, unique};
 
-use crate::contender::{Aim, Contender};
-use crate::disk;
-use crate::figures::{cell, count, number};
-use crate::rounds::Results;
-use crate::workload::Workload;
+use super::contender::{Contender, Tuning};
+use crate::shared::disk;
+use crate::shared::figures::{cell, count, number};
+use crate::shared::rounds::Results;
+use crate::shared::workload::Workload;
 
 pub(crate) const CONTENDERS: [Contender; 2] = [Contender::SpoutRedact, Contender::StreamsRedact];
 
@@ -54,11 +54,12 @@ impl Flow {
     pub(crate) fn run(&self, contender: Contender) -> Latency {
         let steady = 1 + self.warm_up..1 + self.warm_up + (SETTLING_SECONDS + self.seconds) * self.flow;
         let workload = Workload::of(steady.end);
-        let [input, output] = [(); 2].map(|()| Kafka::shared().topic(workload.partitions));
+        let input = Kafka::shared().topic(workload.partitions);
+        let output = Kafka::shared().topic(workload.partitions);
         let watcher = Watcher::start(&output);
         input.produce([workload.record(0)]);
 
-        let (mut command, _files) = contender.prepare(Aim::Latency, &input, &output);
+        let (mut command, _files) = contender.prepare(Tuning::Latency, &input, &output);
         let launched = Instant::now();
         let process = Spout::spawn(&mut command);
         let launch_seconds = (watcher.receive(1)[0].1 - launched).as_secs_f64();
@@ -75,13 +76,13 @@ impl Flow {
         Latency { launch_seconds, median_millis: percentile(50), p99_millis: percentile(99) }
     }
 
-    pub(crate) fn table(&self, results: &Results<Latency>) -> String {
+    pub(crate) fn table(&self, results: &Results<Contender, Latency>) -> String {
         let mut lines = vec![
             format!("Redaction at {} records a second, from produce to output.\n", count(self.flow)),
             "| Contender | Median, ms | 99th percentile, ms | Launch to first output, s |".into(),
             "|---|--:|--:|--:|".into(),
         ];
-        lines.extend(results.contenders().map(|contender| {
+        lines.extend(results.entries().map(|contender| {
             format!(
                 "| {} | {} | {} | {} |",
                 contender.title(),
@@ -93,7 +94,7 @@ impl Flow {
         lines.join("\n")
     }
 
-    /// Sorted delays. Each counts from when its record was due, so a stall that holds up the producer is not hidden.
+    /// Returns the delays, sorted. Each counts from when its record was due, so that a stalled producer hides none.
     fn time(&self, workload: &Workload, ids: Range<u64>, input: &Topic, watcher: &Watcher) -> Vec<f64> {
         let producer = input.kafka().producer(&[
             ("linger.ms", "1"),
@@ -102,9 +103,12 @@ impl Flow {
         ]);
         let start = Instant::now();
         let due = |id: u64| start + Duration::from_millis((id - ids.start) * 1000 / self.flow);
-        let paced = ids.clone().inspect(|id| sleep(due(*id).saturating_duration_since(Instant::now())));
+        let record_when_due = |id: u64| {
+            sleep(due(id).saturating_duration_since(Instant::now()));
+            workload.record(id)
+        };
         let arrivals = thread::scope(|scope| {
-            scope.spawn(|| producer.send(input, paced.map(|id| workload.record(id))));
+            scope.spawn(|| producer.send(input, ids.clone().map(record_when_due)));
             watcher.receive(ids.end - ids.start)
         });
         let timed = arrivals.into_iter().filter(|(id, _)| *id >= ids.start + SETTLING_SECONDS * self.flow);

@@ -1,11 +1,11 @@
 //! The comparison as bars, in SVG. It has no background, and its colours are mid-tones that show on light and dark.
 
-use crate::contender::Contender;
-use crate::figures::{Spread, number};
-use crate::latency::Latency;
-use crate::measure::Run;
-use crate::rounds::Results;
-use crate::workload::Job;
+use super::contender::Contender;
+use super::latency::Latency;
+use crate::shared::figures::{Spread, number};
+use crate::shared::measure::Run;
+use crate::shared::rounds::Results;
+use crate::shared::workload::Job;
 
 const INK: &str = "#747c86";
 const SPOUT: &str = "#2f81f7";
@@ -21,7 +21,7 @@ struct Panel {
     bars: Vec<(Contender, Spread)>,
 }
 
-pub(crate) fn svg(rates: &Results<Run>, latencies: &Results<Latency>) -> String {
+pub(crate) fn svg(rates: &Results<Contender, Run>, latencies: &Results<Contender, Latency>) -> String {
     let mut panels = vec![
         Panel::new("Redaction, records a second (more is better)", rates, Job::Redact, |run| run.records_a_second),
         Panel::new("Copy, records a second (more is better)", rates, Job::Copy, |run| run.records_a_second),
@@ -34,7 +34,8 @@ pub(crate) fn svg(rates: &Results<Run>, latencies: &Results<Latency>) -> String 
     ];
     panels.retain(|panel| !panel.bars.is_empty());
 
-    let (mut body, mut top) = (String::new(), 0);
+    let mut body = String::new();
+    let mut top = 0;
     for pair in panels.chunks(2) {
         body.extend(pair.iter().enumerate().map(|(column, panel)| panel.draw(column * PANEL_WIDTH, top)));
         top += (pair.iter().map(|panel| panel.bars.len()).max().unwrap_or(0) + 2) * ROW_HEIGHT;
@@ -50,8 +51,8 @@ pub(crate) fn svg(rates: &Results<Run>, latencies: &Results<Latency>) -> String 
 }
 
 impl Panel {
-    fn new<T>(title: &'static str, results: &Results<T>, job: Job, figure: fn(&T) -> f64) -> Panel {
-        let contenders = results.contenders().filter(|contender| contender.job() == job);
+    fn new<T>(title: &'static str, results: &Results<Contender, T>, job: Job, figure: fn(&T) -> f64) -> Panel {
+        let contenders = results.entries().filter(|contender| contender.job() == job);
         Panel { title, bars: contenders.filter_map(|each| Some((each, results.spread(each, figure)?))).collect() }
     }
 
@@ -60,13 +61,16 @@ impl Panel {
         let bar = |(row, (contender, spread)): (usize, &(Contender, Spread))| {
             let [least, median, most] = [spread.least, spread.median, spread.most].map(|figure| figure * scale);
             let colour = if contender.is_spout() { SPOUT } else { OTHERS };
-            let (y, name, figure) = (ROW_HEIGHT * (row + 1) + 16, contender.title(), number(spread.median));
+            let y = ROW_HEIGHT * (row + 1) + 16;
+            let name = contender.title();
+            let figure = number(spread.median);
             format!(
                 r#"<g transform="translate({LABEL_WIDTH} {y})"><text x="-8" y="4" text-anchor="end">{name}</text><rect y="-8" width="{median:.1}" height="16" rx="2" fill="{colour}"/><path d="M{least:.1} 0H{most:.1}" stroke="{INK}" stroke-width="2"/><text x="{most:.1}" dx="6" y="4">{figure}</text></g>
 "#
             )
         };
-        let (title, bars) = (self.title, self.bars.iter().enumerate().map(bar).collect::<String>());
+        let title = self.title;
+        let bars: String = self.bars.iter().enumerate().map(bar).collect();
         format!(
             r#"<g transform="translate({left} {top})"><text x="4" y="18" font-size="14" font-weight="600">{title}</text>
 {bars}</g>

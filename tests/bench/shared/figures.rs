@@ -9,7 +9,7 @@ pub(crate) struct Spread {
 }
 
 impl Spread {
-    /// `None` if no run gave the figure.
+    /// Returns `None` if no run gave the figure.
     pub(crate) fn of<T>(runs: &[T], figure: impl Fn(&T) -> f64) -> Option<Spread> {
         let mut sorted: Vec<f64> = runs.iter().map(figure).filter(|figure| figure.is_finite()).collect();
         sorted.sort_by(f64::total_cmp);
@@ -27,9 +27,10 @@ pub(crate) fn cell(spread: Option<Spread>) -> String {
     }
 }
 
-/// Three digits at most, as no run is more exact than that.
+/// Writes a figure with three significant digits at most, as no run is more exact than that.
 pub(crate) fn number(figure: f64) -> String {
     match figure {
+        f64::INFINITY => "∞".into(),
         ..9.995 => format!("{figure:.2}"),
         9.995..99.95 => format!("{figure:.1}"),
         _ => {
@@ -39,7 +40,7 @@ pub(crate) fn number(figure: f64) -> String {
     }
 }
 
-/// With commas.
+/// Writes a whole number with commas between its thousands.
 pub(crate) fn count(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", self::count(count / 1000), count % 1000) }
 }

@@ -1,13 +1,14 @@
-//! Who runs. To add one, add a variant, and say what its job is and how it starts.
+//! The contenders. To add one, add a variant, and say what its job is and how it starts.
 
 use std::fmt;
 use std::path::PathBuf;
 use std::process::Command;
 
 use clap::ValueEnum;
-use spouthost_tests::{Pipeline, Spout, Topic, plugin, root};
+use spouthost_tests::{Pipeline, Topic, root};
 
-use crate::workload::Job;
+use crate::shared::pipelines::{run_command, with_plugin};
+use crate::shared::workload::Job;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Contender {
@@ -31,7 +32,7 @@ pub(crate) enum Contender {
 
 /// What the peers are tuned for. Spout always has its defaults.
 #[derive(Clone, Copy)]
-pub(crate) enum Aim {
+pub(crate) enum Tuning {
     Rate,
     Latency,
 }
@@ -44,7 +45,7 @@ impl Contender {
         }
     }
 
-    /// What tables and charts call it, beside its job.
+    /// The name that tables and charts show beside the job.
     pub(crate) fn title(self) -> &'static str {
         match self {
             Self::SpoutRedact | Self::SpoutCopy => "Spout",
@@ -59,7 +60,7 @@ impl Contender {
         matches!(self, Self::SpoutRedact | Self::SpoutCopy | Self::SpoutCopyExactlyOnce)
     }
 
-    /// Fetches and compiles it, if it is a peer.
+    /// Fetches and compiles a peer. The other contenders need no build.
     pub(crate) fn build(self) {
         if let Some(peer) = self.peer() {
             let status = Command::new(peers().join("build")).arg(peer).status().expect("the peers' build script");
@@ -67,22 +68,22 @@ impl Contender {
         }
     }
 
-    /// One process that does the job as a new group until it is killed, and the folder of files that it needs.
-    pub(crate) fn prepare(self, aim: Aim, input: &Topic, output: &Topic) -> (Command, Pipeline) {
+    /// Returns the command that does the job as a new group until it is killed, and the pipeline that holds its files.
+    pub(crate) fn prepare(self, tuning: Tuning, input: &Topic, output: &Topic) -> (Command, Pipeline) {
         let mut pipeline = Pipeline::reading(input).writing(output);
         if self == Self::SpoutCopyExactlyOnce {
             pipeline = pipeline.with("guarantee = 'exactly-once'");
         }
         if self.is_spout() {
-            let pipeline = doing(self.job(), pipeline);
-            return (spout(&pipeline), pipeline);
+            let pipeline = with_plugin(self.job(), pipeline);
+            return (run_command(&pipeline), pipeline);
         }
-        let ends = [input.kafka().servers(), pipeline.name(), input.name(), output.name()];
+        let arguments = [input.kafka().servers(), pipeline.name(), input.name(), output.name()];
         let command = match self.peer() {
-            Some(peer) => self.java(peer, aim, &pipeline, ends),
+            Some(peer) => self.java(peer, tuning, &pipeline, arguments),
             None => {
                 let mut command = Command::new(std::env::current_exe().expect("this program's path"));
-                command.arg("bare-loop").args(ends);
+                command.arg("bare-loop").args(arguments);
                 command
             }
         };
@@ -97,17 +98,17 @@ impl Contender {
         }
     }
 
-    fn java(self, peer: &str, aim: Aim, pipeline: &Pipeline, ends: [&str; 4]) -> Command {
+    fn java(self, peer: &str, tuning: Tuning, pipeline: &Pipeline, arguments: [&str; 4]) -> Command {
         let mut java = Command::new("java");
         java.current_dir(peers().join(peer))
             .args(["-Xmx2g", "-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"])
             .arg(format!("-Djava.io.tmpdir={}", pipeline.folder().display()))
             .args(["-cp", "classes:libs/*", "Peer"])
-            .args(ends)
+            .args(arguments)
             .arg(if self.job() == Job::Redact { "redact" } else { "copy" })
-            .arg(match aim {
-                Aim::Rate => "20",
-                Aim::Latency => "5",
+            .arg(match tuning {
+                Tuning::Rate => "20",
+                Tuning::Latency => "5",
             });
         java
     }
@@ -119,21 +120,6 @@ impl fmt::Display for Contender {
     }
 }
 
-/// Adds the example plugin that does the job.
-pub(crate) fn doing(job: Job, pipeline: Pipeline) -> Pipeline {
-    match job {
-        Job::Copy => pipeline.transform(plugin("passthrough"), ""),
-        Job::Redact => pipeline.transform(plugin("redact"), "settings = { fields = 'email' }"),
-    }
-}
-
-/// `spout run`, with the plugin already in the cache of compiled code.
-pub(crate) fn spout(pipeline: &Pipeline) -> Command {
-    let check = Spout::command().arg("check").arg(pipeline.path()).output().expect("spout runs");
-    assert!(check.status.success(), "{}", String::from_utf8_lossy(&check.stderr));
-    pipeline.command()
-}
-
 fn peers() -> PathBuf {
-    root().join("tests/bench/peers")
+    root().join("tests/bench/compare/peers")
 }

@@ -1,12 +1,14 @@
-//! What tenants of one server cost each other, and what idle pipelines cost. It reads Linux's `/proc`.
+//! What tenants of one server cost each other, and what idle pipelines cost.
 
-use std::fs;
 use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use clap::Parser;
-use spouthost_tests::{ADMIN_TOKEN, Kafka, PATIENCE, Record, Server, Topic, plugin, unique, wait_until};
+use clap::Args;
+use spouthost_tests::{ADMIN_TOKEN, Kafka, Record, Server, Topic, plugin, unique, wait_until};
+
+use crate::shared::figures::Spread;
+use crate::shared::{measure, process};
 
 /// The share of its rate that a tenant must keep beside a noisy one.
 const TARGET_SHARE: f64 = 0.8;
@@ -14,11 +16,9 @@ const TARGET_MIB: f64 = 1024.0;
 const TARGET_CORES: f64 = 0.1;
 
 const PARTITIONS: i32 = 6;
-const TICKS_A_SECOND: f64 = 100.0;
 
-/// Times a tenant beside a noisy one, and weighs idle pipelines. Run it with `tests/run bench-tenants`.
-#[derive(Parser)]
-struct Options {
+#[derive(Args)]
+pub(crate) struct Tenants {
     /// Records that the well-behaved tenant redacts in each run; 0 leaves this part out
     #[arg(long, default_value_t = 3_000_000)]
     records: u64,
@@ -33,14 +33,15 @@ struct Options {
     seconds: u64,
 }
 
-fn main() -> ExitCode {
-    let options = Options::parse();
-    let is_isolated = options.records == 0 || beside_a_noisy_tenant(&options);
-    let is_light = options.pipelines == 0 || idle_pipelines(&options);
-    if is_isolated && is_light { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+impl Tenants {
+    pub(crate) fn run(&self) -> ExitCode {
+        let is_isolated = self.records == 0 || beside_a_noisy_tenant(self);
+        let is_light = self.pipelines == 0 || idle_pipelines(self);
+        if is_isolated && is_light { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
 }
 
-fn beside_a_noisy_tenant(options: &Options) -> bool {
+fn beside_a_noisy_tenant(options: &Tenants) -> bool {
     let (input, noise) = (Kafka::shared().topic(PARTITIONS), Kafka::shared().topic(2));
     input.produce((0..options.records).map(|id| {
         let value = format!(r#"{{"id":{id},"email":"user{id}@example.com","note":"{}"}}"#, "n".repeat(140));
@@ -67,53 +68,45 @@ fn beside_a_noisy_tenant(options: &Options) -> bool {
     }
 
     println!("| The well-behaved tenant | Records a second | Least | Most |\n|---|---|---|---|");
-    let [alone, beside] = [("Alone", alone), ("Beside the noisy one", beside)].map(|(title, mut rates)| {
-        rates.sort_by(f64::total_cmp);
-        let median = rates[rates.len() / 2];
-        println!("| {title} | {median:.0} | {:.0} | {:.0} |", rates[0], rates[rates.len() - 1]);
+    let [alone, beside] = [("Alone", alone), ("Beside the noisy one", beside)].map(|(title, rates)| {
+        let Spread { least, median, most } = Spread::of(&rates, |rate| *rate).expect("a run");
+        println!("| {title} | {median:.0} | {least:.0} | {most:.0} |");
         median
     });
     println!("\nIt keeps {:.0}% of its rate. The target is {:.0}%.\n", 100.0 * beside / alone, 100.0 * TARGET_SHARE);
     beside / alone >= TARGET_SHARE
 }
 
-/// From a quarter of the way to the end, which leaves out start-up.
+/// The records a second of a new pipeline of the well-behaved tenant.
 fn rate(server: &Server, input: &Topic, records: u64) -> f64 {
     let output = Kafka::shared().topic(PARTITIONS);
-    let ends = output.watch_ends();
     let name = deploy(server, "good", &redacting(input, &output));
-    let mut samples = vec![(0, Instant::now())];
-    while let Some(&(last, at)) = samples.last().filter(|(written, _)| *written < records) {
-        assert!(at.elapsed() < PATIENCE, "it stalled after {last} records");
-        sleep(Duration::from_millis(25));
-        samples.extend(Some((ends().iter().sum::<i64>() as u64, Instant::now())).filter(|sample| sample.0 > last));
-    }
+    let run = measure::time(server.process(), records, Duration::MAX, measure::written(&[&output]));
     server.spout(ADMIN_TOKEN, ["remove", &name]).succeeds();
-    assert_eq!(ends().iter().sum::<i64>() as u64, records, "each record is written once");
+    assert_eq!(output.ends().iter().sum::<i64>() as u64, records, "each record is written once");
     assert!(output.reader(&[]).take(1000).all(|record| record.text().contains(r#""email":"***""#)));
     output.delete();
-
-    let reaching = |count| *samples.iter().find(|(written, _)| *written >= count).expect("a finished run");
-    let (from, to) = (reaching(records / 4), reaching(records));
-    assert!(to.0 > from.0, "it was too quick to time: ask for more --records");
-    (to.0 - from.0) as f64 / (to.1 - from.1).as_secs_f64()
+    run.records_a_second
 }
 
-/// Each has a plugin and a Kafka sink, and has passed a record on before it goes idle.
-fn idle_pipelines(options: &Options) -> bool {
+/// Measures idle pipelines. Each has a plugin and a Kafka sink, and has passed a record on before it goes idle.
+fn idle_pipelines(options: &Tenants) -> bool {
     let (input, output) = (Kafka::shared().topic(1), Kafka::shared().topic(1));
     input.produce([r#"{"email":"a@example.com"}"#]);
     let server = Server::start(&tenant("idle", "memory = '4GiB'\nmax_pipelines = 10000"));
-    (0..options.pipelines).for_each(|_| drop(deploy(&server, "idle", &redacting(&input, &output))));
+    for _ in 0..options.pipelines {
+        deploy(&server, "idle", &redacting(&input, &output));
+    }
     output.wait_for_records(options.pipelines);
     sleep(Duration::from_secs(3));
 
     let pid = server.process().pid();
-    let (ticks, since) = (cpu_ticks(pid), Instant::now());
+    let (cpu_before, since) = (process::cpu_time(pid), Instant::now());
     sleep(Duration::from_secs(options.seconds));
-    let cores = (cpu_ticks(pid) - ticks) / TICKS_A_SECOND / since.elapsed().as_secs_f64();
-    let (mib, threads) = (status(pid, "VmRSS:") / 1024.0, status(pid, "Threads:"));
-    let files = fs::read_dir(format!("/proc/{pid}/fd")).expect("Linux's /proc").count();
+    let cores = (process::cpu_time(pid) - cpu_before).div_duration_f64(since.elapsed());
+    let mib = process::resident_mib(pid);
+    let threads = process::threads(pid);
+    let files = process::open_files(pid);
     server.process().never_logged("restarts in").stop();
 
     println!("| Idle pipelines | MiB | % of a core | Threads | Open files |\n|---|---|---|---|---|");
@@ -140,17 +133,4 @@ fn deploy(server: &Server, tenant: &str, text: &str) -> String {
     server.write("pipeline.toml", format!("name = '{name}'\n{text}"));
     server.spout(ADMIN_TOKEN, ["deploy", "pipeline.toml", "--tenant", tenant]).succeeds();
     name
-}
-
-/// User and system time of all threads.
-fn cpu_ticks(pid: u32) -> f64 {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("Linux's /proc");
-    let (_, after_name) = stat.rsplit_once(')').expect("a process name");
-    after_name.split_whitespace().skip(11).take(2).map(|ticks| ticks.parse::<f64>().expect("a number")).sum()
-}
-
-fn status(pid: u32, label: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("Linux's /proc");
-    let number = status.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
-    number.expect("a number")
 }

@@ -1,4 +1,4 @@
-//! The JSON that every benchmark works on.
+//! The JSON records that the benchmarks work on.
 
 /// The bytes of an order, but for its note.
 const FIELDS: usize = 165;
