@@ -2,7 +2,7 @@
 
 use std::mem::ManuallyDrop;
 
-use spouthost_tests::{Record, Topic, wait_until};
+use spouthost_tests::{Record, Topic};
 
 use crate::history::{Commit, DeadLetter, Delivery, History, Input, Partition, Source};
 use crate::workload::{self, Topics};
@@ -39,8 +39,7 @@ pub(crate) fn confirm_inputs(topics: &Topics, history: &History) {
 
 /// A killed member's open transaction hides all that follows it, until the broker aborts it.
 fn settled(topic: &Topic) -> impl Iterator<Item = Record> {
-    wait_until("open transactions to end", || topic.stable_ends() == topic.ends());
-    topic.reader(&[])
+    topic.wait_for_transactions().reader(&[])
 }
 
 fn delivery(record: &Record) -> Delivery {

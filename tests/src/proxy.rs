@@ -89,6 +89,16 @@ impl Proxy {
         self.0.state().held.contains(&kind)
     }
 
+    /// Counts the Kafka requests that hold this text, such as a topic's name, from here on.
+    pub fn watch_for(&self, text: &str) {
+        self.0.state().watched = Some(Regex::new(&regex::escape(text)).expect("a pattern"));
+    }
+
+    /// How many requests have held the text that was given to [`Proxy::watch_for`].
+    pub fn watched_requests(&self) -> usize {
+        self.0.state().watched_requests
+    }
+
     /// How many answers have been lost.
     pub fn lost_answers(&self) -> usize {
         self.0.state().lost_answers
@@ -142,6 +152,8 @@ struct State {
     held: Vec<Api>,
     stalled_after_loss: Option<Api>,
     lost_answers: usize,
+    watched: Option<Regex>,
+    watched_requests: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -208,6 +220,9 @@ impl Shared {
             let mut state = self.changed.wait_while(self.state(), held).unwrap();
             if state.doomed.extract_if(.., |kind| is(*kind)).next().is_some() {
                 *connection.doomed.lock().unwrap() = request.get(8..12).map(Vec::from);
+            }
+            if state.watched.as_ref().is_some_and(|text| text.is_match(&request)) {
+                state.watched_requests += 1;
             }
             drop(state);
             (&connection.server).write_all(&request)?;

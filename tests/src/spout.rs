@@ -2,11 +2,13 @@
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
+use rustix::io::ioctl_fionread;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,6 +21,8 @@ pub struct Spout {
     title: String,
     child: Mutex<Child>,
     stdout: Capture,
+    /// A second handle on the pipe of stdout, to ask whether anything waits in it.
+    stdout_pipe: Mutex<Option<OwnedFd>>,
     stderr: Capture,
     folder: Option<Arc<TempDir>>,
 }
@@ -89,9 +93,11 @@ impl Spout {
         let title = format!("{:?}", command.get_args().collect::<Vec<_>>());
         let spawned = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
-        let stdout = Capture::start(child.stdout.take().expect("a pipe"), 0);
+        let pipe = child.stdout.take().expect("a pipe");
+        let stdout_pipe = Mutex::new(Some(pipe.as_fd().try_clone_to_owned().expect("a second handle")));
+        let stdout = Capture::start(pipe, 0);
         let stderr = Capture::start(child.stderr.take().expect("a pipe"), usize::MAX);
-        Spout { title, child: Mutex::new(child), stdout, stderr, folder: None }
+        Spout { title, child: Mutex::new(child), stdout, stdout_pipe, stderr, folder: None }
     }
 
     /// Keeps a pipeline's files for as long as the process may need them.
@@ -112,7 +118,17 @@ impl Spout {
 
     /// Closes the reading end of a blocked stdout, as `head` does when it has had enough.
     pub fn close_stdout(&self) {
+        *self.stdout_pipe.lock().unwrap() = None;
         self.stdout.change(|state| state.closed = true);
+    }
+
+    /// Waits until it has written to a blocked stdout, and reads none of that.
+    #[track_caller]
+    pub fn wait_for_unread_output(&self) {
+        self.wait_until("output in the pipe", || {
+            let pipe = self.stdout_pipe.lock().unwrap();
+            ioctl_fionread(pipe.as_ref().expect("an open stdout")).expect("the bytes in a pipe") > 0
+        });
     }
 
     /// Its stdout so far.

@@ -114,6 +114,13 @@ impl Topic {
         wait_for("the topic's stable offsets", || self.ask(&client, self.count_partitions(&client)?, Offset::End))
     }
 
+    /// Waits until it has no open transaction. The markers that end one are written after its commit has returned.
+    #[track_caller]
+    pub fn wait_for_transactions(&self) -> &Topic {
+        wait_until("open transactions to end", || self.stable_ends() == self.ends());
+        self
+    }
+
     /// Like [`Topic::ends`] for the present partitions, but cheap enough to call all the time.
     pub fn watch_ends(&self) -> impl Fn() -> Vec<i64> {
         let (client, partitions) = (self.kafka.observer(), self.partitions());

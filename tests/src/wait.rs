@@ -35,6 +35,8 @@ pub fn wait_until_eq<T: PartialEq<E> + Debug, E: Debug>(what: &str, mut probe: i
 }
 
 /// Watches `condition` for a while: the one way to show that something does not happen.
+///
+/// A busy machine may do nothing in that time, so first wait for a sign that Spout has had its chance to go wrong.
 #[track_caller]
 pub fn holds_for(time: Duration, what: &str, mut condition: impl FnMut() -> bool) {
     assert!(poll(time, || (!condition()).then_some(())).is_none(), "it stopped being true that {what}");

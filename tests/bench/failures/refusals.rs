@@ -5,7 +5,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use spouthost_tests::{Kafka, Pipeline, Record, Signal, Spout, Topic, wait_until};
+use spouthost_tests::{Kafka, Pipeline, Record, Signal, Spout, Topic};
 
 use crate::shared::measure::{Input, Run};
 use crate::shared::pipelines::run_command;
@@ -49,11 +49,13 @@ impl Refusals {
     }
 
     /// Requires that the topics hold each committed record once, and no other: a refused one as a dead letter.
-    fn check(&self, commits: &[i64], output: &Topic, dead_letters: &Topic) {
+    fn check(&self, pipeline: &Pipeline, output: &Topic, dead_letters: &Topic) {
+        let (written, letters) = (sorted_ids(output), sorted_ids(dead_letters));
+        let commits = pipeline.group().committed(&self.input);
         let (refused, good): (Vec<u64>, Vec<u64>) =
-            self.workload.ids_below(commits).partition(|id| self.workload.is_marked(*id));
-        assert!(sorted_ids(output) == good, "the output is not the good records that were committed");
-        assert_eq!(sorted_ids(dead_letters), refused, "the dead letters");
+            self.workload.ids_below(&commits).partition(|id| self.workload.is_marked(*id));
+        assert!(written == good, "the output is not the good records that were committed");
+        assert_eq!(letters, refused, "the dead letters");
     }
 }
 
@@ -69,10 +71,7 @@ impl Input for Refusals {
         let run = self.watch(&process, &pipeline, deadline);
         // A kill would leave a transaction open, and so hide the topics' ends from the check.
         process.signal(Signal::TERM).wait();
-        for topic in [&output, &dead_letters] {
-            wait_until("the last transaction to end", || topic.stable_ends() == topic.ends());
-        }
-        self.check(&pipeline.group().committed(&self.input), &output, &dead_letters);
+        self.check(&pipeline, &output, &dead_letters);
         run
     }
 }
@@ -82,7 +81,7 @@ fn sorted_ids(topic: &Topic) -> Vec<u64> {
         let order: serde_json::Value = serde_json::from_str(record.text()).expect("JSON");
         order["id"].as_u64().expect("an id")
     };
-    let mut ids: Vec<u64> = topic.reader(&[]).map(id).collect();
+    let mut ids: Vec<u64> = topic.wait_for_transactions().reader(&[]).map(id).collect();
     ids.sort_unstable();
     ids
 }

@@ -227,8 +227,9 @@ fn a_redrive_writes_to_the_topic_and_partition_of_the_source() {
             "guarantee = '{guarantee}'\n[[sink]]\ntype = 'kafka'\ntopic = '{{topic}}.out'\npartition = 'source'"
         );
         with_plugin(&name, &topics, "").with(&sink).run().succeeds();
+        topics.1.wait_for_transactions();
         start("redrive", &with_plugin(&name, &topics, "markers = false").with(&sink), &[]).succeeds();
-        let written = out.read();
+        let written = out.wait_for_transactions().read();
         let written: Vec<_> = written.iter().map(|record| (record.partition, record.text())).collect();
         assert_eq!(written, [(0, "good"), (0, "a !invalid"), (0, "b !retry"), (1, "c !invalid")], "{guarantee}");
     }

@@ -31,6 +31,7 @@ fn nothing_is_emitted_until_its_commit_is_confirmed() {
 
     proxy.stall_requests(Api::OffsetCommit);
     topic.fill(10);
+    spout.wait_until("a commit to be held", || proxy.has_held(Api::OffsetCommit));
     holds_for(2 * A_WHILE, "nothing is printed", || spout.stdout().is_empty());
     proxy.heal();
     spout.wait_for_tuples(10);
@@ -46,6 +47,7 @@ fn kill_9_repeats_nothing_and_loses_no_more_than_was_in_flight() {
     let first = pipeline.start_blocked();
     first.read_lines(1500);
     first.wait_for_tuples(1500);
+    first.wait_for_unread_output();
     holds_for(A_WHILE, "a blocked sink holds the commit", || pipeline.group().committed(&topic) != [5000, 5000]);
     first.kill();
 

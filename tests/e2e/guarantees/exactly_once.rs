@@ -63,6 +63,7 @@ impl Job {
     fn strand_a_transaction(&mut self, pipeline: &Pipeline, proxy: &Proxy) {
         self.write(500);
         pipeline.group().wait_until_caught_up(&self.input);
+        self.outputs[0].wait_for_transactions();
         proxy.stall_requests(Api::EndTxn);
         self.write(500);
         wait_until("an open transaction", || self.outputs[0].stable_ends() != self.outputs[0].ends());
@@ -93,8 +94,7 @@ fn is_dead(number: u64) -> bool {
 
 /// All that is committed, once no transaction is open.
 fn settled(topic: &Topic) -> Vec<Record> {
-    wait_until("open transactions to end", || topic.stable_ends() == topic.ends());
-    topic.read()
+    topic.wait_for_transactions().read()
 }
 
 fn behind(proxy: &Proxy, pipeline: Pipeline) -> Pipeline {
@@ -185,6 +185,7 @@ fn holds_when_a_frozen_member_wakes_replaced(rebalancing: Rebalancing) {
     job.write(500);
     pipeline.group().wait_until_caught_up(&job.input);
 
+    job.outputs[0].wait_for_transactions();
     proxy.stall_requests(Api::TxnOffsetCommit);
     job.write(500);
     wait_until("an open transaction", || job.outputs[0].stable_ends() != job.outputs[0].ends());
@@ -305,7 +306,7 @@ fn a_run_that_stops_at_a_record_commits_exactly_those_before_it() {
 
     pipeline.run().exits_with(1).logged(place(&input, 0, 2));
     assert_eq!(texts(&settled(&output)), ["a", "b"]);
-    assert_eq!(pipeline.group().committed(&input), [2]);
+    pipeline.group().wait_for_commits(&input, &[2]);
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn work_in_flight_is_drained_so_that_a_restart_repeats_nothing() {
     let first = pipeline.start_blocked();
     first.read_lines(1);
     first.wait_for_tuples(1);
-    first.signal(Signal::TERM);
+    first.signal(Signal::TERM).wait_for_log("draining");
     holds_for(A_WHILE, "it waits for its sink", || first.is_running());
     first.unblock();
     assert!(first.succeeds().tuples().len() < 10_000, "it went on fetching");
@@ -60,7 +60,7 @@ fn a_second_signal_exits_at_once() {
     let spout = pipeline.start_blocked();
     spout.read_lines(1000);
     spout.wait_for_tuples(1000);
-    spout.signal(Signal::INT);
+    spout.signal(Signal::INT).wait_for_log("draining");
     holds_for(A_WHILE, "it drains", || spout.is_running());
     assert!(!spout.signal(Signal::INT).wait().success());
     assert_only_printed_is_committed(&pipeline.group().committed(&topic), [&spout]);

@@ -146,7 +146,8 @@ impl Reader {
             self.serve(line);
         } else if line.starts_with("spout run ") && !line.contains("--from") {
             let endless = self.shell(&format!("exec {line}"));
-            endless.wait_for_tuples(1);
+            // A stop ends the reading, so it waits until every order is printed.
+            endless.wait_for_tuples(self.orders.ends()[0] as usize);
             return endless.stop().stdout();
         } else if line.starts_with("spout tap ") {
             let tap = self.shell(&format!("exec {line}"));

@@ -202,7 +202,7 @@ fn its_other_sources_guarantees_and_plugins_go_on_from_its_commits() {
     assert_eq!(typed, [1, 2].map(|offset| (offset, json!({ "value": null }))));
     let copy = released.topic("copy");
     run("topics").succeeds();
-    assert_eq!(copy.values(), ["1", "2"]);
+    assert_eq!(copy.wait_for_transactions().values(), ["1", "2"]);
     names.iter().for_each(|name| released.group(name).wait_for_commits(&input, &[3]));
 }
 

@@ -182,7 +182,7 @@ fn a_pipeline_reads_writes_and_commits_over_every_listener() {
         pipeline.run().succeeds().never_logged("WARN");
         assert_eq!(output.wait_for_records(3).len(), 3, "{listener:?}");
         assert_eq!(numbers(output.values()), [0, 1, 2], "{listener:?}");
-        assert_eq!(pipeline.group().committed(&client.topic), [3], "{listener:?}");
+        pipeline.group().wait_for_commits(&client.topic, &[3]);
     }
 }
 

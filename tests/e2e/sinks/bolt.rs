@@ -219,6 +219,7 @@ fn an_ack_does_not_count_until_the_emit_is_written() {
     let rig = Rig::new("Shout", &[&large], "");
     let spout = rig.pipeline.start_blocked();
     rig.pipeline.group().wait_for_commits(&rig.topic, &[0]);
+    spout.wait_for_unread_output();
     holds_for(Duration::from_secs(3), "nothing is committed", || rig.pipeline.group().committed(&rig.topic) == [0]);
     spout.close_stdout();
     spout.succeeds();
@@ -231,6 +232,7 @@ fn ctrl_c_lets_the_bolt_finish_and_leaves_no_process() {
     let spout = Spout::spawn(rig.pipeline.command().process_group(0));
     let pids = pids(&spout);
     kill_process_group(Pid::from_raw(spout.pid() as i32).unwrap(), Signal::INT).unwrap();
+    spout.wait_for_log("draining");
     holds_for(Duration::from_millis(500), "the drain waits for the bolt", || spout.is_running());
     fs::write(rig.pipeline.folder().join("go"), "").unwrap();
     spout.succeeds().never_logged("KeyboardInterrupt");

@@ -1,5 +1,6 @@
 //! What the `stdout`, `kafka` and `drop` sinks write, alone and together.
 
+mod bad_names;
 mod refusals;
 mod routes;
 

@@ -158,11 +158,19 @@ fn a_late_failure_of_a_record_that_was_given_up_changes_nothing() {
         0 => Answer::NotYet,
         _ => OK,
     });
-    let strict = Endpoint::start(|request| if request.offset() == 0 { Answer::Status(400) } else { OK });
+    let (refuse, may_refuse) = switch();
+    let strict = Endpoint::start(move |request| match request.offset() {
+        0 if may_refuse() => Answer::Status(400),
+        0 => Answer::NotYet,
+        _ => OK,
+    });
     let (topic, pipeline) = posting(1, &slow, "");
     let dead = Kafka::shared().topic(1);
     let pipeline = pipeline.with(strict.sink("")).dead_letters(&dead);
     let spout = pipeline.start();
+    // A record that is given up before its request has left is never sent.
+    spout.wait_until("the slow request", || !slow.requests().is_empty());
+    refuse();
     dead.wait_for_records(1);
     release();
     spout.wait_until("the late failure", || slow.requests().iter().any(|request| request.answered.is_some()));

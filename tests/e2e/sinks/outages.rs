@@ -100,6 +100,7 @@ fn a_missing_sink_topic_is_waited_for_and_costs_no_attempt() {
 
     let spout = pipeline.start();
     assert!(spout.wait_for_log("unavailable").contains(output.name()));
+    pipeline.group().wait_for_commits(&input, &[0, 0]);
     holds_for(A_WHILE, "nothing is committed", || pipeline.group().committed(&input) == [0, 0]);
     output.create(1);
     spout.succeeds().never_logged("gave up");

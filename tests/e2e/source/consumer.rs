@@ -93,12 +93,14 @@ fn auto_commit_gets_a_warning_and_stays_off() {
     let topic = Kafka::shared().topic(1);
     topic.fill(10);
     let nowhere = topic.kafka().missing_topic(unique("missing"));
-    let pipeline = Pipeline::reading(&topic).writing(&nowhere);
+    let pipeline = Pipeline::reading(&topic).with("[[sink]]\ntype = 'stdout'").writing(&nowhere);
     let pipeline = pipeline.property("enable.auto.commit", true).property("auto.commit.interval.ms", 50);
 
     let spout = pipeline.start();
     assert!(spout.wait_for_log("enable.auto.commit").contains("WARN"));
     spout.wait_for_log("unavailable");
+    // Stdout shows that the client has handed over the records, whose offsets it would then commit.
+    spout.wait_for_tuples(10);
     holds_for(A_WHILE, "nothing is committed", || pipeline.group().committed(&topic) == [0]);
 }
 
@@ -122,6 +124,8 @@ fn a_blocked_sink_holds_the_commit_and_kill_9_loses_nothing() {
     let first = pipeline.start_blocked();
     first.read_lines(1000);
     first.wait_for_tuples(1000);
+    first
+        .wait_until("a commit of some records", || pipeline.group().committed(&topic).iter().any(|offset| *offset > 0));
     holds_for(A_WHILE, "the commit is short of the end", || pipeline.group().committed(&topic) != [2500, 2500]);
     assert_only_printed_is_committed(&pipeline.group().committed(&topic), [first.kill()]);
 
@@ -157,6 +161,7 @@ fn a_sink_that_blocks_past_the_poll_interval_keeps_the_member_in_its_group() {
 
     let spout = pipeline.start_blocked();
     let members = wait_for("the member to join", || Some(pipeline.group().members()).filter(|ids| !ids.is_empty()));
+    spout.wait_for_unread_output();
     holds_for(Duration::from_secs(9), "it is in the group", || pipeline.group().members() == members);
     spout.unblock();
     assert_each_once(&spout.succeeds().values(), 5000);

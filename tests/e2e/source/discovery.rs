@@ -61,6 +61,7 @@ fn a_new_topic_is_read_from_its_first_record_even_from_latest() {
 fn a_pattern_that_matches_nothing_yet_waits() {
     let name = unique("orders");
     let spout = refreshing().with(format!("source.pattern = '{name}'")).start();
+    spout.wait_for_log("no topic matches");
     holds_for(A_WHILE, "it waits", || spout.is_running());
     let topic = named(name);
     assert_eq!(spout.wait_for_tuples(1)[0].topic, topic.name());

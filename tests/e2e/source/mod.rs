@@ -4,6 +4,7 @@ mod consumer;
 mod data_loss;
 mod discovery;
 mod groups;
+mod leaving;
 mod offsets;
 mod offsets_reader;
 mod positions;

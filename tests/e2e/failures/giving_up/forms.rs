@@ -21,14 +21,14 @@ fn assert_round_trip(records: &[Record], configs: &[(&str, &str)], keys: &str) -
     input.produce(records.to_vec());
     let with = |settings| pipeline(&name, &input, &dead, settings).writing(&output).with(keys);
     with("each = '!invalid'").run().succeeds();
-    let (letters, mended) = (dead.read(), with("markers = false"));
+    let (letters, mended) = (dead.wait_for_transactions().read(), with("markers = false"));
     start("redrive", &mended, &[]).succeeds();
     let sorted = |topic: &Topic| {
         let mut records: Vec<_> = topic.read().into_iter().map(|record| Record { offset: 0, ..record }).collect();
         records.sort_by_key(|record| record.timestamp);
         records.into_iter().map(|record| (record.timestamp, record)).collect::<Vec<_>>()
     };
-    assert_eq!(sorted(&output), sorted(&input), "{keys}");
+    assert_eq!(sorted(output.wait_for_transactions()), sorted(&input), "{keys}");
     letters
 }
 

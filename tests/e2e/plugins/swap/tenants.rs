@@ -86,6 +86,9 @@ fn plugins_get_no_more_cpu_than_the_budget() {
     wait_until("the plugin is slowed", || tenant.usage().throttled_seconds > 0.0 && output.ends() != [0]);
     // Time is paid for after it is used.
     holds_for(2 * A_WHILE, "the budget", || tenant.usage().cpu_seconds < 0.01 * started.elapsed().as_secs_f64() + 0.1);
+    // The plugin spins by the clock, so on a busy machine a record may take as little as a tenth of its 5 ms of CPU.
+    let least_cpu_seconds = output.ends()[0] as f64 * 0.0005;
+    assert!(least_cpu_seconds < 0.01 * started.elapsed().as_secs_f64() + 0.1, "too many records were written");
     assert!(live.stage().usage.cpu_seconds > 0.0);
     assert_eq!(live.status().unwrap().counts.failed, 0);
 }
@@ -119,10 +122,14 @@ fn buffered_records_keep_to_the_budget_and_all_arrive() {
     let output = input.kafka().missing_topic(unique("late"));
     input.produce((0..8000).map(|n| format!("{n:1000}")));
     let tenant = Tenant::new("acme", &Rules { memory: Some(2 * MIB), ..any_topic() }).unwrap();
-    let pipeline = Pipeline::reading(&input).writing(&output);
+    // This topic shows how far the reading has gone, while the missing one keeps every record buffered.
+    let copy = input.kafka().topic(1);
+    let pipeline = Pipeline::reading(&input).writing(&output).writing(&copy);
     let _live = Live::start(runner(&pipeline).tenant(tenant.clone()));
     wait_until("records pile up", || tenant.usage().buffered > MIB / 2);
-    holds_for(A_WHILE, "the budget", || tenant.usage().buffered < 3 * MIB);
+    let bytes_read = || copy.ends()[0] as usize * 1000;
+    wait_until("records to be read", || bytes_read() > MIB / 4);
+    holds_for(A_WHILE, "the budget", || tenant.usage().buffered < 3 * MIB && bytes_read() < 3 * MIB);
     output.create(1);
     pipeline.group().wait_until_caught_up(&input);
     assert_eq!(output.ends(), [8000]);

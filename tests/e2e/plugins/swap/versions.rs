@@ -145,11 +145,13 @@ fn a_pause_of_the_whole_pipeline_covers_partitions_assigned_later() {
     let live = Live::start(runner(&pipeline).paused());
     wait_until("the partitions are assigned", || live.status().unwrap().partitions.len() == 2);
     holds_for(A_WHILE, "nothing is started", || live.status().unwrap().counts.transformed == 0);
+    assert_eq!(output.ends(), [0, 0]);
     live.resume_all().unwrap();
     output.wait_for_records(4);
 
     live.pause_all().unwrap();
     input.fill(4);
     holds_for(A_WHILE, "nothing more is started", || live.status().unwrap().counts.transformed == 4);
+    assert_eq!(output.ends(), [2, 2]);
     assert!(live.is_paused().unwrap());
 }

@@ -19,7 +19,7 @@ fn routed(routes: &[&str]) -> Vec<Record> {
 }
 
 fn distinct(topic: &Topic) -> Vec<String> {
-    let mut values = topic.values();
+    let mut values = topic.wait_for_transactions().values();
     values.sort();
     values.dedup();
     values
@@ -125,5 +125,5 @@ fn a_forbidden_topic_is_waited_for(broker: &AclBroker, guarantee: &str) {
     holds_for(A_WHILE, "nothing is committed", || pipeline.group().committed(&input)[0] <= 0);
     user.revoke("Write", "Topic", output.name());
     spout.succeeds();
-    assert_each_once(&output.values(), 100);
+    assert_each_once(&output.wait_for_transactions().values(), 100);
 }

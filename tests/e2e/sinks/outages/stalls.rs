@@ -77,9 +77,13 @@ fn large_requests_are_got_past(kafka: &Kafka, guarantee: &str) {
     let pipeline = scripted(&input, "").writing(&output).dead_letters(&dead).with(keys).bounded();
 
     pipeline.run().succeeds().logged("socket.request.max.bytes");
-    let mut written = numbers(output.values());
+    let mut written = numbers(output.wait_for_transactions().values());
     written.dedup();
-    assert_eq!((written, numbers(dead.values())), ((0..30).chain([31]).collect(), vec![30]), "{guarantee}");
+    assert_eq!(
+        (written, numbers(dead.wait_for_transactions().values())),
+        ((0..30).chain([31]).collect(), vec![30]),
+        "{guarantee}"
+    );
 }
 
 fn at_most_once_names_the_size_of_batch(kafka: &Kafka) {

@@ -143,9 +143,9 @@ fn a_broker_that_stores_little_metadata_gets_less_or_none() {
 
     let pipeline = Pipeline::reading(&input).writing(&output).with("guarantee = 'exactly-once'").bounded();
     pipeline.run().succeeds();
+    pipeline.group().wait_for_commits(&input, &[200]);
     assert_eq!(pipeline.group().stored(&input), StoredCommit { offset: 200, leader_epoch: 0, metadata: Vec::new() });
-    wait_until("the transaction's marker", || output.stable_ends() == output.ends());
-    assert_each_once(&output.values(), 200);
+    assert_each_once(&output.wait_for_transactions().values(), 200);
 }
 
 #[test]

@@ -79,7 +79,7 @@ impl Interrupted {
     pub(super) fn finish(&self, count: u64, losses: usize) {
         self.assert_copied(count);
         assert_eq!(self.spout.stop().log_lines("data loss").len(), losses, "{}", self.spout.log());
-        assert_each_once(&self.output.values(), count);
+        assert_each_once(&self.output.wait_for_transactions().values(), count);
     }
 }
 
