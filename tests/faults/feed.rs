@@ -16,7 +16,7 @@ use crate::workload::{KEYS, Kind, Topics};
 const TICK: Duration = Duration::from_millis(50);
 
 /// Good records for the stream `side` in each tick, beside the plan's. Only their success tells poison from an outage.
-const TRICKLE: usize = 4;
+const SIDE_RECORDS_A_TICK: usize = 4;
 
 /// One record in this many goes to the minor topic.
 const MINOR_SHARE: u64 = 23;
@@ -61,7 +61,8 @@ impl<'a> Feed<'a> {
     /// Writes a share in each `pace`, and holds back those of faults that are late, so that every fault meets traffic.
     pub(crate) fn run(&self, plan: &Plan) {
         let share = plan.records.div_ceil(u64::from(plan.faults) + 1);
-        let (mut written, mut last) = (0, Instant::now());
+        let mut written = 0;
+        let mut last = Instant::now();
         while !self.is_stopped.load(Relaxed) {
             sleep(TICK);
             let mut writer = self.writer();
@@ -70,7 +71,7 @@ impl<'a> Feed<'a> {
             let due = due.min(share * u64::from(self.shares.load(Relaxed))).min(plan.records);
 
             let mut kinds: Vec<Kind> = (written..due).map(|number| self.kind(number)).collect();
-            kinds.extend([Kind::Side; TRICKLE]);
+            kinds.extend([Kind::Side; SIDE_RECORDS_A_TICK]);
             let records = (writer.next_id()..).zip(kinds).map(|(id, kind)| (writer.partition_for(id), kind)).collect();
             writer.write(records);
             written = due;
@@ -78,7 +79,7 @@ impl<'a> Feed<'a> {
         }
     }
 
-    /// Nothing else is written while this is held.
+    /// Locks the writer. The feed writes nothing while the lock is held.
     pub(crate) fn writer(&self) -> MutexGuard<'_, Writer<'a>> {
         self.writer.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -87,7 +88,7 @@ impl<'a> Feed<'a> {
         self.shares.fetch_add(1, Relaxed);
     }
 
-    /// Puts these among the next records.
+    /// Puts records of these kinds among the next ones.
     pub(crate) fn mix_in(&self, kinds: impl IntoIterator<Item = Kind>) {
         self.bad.lock().unwrap().extend(kinds);
     }
@@ -102,8 +103,8 @@ impl<'a> Feed<'a> {
     }
 
     fn kind(&self, number: u64) -> Kind {
-        let bad = number.is_multiple_of(BAD_SPACING).then(|| self.bad.lock().unwrap().pop_front());
-        bad.flatten().unwrap_or(Kind::usual(number))
+        let bad = if number.is_multiple_of(BAD_SPACING) { self.bad.lock().unwrap().pop_front() } else { None };
+        bad.unwrap_or(Kind::usual(number))
     }
 }
 
@@ -118,7 +119,7 @@ impl Writer<'_> {
         self.ends[&source].clone()
     }
 
-    /// Takes a topic as it is after a fault has changed it.
+    /// Reads a topic's ends again, after a fault has changed the topic.
     pub(crate) fn start_over(&mut self, source: Source) {
         let topic = self.topics.input(source);
         self.ends.insert(source, topic.ends());
@@ -142,11 +143,12 @@ impl Writer<'_> {
     }
 
     fn write(&mut self, records: Vec<(Partition, Kind)>) {
-        let (time, mut batches) = (now(), BTreeMap::<_, Vec<_>>::new());
+        let time = now();
+        let mut batches = BTreeMap::<_, Vec<_>>::new();
         for (partition, kind) in records {
             let id = self.next_id();
             let end = &mut self.ends.get_mut(&partition.source).expect("a source")[partition.number as usize];
-            self.inputs.push(Input { id, key: kind.key(id), partition, offset: *end, time, fate: kind.fate() });
+            self.inputs.push(Input { id, key: kind.key(id), partition, offset: *end, time, expected: kind.expected() });
             *end += 1;
             batches.entry(partition.source).or_default().push(kind.record(id).partition(partition.number));
         }

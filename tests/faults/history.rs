@@ -5,23 +5,23 @@ use std::ops::Range;
 
 #[derive(Clone, Default)]
 pub(crate) struct History {
-    /// All that was written, in that order, whether or not Kafka still has it.
+    /// The records that were written, in that order, whether or not Kafka still has them.
     pub(crate) inputs: Vec<Input>,
-    /// In the order of their offsets, for each partition of the output topic. The endpoint's follow.
+    /// The output topic's records, in each partition's order, and then those that the endpoint accepted.
     pub(crate) outputs: Vec<Delivery>,
     /// The records of the requests that the endpoint did not accept.
     pub(crate) failed_requests: Vec<u64>,
     pub(crate) dead_letters: Vec<DeadLetter>,
-    /// In the order in which the group took them.
+    /// The commits, in the order in which the group took them.
     pub(crate) commits: Vec<Commit>,
     pub(crate) members: Vec<Member>,
-    pub(crate) harm: Harm,
+    pub(crate) effects: Effects,
 }
 
 /// What the faults did that changes what is right.
 #[derive(Clone, Default)]
-pub(crate) struct Harm {
-    /// In the order of their times.
+pub(crate) struct Effects {
+    /// The cuts, in the order of their times.
     pub(crate) cuts: Vec<Cut>,
     /// The losses that the members had the means to notice, each with the time at which it began.
     pub(crate) noticeable: Vec<Report>,
@@ -38,27 +38,27 @@ pub(crate) struct Partition {
 /// The two input topics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Source {
-    /// Has most of the records. It gains partitions, and is truncated.
+    /// This topic has most of the records. It gains partitions, and is truncated.
     Main,
-    /// Is deleted and created again. It is small, as it is then filled to beyond its old end.
+    /// This topic is deleted and created again. It is small, as it is then filled to beyond its old end.
     Minor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Input {
-    /// Later records have higher ones.
+    /// Later records have higher ids.
     pub(crate) id: u64,
     pub(crate) key: Option<u64>,
     pub(crate) partition: Partition,
     pub(crate) offset: i64,
-    /// Just before it was written.
+    /// The time just before the record was written.
     pub(crate) time: i64,
-    pub(crate) fate: Fate,
+    pub(crate) expected: Expected,
 }
 
 /// What should become of a record.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fate {
+pub(crate) enum Expected {
     Output,
     /// The plugin or its sink never takes it.
     DeadLetter,
@@ -90,7 +90,7 @@ pub(crate) struct Commit {
 pub(crate) struct Cut {
     pub(crate) partition: Partition,
     pub(crate) offsets: Range<i64>,
-    /// After the last write to the old log, and before the harm began.
+    /// A time after the last write to the old log, and before the fault began.
     pub(crate) time: i64,
 }
 
@@ -102,7 +102,7 @@ pub(crate) struct Member {
     pub(crate) was_assigned: bool,
     pub(crate) exit_code: Option<i32>,
     /// The error that it ended with, or nothing.
-    pub(crate) last_words: String,
+    pub(crate) final_error: String,
     pub(crate) given_up: Vec<Mention>,
     pub(crate) abandoned: Vec<Mention>,
     pub(crate) reports: Vec<Report>,
@@ -124,7 +124,7 @@ pub(crate) struct Report {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Loss {
-    /// With the first offset that is gone.
+    /// The partition, and the first offset that is gone.
     Truncated(Partition, i64),
     Recreated(Source),
     /// Kafka deletes a topic's commits with it, so this is all that a member that starts afterwards can tell.

@@ -17,7 +17,7 @@ pub(crate) fn read(log: &str, source_of: impl Fn(&str) -> Option<Source>) -> Mem
     let mut member = Member { was_assigned: log.contains("assigned"), ..Member::default() };
     for line in log.lines() {
         if let Some(error) = line.strip_prefix("error: ") {
-            member.last_words = error.into();
+            member.final_error = error.into();
         }
         let Some(time) = time_of(line) else { continue };
         let place = PLACE.captures(line);
@@ -87,7 +87,7 @@ mod tests {
         let mention = |offsets| Mention { partition: PARTITION, offsets, time: 1500 };
         assert_eq!(member.given_up, [1..2, 3..4, 7..10].map(mention));
         assert_eq!(member.abandoned, [11..13, 20..21].map(mention));
-        assert_eq!(member.last_words, "it ended");
+        assert_eq!(member.final_error, "it ended");
     }
 
     #[test]

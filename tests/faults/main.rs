@@ -2,7 +2,6 @@
 //! Run it with `tests/run faults`.
 
 mod checker;
-mod evidence;
 mod faults;
 mod feed;
 mod history;
@@ -10,9 +9,10 @@ mod logs;
 mod losses;
 mod members;
 mod plan;
+mod read_back;
 mod receiver;
-mod scene;
-mod trial;
+mod run;
+mod system;
 mod workload;
 
 use std::process::ExitCode;
@@ -38,7 +38,7 @@ struct Options {
     /// Faults for each guarantee. [default: 100, or 0 with --sabotage]
     #[arg(long)]
     faults: Option<u32>,
-    /// Deal only these kinds of fault. [default: all]
+    /// Inject only these kinds of fault. [default: all]
     #[arg(long, value_delimiter = ',', value_name = "FAULT")]
     only: Vec<Fault>,
     /// Kill no member, so that at-most-once must deliver, dead-letter or name every record.
@@ -71,9 +71,9 @@ fn main() -> ExitCode {
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     let pace = Duration::from_millis(options.pace);
     let (records, faults) = if options.sabotage.is_some() { (20_000, 0) } else { (1_000_000, 100) };
-    let mut deck = or_all(&options.only).to_vec();
-    deck.retain(|fault| !(options.no_crashes && *fault == Fault::KillMember));
-    if deck.is_empty() {
+    let mut kinds = or_all(&options.only).to_vec();
+    kinds.retain(|fault| !(options.no_crashes && *fault == Fault::KillMember));
+    if kinds.is_empty() {
         Options::command()
             .error(ErrorKind::ArgumentConflict, "--no-crashes leaves none of the faults in --only")
             .exit();
@@ -82,7 +82,7 @@ fn main() -> ExitCode {
         guarantee,
         records: options.records.unwrap_or(records),
         faults: options.faults.unwrap_or(faults),
-        deck: deck.clone(),
+        kinds: kinds.clone(),
         pace,
         seed,
         sabotage,
@@ -95,7 +95,7 @@ fn main() -> ExitCode {
         for bug in or_all(bugs) {
             let name = bug.to_possible_value().expect("no variant is skipped").get_name().to_owned();
             let guarantee = options.guarantee.first().copied().unwrap_or(Guarantee::AtLeastOnce);
-            let findings = trial::run(&mut cluster, &plan(guarantee, Some(name.clone())));
+            let findings = run::run(&mut cluster, &plan(guarantee, Some(name.clone())));
             report(&findings, guarantee);
             let caught = findings.violations(guarantee).contains(&Anomaly::CommittedUnsettled);
             println!("{name}: {}", if caught { "caught" } else { "NOT CAUGHT" });
@@ -103,7 +103,7 @@ fn main() -> ExitCode {
         }
     } else {
         for &guarantee in or_all(&options.guarantee) {
-            let findings = trial::run(&mut cluster, &plan(guarantee, None));
+            let findings = run::run(&mut cluster, &plan(guarantee, None));
             report(&findings, guarantee);
             passed &= findings.violations(guarantee).is_empty();
         }

@@ -7,21 +7,23 @@ use spouthost_tests::{Pipeline, Proxy, Signal, Spout, root, wait_until};
 use crate::checker::Guarantee;
 use crate::history::Member;
 use crate::logs;
-use crate::plan::{Plan, SEATS};
+use crate::plan::{MEMBERS, Plan};
 use crate::receiver::Receiver;
 use crate::workload::{self, Topics};
 
 pub(crate) struct Members<'a> {
     plan: &'a Plan,
     group: &'a str,
-    /// One more than [`SEATS`], for a visitor.
-    seats: Vec<Seat>,
+    /// There is one more slot than [`MEMBERS`], for the member that joins and leaves.
+    slots: Vec<Slot>,
+    /// The members that have left their slots. Some may still be draining.
     gone: Vec<Spout>,
-    /// The process ids of those that got `kill -9`.
+    /// The process ids of the members that got `kill -9`.
     killed: Vec<u32>,
 }
 
-struct Seat {
+/// A place for one member at a time. Its pipeline and proxy outlast each process.
+struct Slot {
     spout: Option<Spout>,
     pipeline: Pipeline,
     proxy: Proxy,
@@ -30,7 +32,7 @@ struct Seat {
 impl<'a> Members<'a> {
     /// Returns when each member has had its first assignment.
     pub(crate) fn start(plan: &'a Plan, topics: &Topics, receiver: Option<&Receiver>, group: &'a str) -> Self {
-        let seat = |number: usize| {
+        let slot = |number: usize| {
             let proxy = Proxy::to_kafka(topics.main.kafka());
             let mut pipeline = workload::pipeline(topics, receiver.map(Receiver::sink))
                 .with(format!("guarantee = '{}'", plan.guarantee))
@@ -46,77 +48,80 @@ impl<'a> Members<'a> {
             if receiver.is_some() {
                 pipeline = pipeline.with(format!("retry.mode = '{}'", ["rewind", "record"][number % 2]));
             }
-            Seat { spout: None, pipeline, proxy }
+            Slot { spout: None, pipeline, proxy }
         };
-        let seats = (0..=SEATS).map(seat).collect();
-        let mut members = Members { plan, group, seats, gone: Vec::new(), killed: Vec::new() };
+        let slots = (0..=MEMBERS).map(slot).collect();
+        let mut members = Members { plan, group, slots, gone: Vec::new(), killed: Vec::new() };
         members.join_all();
-        members.seated().for_each(|spout| drop(spout.wait_for_log("assigned")));
+        for spout in members.current() {
+            spout.wait_for_log("assigned");
+        }
         members
     }
 
     pub(crate) fn join_all(&mut self) {
-        (0..SEATS).for_each(|seat| self.join(seat));
+        (0..MEMBERS).for_each(|slot| self.join(slot));
     }
 
-    /// Waits until all who have left are gone, and all who are seated have had an assignment.
+    /// Waits until every member that has left has exited, and every other has had an assignment.
     pub(crate) fn wait_until_assigned(&mut self) {
         wait_until("every member to have an assignment", || {
-            self.tend();
+            self.restart_failed_starts();
             let is_assigned = |spout: &Spout| spout.log().contains("assigned");
-            !self.gone.iter().any(Spout::is_running) && self.seated().all(is_assigned)
+            !self.gone.iter().any(Spout::is_running) && self.current().all(is_assigned)
         });
     }
 
-    pub(crate) fn join(&mut self, seat: usize) {
-        let seat = &mut self.seats[seat];
-        let mut command = seat.pipeline.command();
+    pub(crate) fn join(&mut self, slot: usize) {
+        let slot = &mut self.slots[slot];
+        let mut command = slot.pipeline.command();
         command.envs(self.plan.sabotage.iter().map(|bug| ("SPOUT_SABOTAGE", bug)));
-        self.gone.extend(seat.spout.replace(Spout::spawn(&mut command)));
+        let previous = slot.spout.replace(Spout::spawn(&mut command));
+        self.gone.extend(previous);
     }
 
-    /// Empties the seat, without waiting for its member to stop cleanly.
-    pub(crate) fn dismiss(&mut self, seat: usize) {
-        self.signal(seat, Signal::TERM);
-        self.gone.extend(self.seats[seat].spout.take());
+    /// Empties the slot, without waiting for its member to stop cleanly.
+    pub(crate) fn ask_to_leave(&mut self, slot: usize) {
+        self.signal(slot, Signal::TERM);
+        self.gone.extend(self.slots[slot].spout.take());
     }
 
-    pub(crate) fn kill(&mut self, seat: usize) {
-        if let Some(spout) = self.seats[seat].spout.take() {
+    pub(crate) fn kill(&mut self, slot: usize) {
+        if let Some(spout) = self.slots[slot].spout.take() {
             self.killed.push(spout.kill().pid());
             self.gone.push(spout);
         }
     }
 
     pub(crate) fn signal_all(&self, signal: Signal) {
-        (0..self.seats.len()).for_each(|seat| self.signal(seat, signal));
+        (0..self.slots.len()).for_each(|slot| self.signal(slot, signal));
     }
 
-    pub(crate) fn signal(&self, seat: usize, signal: Signal) {
-        if let Some(spout) = &self.seats[seat].spout {
+    pub(crate) fn signal(&self, slot: usize, signal: Signal) {
+        if let Some(spout) = &self.slots[slot].spout {
             spout.signal(signal);
         }
     }
 
-    pub(crate) fn proxy(&self, seat: usize) -> &Proxy {
-        &self.seats[seat].proxy
+    pub(crate) fn proxy(&self, slot: usize) -> &Proxy {
+        &self.slots[slot].proxy
     }
 
-    /// Starts again each member that gave up on reaching a broker at its start. No other exit is in order.
-    pub(crate) fn tend(&mut self) {
-        for seat in 0..self.seats.len() {
-            if let Some(spout) = self.seats[seat].spout.as_ref().filter(|spout| !spout.is_running()) {
+    /// Starts again each member that gave up on reaching a broker at its start. Any other exit fails the run.
+    pub(crate) fn restart_failed_starts(&mut self) {
+        for slot in 0..self.slots.len() {
+            if let Some(spout) = self.slots[slot].spout.as_ref().filter(|spout| !spout.is_running()) {
                 let status = spout.wait();
                 let at_start = status.code() == Some(1) && spout.log_lines("assigned").is_empty();
                 assert!(at_start || self.plan.sabotage.is_some(), "member {} ended by itself: {status}", spout.pid());
-                self.join(seat);
+                self.join(slot);
             }
         }
     }
 
     /// Stops all members cleanly, and requires that none ever panicked.
     pub(crate) fn stop(&mut self) {
-        (0..self.seats.len()).for_each(|seat| self.dismiss(seat));
+        (0..self.slots.len()).for_each(|slot| self.ask_to_leave(slot));
         for spout in &self.gone {
             spout.wait();
             assert!(self.plan.sabotage.is_some() || spout.log_lines("panicked").is_empty(), "a member panicked");
@@ -137,14 +142,14 @@ impl<'a> Members<'a> {
     pub(crate) fn keep_logs(&self) {
         let folder = root().join("target").join(self.group);
         fs::create_dir_all(&folder).expect("a folder for logs");
-        for spout in self.gone.iter().chain(self.seated()) {
+        for spout in self.gone.iter().chain(self.current()) {
             fs::write(folder.join(format!("{}.log", spout.pid())), spout.log()).expect("a log file");
         }
         println!("  The members' logs are in {}", folder.display());
     }
 
-    fn seated(&self) -> impl Iterator<Item = &Spout> {
-        self.seats.iter().filter_map(|seat| seat.spout.as_ref())
+    fn current(&self) -> impl Iterator<Item = &Spout> {
+        self.slots.iter().filter_map(|slot| slot.spout.as_ref())
     }
 }
 

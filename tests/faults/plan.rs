@@ -1,4 +1,4 @@
-//! What one guarantee's run is to do, and the faults that it is dealt.
+//! What one guarantee's run is to do, and the schedule of its faults.
 
 use std::time::Duration;
 
@@ -8,14 +8,14 @@ use fastrand::Rng;
 use crate::checker::Guarantee;
 
 /// How many members there are, when none has just come or gone.
-pub(crate) const SEATS: usize = 3;
+pub(crate) const MEMBERS: usize = 3;
 
 pub(crate) struct Plan {
     pub(crate) guarantee: Guarantee,
     pub(crate) records: u64,
     pub(crate) faults: u32,
-    /// The kinds of fault. They are shuffled and dealt again and again, so that a short run has every kind too.
-    pub(crate) deck: Vec<Fault>,
+    /// The kinds of fault. Each round of the schedule has them all in a new order, so that a short run has every kind.
+    pub(crate) kinds: Vec<Fault>,
     pub(crate) pace: Duration,
     pub(crate) seed: u64,
     pub(crate) sabotage: Option<String>,
@@ -45,11 +45,12 @@ pub(crate) enum Fault {
     FreezeBroker,
 }
 
+/// One entry of the schedule.
 #[derive(Clone, Copy)]
-pub(crate) struct Blow {
+pub(crate) struct Injection {
     pub(crate) fault: Fault,
-    /// The number of the seat or the broker, or a loss's turn.
-    pub(crate) victim: usize,
+    /// Which slot or broker it strikes. For a loss of input, it picks the members' state.
+    pub(crate) index: usize,
     pub(crate) length: Duration,
 }
 
@@ -59,34 +60,34 @@ impl Plan {
         self.guarantee != Guarantee::ExactlyOnce && self.sabotage.is_none()
     }
 
-    pub(crate) fn deal(&self, random: &mut Rng) -> Vec<Blow> {
-        let mut blows = Vec::new();
-        // A loss takes its variants in turn, from one deal and one guarantee to the next, so that a short run has most.
+    pub(crate) fn schedule(&self, random: &mut Rng) -> Vec<Injection> {
+        let mut injections = Vec::new();
+        // The members' state during a loss changes with each round and guarantee, so that a short run has most states.
         let mut turn = (self.seed % 4) as usize + self.guarantee as usize;
-        while blows.len() < self.faults as usize {
-            let mut deck = self.deck.clone();
-            random.shuffle(&mut deck);
-            blows.extend(deck.into_iter().map(|fault| self.blow(fault, turn, random)));
+        while injections.len() < self.faults as usize {
+            let mut kinds = self.kinds.clone();
+            random.shuffle(&mut kinds);
+            injections.extend(kinds.into_iter().map(|fault| self.injection(fault, turn, random)));
             turn += 1;
         }
-        blows.truncate(self.faults as usize);
-        blows
+        injections.truncate(self.faults as usize);
+        injections
     }
 
-    fn blow(&self, fault: Fault, turn: usize, random: &mut Rng) -> Blow {
-        let victim = match fault {
-            Fault::MemberVisits => SEATS,
+    fn injection(&self, fault: Fault, turn: usize, random: &mut Rng) -> Injection {
+        let index = match fault {
+            Fault::MemberVisits => MEMBERS,
             Fault::RecreateTopic | Fault::TruncateLogs => turn,
-            _ => random.usize(..SEATS),
+            _ => random.usize(..MEMBERS),
         };
         let length = match fault {
-            // From well inside the timeouts of sessions and transactions to beyond them.
+            // These lengths run from well inside the timeouts of sessions and transactions to beyond them.
             Fault::FreezeMember | Fault::StallConnections | Fault::HangSink | Fault::FreezeBroker => 1000..7000,
             Fault::KafkaOutage | Fault::EndpointOutage => 6000..9000,
             _ => 500..4000,
         };
         // With no endpoint, the Kafka sink has the long outage.
         let fault = if fault == Fault::EndpointOutage && !self.has_endpoint() { Fault::HangSink } else { fault };
-        Blow { fault, victim, length: Duration::from_millis(random.u64(length)) }
+        Injection { fault, index, length: Duration::from_millis(random.u64(length)) }
     }
 }

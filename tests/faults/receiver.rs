@@ -52,7 +52,7 @@ impl State {
             return Answer::Status(200);
         }
         self.failed.push(id);
-        // The answers for poison are those of an outage, so that only other records' fates tell the two apart.
+        // The answers for poison are those of an outage, so that only other records' outcomes tell the two apart.
         match id % 3 {
             0 => Answer::HangUp,
             1 => Answer::Status(502),

@@ -2,7 +2,7 @@
 
 use spouthost_tests::{Kafka, Pipeline, Record, Topic, plugin, unique};
 
-use crate::history::{Fate, Source};
+use crate::history::{Expected, Source};
 
 /// The broker stamps each delivery, so that it can be placed before or after a commit.
 pub(crate) const DEAD_LETTER_CONFIGS: &[(&str, &str)] =
@@ -82,7 +82,7 @@ pub(crate) fn pipeline(topics: &Topics, side_sink: Option<String>) -> Pipeline {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Plain,
-    /// Goes to the endpoint, if there is one.
+    /// It goes to the endpoint, if there is one.
     Side,
     Filtered,
     Invalid,
@@ -90,7 +90,7 @@ pub(crate) enum Kind {
     FailsAlways,
     /// The output topic refuses it, and its whole batch.
     TooLarge,
-    /// Likewise.
+    /// It has no key, so the compacted output topic refuses it, and its whole batch.
     Keyless,
     /// The endpoint fails it each time, in a way that looks like an outage.
     Poison,
@@ -111,11 +111,11 @@ impl Kind {
         }
     }
 
-    pub(crate) fn fate(self) -> Fate {
+    pub(crate) fn expected(self) -> Expected {
         match self {
-            Kind::Plain | Kind::Side | Kind::FailsOnce => Fate::Output,
-            Kind::Filtered => Fate::Filtered,
-            Kind::Invalid | Kind::FailsAlways | Kind::TooLarge | Kind::Keyless | Kind::Poison => Fate::DeadLetter,
+            Kind::Plain | Kind::Side | Kind::FailsOnce => Expected::Output,
+            Kind::Filtered => Expected::Filtered,
+            Kind::Invalid | Kind::FailsAlways | Kind::TooLarge | Kind::Keyless | Kind::Poison => Expected::DeadLetter,
         }
     }
 

@@ -12,7 +12,7 @@ const DESCRIBE_ACLS: i16 = 29;
 const CREATE_ACLS: i16 = 30;
 const DELETE_ACLS: i16 = 31;
 
-/// Kafka numbers each of these lists from 2.
+/// Kafka's codes for resources and for operations both start at 2.
 const RESOURCES: [&str; 4] = ["Topic", "Group", "Cluster", "TransactionalId"];
 const OPERATIONS: [&str; 11] = [
     "All",
@@ -138,7 +138,8 @@ impl User {
     fn acl(&self, operation: &str, resource: &str, name: &str, permission: u8) -> Vec<u8> {
         let prefix = name.strip_suffix('*').filter(|prefix| !prefix.is_empty());
         let (name, pattern) = prefix.map_or((name, LITERAL), |prefix| (prefix, PREFIXED));
-        let (principal, any_host) = (string(&format!("User:{}", self.name)), string("*"));
+        let principal = string(&format!("User:{}", self.name));
+        let any_host = string("*");
         let (resource, operation) = (code(&RESOURCES, resource), code(&OPERATIONS, operation));
         [&[resource], &string(name)[..], &[pattern], &principal, &any_host, &[operation, permission]].concat()
     }

@@ -39,7 +39,7 @@ impl Cluster {
         Cluster::start_with(brokers, &[])
     }
 
-    /// Likewise, with these lines at the end of each broker's `server.properties`.
+    /// Like [`Cluster::start`], with these lines at the end of each broker's `server.properties`.
     pub fn start_with(brokers: usize, properties: &[&str]) -> Cluster {
         let ports = free_ports(2 * brokers);
         let node = |pair: &[u16]| Node { port: pair[0], controller_port: pair[1], sasl_port: None, process: None };
@@ -63,7 +63,7 @@ impl Cluster {
         Cluster::start_nodes(vec![node], None, properties)
     }
 
-    /// The address of that listener.
+    /// The address of the `SASL_PLAINTEXT` listener.
     pub(crate) fn sasl_server(&self) -> String {
         format!("127.0.0.1:{}", self.nodes[0].sasl_port.expect("a SASL listener"))
     }
@@ -79,7 +79,9 @@ impl Cluster {
             properties: properties.join("\n"),
             folder,
         };
-        (0..cluster.nodes.len()).for_each(|broker| cluster.launch(broker));
+        for broker in 0..cluster.nodes.len() {
+            cluster.launch(broker);
+        }
         cluster.wait_until_whole();
         cluster
     }
@@ -89,11 +91,17 @@ impl Cluster {
         &self.kafka
     }
 
-    /// `kill -9`.
+    /// Kills a broker with SIGKILL.
     pub fn kill(&mut self, broker: usize) {
         if let Some(mut process) = self.nodes[broker].process.take() {
             let _ = process.kill();
             let _ = process.wait();
+        }
+    }
+
+    pub(crate) fn kill_all(&mut self) {
+        for broker in 0..self.nodes.len() {
+            self.kill(broker);
         }
     }
 
@@ -112,19 +120,21 @@ impl Cluster {
         (0..self.nodes.len()).map(|broker| self.folder.path().join(broker.to_string()).join("data"))
     }
 
-    /// SIGSTOP.
+    /// Stops a broker with SIGSTOP.
     pub fn freeze(&self, broker: usize) {
         self.signal(broker, Signal::STOP);
     }
 
-    /// SIGCONT.
+    /// Lets a frozen broker go on, with SIGCONT.
     pub fn thaw(&self, broker: usize) {
         self.signal(broker, Signal::CONT);
     }
 
     /// Waits until every broker is in the cluster and every replica is in sync.
     pub fn wait_until_whole(&mut self) {
-        (0..self.nodes.len()).for_each(|broker| self.wait_until_started(broker));
+        for broker in 0..self.nodes.len() {
+            self.wait_until_started(broker);
+        }
         wait_long("every replica to be in sync", || self.is_whole());
     }
 
@@ -186,11 +196,11 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        (0..self.nodes.len()).for_each(|broker| self.kill(broker));
+        self.kill_all();
     }
 }
 
-/// Ports below those that the system hands out, so that no client takes one while its broker is down.
+/// Picks ports below those that the system hands out, so that no client takes one while its broker is down.
 fn free_ports(count: usize) -> Vec<u16> {
     let tries = std::iter::repeat_with(|| TcpListener::bind((Ipv4Addr::LOCALHOST, fastrand::u16(20_000..32_000))));
     let held: Vec<TcpListener> = tries.flatten().take(count).collect();

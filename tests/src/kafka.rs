@@ -82,14 +82,14 @@ impl Kafka {
         Producer::transactional(self)
     }
 
-    /// The start of any other rdkafka client.
+    /// The properties that any other rdkafka client starts from.
     pub fn client_config(&self) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.servers).set("reconnect.backoff.max.ms", "500");
         config
     }
 
-    /// A new client each time, so that no answer comes from a cache.
+    /// Makes a new client each time, so that no answer comes from a cache.
     pub(crate) fn observer(&self) -> BaseConsumer {
         self.client_config().set("isolation.level", "read_uncommitted").create().expect("a consumer")
     }

@@ -123,7 +123,9 @@ fn merge(into: &mut Table, from: Table) {
         match (into.get_mut(&key), value) {
             (Some(Value::Table(old)), Value::Table(new)) => merge(old, new),
             (Some(Value::Array(old)), Value::Array(new)) if new.first().is_some_and(Value::is_table) => old.extend(new),
-            (_, value) => drop(into.insert(key, value)),
+            (_, value) => {
+                into.insert(key, value);
+            }
         }
     }
 }

@@ -42,12 +42,14 @@ impl Proxy {
 
     /// Where clients connect: an address, or the value for `bootstrap.servers`.
     pub fn servers(&self) -> String {
-        self.0.routes.iter().map(|route| route.front.to_string()).collect::<Vec<_>>().join(",")
+        self.0.routes.iter().map(|route| route.listen.to_string()).collect::<Vec<_>>().join(",")
     }
 
     /// Closes the open connections. Clients may connect again.
     pub fn cut(&self) {
-        self.0.state().open.drain(..).for_each(|stream| close(&stream));
+        for stream in self.0.state().open.drain(..) {
+            close(&stream);
+        }
     }
 
     /// Closes the open connections, and each new one until [`Proxy::heal`].
@@ -75,10 +77,10 @@ impl Proxy {
 
     /// Lets the next Kafka request of this kind through, and closes its connection in place of the answer.
     pub fn lose_next_answer(&self, kind: Api) {
-        self.0.state().doomed.push(kind);
+        self.0.state().to_lose.push(kind);
     }
 
-    /// The same, and then holds the request's retry as [`Proxy::stall_requests`] does.
+    /// Like [`Proxy::lose_next_answer`], and then holds the request's retry as [`Proxy::stall_requests`] does.
     pub fn lose_next_answer_and_stall(&self, kind: Api) {
         self.0.state().stalled_after_loss = Some(kind);
         self.lose_next_answer(kind);
@@ -105,15 +107,15 @@ impl Proxy {
     }
 
     fn start(servers: impl IntoIterator<Item = SocketAddr>, speaks_kafka: bool) -> Proxy {
-        let listen = |back| {
+        let bind = |server| {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
-            (Route::new(listener.local_addr().expect("an address"), back), listener)
+            (Route::new(listener.local_addr().expect("an address"), server), listener)
         };
-        let (routes, listeners): (Vec<_>, Vec<_>) = servers.into_iter().map(listen).unzip();
+        let (routes, listeners): (Vec<_>, Vec<_>) = servers.into_iter().map(bind).unzip();
         let shared = Arc::new(Shared { routes, speaks_kafka, state: Mutex::default(), changed: Condvar::new() });
         for (route, listener) in shared.routes.iter().zip(listeners) {
-            let (shared, back) = (Arc::clone(&shared), route.back);
-            thread::spawn(move || shared.accept(&listener, back));
+            let (shared, server) = (Arc::clone(&shared), route.server);
+            thread::spawn(move || shared.accept(&listener, server));
         }
         Proxy(shared)
     }
@@ -129,10 +131,12 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.set(Mode::Gone);
+        self.set(Mode::Dropped);
         self.cut();
         // Wake each listener, so that it sees the mode.
-        self.0.routes.iter().for_each(|route| drop(TcpStream::connect(route.front)));
+        for route in &self.0.routes {
+            let _ = TcpStream::connect(route.listen);
+        }
     }
 }
 
@@ -147,7 +151,7 @@ struct Shared {
 struct State {
     mode: Mode,
     open: Vec<TcpStream>,
-    doomed: Vec<Api>,
+    to_lose: Vec<Api>,
     stalled: Vec<Api>,
     held: Vec<Api>,
     stalled_after_loss: Option<Api>,
@@ -162,12 +166,12 @@ enum Mode {
     Passing,
     Stalling,
     Refusing,
-    Gone,
+    Dropped,
 }
 
 struct Route {
-    front: SocketAddr,
-    back: SocketAddr,
+    listen: SocketAddr,
+    server: SocketAddr,
     /// A broker's address in any answer of the Kafka protocol: its host, and then its port as 32 bits.
     advertised: Regex,
 }
@@ -176,7 +180,7 @@ struct Connection {
     client: TcpStream,
     server: TcpStream,
     /// The correlation id of the request whose answer is to be lost.
-    doomed: Mutex<Option<Vec<u8>>>,
+    to_lose: Mutex<Option<Vec<u8>>>,
 }
 
 impl Shared {
@@ -184,23 +188,24 @@ impl Shared {
         self.state.lock().unwrap()
     }
 
-    fn accept(self: Arc<Self>, listener: &TcpListener, back: SocketAddr) {
+    fn accept(self: Arc<Self>, listener: &TcpListener, address: SocketAddr) {
         for client in listener.incoming().flatten() {
             let mut state = self.state();
             match state.mode {
-                Mode::Gone => return,
+                Mode::Dropped => return,
                 Mode::Refusing => continue,
                 _ => {}
             }
-            let Ok(server) = TcpStream::connect(back) else { continue };
-            let _ = (client.set_nodelay(true), server.set_nodelay(true));
+            let Ok(server) = TcpStream::connect(address) else { continue };
+            let _ = client.set_nodelay(true);
+            let _ = server.set_nodelay(true);
             state.open.retain(|stream| stream.peer_addr().is_ok());
             state.open.extend(client.try_clone());
-            let connection = Arc::new(Connection { client, server, doomed: Mutex::default() });
-            for pump in [Shared::pump_requests, Shared::pump_answers] {
+            let connection = Arc::new(Connection { client, server, to_lose: Mutex::default() });
+            for forward in [Shared::forward_requests, Shared::forward_answers] {
                 let (shared, connection) = (Arc::clone(&self), Arc::clone(&connection));
                 thread::spawn(move || {
-                    let _ = pump(&shared, &connection);
+                    let _ = forward(&shared, &connection);
                     close(&connection.client);
                     close(&connection.server);
                 });
@@ -208,7 +213,7 @@ impl Shared {
         }
     }
 
-    fn pump_requests(&self, connection: &Connection) -> io::Result<()> {
+    fn forward_requests(&self, connection: &Connection) -> io::Result<()> {
         loop {
             let request = self.receive(&connection.client)?;
             let is = |kind: Api| request.get(4..6) == Some(&(kind as i16).to_be_bytes());
@@ -218,8 +223,8 @@ impl Shared {
                 kind.is_some()
             };
             let mut state = self.changed.wait_while(self.state(), held).unwrap();
-            if state.doomed.extract_if(.., |kind| is(*kind)).next().is_some() {
-                *connection.doomed.lock().unwrap() = request.get(8..12).map(Vec::from);
+            if state.to_lose.extract_if(.., |kind| is(*kind)).next().is_some() {
+                *connection.to_lose.lock().unwrap() = request.get(8..12).map(Vec::from);
             }
             if state.watched.as_ref().is_some_and(|text| text.is_match(&request)) {
                 state.watched_requests += 1;
@@ -229,10 +234,10 @@ impl Shared {
         }
     }
 
-    fn pump_answers(&self, connection: &Connection) -> io::Result<()> {
+    fn forward_answers(&self, connection: &Connection) -> io::Result<()> {
         loop {
             let mut answer = self.receive(&connection.server)?;
-            if connection.doomed.lock().unwrap().as_deref().is_some_and(|id| answer.get(4..8) == Some(id)) {
+            if connection.to_lose.lock().unwrap().as_deref().is_some_and(|id| answer.get(4..8) == Some(id)) {
                 let mut state = self.state();
                 state.lost_answers += 1;
                 let retry = state.stalled_after_loss.take();
@@ -240,7 +245,9 @@ impl Shared {
                 return Ok(());
             }
             if self.speaks_kafka {
-                self.routes.iter().for_each(|route| route.redirect(&mut answer));
+                for route in &self.routes {
+                    route.redirect(&mut answer);
+                }
             }
             (&connection.client).write_all(&answer)?;
         }
@@ -268,14 +275,14 @@ impl Shared {
 }
 
 impl Route {
-    fn new(front: SocketAddr, back: SocketAddr) -> Route {
-        let escaped: String = wire_address(back).iter().map(|byte| format!("\\x{byte:02x}")).collect();
-        Route { front, back, advertised: Regex::new(&format!("(?-u){escaped}")).expect("a pattern") }
+    fn new(listen: SocketAddr, server: SocketAddr) -> Route {
+        let escaped: String = wire_address(server).iter().map(|byte| format!("\\x{byte:02x}")).collect();
+        Route { listen, server, advertised: Regex::new(&format!("(?-u){escaped}")).expect("a pattern") }
     }
 
     fn redirect(&self, answer: &mut Vec<u8>) {
         if self.advertised.is_match(answer) {
-            *answer = self.advertised.replace_all(answer, NoExpand(&wire_address(self.front))).into_owned();
+            *answer = self.advertised.replace_all(answer, NoExpand(&wire_address(self.listen))).into_owned();
         }
     }
 }

@@ -58,7 +58,8 @@ impl Server {
     /// Like [`restart`](Self::restart), on the port that it had.
     #[track_caller]
     pub fn restart_in_place(&mut self) {
-        let (file, address) = (self.folder().join("host.toml"), self.url.trim_start_matches("http://"));
+        let file = self.folder().join("host.toml");
+        let address = self.url.trim_start_matches("http://");
         let text = fs::read_to_string(&file).expect("a host file").replacen("127.0.0.1:0", address, 1);
         fs::write(file, text).expect("a host file");
         self.restart();
@@ -145,7 +146,7 @@ pub fn request(url: &str, method: &str, path: &str, token: Option<&str>, body: i
     raw_request(url, &[head.as_bytes(), body.as_ref()].concat())
 }
 
-/// Like [`request`], with the very bytes to send.
+/// Like [`request`], with the exact bytes to send.
 #[track_caller]
 pub fn raw_request(url: &str, bytes: &[u8]) -> (u16, String) {
     let mut stream = TcpStream::connect(url.trim_start_matches("http://")).expect("a connection");

@@ -169,7 +169,11 @@ impl Spout {
                 self.stderr.wait_for_end();
                 self.stdout.wait_for_end();
             }
-            condition() || exit.is_some_and(|status| panic!("spout ended with {status} while waiting for {what}"))
+            let holds = condition();
+            if !holds && let Some(status) = exit {
+                panic!("spout ended with {status} while waiting for {what}");
+            }
+            holds
         });
     }
 
@@ -220,7 +224,7 @@ impl Spout {
         self.signal(Signal::TERM).succeeds()
     }
 
-    /// `kill -9`.
+    /// Kills it with SIGKILL, and waits for it to exit.
     #[track_caller]
     pub fn kill(&self) -> &Spout {
         self.signal(Signal::KILL).wait();
@@ -309,7 +313,8 @@ impl Capture {
         let thread = thread::spawn(move || {
             let (state, changed) = &*theirs;
             let blocked = |state: &mut Captured| state.allowance == 0 && !state.closed;
-            let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+            let mut pipe = BufReader::new(pipe);
+            let mut line = Vec::new();
             while !changed.wait_while(state.lock().unwrap(), blocked).unwrap().closed {
                 if !matches!(pipe.read_until(b'\n', &mut line), Ok(1..)) {
                     break;

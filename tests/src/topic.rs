@@ -212,7 +212,7 @@ impl Topic {
         wait_until("every partition to answer", || self.ends().len() == partitions as usize);
     }
 
-    /// Tries until the request succeeds, or fails with `done`, which says that an earlier try got through.
+    /// Tries until the request succeeds. The error `done` means that an earlier try got through, and counts as success.
     fn administer(
         &self,
         done: RDKafkaErrorCode,

@@ -12,7 +12,7 @@ impl Cluster {
     /// of [`Topic::produce`] starts a batch. Records that are written afterwards have a new leader epoch.
     pub fn truncate(&mut self, cuts: &[(&Topic, i32, i64)]) {
         let folders: Vec<_> = self.data().collect();
-        (0..folders.len()).for_each(|broker| self.kill(broker));
+        self.kill_all();
         for (broker, data) in folders.iter().enumerate() {
             for (topic, partition, offset) in cuts {
                 cut_partition(&data.join(format!("{topic}-{partition}")), *offset);

@@ -25,7 +25,7 @@ pub struct StoredCommit {
 impl Group {
     /// The commit for partition 0.
     pub fn stored(&self, topic: &Topic) -> StoredCommit {
-        // This waits until the coordinator answers.
+        // Asking for the commits first waits until the coordinator answers.
         self.committed(topic);
         let answer = topic.request(OFFSET_FETCH, 5, &string(self.id().as_bytes()), &[]);
         // A correlation id, a throttle time, one topic and one partition's number come first, and two error codes last.
@@ -53,7 +53,9 @@ impl Topic {
     pub fn produce_header_name(&self, name: &[u8]) {
         // Lengths and counts in a record are zigzag varints, so 1 is -1 and N is 2N.
         let record = [&[0, 0, 0, 1, 1, 2, 2 * name.len() as u8], name, &[1]].concat();
-        let (attributes_and_times, no_producer, one) = ([0; 22], [0xff; 14], 1_i32.to_be_bytes());
+        let attributes_and_times = [0; 22];
+        let no_producer = [0xff; 14];
+        let one = 1_i32.to_be_bytes();
         let checked = [&attributes_and_times[..], &no_producer, &one, &[2 * record.len() as u8], &record].concat();
         let batch = [&[0; 8], &sized(&[&[0, 0, 0, 0, 2], &crc32c(&checked).to_be_bytes()[..], &checked].concat())[..]];
 
@@ -65,14 +67,17 @@ impl Topic {
 
     /// Whether these bytes are in the first 16 MiB of the log, which must not be compressed.
     pub fn holds_bytes(&self, bytes: &[u8]) -> bool {
-        let (consumer, no_wait, most) = ([0xff; 4], [0; 8], [1, 0, 0, 0]);
+        let consumer = [0xff; 4];
+        let no_wait = [0; 8];
+        let most = [1, 0, 0, 0];
         let head = [&consumer[..], &no_wait, &most, &[0]].concat();
         let answer = self.request(FETCH, 4, &head, &[&[0; 8][..], &most].concat());
         answer.windows(bytes.len()).any(|window| window == bytes)
     }
 
     fn request(&self, api_key: i16, version: i16, head: &[u8], for_partition: &[u8]) -> Vec<u8> {
-        let (one, name) = (1_i32.to_be_bytes(), self.name().as_bytes());
+        let one = 1_i32.to_be_bytes();
+        let name = self.name().as_bytes();
         let topic = [&one[..], &string(name), &one, &[0; 4], for_partition].concat();
         self.kafka().request(api_key, version, &[head, &topic].concat())
     }

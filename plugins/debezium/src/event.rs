@@ -2,12 +2,12 @@
 
 use spouthost_sdk::json::Json;
 
-/// Kafka Connect's JSON converter may wrap a key or value as `{"schema": ..., "payload": ...}`.
+/// Unwraps a key or value that Kafka Connect's JSON converter has wrapped as `{"schema": ..., "payload": ...}`.
 pub(crate) fn without_schema(document: Json<'_>) -> Json<'_> {
     document.get("payload").filter(|_| document.get("schema").is_some()).unwrap_or(document)
 }
 
-/// Whether an event with no `op` is one of Debezium's own. Each test is narrow, so that no row is dropped by mistake.
+/// Whether an event with no `op` is one of Debezium's own. Each check is narrow, so that no row is dropped by mistake.
 pub(crate) fn has_no_row(event: Json<'_>) -> bool {
     let has = |name| event.get(name).is_some();
     let has_only_times_and = |others: &[&str]| {

@@ -41,7 +41,7 @@ enum Unavailable {
 
 struct Row<'a> {
     text: Cow<'a, str>,
-    /// The columns that were left out, between commas.
+    /// The names of the columns that were left out, separated by commas.
     omitted: Option<String>,
 }
 
@@ -82,7 +82,7 @@ impl Transformer for Debezium {
 }
 
 impl Debezium {
-    /// `state` is `before` or `after`.
+    /// Reads the row in the event's field `state`, which is `before` or `after`.
     fn row<'a>(&self, event: Json<'a>, state: &str) -> Result<Row<'a>, Error> {
         let row = event.get(state).filter(|row| !row.is_null());
         let row = row.ok_or_else(|| Error::Invalid(format!("the change event has no `{state}`")))?;

@@ -1,8 +1,8 @@
 //! Keeps the records in which a JSON field has one of some values:
 //! `settings = { field = "user.country", values = "DE,FR" }`.
 //!
-//! With `invert = true` it keeps the others. Of the values that a `*` finds, any one will do. A value that is not JSON
-//! is invalid, and tombstones pass.
+//! With `invert = true` it keeps the others. If a `*` finds several values, one match is enough. A value that is not
+//! JSON is invalid, and tombstones pass.
 
 use spouthost_sdk::json::{Json, Path};
 use spouthost_sdk::{Error, Output, Record, Settings, Transformer};
@@ -36,7 +36,9 @@ impl Transformer for Filter {
     }
 }
 
-/// `250.0` is `250`. Large numbers, such as ids, are compared as they are written, since floats would round them.
+/// Compares a value with a wanted one, where `250.0` equals `250`.
+///
+/// Large numbers, such as ids, are compared as they are written, since floats would round them.
 fn is_same(found: Json<'_>, wanted: &str) -> bool {
     found.unquoted() == wanted
         || found.as_f64().is_some_and(|number| number.abs() < 1e15 && wanted.parse() == Ok(number))

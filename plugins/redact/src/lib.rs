@@ -1,7 +1,7 @@
 //! Masks JSON fields: with `settings = { fields = "email,card.number" }`, their values become `"***"`.
 //!
-//! Each is a path from the top, and also a whole name at any depth. A value that is not JSON is invalid, since it may
-//! hide a secret. Tombstones pass.
+//! Each field is a path from the top, and also a whole name at any depth. A value that is not JSON is invalid, since it
+//! may hide a secret. Tombstones pass.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ const MASK: &str = r#""***""#;
 
 struct Redact {
     names: Vec<String>,
-    /// The fields that are more than a name, and cost a second pass.
+    /// The fields that are more than a name. They cost a second pass over the value.
     paths: Vec<Path>,
     scratch: Vec<u8>,
 }

@@ -54,7 +54,7 @@ fn with_plugin<R>(call: impl FnOnce(&mut dyn Plugin) -> R) -> R {
     PLUGIN.with_borrow_mut(|plugin| call(plugin.as_deref_mut().expect("the host calls `configure` first")))
 }
 
-/// Hides the author's type outside the loop over records, as a static cannot be generic.
+/// Hides the author's type, as a static cannot be generic. A batch costs one dynamic call, whatever its size.
 trait Plugin {
     fn typed(&mut self, input: &ConsumerRecord) -> Result<Vec<OutputTuple>, TransformError>;
     fn packed(&mut self, batch: &[u8]) -> Vec<u8>;
@@ -95,10 +95,10 @@ impl<T: Transformer> Plugin for Configured<T> {
 
     fn packed(&mut self, batch: &[u8]) -> Vec<u8> {
         let mut input = Input(batch);
-        let (partition, mut attempt, enough) = (input.u32() as i32, input.u32(), input.u32() as usize);
+        let (partition, mut attempt, size_limit) = (input.u32() as i32, input.u32(), input.u32() as usize);
         let topic = str::from_utf8(input.blob()).expect("a topic's name is UTF-8");
-        let mut answer = Vec::with_capacity(batch.len().min(enough));
-        while !input.0.is_empty() && answer.len() <= enough {
+        let mut answer = Vec::with_capacity(batch.len().min(size_limit));
+        while !input.0.is_empty() && answer.len() <= size_limit {
             let (offset, timestamp) = (input.i64(), Some(input.i64()).filter(|&millis| millis != NO_TIMESTAMP));
             let (key, value, headers) = (input.optional_blob(), input.optional_blob(), input.blob());
             let record = Record { topic, partition, offset, timestamp, key, value, attempt, headers };

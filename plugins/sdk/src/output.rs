@@ -38,9 +38,9 @@ pub(crate) enum Target<'a> {
 }
 
 /// The tuple that was just emitted, for setting what is optional.
-pub struct Emitted<'a>(Last<'a>);
+pub struct Emitted<'a>(LastTuple<'a>);
 
-enum Last<'a> {
+enum LastTuple<'a> {
     Packed(&'a mut Vec<u8>),
     Typed(&'a mut OutputTuple),
 }
@@ -68,9 +68,9 @@ impl<'a> Output<'a> {
                 let end = answer.len();
                 let written = values.into_iter().map(|value| value.write(answer, self.key, self.value)).count();
                 answer[end - 2..end].copy_from_slice(&u16::try_from(written).unwrap_or(u16::MAX).to_le_bytes());
-                Emitted(Last::Packed(answer))
+                Emitted(LastTuple::Packed(answer))
             }
-            Target::Typed(tuples) => Emitted(Last::Typed(tuples.push_mut(OutputTuple {
+            Target::Typed(tuples) => Emitted(LastTuple::Typed(tuples.push_mut(OutputTuple {
                 stream_name: stream.to_owned(),
                 values: values.into_iter().map(Value::to_field).collect(),
                 headers: None,
@@ -85,14 +85,14 @@ impl Emitted<'_> {
     pub fn headers<'h>(&mut self, headers: impl IntoIterator<Item = Header<'h>>) -> &mut Self {
         let headers = headers.into_iter();
         match &mut self.0 {
-            Last::Packed(answer) => {
+            LastTuple::Packed(answer) => {
                 answer.extend_from_slice(&[Item::Headers as u8, 0, 0, 0, 0]);
                 let start = answer.len();
                 headers.for_each(|header| write_header(answer, &header.name, header.value));
                 let length = (answer.len() - start) as u32;
                 answer[start - 4..start].copy_from_slice(&length.to_le_bytes());
             }
-            Last::Typed(tuple) => {
+            LastTuple::Typed(tuple) => {
                 let owned = |Header { name, value }| types::Header { name: name.into(), value: value.map(Vec::from) };
                 tuple.headers = Some(headers.map(owned).collect());
             }
@@ -103,11 +103,11 @@ impl Emitted<'_> {
     /// Fills `{route}` in a sink's topic.
     pub fn route(&mut self, route: &str) -> &mut Self {
         match &mut self.0 {
-            Last::Packed(answer) => {
+            LastTuple::Packed(answer) => {
                 answer.push(Item::Route as u8);
                 write_blob(answer, Some(route.as_bytes()));
             }
-            Last::Typed(tuple) => tuple.attributes.push(("route".into(), FieldValue::Text(route.into()))),
+            LastTuple::Typed(tuple) => tuple.attributes.push(("route".into(), FieldValue::Text(route.into()))),
         }
         self
     }
@@ -124,8 +124,8 @@ impl Emitted<'_> {
 
     fn attribute(&mut self, item: Item, name: &str, integer: i64) -> &mut Self {
         match &mut self.0 {
-            Last::Packed(answer) => write_number(answer, item as u8, integer.to_le_bytes()),
-            Last::Typed(tuple) => tuple.attributes.push((name.into(), FieldValue::Integer(integer))),
+            LastTuple::Packed(answer) => write_number(answer, item as u8, integer.to_le_bytes()),
+            LastTuple::Typed(tuple) => tuple.attributes.push((name.into(), FieldValue::Integer(integer))),
         }
         self
     }

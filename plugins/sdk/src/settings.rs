@@ -12,7 +12,7 @@ pub trait FromSetting<'a>: Sized {
     /// What the setting must be, for an error message.
     const EXPECTED: &'static str;
 
-    /// `None` if `value` is not of this type.
+    /// Reads `value`, or returns `None` if it is not of this type.
     fn from_setting(value: Value<'a>) -> Option<Self>;
 
     /// What is wrong with a `value` that was refused, where there is more to say than [`Self::EXPECTED`].
@@ -124,7 +124,7 @@ impl FromSetting<'_> for Vec<Path> {
     }
 }
 
-/// `None` if `value` is not text.
+/// Parses one path, or returns `None` if `value` is not text.
 fn path(value: Value<'_>) -> Option<Result<Path, BadPath>> {
     match value {
         Value::Json(_) => None,
@@ -132,7 +132,7 @@ fn path(value: Value<'_>) -> Option<Result<Path, BadPath>> {
     }
 }
 
-/// `None` if `value` is not a list.
+/// Parses a list of paths, or returns `None` if `value` is not a list.
 fn paths(value: Value<'_>) -> Option<Result<Vec<Path>, BadPath>> {
     let written = match value {
         Value::Text(text) => list(text, json::split_outside_quotes(text, b',')),
@@ -141,7 +141,7 @@ fn paths(value: Value<'_>) -> Option<Result<Vec<Path>, BadPath>> {
     Some(written.iter().map(|path| path.parse()).collect())
 }
 
-/// A flag or a variable can give an array only as text. Any other `text` is its `parts` between commas.
+/// Reads `text` as a JSON array, since a flag or a variable can give one only as text. Otherwise it takes `parts`.
 fn list<'a>(text: &str, parts: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let items = || parts.into_iter().map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect();
     json::strings(text.as_bytes()).unwrap_or_else(items)

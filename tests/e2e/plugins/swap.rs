@@ -50,7 +50,9 @@ impl std::ops::Deref for Live {
 
 impl Drop for Live {
     fn drop(&mut self) {
-        self.0.iter().for_each(|running| running.control().stop());
+        if let Some(running) = &self.0 {
+            running.control().stop();
+        }
     }
 }
 

@@ -3,10 +3,10 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use spouthost_tests::{Spout, root};
+use spouthost_tests::{PATIENCE, Spout, root};
 use tempfile::TempDir;
 
 /// An author's folder, outside the repository.
@@ -58,10 +58,9 @@ pub(crate) fn finish(command: &mut Command) -> Spout {
 
 /// Waits for longer than the harness does, as compilers are slow on a busy machine.
 pub(crate) fn wait_for_build(spout: Spout) -> Spout {
-    for _ in 0..90_000 {
-        if spout.is_running() {
-            std::thread::sleep(Duration::from_millis(10));
-        }
+    let deadline = Instant::now() + 10 * PATIENCE;
+    while spout.is_running() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
     }
     spout.wait();
     spout

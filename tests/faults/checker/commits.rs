@@ -18,28 +18,32 @@ pub(super) struct Commits<'a>(BTreeMap<Partition, Log<'a>>);
 #[derive(Default)]
 struct Log<'a> {
     cuts: Vec<&'a Cut>,
-    /// Each with the versions that it may be of.
+    /// Each commit, with the versions that it may be of.
     commits: Vec<(Commit, Versions)>,
-    /// For the records that are in just these versions.
+    /// The rises that apply to the records that are in exactly these versions.
     rises: HashMap<Versions, Rises>,
 }
 
 /// The commits that went higher than all before them.
 #[derive(Default)]
 struct Rises {
-    /// Among those that must be of a version with the record in it.
+    /// The rises among the commits that must be of a version with the record in it.
     certain: Vec<Commit>,
-    /// Among those that may be.
+    /// The rises among the commits that may be of such a version.
     possible: Vec<Commit>,
 }
 
 impl<'a> Commits<'a> {
     pub(super) fn check(history: &'a History, findings: &mut Findings) -> Self {
         let mut logs: BTreeMap<Partition, Log<'_>> = BTreeMap::new();
-        history.harm.cuts.iter().for_each(|cut| logs.entry(cut.partition).or_default().cuts.push(cut));
-        history.commits.iter().for_each(|commit| logs.entry(commit.partition).or_default().add(*commit, findings));
+        for cut in &history.effects.cuts {
+            logs.entry(cut.partition).or_default().cuts.push(cut);
+        }
+        for commit in &history.commits {
+            logs.entry(commit.partition).or_default().add(*commit, findings);
+        }
 
-        let kept = history.inputs.iter().filter(|input| !history.harm.cuts.iter().any(|cut| cut.destroys(input)));
+        let kept = history.inputs.iter().filter(|input| !history.effects.cuts.iter().any(|cut| cut.destroys(input)));
         let mut ends = BTreeMap::new();
         ends.extend(kept.map(|input| (input.partition, input.offset + 1)));
         for (partition, end) in ends {

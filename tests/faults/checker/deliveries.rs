@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::{Anomaly, Findings};
-use crate::history::{DeadLetter, Delivery, Fate, History, Input};
+use crate::history::{DeadLetter, Delivery, Expected, History, Input};
 
 type Inputs<'a> = HashMap<u64, &'a Input>;
 
 /// Returns when each record was first delivered.
 pub(super) fn check(history: &History, findings: &mut Findings) -> HashMap<u64, i64> {
     let inputs: Inputs<'_> = history.inputs.iter().map(|input| (input.id, input)).collect();
-    check_fates(history, &inputs, findings);
+    check_expected(history, &inputs, findings);
     check_order(history, &inputs, findings);
     check_requests(history, findings);
 
@@ -26,17 +26,17 @@ pub(super) fn check(history: &History, findings: &mut Findings) -> HashMap<u64, 
     first
 }
 
-fn check_fates(history: &History, inputs: &Inputs<'_>, findings: &mut Findings) {
+fn check_expected(history: &History, inputs: &Inputs<'_>, findings: &mut Findings) {
     for Delivery { id, .. } in &history.outputs {
-        if inputs.get(id).is_none_or(|input| input.fate != Fate::Output) {
+        if inputs.get(id).is_none_or(|input| input.expected != Expected::Output) {
             findings.add(Anomaly::Invented, || format!("the output of record {id}"));
         }
     }
     for letter @ DeadLetter { delivery: Delivery { id, time }, error } in &history.dead_letters {
         match inputs.get(id) {
-            Some(Input { fate: Fate::DeadLetter, .. }) => {}
-            Some(input @ Input { fate: Fate::Output, .. }) => {
-                if !was_refused(input, letter, &history.harm.refusals) {
+            Some(Input { expected: Expected::DeadLetter, .. }) => {}
+            Some(input @ Input { expected: Expected::Output, .. }) => {
+                if !was_refused(input, letter, &history.effects.refusals) {
                     findings.add(Anomaly::WronglyGivenUp, || format!("{input}, at {time}: {error}"));
                 }
             }
@@ -66,7 +66,9 @@ fn check_order(history: &History, inputs: &Inputs<'_>, findings: &mut Findings) 
 /// A request that failed has arrived all the same.
 fn check_requests(history: &History, findings: &mut Findings) {
     let mut sent: HashSet<u64> = history.outputs.iter().map(|output| output.id).collect();
-    for id in history.failed_requests.iter().filter(|id| !sent.insert(**id)) {
-        findings.add(Anomaly::Duplicated, || format!("record {id}, which was sent again after a failed request"));
+    for id in &history.failed_requests {
+        if !sent.insert(*id) {
+            findings.add(Anomaly::Duplicated, || format!("record {id}, which was sent again after a failed request"));
+        }
     }
 }

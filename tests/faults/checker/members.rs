@@ -21,7 +21,7 @@ impl Mentions {
         Mentions(times)
     }
 
-    /// A line from before the record was written is about another that had its offset.
+    /// A line from before the record was written is about another record that had its offset.
     pub(super) fn include(&self, input: &Input) -> bool {
         self.0.get(&(input.partition, input.offset)).is_some_and(|time| input.time <= *time)
     }
@@ -32,8 +32,8 @@ pub(super) fn check(history: &History, findings: &mut Findings) {
     for member in history.members.iter().filter(|member| !member.was_killed) {
         let abandoned: i64 = member.abandoned.iter().map(|mention| mention.offsets.end - mention.offsets.start).sum();
         if !exit_is_right(member, abandoned) {
-            let Member { pid, exit_code, last_words, .. } = member;
-            let example = || format!("member {pid}, which abandoned {abandoned}, exited {exit_code:?}: {last_words}");
+            let Member { pid, exit_code, final_error, .. } = member;
+            let example = || format!("member {pid}, which abandoned {abandoned}, exited {exit_code:?}: {final_error}");
             findings.add(Anomaly::WrongExit, example);
         }
     }
@@ -41,17 +41,17 @@ pub(super) fn check(history: &History, findings: &mut Findings) {
 
 fn check_reports(history: &History, findings: &mut Findings) {
     let reports = || history.members.iter().flat_map(|member| &member.reports);
-    let noticeable = &history.harm.noticeable;
+    let noticeable = &history.effects.noticeable;
     for Report { loss, time } in noticeable {
-        // The report of the next such loss does not do for this one.
+        // The report of the next such loss does not count for this loss.
         let next = noticeable.iter().find(|next| next.loss == *loss && next.time > *time);
         let times = *time..next.map_or(i64::MAX, |next| next.time);
-        if !reports().any(|report| tells_of(&report.loss, loss) && times.contains(&report.time)) {
+        if !reports().any(|report| covers(&report.loss, loss) && times.contains(&report.time)) {
             findings.add(Anomaly::Unreported, || format!("{loss:?} at {time}"));
         }
     }
     for Report { loss, time } in reports() {
-        let mut earlier = history.harm.cuts.iter().filter(|cut| cut.time <= *time);
+        let mut earlier = history.effects.cuts.iter().filter(|cut| cut.time <= *time);
         let is_true = match loss {
             Loss::Truncated(partition, offset) => {
                 earlier.any(|Cut { partition: cut, offsets, .. }| cut == partition && offsets.start == *offset)
@@ -67,16 +67,16 @@ fn check_reports(history: &History, findings: &mut Findings) {
 }
 
 /// Kafka may be late in deleting a topic's commits, and then a member can tell more than that it found none.
-fn tells_of(reported: &Loss, loss: &Loss) -> bool {
+fn covers(reported: &Loss, loss: &Loss) -> bool {
     reported == loss || matches!(loss, Loss::NoCommit(source) if *reported == Loss::Recreated(*source))
 }
 
 fn exit_is_right(member: &Member, abandoned: i64) -> bool {
-    let failed_with = |words: &str| member.exit_code == Some(1) && member.last_words.contains(words);
+    let failed_with = |words: &str| member.exit_code == Some(1) && member.final_error.contains(words);
     if abandoned > 0 {
         return failed_with(&format!("at-most-once abandoned {abandoned} committed records"));
     }
     // A fault may keep a member from reaching a broker at its start, or from committing at its end.
     let is_excused = !member.was_assigned || failed_with("stopped with offsets uncommitted");
-    !member.last_words.contains("abandoned") && (member.exit_code == Some(0) || is_excused)
+    !member.final_error.contains("abandoned") && (member.exit_code == Some(0) || is_excused)
 }

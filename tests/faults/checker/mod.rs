@@ -13,7 +13,7 @@ use clap::ValueEnum;
 
 use self::commits::Commits;
 use self::members::Mentions;
-use crate::history::{Fate, History};
+use crate::history::{Expected, History};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 #[expect(clippy::enum_variant_names, reason = "these are the guarantees' names")]
@@ -78,10 +78,10 @@ pub(crate) fn check(history: &History) -> Findings {
 
     let mentions = Mentions::of(&history.members);
     let had_crashes = history.members.iter().any(|member| member.was_killed);
-    for input in history.inputs.iter().filter(|input| input.fate != Fate::Filtered) {
+    for input in history.inputs.iter().filter(|input| input.expected != Expected::Filtered) {
         let delivered = delivered.get(&input.id).copied();
         commits.check_timing(input, delivered, &mut findings);
-        if delivered.is_none() && !history.harm.cuts.iter().any(|cut| cut.destroys(input)) {
+        if delivered.is_none() && !history.effects.cuts.iter().any(|cut| cut.destroys(input)) {
             findings.add(Anomaly::Lost, || input.to_string());
             if !had_crashes && !mentions.include(input) {
                 findings.add(Anomaly::LostInSilence, || input.to_string());

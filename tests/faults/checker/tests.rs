@@ -19,16 +19,16 @@ fn history(outputs: &[(u64, i64)], commits: &[(i64, i64)]) -> History {
     }
 }
 
-/// Likewise, but at time 50 the log loses records 2 and 3. Records 4 to 6 are then written at offsets 4, 6 and 8.
+/// Like [`history`], but at time 50 the log loses records 2 and 3. Records 4 to 6 then take offsets 4, 6 and 8.
 fn truncated(outputs: &[(u64, i64)], commits: &[(i64, i64)]) -> History {
     let mut history = history(outputs, commits);
     history.inputs.extend([input(4, 4, 51), input(5, 6, 51), input(6, 8, 51)]);
-    history.harm.cuts.push(Cut { partition: PARTITION, offsets: 4..7, time: 50 });
+    history.effects.cuts.push(Cut { partition: PARTITION, offsets: 4..7, time: 50 });
     history
 }
 
 fn input(id: u64, offset: i64, time: i64) -> Input {
-    Input { id, key: Some(0), partition: PARTITION, offset, time, fate: Fate::Output }
+    Input { id, key: Some(0), partition: PARTITION, offset, time, expected: Expected::Output }
 }
 
 fn dead_letter(id: u64, time: i64, error: &str) -> DeadLetter {
@@ -39,8 +39,8 @@ fn mention(offsets: Range<i64>, time: i64) -> Mention {
     Mention { partition: PARTITION, offsets, time }
 }
 
-fn stopped(exit_code: i32, last_words: &str) -> Member {
-    Member { was_assigned: true, exit_code: Some(exit_code), last_words: last_words.into(), ..Member::default() }
+fn stopped(exit_code: i32, final_error: &str) -> Member {
+    Member { was_assigned: true, exit_code: Some(exit_code), final_error: final_error.into(), ..Member::default() }
 }
 
 fn violations(history: &History, guarantee: Guarantee) -> Vec<Anomaly> {
@@ -83,7 +83,7 @@ fn an_early_commit_is_found_although_a_replay_delivers_the_record() {
 #[test]
 fn a_dead_letter_settles_its_record_when_it_is_written() {
     let mut history = history(&[(0, 10), (2, 11), (3, 12)], &[(7, 20)]);
-    history.inputs[1].fate = Fate::DeadLetter;
+    history.inputs[1].expected = Expected::DeadLetter;
     history.dead_letters = vec![dead_letter(1, 19, "invalid")];
     assert_eq!(violations(&history, ExactlyOnce), []);
     history.dead_letters[0].delivery.time = 21;
@@ -107,7 +107,7 @@ fn order_matters_within_a_key() {
 #[test]
 fn filtered_and_unknown_records_must_not_come_out() {
     let mut history = history(IN_ORDER, &[(7, 20)]);
-    history.inputs[3].fate = Fate::Filtered;
+    history.inputs[3].expected = Expected::Filtered;
     assert_eq!(violations(&history, AtLeastOnce), [Invented]);
     history.outputs.pop();
     assert_eq!(violations(&history, AtLeastOnce), []);
@@ -126,7 +126,7 @@ fn commits_must_rise_to_the_end_and_no_further() {
 #[test]
 fn a_bad_record_must_be_a_dead_letter() {
     let mut history = history(IN_ORDER, &[(7, 20)]);
-    history.inputs[3].fate = Fate::DeadLetter;
+    history.inputs[3].expected = Expected::DeadLetter;
     assert_eq!(violations(&history, AtLeastOnce), [Invented]);
     history.outputs.pop();
     assert_eq!(violations(&history, AtLeastOnce), [Lost, CommittedUnsettled]);
@@ -138,7 +138,7 @@ fn a_good_record_is_a_dead_letter_only_if_its_topic_refused_it() {
         let mut history = history(&[(0, 10), (1, 10), (2, 10)], &[(7, 10)]);
         history.inputs[3].time = 5;
         history.dead_letters.push(dead_letter(3, 10, error));
-        history.harm.refusals.push(refusal);
+        history.effects.refusals.push(refusal);
         violations(&history, guarantee)
     };
     assert_eq!(verdict(ExactlyOnce, "it is too large", 6..8), []);
@@ -202,7 +202,7 @@ fn commits_are_of_the_new_log_once_one_has_fallen_or_passed_the_old_end() {
 fn each_loss_is_reported_and_nothing_else_is() {
     let verdict = |reports: &[(Loss, i64)]| {
         let mut history = truncated(AROUND_THE_CUT, &[(7, 20), (9, 70)]);
-        history.harm.noticeable.push(Report { loss: Loss::Truncated(PARTITION, 4), time: 50 });
+        history.effects.noticeable.push(Report { loss: Loss::Truncated(PARTITION, 4), time: 50 });
         history.members[0].reports.extend(reports.iter().cloned().map(|(loss, time)| Report { loss, time }));
         violations(&history, ExactlyOnce)
     };
@@ -219,7 +219,7 @@ fn each_loss_is_reported_and_nothing_else_is() {
 fn one_report_does_not_do_for_two_losses() {
     let mut history = truncated(AROUND_THE_CUT, &[(7, 20), (9, 70)]);
     let report = |time| Report { loss: Loss::Recreated(Source::Minor), time };
-    history.harm.noticeable = vec![report(50), report(80)];
+    history.effects.noticeable = vec![report(50), report(80)];
     history.members[0].reports = vec![report(85)];
     assert_eq!(violations(&history, ExactlyOnce), [Unreported]);
 }
@@ -228,7 +228,7 @@ fn one_report_does_not_do_for_two_losses() {
 fn to_find_no_commit_is_a_report_only_where_nothing_more_can_be_known() {
     let verdict = |noticeable: &Loss, reported: &Loss| {
         let mut history = truncated(AROUND_THE_CUT, &[(7, 20), (9, 70)]);
-        history.harm.noticeable.push(Report { loss: noticeable.clone(), time: 50 });
+        history.effects.noticeable.push(Report { loss: noticeable.clone(), time: 50 });
         history.members[0].reports.push(Report { loss: reported.clone(), time: 55 });
         violations(&history, ExactlyOnce)
     };

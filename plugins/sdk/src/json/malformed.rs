@@ -12,13 +12,13 @@ pub struct Malformed {
 }
 
 impl Malformed {
-    /// `at` is where `bytes` leave the grammar.
+    /// `at` is the position of the first byte that breaks the grammar.
     #[cold]
     pub(super) fn new(bytes: &[u8], at: usize) -> Self {
         Self { at, cause: other_format(bytes).or_else(|| mistake(bytes, at)) }
     }
 
-    /// The same, for a document that was the content of a string.
+    /// Marks the error as one in a document that was the content of a string.
     pub(super) fn in_string(self) -> Self {
         Self { cause: Some("that byte is counted within a string, which holds damaged JSON"), ..self }
     }
@@ -33,7 +33,7 @@ impl fmt::Display for Malformed {
 
 impl std::error::Error for Malformed {}
 
-/// Knows other formats by their first bytes.
+/// Recognises other formats by their first bytes.
 fn other_format(bytes: &[u8]) -> Option<&'static str> {
     Some(match bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes) {
         [] => "it is empty, which is not the same as a tombstone",
@@ -64,7 +64,7 @@ fn other_format(bytes: &[u8]) -> Option<&'static str> {
     })
 }
 
-/// Knows the usual ways in which producers stray from JSON.
+/// Recognises the usual mistakes in producers' JSON.
 fn mistake(bytes: &[u8], at: usize) -> Option<&'static str> {
     let (before, rest) = bytes.split_at_checked(at)?;
     let before = before.strip_prefix(BYTE_ORDER_MARK).unwrap_or(before);

@@ -19,18 +19,16 @@ use super::{Json, text};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Path {
     written: String,
-    /// The steps as they are written, and then, if that differs, as `$.items[0].sku` or stray spaces are meant.
-    /// Neither can be refused or rewritten, since a name may well be `$` or `items[0]`.
+    /// The steps as they are written, and then, if they differ, the steps without `$`, brackets and stray spaces.
+    /// Both readings are kept, since a field may really be called `$` or `items[0]`.
     readings: Vec<Vec<Step>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Step {
-    /// A member. A bare number is also an array's index.
-    Name {
-        name: String,
-        index: Option<usize>,
-    },
+    /// A member of an object. A bare number is also an array's index.
+    Name { name: String, index: Option<usize> },
+    /// Every item or member, which is written `*`.
     Every,
 }
 
@@ -38,7 +36,7 @@ pub(super) enum Step {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadPath {
     written: String,
-    fault: &'static str,
+    reason: &'static str,
 }
 
 impl Path {
@@ -47,12 +45,12 @@ impl Path {
         self.ends(document).into_iter().flatten()
     }
 
-    /// The same, or `None` if a value is missing: at the path's end, or in any of the items or members of a `*`.
+    /// Like [`find`](Self::find), but `None` if a value is missing: at the path's end, or in any branch of a `*`.
     pub fn require<'a>(&self, document: Json<'a>) -> Option<Vec<Json<'a>>> {
         self.ends(document).into_iter().collect()
     }
 
-    /// The names of single fields that it can be taken for: all of it as it is written, and its only step.
+    /// The field names that the path can stand for: its whole text, and its step if it has only one.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let only_steps = self.readings().filter_map(|steps| match steps {
             [Step::Name { name, .. }] if *name != self.written => Some(name.as_str()),
@@ -70,7 +68,7 @@ impl Path {
         self.readings.iter().map(Vec::as_slice)
     }
 
-    /// What each branch ends in, by the first reading that finds anything.
+    /// The value at the end of each branch, by the first reading that finds any.
     fn ends<'a>(&self, document: Json<'a>) -> Vec<Option<Json<'a>>> {
         let mut ends = Vec::new();
         for steps in self.readings() {
@@ -96,7 +94,7 @@ fn follow<'a>(value: Option<Json<'a>>, steps: &[Step], ends: &mut Vec<Option<Jso
 }
 
 impl Step {
-    pub(super) fn takes_member(&self, member: &str) -> bool {
+    pub(super) fn matches_member(&self, member: &str) -> bool {
         match self {
             Self::Name { name, .. } => name == member,
             Self::Every => true,
@@ -124,16 +122,16 @@ impl FromStr for Path {
 
     fn from_str(written: &str) -> Result<Self, BadPath> {
         let parts = split_outside_quotes(written, b'.');
-        let mut meant: Vec<_> = parts.iter().flat_map(|part| subscripts(part.trim())).collect();
-        if let ["$", _, ..] = meant[..] {
-            meant.remove(0);
+        let mut normalised: Vec<_> = parts.iter().flat_map(|part| subscripts(part.trim())).collect();
+        if let ["$", _, ..] = normalised[..] {
+            normalised.remove(0);
         }
         // A dot at either end joins no two names. It is part of one, as in `Tel.`, or jq's way to start a path.
-        let has_outer_dot = !meant.is_empty() && (written.starts_with('.') || written.ends_with('.'));
+        let has_outer_dot = !normalised.is_empty() && (written.starts_with('.') || written.ends_with('.'));
         let as_written = if has_outer_dot { vec![written] } else { parts };
-        let readings = [as_written, meant].into_iter().map(|parts| parts.into_iter().map(Step::parse).collect());
+        let readings = [as_written, normalised].into_iter().map(|parts| parts.into_iter().map(Step::parse).collect());
         let mut readings: Vec<Vec<Step>> =
-            readings.collect::<Result<_, _>>().map_err(|fault| BadPath { written: written.into(), fault })?;
+            readings.collect::<Result<_, _>>().map_err(|reason| BadPath { written: written.into(), reason })?;
         readings.dedup();
         readings.retain(|steps| !steps.is_empty());
         Ok(Self { written: written.into(), readings })
@@ -173,7 +171,7 @@ impl fmt::Display for Path {
 
 impl fmt::Display for BadPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` {}; to mean a name just as it is, put it in double quotes", self.written, self.fault)
+        write!(f, "`{}` {}; to mean a name just as it is, put it in double quotes", self.written, self.reason)
     }
 }
 

@@ -58,7 +58,7 @@ pub fn replace_paths<'a>(json: &'a [u8], paths: &[Path], replacement: &str) -> R
     Ok(replace(json, &paths, replacement)?.map_or(json.into(), Cow::Owned))
 }
 
-/// `None` if the paths lead to nothing.
+/// Returns the edited document, or `None` if the paths lead to nothing.
 fn replace(json: &[u8], paths: &[&[Step]], replacement: &str) -> Result<Option<Vec<u8>>, Malformed> {
     let mut edits = Vec::new();
     find_edits(Json::parse(json)?, paths, replacement, &mut edits)?;
@@ -91,20 +91,20 @@ fn find_edits<'a, 'r>(
         return Ok(());
     }
     for (name, member) in value.fields().into_iter().flatten() {
-        let mut onward: Vec<_> =
-            paths.iter().filter(|path| path[0].takes_member(&name)).map(|path| &path[1..]).collect();
+        let mut remaining: Vec<_> =
+            paths.iter().filter(|path| path[0].matches_member(&name)).map(|path| &path[1..]).collect();
         if name == "payload" && value.get("schema").is_some() {
-            onward.extend(paths);
+            remaining.extend(paths);
         }
-        find_edits(member, &onward, replacement, edits)?;
+        find_edits(member, &remaining, replacement, edits)?;
     }
     for (index, item) in value.items().into_iter().flatten().enumerate() {
-        let onward = paths.iter().filter_map(|&path| match path[0] {
+        let remaining = paths.iter().filter_map(|&path| match path[0] {
             Step::Every => Some(&path[1..]),
             Step::Name { index: Some(wanted), .. } => (wanted == index).then_some(&path[1..]),
             Step::Name { index: None, .. } => item.fields().map(|_| path),
         });
-        find_edits(item, &onward.collect::<Vec<_>>(), replacement, edits)?;
+        find_edits(item, &remaining.collect::<Vec<_>>(), replacement, edits)?;
     }
     if let Some(inner) = value.embedded()?
         && let Some(edited) = replace(inner.as_bytes(), paths, replacement)?

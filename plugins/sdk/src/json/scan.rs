@@ -4,7 +4,7 @@
 
 use super::text;
 
-/// Where the bytes leave the grammar.
+/// The position of the first byte that breaks the grammar.
 #[derive(Clone, Copy)]
 pub(super) struct Stop {
     pub(super) at: usize,
@@ -63,7 +63,7 @@ pub(super) fn skip_value(json: &[u8], at: usize) -> Result<usize, Stop> {
     value(json, at, |_, _| Ok(None))
 }
 
-/// Checks what the grammar leaves: that only padding follows `at`, and that the whole is UTF-8.
+/// Checks that only padding follows `at`, and that the whole document is UTF-8.
 #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
 pub(super) fn finish(json: &[u8], mut at: usize) -> Result<(), Stop> {
     while let Some(&byte) = json.get(at) {
@@ -78,7 +78,7 @@ pub(super) fn finish(json: &[u8], mut at: usize) -> Result<(), Stop> {
     str::from_utf8(json).map(drop).map_err(|error| Stop { at: error.valid_up_to() })
 }
 
-/// Space, or the zero that a C program ends its string with.
+/// Whether `byte` is white space, or the zero that a C program ends its string with.
 #[inline(always)]
 pub(super) fn is_padding(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\n' | b'\r' | 0)
@@ -119,7 +119,7 @@ fn closing(object: bool) -> u8 {
     if object { b'}' } else { b']' }
 }
 
-/// The byte at `at`, or past the end a zero, which the grammar allows nowhere.
+/// The byte at `at`. Past the end it is a zero, which the grammar allows nowhere.
 #[inline(always)]
 fn peek(json: &[u8], at: usize) -> u8 {
     json.get(at).copied().unwrap_or(0)

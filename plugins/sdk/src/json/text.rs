@@ -82,7 +82,7 @@ pub fn quote(text: &str) -> String {
     quoted + "\""
 }
 
-/// Faster than the standard method in WebAssembly, whose words have only four bytes.
+/// Whether all bytes are ASCII. The standard method is slower in WebAssembly, whose words have only four bytes.
 #[inline(always)]
 pub(super) fn is_ascii(bytes: &[u8]) -> bool {
     let Some(last) = bytes.last_chunk::<32>() else { return bytes.is_ascii() };

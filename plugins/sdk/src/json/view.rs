@@ -29,7 +29,7 @@ impl<'a> Json<'a> {
         self.0
     }
 
-    /// The field called `name`, if this is an object that has one. Of several, the last.
+    /// The field called `name`, if this is an object that has one. Of several with that name, it takes the last.
     pub fn get(self, name: &str) -> Option<Self> {
         self.fields()?.filter(|(found, _)| found == name).last().map(|(_, value)| value)
     }
@@ -91,7 +91,7 @@ impl<'a> Json<'a> {
         self.0 == "null"
     }
 
-    /// The values between the brackets, an object's names among them.
+    /// The values between the brackets. An object's names count as values.
     fn parts(self, opening: char) -> Option<impl Iterator<Item = Self>> {
         let mut rest = self.0.strip_prefix(opening)?;
         Some(std::iter::from_fn(move || {

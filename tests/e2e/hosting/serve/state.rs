@@ -9,12 +9,12 @@ use spouthost_tests::*;
 
 use super::{Team, scripted};
 
-fn shelf(server: &Server, team: &Team) -> PathBuf {
+fn deployment_dir(server: &Server, team: &Team) -> PathBuf {
     server.folder().join("state/tenants").join(&team.name).join("orders")
 }
 
 fn stored_files(server: &Server, team: &Team) -> usize {
-    shelf(server, team).read_dir().unwrap().count()
+    deployment_dir(server, team).read_dir().unwrap().count()
 }
 
 /// Deployed with a file of `size` bytes that only this version has. It joins no group, and so restarts quickly.
@@ -62,10 +62,10 @@ fn kill_9_during_deploys_leaves_the_old_version_or_the_new() {
     team.spout(&server, "deploy orders.toml").succeeds();
     let mut live = String::from("0");
     for version in 1..=8 {
-        let before = shelf(&server, &team).metadata().unwrap().modified().unwrap();
+        let before = deployment_dir(&server, &team).metadata().unwrap().modified().unwrap();
         with_file(&server, &team, version, 500_000);
         let deploy = Spout::spawn(server.client(&team.token).args(["deploy", "orders.toml"]));
-        while deploy.is_running() && shelf(&server, &team).metadata().unwrap().modified().unwrap() == before {
+        while deploy.is_running() && deployment_dir(&server, &team).metadata().unwrap().modified().unwrap() == before {
             std::thread::sleep(Duration::from_micros(200));
         }
         // From the first write until well after the last.
@@ -106,7 +106,7 @@ fn the_folder_is_private_locked_and_versioned_and_damage_stops_one_pipeline_only
     for team in [&team, &other] {
         team.deploy(&server, &team.copying("")).succeeds();
     }
-    let (state, deployment) = (server.folder().join("state"), shelf(&server, &team).join("deployment.json"));
+    let (state, deployment) = (server.folder().join("state"), deployment_dir(&server, &team).join("deployment.json"));
     assert_eq!([&state, &deployment].map(|path| path.metadata().unwrap().permissions().mode() & 0o777), [0o700, 0o600]);
     Spout::spawn(&mut server.command()).exits_with(2).logged("another server is using it");
 

@@ -137,7 +137,11 @@ fn a_pause_holds_back_what_waits_for_a_topic() {
         assert_eq!(numbers(output.wait_for_records(50).iter().map(Record::text)), Vec::from_iter(0..50));
     };
     let guarantees = ["at-most-once", "at-least-once", "exactly-once"];
-    std::thread::scope(|scope| guarantees.map(|guarantee| scope.spawn(move || check(guarantee))).len());
+    std::thread::scope(|scope| {
+        for guarantee in guarantees {
+            scope.spawn(move || check(guarantee));
+        }
+    });
 }
 
 #[test]

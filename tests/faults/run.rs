@@ -8,68 +8,70 @@ use spouthost_tests::{Cluster, unique, wait_until};
 
 use crate::checker::{self, Findings};
 use crate::feed::{Feed, StopOnDrop};
-use crate::history::{Harm, History};
+use crate::history::{Effects, History};
 use crate::members::Members;
 use crate::plan::Plan;
 use crate::receiver::Receiver;
-use crate::scene::Scene;
+use crate::system::System;
 use crate::workload::{DEAD_LETTER_CONFIGS, Topics};
-use crate::{evidence, faults};
+use crate::{faults, read_back};
 
 /// How long records flow before the dead-letter topic exists.
 const WITHOUT_DEAD_LETTERS: Duration = Duration::from_secs(3);
 
 pub(crate) fn run(cluster: &mut Cluster, plan: &Plan) -> Findings {
     println!("\n{}: {} records, {} faults", plan.guarantee, plan.records, plan.faults);
-    let (topics, group) = (&Topics::create(cluster.kafka()), &cluster.kafka().group(unique("faults")));
-    let (feed, receiver) = (&Feed::new(topics), plan.has_endpoint().then(Receiver::start));
+    let topics = &Topics::create(cluster.kafka());
+    let group = &cluster.kafka().group(unique("faults"));
+    let feed = &Feed::new(topics);
+    let receiver = plan.has_endpoint().then(Receiver::start);
     let receiver = receiver.as_ref();
     let members = Members::start(plan, topics, receiver, group.id());
     let random = Rng::with_seed(plan.seed);
-    let mut scene = Scene { cluster, topics, group, feed, receiver, members, random, harm: Harm::default() };
+    let mut system = System { cluster, topics, group, feed, receiver, members, random, effects: Effects::default() };
 
     let is_moving = thread::scope(|scope| {
         scope.spawn(|| feed.run(plan));
         let _feed = StopOnDrop(feed);
 
-        // Every run opens with records that cannot settle while later ones do, which tempts a wrong commit.
+        // Every run opens with records that cannot settle while later ones do, so that a wrong commit shows.
         sleep(WITHOUT_DEAD_LETTERS);
         topics.dead_letters.create_with(1, DEAD_LETTER_CONFIGS);
-        faults::inflict(&mut scene, plan);
+        faults::inject(&mut system, plan);
 
         println!("  All is healed. Waiting for the commits to reach the end.");
         wait_until("the input to be written", || feed.is_written());
-        scene.catch_up()
+        system.catch_up()
     });
     // The feed has written some more good records since.
     if is_moving {
-        scene.catch_up();
+        system.catch_up();
     }
-    scene.members.stop();
-    scene.cluster.wait_until_whole();
+    system.members.stop();
+    system.cluster.wait_until_whole();
 
-    let history = read_history(&scene);
+    let history = read_history(&system);
     let History { inputs, outputs, dead_letters, commits, .. } = &history;
     let [inputs, outputs, dead_letters, commits] = [inputs.len(), outputs.len(), dead_letters.len(), commits.len()];
     println!("  {inputs} inputs, {outputs} outputs, {dead_letters} dead letters, {commits} commits");
-    evidence::confirm_inputs(topics, &history);
+    read_back::confirm_inputs(topics, &history);
     assert!(outputs > 0, "nothing was delivered, so nothing is shown");
 
     let findings = checker::check(&history);
     if plan.sabotage.is_none() && !findings.violations(plan.guarantee).is_empty() {
-        scene.members.keep_logs();
+        system.members.keep_logs();
     }
     findings
 }
 
-fn read_history(Scene { topics, group, feed, receiver, members, harm, .. }: &Scene<'_>) -> History {
+fn read_history(System { topics, group, feed, receiver, members, effects, .. }: &System<'_>) -> History {
     History {
         inputs: feed.inputs(),
-        outputs: evidence::outputs(topics).chain(receiver.map(Receiver::accepted).unwrap_or_default()).collect(),
+        outputs: read_back::outputs(topics).chain(receiver.map(Receiver::accepted).unwrap_or_default()).collect(),
         failed_requests: receiver.map(Receiver::failed).unwrap_or_default(),
-        dead_letters: evidence::dead_letters(topics),
-        commits: evidence::commits(topics, group.id()),
+        dead_letters: read_back::dead_letters(topics),
+        commits: read_back::commits(topics, group.id()),
         members: members.history(topics),
-        harm: harm.clone(),
+        effects: effects.clone(),
     }
 }

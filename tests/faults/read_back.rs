@@ -25,7 +25,7 @@ pub(crate) fn commits(topics: &Topics, group: &str) -> Vec<Commit> {
 
 /// Requires that the input topics hold all that was written to them and not cut off, and nothing else.
 pub(crate) fn confirm_inputs(topics: &Topics, history: &History) {
-    let is_kept = |input: &&Input| !history.harm.cuts.iter().any(|cut| cut.destroys(input));
+    let is_kept = |input: &&Input| !history.effects.cuts.iter().any(|cut| cut.destroys(input));
     let kept = history.inputs.iter().filter(is_kept).map(|input| (input.id, input.partition, input.offset));
     let mut held = Vec::new();
     for source in [Source::Main, Source::Minor] {

@@ -1,4 +1,4 @@
-//! All that a fault can act on.
+//! The system under test: all that a fault can act on.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -7,12 +7,12 @@ use fastrand::Rng;
 use spouthost_tests::{Cluster, Group, PATIENCE};
 
 use crate::feed::Feed;
-use crate::history::{Harm, Source};
+use crate::history::{Effects, Source};
 use crate::members::Members;
 use crate::receiver::Receiver;
 use crate::workload::Topics;
 
-pub(crate) struct Scene<'a> {
+pub(crate) struct System<'a> {
     pub(crate) cluster: &'a mut Cluster,
     pub(crate) topics: &'a Topics,
     pub(crate) group: &'a Group,
@@ -20,15 +20,15 @@ pub(crate) struct Scene<'a> {
     pub(crate) receiver: Option<&'a Receiver>,
     pub(crate) members: Members<'a>,
     pub(crate) random: Rng,
-    pub(crate) harm: Harm,
+    pub(crate) effects: Effects,
 }
 
-impl Scene<'_> {
-    /// Waits until a topic's commits are at `ends` or beyond. If they stand still it returns, and the checker says why.
+impl System<'_> {
+    /// Waits until a topic's commits reach `ends`. Returns false if they stand still, and the checker then says why.
     pub(crate) fn wait_for_commits(&mut self, source: Source, ends: &[i64]) -> bool {
         let (mut missing, mut moved) = (Vec::new(), Instant::now());
         while moved.elapsed() < PATIENCE {
-            self.members.tend();
+            self.members.restart_failed_starts();
             let commits = self.group.committed(self.topics.input(source));
             let now: Vec<i64> = ends.iter().zip(commits).map(|(end, commit)| (end - commit.max(0)).max(0)).collect();
             if now.iter().all(|count| *count == 0) {
@@ -43,7 +43,7 @@ impl Scene<'_> {
         false
     }
 
-    /// Waits likewise for all that has been written so far.
+    /// Waits for the commits to reach all that has been written so far. Returns whether they did.
     pub(crate) fn catch_up(&mut self) -> bool {
         [Source::Main, Source::Minor].into_iter().all(|source| {
             let ends = self.feed.writer().ends(source);
