@@ -34,7 +34,9 @@ start_broker() {
     listeners+=,SASL_PLAINTEXT://$SPOUT_TEST_BROKER_SASL,SASL_SSL://$SPOUT_TEST_BROKER_SASL_TLS
 
     tests/kafka/keys "$SPOUT_TEST_KEYS"
-    tests/kafka/node "$folder" 1 "1@127.0.0.1:$controller" "$listeners" >"$folder/log" 2>&1 &
+    # With the usual short session, a broker that is late with a heartbeat would lose its partitions for a moment.
+    SPOUT_TEST_KAFKA_PROPERTIES=$'broker.session.timeout.ms=600000\n'${SPOUT_TEST_KAFKA_PROPERTIES:-} \
+        tests/kafka/node "$folder" 1 "1@127.0.0.1:$controller" "$listeners" >"$folder/log" 2>&1 &
     broker_pid=$!
 
     local deadline=$((SECONDS + 180))
