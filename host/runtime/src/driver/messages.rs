@@ -11,6 +11,9 @@ use super::warning_log::{WarningLog, offset_lines};
 use crate::TopicPartition;
 use crate::config::Pipeline;
 
+/// The name by which `RUST_LOG` picks the lines about commits. Users' filters depend on it.
+const COMMITS: &str = "spouthost::driver::committer";
+
 pub(super) fn log(notice: &MemberNotice, warnings: &mut WarningLog, now: Instant) {
     match notice {
         MemberNotice::Delivery(notice, Some(partition)) => log_record(notice, partition, warnings, now),
@@ -39,10 +42,10 @@ pub(super) fn log(notice: &MemberNotice, warnings: &mut WarningLog, now: Instant
 
         MemberNotice::Committed(offsets, Ok(())) => {
             for (partition, offset) in offsets {
-                debug!("committed {partition} offset {offset}");
+                debug!(target: COMMITS, "committed {partition} offset {offset}");
             }
         }
-        MemberNotice::CommitsFail(reason) => warn!("a commit failed, and is tried again: {reason}"),
+        MemberNotice::CommitsFail(reason) => warn!(target: COMMITS, "a commit failed, and is tried again: {reason}"),
         MemberNotice::TransactionUnknown(reason) => {
             warn!("cannot tell yet whether the last transaction was committed: {reason}");
         }
