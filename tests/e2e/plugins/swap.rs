@@ -3,6 +3,7 @@
 mod compiling;
 mod files;
 mod probation;
+mod reload;
 mod tenants;
 mod versions;
 mod watching;

@@ -83,7 +83,7 @@ impl Comparison {
         Ok(Rehearsal { missed, live: self.live.cost(), candidate: self.candidate.cost(), ..self.report })
     }
 
-    /// Either side may answer for fewer records than it is given, so the live side catches up after each candidate call.
+    /// Either side may answer for fewer records than it is given, so the live side catches up after each call.
     fn compare(&mut self, sample: &Sample, deadline: Instant) -> anyhow::Result<()> {
         let records = sample.tuples.all().records();
         let mut next = sample.range.start;

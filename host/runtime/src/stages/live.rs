@@ -37,7 +37,7 @@ pub(super) struct PluginId(usize);
 impl LiveStages {
     /// Configures the pipeline's plugins, each from its file unless `compiled` has it by name.
     ///
-    /// `own_transformer` takes the place of the pipeline's stages, and with `has_own_provider` its provider is not loaded.
+    /// `own_transformer` replaces the pipeline's stages. With `has_own_provider`, its provider is not loaded.
     pub(crate) fn load(
         pipeline: &Pipeline,
         tenant: Option<&Arc<Tenant>>,

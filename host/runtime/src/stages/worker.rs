@@ -104,7 +104,9 @@ impl Worker {
         self.seen.note_epoch(partition, job.epoch);
     }
 
-    /// Sorts the tuples by sink, and shows them to subscribers. `first` is the input that stands for the job's first record.
+    /// Sorts the tuples by sink, and shows them to subscribers.
+    ///
+    /// `first` is the index, in the tuples' batch, of the record that stands for the job's first.
     fn answer(&self, job: &Job<Batch>, first: usize, transformed: Transformed) -> core::Transformed<Routed> {
         let answered = transformed.answered();
         let Transformed { tuples, done, refusal } = transformed;

@@ -13,7 +13,7 @@ use crate::model::RateLimit;
 const MAX_PER_SECOND: u32 = 1000;
 const SECOND: Duration = Duration::from_secs(1);
 
-/// A subscription to a pipeline's records, which ends when it is dropped. It misses the records that it is too slow for.
+/// A subscription to a pipeline's records, which ends when it is dropped. A slow reader misses some.
 pub struct Tap {
     subscriber: Subscriber,
     /// The batch that is being shown, with the index of its next record.

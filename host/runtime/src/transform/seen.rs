@@ -16,7 +16,7 @@ pub(crate) struct Seen {
 }
 
 impl Seen {
-    /// Whether the instance saw `partition` before a retry, rewind, seek or new assignment, each of which starts an epoch.
+    /// Whether the instance saw `partition` in another epoch. A retry, rewind, seek or new assignment starts one.
     pub(crate) fn has_other_epoch(&self, partition: &TopicPartition, epoch: u64) -> bool {
         self.epochs.get(partition).is_some_and(|&seen| seen != epoch)
     }

@@ -22,7 +22,7 @@ fn a_version_that_has_passed_its_probation_stays_though_the_server_stops_at_once
     server.write("new.wasm", wasm("scripted"));
     team.deploy(&server, &team.marking("1")).succeeds();
     team.spout(&server, "swap orders new.wasm --set header=version=2 --probation 1s").succeeds();
-    server.process().wait_for_log("has passed its probation");
+    wait_until("the probation's end", || team.status(&server)["plugins"][0]["probation_until_ms"].is_null());
     server.process().stop();
     server.restart();
     assert_eq!(team.live_version(), "2");

@@ -82,7 +82,7 @@ impl Chain {
         Ok(Self { batch_size: self.batch_size, ..Self::idle(Arc::clone(&self.streams), links, self.output_limit) })
     }
 
-    /// What the stages have made ahead for the record at `index`. Without that, a record seen before gets fresh instances.
+    /// What the stages have made ahead for the record at `index`. Without that, a repeat gets fresh instances.
     fn take_outputs(&mut self, records: &Arc<Records>, index: usize) -> anyhow::Result<Outputs> {
         if let Some(Lookahead { unanswered, outputs }) = self.lookaheads.remove(records.partition()) {
             self.lookahead_bytes -= bytes_of(&outputs);

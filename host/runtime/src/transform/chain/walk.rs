@@ -185,7 +185,7 @@ impl StageOutput {
         self.tuples.bytes() + self.onward.bytes(0..self.onward.len())
     }
 
-    /// The index of the next tuple of record `source`, and the index of the onward record that the tuple became, if any.
+    /// The index of the next tuple of record `source`, and of the onward record that the tuple became, if any.
     fn next(&mut self, source: usize, onward_stream: Option<usize>) -> Option<(usize, Option<usize>)> {
         while self.next_tuple < self.tuples.len() && self.tuples.source(self.next_tuple) <= source {
             let tuple = self.next_tuple;
