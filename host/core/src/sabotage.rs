@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use crate::outbox::Parcel;
 use crate::partition::Partition;
+use crate::run::RunId;
 use crate::{Records, Tuples};
 
 #[derive(PartialEq)]
@@ -28,9 +28,9 @@ pub(crate) fn highest_ack<R: Records, T: Tuples>(partition: &Partition<R, T>) ->
 }
 
 /// `ignore-epoch`: an ack from before a rewind is taken for today's progress, so the partition goes on after it.
-pub(crate) fn ignore_epoch<R: Records, T: Tuples>(partition: &mut Partition<R, T>, acked: &Parcel) {
-    if *CHOSEN == Some(Sabotage::IgnoreEpoch) && partition.acks.run(acked.run).is_none() {
-        partition.advance_to(acked.offset + 1);
+pub(crate) fn ignore_epoch<R: Records, T: Tuples>(partition: &mut Partition<R, T>, run: RunId, offset: i64) {
+    if *CHOSEN == Some(Sabotage::IgnoreEpoch) && partition.acks.run(run).is_none() {
+        partition.advance_to(offset + 1);
         partition.mark_for_seek();
     }
 }

@@ -71,7 +71,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.counts.acked += parcel.len() as u64;
         let Some(partition) = self.partitions.get_mut(parcel.partition) else { return };
         #[cfg(feature = "sabotage")]
-        crate::sabotage::ignore_epoch(partition, parcel);
+        crate::sabotage::ignore_epoch(partition, parcel.run, parcel.offset);
         let changes = partition.acks.changes();
         partition.acks.ack(parcel.run, sink, parcel.tuples.clone());
         if partition.acks.changes() != changes {

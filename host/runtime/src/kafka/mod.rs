@@ -19,10 +19,12 @@ pub(crate) use admin::shared_readers::share_reader;
 pub use admin::topics::NoSuchTopic;
 pub(crate) use fetch::Fetch;
 pub(crate) use group::Group;
+#[doc(hidden)]
 pub use librdkafka::client::validate;
 pub use librdkafka::consumer::Consumer;
 pub use librdkafka::factory::{ConsumerFactory, DefaultConsumerFactory};
 pub(crate) use librdkafka::ffi::Waker;
+#[doc(hidden)]
 pub use librdkafka::mock::InProcessBroker;
 pub(crate) use librdkafka::producer::{ProducerFactory, SourcePartitions};
 pub(crate) use librdkafka::statistics::Statistics;

@@ -27,6 +27,7 @@ mod typed;
 pub(crate) use clock::lower_priority;
 #[doc(hidden)]
 pub use code::Turn;
+#[doc(hidden)]
 pub use compiler::Compiler;
 pub(crate) use factory::InstanceFactory;
 pub(crate) use meter::Meter;

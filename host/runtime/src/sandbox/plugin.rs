@@ -48,11 +48,13 @@ impl Plugin {
     }
 
     /// Like [`compile`](Self::compile), for a file that is not trusted: a child process does the work, within limits.
+    #[doc(hidden)]
     pub fn compile_with(wasm: &[u8], compiler: &Compiler) -> anyhow::Result<Self> {
         Self::compile_from(Cursor::new(wasm), compiler)
     }
 
     /// Like [`compile_with`](Self::compile_with), and holds no copy of the file, which must not change meanwhile.
+    #[doc(hidden)]
     pub fn compile_from(wasm: impl Read + Seek + Send, compiler: &Compiler) -> anyhow::Result<Self> {
         Self::find_or_compile(wasm, Some(compiler))
     }
@@ -92,6 +94,7 @@ impl Plugin {
     }
 
     /// Reads a `.wasm` file and has a child process compile it.
+    #[doc(hidden)]
     pub fn read_with(path: &Path, compiler: &Compiler) -> anyhow::Result<Self> {
         Self::compile_with(&read_file(path, MAX_BYTES)?, compiler)
     }
