@@ -28,11 +28,11 @@ const EXAMPLES: usize = 3;
 #[command(after_help = "Example:\n  spout dead-letters list orders.toml")]
 pub(crate) struct DeadLettersCommand {
     #[command(subcommand)]
-    verb: Verb,
+    verb: DeadLettersVerb,
 }
 
 #[derive(Subcommand)]
-enum Verb {
+enum DeadLettersVerb {
     /// Show what was given up and why, grouped by error
     #[command(after_help = "Example:\n  spout dead-letters list orders.toml --json")]
     List {
@@ -63,11 +63,11 @@ struct File {
 impl DeadLettersCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         match self.verb {
-            Verb::List { json, file } => match list(&file.load()?, json) {
+            DeadLettersVerb::List { json, file } => match list(&file.load()?, json) {
                 Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => Ok(()),
                 listed => listed,
             },
-            Verb::Redrive(file) => redrive(file.load()?),
+            DeadLettersVerb::Redrive(file) => redrive(file.load()?),
         }
     }
 }

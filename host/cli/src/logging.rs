@@ -19,11 +19,11 @@ pub(crate) struct LogArgs {
     /// How the log on stderr is written. RUST_LOG sets its levels
     #[arg(long, global = true, value_name = "FORMAT", env = "SPOUT_LOG_FORMAT", hide_env_values = true)]
     #[arg(default_value = "text", ignore_case = true, help_heading = "Logging")]
-    log_format: Format,
+    log_format: LogFormat,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Format {
+enum LogFormat {
     Text,
     Json,
 }
@@ -31,8 +31,8 @@ enum Format {
 impl LogArgs {
     pub(crate) fn init(&self) {
         let stderr = match self.log_format {
-            Format::Json => JsonLines.boxed(),
-            Format::Text => tracing_subscriber::fmt::layer()
+            LogFormat::Json => JsonLines.boxed(),
+            LogFormat::Text => tracing_subscriber::fmt::layer()
                 .with_writer(|| AboveBar)
                 .with_ansi(stderr().is_terminal())
                 .with_target(false)
@@ -45,8 +45,8 @@ impl LogArgs {
     /// Says why the command failed, whatever the levels.
     pub(crate) fn report_failure(&self, error: &anyhow::Error) {
         match self.log_format {
-            Format::Text => eprintln!("error: {error:#}"),
-            Format::Json => {
+            LogFormat::Text => eprintln!("error: {error:#}"),
+            LogFormat::Json => {
                 let mut line = Fields::line("error", "spout");
                 line.0.insert("message".into(), format!("{error:#}").into());
                 line.write();

@@ -22,11 +22,11 @@ pub(crate) struct Reloader {
     load: Box<dyn Fn() -> anyhow::Result<Pipeline> + Send>,
     /// The pipeline as it was started.
     pipeline: Pipeline,
-    stages: Vec<Watched>,
+    stages: Vec<WatchedPlugin>,
     hangups: Receiver<()>,
 }
 
-struct Watched {
+struct WatchedPlugin {
     /// What the pipeline file says.
     wanted: PluginSpec,
     /// Whether `wanted` is what runs.
@@ -41,7 +41,7 @@ impl Reloader {
         let (sender, hangups) = mpsc::channel();
         signals::on_hangup(move || _ = sender.send(()))?;
         let pipeline = load()?;
-        let stages = pipeline.plugins().map(Watched::new).collect();
+        let stages = pipeline.plugins().map(WatchedPlugin::new).collect();
         let runner = Runner::new(pipeline.clone());
         Ok((Self { load: Box::new(load), pipeline, stages, hangups }, runner))
     }
@@ -85,7 +85,7 @@ impl Reloader {
     }
 }
 
-impl Watched {
+impl WatchedPlugin {
     fn new(spec: &PluginSpec) -> Self {
         let mut poller = Poller::new(stamps(spec), QUIET_TIME);
         poller.mark_handled();

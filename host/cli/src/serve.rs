@@ -21,7 +21,7 @@ pub(crate) struct ServeCommand {
     check: bool,
 }
 
-enum Event {
+enum ServeSignal {
     Reload,
     Stop,
 }
@@ -37,11 +37,11 @@ impl ServeCommand {
 
         let (stops, events) = mpsc::channel();
         let reloads = stops.clone();
-        signals::on_hangup(move || _ = reloads.send(Event::Reload))?;
-        signals.stop_with(move || _ = stops.send(Event::Stop));
+        signals::on_hangup(move || _ = reloads.send(ServeSignal::Reload))?;
+        signals.stop_with(move || _ = stops.send(ServeSignal::Stop));
 
         hosting.start(&file)?;
-        while let Ok(Event::Reload) = events.recv() {
+        while let Ok(ServeSignal::Reload) = events.recv() {
             if let Err(error) = HostFile::load(&self.file).and_then(|file| hosting.reload(&file)) {
                 tracing::error!("the host file was not reloaded, and the old one holds: {error:#}");
             }

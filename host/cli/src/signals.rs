@@ -8,16 +8,16 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::executor;
 
-type Stop = Box<dyn FnOnce() + Send>;
+type OnStop = Box<dyn FnOnce() + Send>;
 
-pub(crate) struct Signals(Sender<Stop>);
+pub(crate) struct Signals(Sender<OnStop>);
 
 /// Until [`Signals::stop_with`] is called nothing is in flight, so a signal simply exits.
 pub(crate) fn listen() -> anyhow::Result<Signals> {
     let executor = executor::new()?;
     let mut interrupts = catch(SignalKind::interrupt(), &executor)?;
     let mut terminations = catch(SignalKind::terminate(), &executor)?;
-    let (sender, stops) = mpsc::channel::<Stop>();
+    let (sender, stops) = mpsc::channel::<OnStop>();
     thread::Builder::new().name("spout-signals".into()).spawn(move || {
         let mut wait =
             || executor.block_on(async { tokio::select!(_ = interrupts.recv() => {}, _ = terminations.recv() => {}) });

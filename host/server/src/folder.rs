@@ -43,7 +43,7 @@ struct Folder {
     account: Arc<Account>,
     path: PathBuf,
     /// The files that are read, by name. There are no more than the tenant may have pipelines.
-    files: BTreeMap<String, Watched>,
+    files: BTreeMap<String, WatchedPipeline>,
     /// How many other files there were at the last scan. They are not read.
     surplus: usize,
     /// The pipelines that had no file at the last scan.
@@ -52,7 +52,7 @@ struct Folder {
 }
 
 /// A pipeline file, with the files that it names.
-struct Watched {
+struct WatchedPipeline {
     pipeline: String,
     poller: Poller,
     deploying: Option<Outcome<()>>,
@@ -157,14 +157,15 @@ impl Folder {
             .map(|hosted| (hosted.view().file.unwrap_or_else(|| format!("{}.toml", hosted.name)), &hosted.name))
             .collect();
         for (name, pipeline) in deployed.into_iter().filter(|(name, _)| names.contains(name)) {
-            self.files.entry(name).or_insert_with_key(|name| Watched::new(pipeline, self.path.join(name)));
+            self.files.entry(name).or_insert_with_key(|name| WatchedPipeline::new(pipeline, self.path.join(name)));
         }
         let most = self.account.rules().max_pipelines;
         let others: Vec<_> = names.iter().filter(|name| !self.files.contains_key(*name)).collect();
         let room = most.saturating_sub(self.files.len()).min(others.len());
         let (chosen, unread) = others.split_at(room);
         for &name in chosen {
-            self.files.insert(name.clone(), Watched::new(&name[..name.len() - ".toml".len()], self.path.join(name)));
+            self.files
+                .insert(name.clone(), WatchedPipeline::new(&name[..name.len() - ".toml".len()], self.path.join(name)));
         }
         let surplus = unread.len();
         if let Some(first) = unread.first()
@@ -197,7 +198,7 @@ impl Folder {
         Ok((bundle.name.clone(), Upload::from_bundle(bundle, server.spool())?))
     }
 
-    fn deploy(&self, name: &str, file: &mut Watched, server: &Arc<Server>) {
+    fn deploy(&self, name: &str, file: &mut WatchedPipeline, server: &Arc<Server>) {
         let mut stamps = Stamps::default();
         let read = self.read(name, &mut stamps, server);
         // A file that is named for the first time must be quiet too.
@@ -225,12 +226,12 @@ impl Folder {
 
     /// The file that `pipeline` has been deployed from, unless it has changed since.
     fn owner_of(&self, pipeline: &str) -> Option<&String> {
-        let is_deployed = |file: &Watched| file.poller.is_handled() || file.deploying.is_some();
+        let is_deployed = |file: &WatchedPipeline| file.poller.is_handled() || file.deploying.is_some();
         self.files.iter().find(|(_, file)| file.pipeline == pipeline && is_deployed(file)).map(|(name, _)| name)
     }
 }
 
-impl Watched {
+impl WatchedPipeline {
     fn new(pipeline: &str, path: PathBuf) -> Self {
         Self { pipeline: pipeline.into(), poller: Poller::new(Stamps::of([&path]), INTERVAL), deploying: None }
     }

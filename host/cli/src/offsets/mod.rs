@@ -11,7 +11,7 @@ use spouthost::kafka::{GroupOffsets, OffsetReader, OutsideCommit};
 use spouthost::transform::TopicPattern;
 use spouthost::{Offsets, TopicPartition, invalid};
 
-use self::report::Report;
+use self::report::OffsetsReport;
 use crate::connection::Connection;
 
 const EXAMPLES: &str = "\
@@ -26,7 +26,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct OffsetsCommand {
     #[command(subcommand)]
-    action: Action,
+    action: OffsetsVerb,
 
     /// A topic; may be repeated, or a list with commas [default for a group: the topics that it has commits for]
     #[arg(short, long = "topic", value_name = "TOPIC", value_delimiter = ',', global = true)]
@@ -53,7 +53,7 @@ pub(crate) struct OffsetsCommand {
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum OffsetsVerb {
     /// Each partition's first offset
     #[command(after_help = "Example:\n  spout offsets earliest -b localhost:9092 -t orders")]
     Earliest,
@@ -106,24 +106,29 @@ impl OffsetsCommand {
         }
         let reader = OffsetReader::new(&properties)?;
         let report = match &self.action {
-            Action::Earliest => self.look_up(&reader, &Position::Earliest, OnNoMatch::Latest)?,
-            Action::Latest => self.look_up(&reader, &Position::Latest, OnNoMatch::Latest)?,
-            Action::At { time, on_no_match: NoMatch::Latest } => self.look_up(&reader, time, OnNoMatch::Latest)?,
-            Action::At { time, on_no_match: NoMatch::Error } => self.look_up(&reader, time, OnNoMatch::Error)?,
-            Action::Committed => self.group(&reader, &properties, None)?.committed(),
-            Action::Lag => self.group(&reader, &properties, None)?.lag(&reader)?,
-            Action::Reset { to, execute } => {
+            OffsetsVerb::Earliest => self.look_up(&reader, &Position::Earliest, OnNoMatch::Latest)?,
+            OffsetsVerb::Latest => self.look_up(&reader, &Position::Latest, OnNoMatch::Latest)?,
+            OffsetsVerb::At { time, on_no_match: NoMatch::Latest } => self.look_up(&reader, time, OnNoMatch::Latest)?,
+            OffsetsVerb::At { time, on_no_match: NoMatch::Error } => self.look_up(&reader, time, OnNoMatch::Error)?,
+            OffsetsVerb::Committed => self.group(&reader, &properties, None)?.committed(),
+            OffsetsVerb::Lag => self.group(&reader, &properties, None)?.lag(&reader)?,
+            OffsetsVerb::Reset { to, execute } => {
                 self.group(&reader, &properties, Some(to))?.reset(&reader, to, *execute)?
             }
         };
         report.print(self.json)
     }
 
-    fn look_up(&self, reader: &OffsetReader, position: &Position, on_no_match: OnNoMatch) -> anyhow::Result<Report> {
+    fn look_up(
+        &self,
+        reader: &OffsetReader,
+        position: &Position,
+        on_no_match: OnNoMatch,
+    ) -> anyhow::Result<OffsetsReport> {
         let partitions = self.partitions(reader, Some(position))?;
         let partitions = partitions.ok_or_else(|| invalid!("name the topics with -t or --pattern"))?;
         let offsets = reader.start(position, &partitions, on_no_match)?;
-        Ok(Report::new(offsets.clone()).column("OFFSET", offsets))
+        Ok(OffsetsReport::new(offsets.clone()).column("OFFSET", offsets))
     }
 
     /// The partitions that the flags name, or else those that `position` names.
@@ -153,11 +158,11 @@ impl OffsetsCommand {
         reader: &OffsetReader,
         properties: &Properties,
         position: Option<&Position>,
-    ) -> anyhow::Result<Group> {
+    ) -> anyhow::Result<CommittedGroup> {
         let name = self.group.clone().ok_or_else(|| invalid!("name the consumer group with -g"))?;
         let offsets = GroupOffsets::new(properties, &name)?;
         if let Some(partitions) = self.partitions(reader, position)? {
-            return Ok(Group { committed: offsets.committed(&partitions)?, name, offsets, partitions });
+            return Ok(CommittedGroup { committed: offsets.committed(&partitions)?, name, offsets, partitions });
         }
         let mut partitions: Vec<_> = reader.topics()?.into_values().flatten().collect();
         let committed = offsets.committed(&partitions)?;
@@ -166,36 +171,36 @@ impl OffsetsCommand {
         }
         let topics: BTreeSet<_> = committed.keys().map(|partition| &partition.topic).collect();
         partitions.retain(|partition| topics.contains(&partition.topic));
-        Ok(Group { name, offsets, partitions, committed })
+        Ok(CommittedGroup { name, offsets, partitions, committed })
     }
 }
 
 /// A group, and its commits on the chosen partitions.
-struct Group {
+struct CommittedGroup {
     name: String,
     offsets: GroupOffsets,
     partitions: Vec<TopicPartition>,
     committed: Offsets,
 }
 
-impl Group {
+impl CommittedGroup {
     /// As a position, a partition with no commit is at its beginning.
-    fn committed(self) -> Report {
+    fn committed(self) -> OffsetsReport {
         let position =
             self.each(|partition| self.committed.get(partition).copied().unwrap_or(PartitionTable::EARLIEST));
-        Report::new(position).column("COMMITTED", self.committed)
+        OffsetsReport::new(position).column("COMMITTED", self.committed)
     }
 
-    fn lag(self, reader: &OffsetReader) -> anyhow::Result<Report> {
+    fn lag(self, reader: &OffsetReader) -> anyhow::Result<OffsetsReport> {
         let earliest = reader.earliest(&self.partitions)?;
         let latest = reader.latest(&self.partitions)?;
         let next =
             |partition: &TopicPartition| self.committed.get(partition).map_or(0, |at| *at).max(earliest[partition]);
         let lag = self.each(|partition| (latest[partition] - next(partition)).max(0));
-        Ok(Report::new(lag.clone()).column("COMMITTED", self.committed).column("END", latest).column("LAG", lag))
+        Ok(OffsetsReport::new(lag.clone()).column("COMMITTED", self.committed).column("END", latest).column("LAG", lag))
     }
 
-    fn reset(self, reader: &OffsetReader, to: &Position, execute: bool) -> anyhow::Result<Report> {
+    fn reset(self, reader: &OffsetReader, to: &Position, execute: bool) -> anyhow::Result<OffsetsReport> {
         let earliest = reader.earliest(&self.partitions)?;
         let target = reader.start(to, &self.partitions, OnNoMatch::Latest)?;
         let latest = reader.latest(&self.partitions)?;
@@ -215,7 +220,7 @@ impl Group {
         } else {
             eprintln!("Committed the new offsets of group {}.", self.name);
         }
-        Ok(Report::new(target.clone()).column("OLD", self.committed).column("NEW", target))
+        Ok(OffsetsReport::new(target.clone()).column("OLD", self.committed).column("NEW", target))
     }
 
     fn each(&self, number: impl Fn(&TopicPartition) -> i64) -> Offsets {

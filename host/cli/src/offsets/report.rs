@@ -6,13 +6,13 @@ use spouthost::Offsets;
 use crate::output::print;
 use crate::table::{Column, Table, number};
 
-pub(super) struct Report {
+pub(super) struct OffsetsReport {
     /// The JSON form, which has every partition.
     answer: Offsets,
     columns: Vec<(&'static str, Offsets)>,
 }
 
-impl Report {
+impl OffsetsReport {
     pub(super) fn new(answer: Offsets) -> Self {
         Self { answer, columns: Vec::new() }
     }

@@ -33,20 +33,20 @@ pub(super) struct InspectCommand {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct PluginReport {
     kind: &'static str,
     wit: String,
     size: u64,
     sha256: String,
     packed: bool,
-    streams: Vec<Stream>,
+    streams: Vec<DeclaredStream>,
     /// Why the streams are not known.
     configure_error: Option<String>,
     imports: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Stream {
+struct DeclaredStream {
     name: String,
     fields: Vec<String>,
 }
@@ -57,13 +57,13 @@ impl InspectCommand {
         print(if self.json { serde_json::to_string(&report)? } else { report.to_string() })
     }
 
-    fn report(&self) -> anyhow::Result<Report> {
+    fn report(&self) -> anyhow::Result<PluginReport> {
         let spec = self.settings.spec(&self.plugin)?;
         let plugin = super::read(&self.plugin)?;
         let exports = plugin.exports();
         let version = exports.iter().find_map(|name| name.strip_prefix(PACKAGE)?.split_once('@')).map(|(_, it)| it);
         let version = version.ok_or_else(|| invalid!("{:?} exports nothing of the package {PACKAGE}", self.plugin))?;
-        let mut report = Report {
+        let mut report = PluginReport {
             kind: match (plugin.is_transformer(), plugin.is_provider()) {
                 (true, true) => "transformer and provider",
                 (true, false) => "transformer",
@@ -82,7 +82,9 @@ impl InspectCommand {
             Some(Ok(transformer)) => {
                 report.packed = transformer.is_packed();
                 for stream in transformer.streams().iter() {
-                    report.streams.push(Stream { name: stream.name().into(), fields: stream.fields().to_vec() });
+                    report
+                        .streams
+                        .push(DeclaredStream { name: stream.name().into(), fields: stream.fields().to_vec() });
                 }
             }
             Some(Err(error)) => report.configure_error = Some(error.root_cause().to_string()),
@@ -92,12 +94,12 @@ impl InspectCommand {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for PluginReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "kind     {}\nwit      {}", self.kind, self.wit)?;
         writeln!(f, "size     {}\nsha256   {}", ByteSize(self.size), self.sha256)?;
         writeln!(f, "packed   {}", if self.packed { "yes" } else { "no" })?;
-        for Stream { name, fields } in &self.streams {
+        for DeclaredStream { name, fields } in &self.streams {
             writeln!(f, "stream   {name} ({})", fields.join(", "))?;
         }
         if let Some(error) = &self.configure_error {

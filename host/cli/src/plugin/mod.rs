@@ -22,11 +22,11 @@ use spouthost::sandbox::Plugin;
 #[command(after_help = "Example:\n  spout plugin new large-orders --lang python")]
 pub(crate) struct PluginCommand {
     #[command(subcommand)]
-    verb: Verb,
+    verb: PluginVerb,
 }
 
 #[derive(Subcommand)]
-enum Verb {
+enum PluginVerb {
     New(new::NewCommand),
     Build(build::BuildCommand),
     Test(test::TestCommand),
@@ -36,10 +36,10 @@ enum Verb {
 impl PluginCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         match self.verb {
-            Verb::New(command) => command.run(),
-            Verb::Build(command) => command.run(),
-            Verb::Test(command) => command.run(),
-            Verb::Inspect(command) => command.run(),
+            PluginVerb::New(command) => command.run(),
+            PluginVerb::Build(command) => command.run(),
+            PluginVerb::Test(command) => command.run(),
+            PluginVerb::Inspect(command) => command.run(),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::project::{Kind, Language, check_name};
 use crate::output::print;
 
 /// A file's path in the project, and its text.
-type File = (&'static str, &'static str);
+type ProjectFile = (&'static str, &'static str);
 
 macro_rules! template {
     ($($path:expr),+) => {
@@ -75,14 +75,14 @@ impl NewCommand {
     }
 }
 
-fn files(language: Language, kind: Kind) -> Vec<File> {
+fn files(language: Language, kind: Kind) -> Vec<ProjectFile> {
     let common =
         [("README.md", template!("README.md.in")), ("sdk/wit/plugin.wit", include_str!("../../wit/plugin.wit"))];
     [&common[..], &test_files(kind), &scaffold(language), &code(language, kind)].concat()
 }
 
 /// The files to test the plugin with. The samples come first.
-fn test_files(kind: Kind) -> [File; 3] {
+fn test_files(kind: Kind) -> [ProjectFile; 3] {
     match kind {
         Kind::Transformer => folder!("", "transformer/", ["samples.jsonl", "expected.jsonl", "pipeline.toml"]),
         Kind::Provider => folder!("", "provider/", ["samples.txt", "expected.jsonl", "pipeline.toml"]),
@@ -90,8 +90,8 @@ fn test_files(kind: Kind) -> [File; 3] {
 }
 
 /// The files that both kinds of plugin need. A manifest has another name here, as `cargo package` would take its folder for a package.
-fn scaffold(language: Language) -> Vec<File> {
-    let (manifest, ignored, sdk): (_, _, &[File]) = match language {
+fn scaffold(language: Language) -> Vec<ProjectFile> {
+    let (manifest, ignored, sdk): (_, _, &[ProjectFile]) = match language {
         Language::Rust => (template!("rust/Cargo.toml.in"), template!("rust/gitignore"), &rust_sdk()),
         Language::Python => (
             template!("python/pyproject.toml.in"),
@@ -107,7 +107,7 @@ fn scaffold(language: Language) -> Vec<File> {
     [&[(language.manifest(), manifest), (".gitignore", ignored)], sdk].concat()
 }
 
-fn rust_sdk() -> Vec<File> {
+fn rust_sdk() -> Vec<ProjectFile> {
     let top = folder!(
         "sdk/src/",
         "rust/sdk-src/",
@@ -122,8 +122,8 @@ fn rust_sdk() -> Vec<File> {
 }
 
 /// The author's file, and what exports it.
-fn code(language: Language, kind: Kind) -> Vec<File> {
-    let (source, exports): (_, &[File]) = match (language, kind) {
+fn code(language: Language, kind: Kind) -> Vec<ProjectFile> {
+    let (source, exports): (_, &[ProjectFile]) = match (language, kind) {
         (Language::Rust, Kind::Transformer) => (template!("rust/transformer.rs"), &[]),
         (Language::Rust, Kind::Provider) => (template!("rust/provider.rs"), &[]),
         (Language::Python, Kind::Transformer) => {

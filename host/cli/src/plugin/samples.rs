@@ -33,7 +33,7 @@ pub(super) struct Sample {
 
 /// A JSON object's members, as they are written.
 #[derive(Deserialize)]
-struct Object<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
+struct SampleObject<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
 
 type Bytes = Option<Vec<u8>>;
 
@@ -73,7 +73,7 @@ fn are_records(entries: &[Entry<'_>]) -> Result<bool, String> {
 }
 
 fn describes_record(entry: &Entry<'_>) -> bool {
-    let Ok(Object(members)) = serde_json::from_str(entry.text) else { return false };
+    let Ok(SampleObject(members)) = serde_json::from_str(entry.text) else { return false };
     let has = |name| members.contains_key(name);
     let is_by_hand = has("key") && has("value") && members.keys().all(|name| MEMBERS.contains(&name.as_str()));
     is_by_hand || (["topic", "partition", "offset"].into_iter().all(has) && (has("key") || has("fields")))
@@ -86,8 +86,8 @@ fn value(text: &str, topic: &str, offset: i64) -> Records {
 }
 
 fn record(text: &str, topic: &str, offset: i64) -> Result<Records, String> {
-    let mut object: Object<'_> = serde_json::from_str(text).map_err(|_| "it is not a JSON object")?;
-    if let Some(Object(fields)) = object.get("fields", "an object")? {
+    let mut object: SampleObject<'_> = serde_json::from_str(text).map_err(|_| "it is not a JSON object")?;
+    if let Some(SampleObject(fields)) = object.get("fields", "an object")? {
         object.0.extend(fields.into_iter().filter(|(name, _)| name == "key" || name == "value"));
     }
     if ["key_error", "payload_error"].iter().any(|name| object.0.contains_key(*name)) {
@@ -112,7 +112,7 @@ fn record(text: &str, topic: &str, offset: i64) -> Result<Records, String> {
     Ok(records)
 }
 
-impl<'a> Object<'a> {
+impl<'a> SampleObject<'a> {
     fn get<T: Deserialize<'a>>(&self, name: &str, expected: &str) -> Result<Option<T>, String> {
         let member = self.0.get(name).map_or(Ok(None), |member| serde_json::from_str(member.get()));
         member.map_err(|_| format!("`{name}` must be {expected}"))
@@ -153,7 +153,7 @@ fn compact(json: &str) -> Vec<u8> {
 /// Reads `[[name, value], ...]`, kcat's `[name, value, ...]`, or an object.
 fn headers(json: &RawValue) -> Result<Vec<(Vec<u8>, Bytes)>, String> {
     const EXPECTED: &str = "`headers` must be an object, or a list of [name, value]";
-    if let Ok(Object(members)) = serde_json::from_str(json.get()) {
+    if let Ok(SampleObject(members)) = serde_json::from_str(json.get()) {
         return members.into_iter().map(|(name, value)| Ok((name.into_bytes(), bytes(value)?))).collect();
     }
     let paired =

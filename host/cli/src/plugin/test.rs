@@ -56,13 +56,13 @@ pub(super) struct TestCommand {
 }
 
 /// What is under test.
-enum Subject {
+enum UnderTest {
     Stages { chain: Chain, are_several: bool },
     Provider(Box<WasmProvider>),
 }
 
 #[derive(Default)]
-struct Totals {
+struct TestTotals {
     records: usize,
     tuples: usize,
     filtered: usize,
@@ -84,13 +84,13 @@ impl TestCommand {
             None => print(line),
         };
         match subject {
-            Subject::Stages { chain, are_several } => self.transform(chain, are_several, &text, output)?,
-            Subject::Provider(provider) => output(provide(*provider, &text)?)?,
+            UnderTest::Stages { chain, are_several } => self.transform(chain, are_several, &text, output)?,
+            UnderTest::Provider(provider) => output(provide(*provider, &text)?)?,
         }
         expected.map_or(Ok(()), |expected| expected.check(&kept))
     }
 
-    fn load(&self) -> anyhow::Result<Subject> {
+    fn load(&self) -> anyhow::Result<UnderTest> {
         if self.plugin.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
             if !self.settings.is_empty() {
                 return Err(invalid!("--set and --file are for a .wasm file: a pipeline file has its own settings"));
@@ -100,10 +100,10 @@ impl TestCommand {
         let spec = self.settings.spec(&self.plugin)?;
         let plugin = super::read(&self.plugin)?;
         if plugin.is_only_provider() {
-            return Ok(Subject::Provider(Box::new(WasmProvider::new(&plugin, &spec)?)));
+            return Ok(UnderTest::Provider(Box::new(WasmProvider::new(&plugin, &spec)?)));
         }
         let chain = Chain::new(vec![Box::new(WasmTransformer::new(&plugin, &spec)?)])?;
-        Ok(Subject::Stages { chain, are_several: false })
+        Ok(UnderTest::Stages { chain, are_several: false })
     }
 
     fn transform(
@@ -117,7 +117,7 @@ impl TestCommand {
         let samples = samples.map_err(|why| invalid!("{}, {why}", input::label(&self.input)))?;
         // This starts the instances, which would otherwise count as the first record's time.
         let mut chain = chain.fresh()?;
-        let mut totals = Totals::default();
+        let mut totals = TestTotals::default();
         for Sample { line, record } in samples {
             let records = Arc::new(record);
             let started = Instant::now();
@@ -129,13 +129,13 @@ impl TestCommand {
             }
             eprintln!("line {line}: {outcome}");
         }
-        let Totals { records, tuples, filtered, refused, time } = totals;
+        let TestTotals { records, tuples, filtered, refused, time } = totals;
         eprintln!("records: {records}, tuples: {tuples}, filtered: {filtered}, errors: {refused}, time: {time:.1?}");
         Ok(())
     }
 }
 
-impl Totals {
+impl TestTotals {
     /// Counts one record, and says what became of it.
     fn add(&mut self, Transformed { tuples, refusal, .. }: &Transformed, time: Duration) -> String {
         self.records += 1;
@@ -163,11 +163,11 @@ fn transforms(file: &Path) -> anyhow::Result<Vec<PluginSpec>> {
     Ok(transforms)
 }
 
-fn stages(specs: &[PluginSpec]) -> anyhow::Result<Subject> {
+fn stages(specs: &[PluginSpec]) -> anyhow::Result<UnderTest> {
     let stages = specs.iter().map(|spec| Ok(Box::new(WasmTransformer::load(spec)?) as _));
     let limit = specs.iter().map(|spec| spec.limits.output).max().unwrap_or_default();
     let chain = Chain::new(stages.collect::<anyhow::Result<_>>()?)?.output_limit(limit);
-    Ok(Subject::Stages { chain, are_several: specs.len() > 1 })
+    Ok(UnderTest::Stages { chain, are_several: specs.len() > 1 })
 }
 
 /// The provider's pattern, and the topics in `text` that it chooses.

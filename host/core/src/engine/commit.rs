@@ -11,7 +11,7 @@ use crate::settings::later;
 use crate::{Action, CommitMode, Guarantee, PartitionId, Records, Settings, Tuples};
 
 pub(super) struct Committer {
-    phase: Phase,
+    phase: CommitPhase,
     /// When the next regular commit is due.
     due: Instant,
     /// After a failure, the earliest next try.
@@ -25,12 +25,12 @@ pub(super) struct Committer {
     renewal: Option<(Duration, Instant)>,
 }
 
-enum Phase {
+enum CommitPhase {
     Open,
     /// Nothing more is released, and the transaction's last verdicts are awaited.
     Closing,
     Committing {
-        entries: Vec<Entry>,
+        entries: Vec<PartitionCommit>,
         /// Whether the commit must be tried again if it fails.
         requested: bool,
     },
@@ -38,7 +38,7 @@ enum Phase {
 }
 
 /// One partition's part of the commit in flight.
-struct Entry {
+struct PartitionCommit {
     partition: PartitionId,
     offset: i64,
     ranges: Vec<Range<i64>>,
@@ -51,11 +51,19 @@ struct Entry {
 
 impl Committer {
     pub(super) fn new(due: Instant) -> Self {
-        Self { phase: Phase::Open, due, retry_at: None, requested: false, used: false, doomed: false, renewal: None }
+        Self {
+            phase: CommitPhase::Open,
+            due,
+            retry_at: None,
+            requested: false,
+            used: false,
+            doomed: false,
+            renewal: None,
+        }
     }
 
     pub(super) fn is_open(&self) -> bool {
-        matches!(self.phase, Phase::Open) && !self.doomed
+        matches!(self.phase, CommitPhase::Open) && !self.doomed
     }
 
     pub(super) fn note_release(&mut self) {
@@ -64,7 +72,7 @@ impl Committer {
 
     /// Notes that the commit in flight says nothing of the records that the partition gets at and above `offset`.
     pub(super) fn note_truncation(&mut self, id: PartitionId, offset: i64) {
-        let Phase::Committing { entries, .. } = &mut self.phase else { return };
+        let CommitPhase::Committing { entries, .. } = &mut self.phase else { return };
         for entry in entries.iter_mut().filter(|entry| entry.partition == id) {
             entry.truncated_at = Some(entry.truncated_at.map_or(offset, |earlier| earlier.min(offset)));
         }
@@ -75,7 +83,7 @@ impl Committer {
     }
 
     fn awaits_answer(&self) -> bool {
-        matches!(self.phase, Phase::Committing { .. } | Phase::Aborting)
+        matches!(self.phase, CommitPhase::Committing { .. } | CommitPhase::Aborting)
     }
 
     pub(super) fn holds_up_work(&self, settings: &Settings) -> bool {
@@ -101,7 +109,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     ///
     /// Any of them may be stored with the offset, for the next owner's [`keep_settled`](Self::keep_settled).
     pub fn commit_ranges(&self, id: PartitionId) -> &[Range<i64>] {
-        let Phase::Committing { entries, .. } = &self.committer.phase else { return &[] };
+        let CommitPhase::Committing { entries, .. } = &self.committer.phase else { return &[] };
         entries.binary_search_by_key(&id, |entry| entry.partition).map_or(&[], |index| &entries[index].ranges)
     }
 
@@ -110,14 +118,14 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// A plain commit that failed may still have landed. A transaction that failed must be known to be aborted.
     pub fn handle_commit(&mut self, succeeded: bool, now: Instant) {
         let commits = &self.settings.commit;
-        match std::mem::replace(&mut self.committer.phase, Phase::Open) {
-            Phase::Committing { entries, .. } if succeeded => {
+        match std::mem::replace(&mut self.committer.phase, CommitPhase::Open) {
+            CommitPhase::Committing { entries, .. } if succeeded => {
                 self.committer.due = later(now, commits.interval);
                 for entry in entries {
                     self.confirm(entry);
                 }
             }
-            Phase::Committing { requested, .. } => {
+            CommitPhase::Committing { requested, .. } => {
                 self.committer.due = later(now, commits.interval);
                 self.committer.retry_at = Some(later(now, commits.retry_backoff));
                 self.committer.requested |= requested || commits.mode == CommitMode::Sync;
@@ -126,12 +134,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 }
             }
             // The next commit is not put off, or one partition's aborts could keep all others from committing.
-            Phase::Aborting => {}
-            Phase::Open | Phase::Closing => panic!("an answer came with no commit or abort in flight"),
+            CommitPhase::Aborting => {}
+            CommitPhase::Open | CommitPhase::Closing => panic!("an answer came with no commit or abort in flight"),
         }
     }
 
-    fn confirm(&mut self, entry: Entry) {
+    fn confirm(&mut self, entry: PartitionCommit) {
         let Some(partition) = self.partitions.get_mut(entry.partition).filter(|it| it.seeks == entry.seeks) else {
             return;
         };
@@ -160,7 +168,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if std::mem::take(&mut self.committer.doomed) {
             self.return_to_commits();
             self.committer.used = false;
-            self.committer.phase = Phase::Aborting;
+            self.committer.phase = CommitPhase::Aborting;
             self.actions.push_back(Action::Abort);
         }
     }
@@ -181,13 +189,13 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.committer.retry_at.take_if(|time| *time <= self.now);
         if self.committer.is_open() && self.committer.retry_at.is_none() {
             match self.next_commit() {
-                Some(time) if time <= self.now => self.committer.phase = Phase::Closing,
+                Some(time) if time <= self.now => self.committer.phase = CommitPhase::Closing,
                 Some(_) => {}
                 None => self.committer.requested = false,
             }
         }
         let may_close = || !self.is(Guarantee::ExactlyOnce) || self.outboxes.iter().all(Outbox::is_idle);
-        if matches!(self.committer.phase, Phase::Closing) && may_close() {
+        if matches!(self.committer.phase, CommitPhase::Closing) && may_close() {
             self.start_commit();
         }
     }
@@ -200,15 +208,15 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let requested = std::mem::take(&mut self.committer.requested);
         self.committer.used = false;
         if entries.is_empty() {
-            self.committer.phase = Phase::Open;
+            self.committer.phase = CommitPhase::Open;
             return;
         }
         self.actions.push_back(Action::Commit(entries.iter().map(|entry| (entry.partition, entry.offset)).collect()));
-        self.committer.phase = Phase::Committing { entries, requested };
+        self.committer.phase = CommitPhase::Committing { entries, requested };
     }
 
     /// A partition's part of the next commit, unless the group has just that already.
-    fn begin_entry(&mut self, id: PartitionId, offset: i64) -> Option<Entry> {
+    fn begin_entry(&mut self, id: PartitionId, offset: i64) -> Option<PartitionCommit> {
         let keeps_ranges = self.is(Guarantee::AtLeastOnce);
         let partition = &mut self.partitions[id];
         let ranges = if keeps_ranges { partition.ranges_to_keep() } else { Vec::new() };
@@ -219,7 +227,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
         partition.promised = offset;
         partition.stored.note_attempt(&ranges);
-        Some(Entry { partition: id, offset, ranges, seeks: partition.seeks, changes, truncated_at: None })
+        Some(PartitionCommit { partition: id, offset, ranges, seeks: partition.seeks, changes, truncated_at: None })
     }
 
     /// When a commit should start, if there is anything to commit.

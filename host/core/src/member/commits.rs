@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::loss::Suspicion;
+use super::loss::CheckReason;
 use super::questions::Purpose;
 use super::transaction::{Transaction, TransactionStep, was_committed};
 use super::{CommitMethod, Member, MemberAction, MemberNotice, Question, TransactionEvent};
@@ -10,13 +10,13 @@ use crate::cluster::{Commit, CommitError, CommitRefusal, GroupCommits};
 use crate::{Offsets, PartitionId, Records, TopicPartition, Tuples};
 
 pub(super) struct CommitState {
-    store: Store,
+    store: OffsetStore,
     in_flight: Option<PendingCommit>,
     /// Why the last commit failed, if it did.
     failure: Option<String>,
 }
 
-enum Store {
+enum OffsetStore {
     Memory(GroupCommits),
     Group,
     Transaction(Transaction),
@@ -33,10 +33,10 @@ struct PendingCommit {
 impl CommitState {
     pub(super) fn new(method: CommitMethod) -> Self {
         let store = match method {
-            CommitMethod::Memory => Store::Memory(GroupCommits::new()),
-            CommitMethod::Group => Store::Group,
+            CommitMethod::Memory => OffsetStore::Memory(GroupCommits::new()),
+            CommitMethod::Group => OffsetStore::Group,
             CommitMethod::Transaction { timeout, first_mark } => {
-                Store::Transaction(Transaction::new(timeout, first_mark))
+                OffsetStore::Transaction(Transaction::new(timeout, first_mark))
             }
         };
         Self { store, in_flight: None, failure: None }
@@ -50,20 +50,20 @@ impl CommitState {
     pub(super) fn is_idle(&self) -> bool {
         let Some(PendingCommit { commits, moved }) = &self.in_flight else { return true };
         let is_renewal = moved.is_empty() && commits.values().all(|commit| commit.settled.is_empty());
-        is_renewal && matches!(self.store, Store::Group)
+        is_renewal && matches!(self.store, OffsetStore::Group)
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         match &self.store {
-            Store::Transaction(transaction) => transaction.deadline(),
-            Store::Memory(_) | Store::Group => None,
+            OffsetStore::Transaction(transaction) => transaction.deadline(),
+            OffsetStore::Memory(_) | OffsetStore::Group => None,
         }
     }
 
     fn transaction(&mut self) -> Option<&mut Transaction> {
         match &mut self.store {
-            Store::Transaction(transaction) => Some(transaction),
-            Store::Memory(_) | Store::Group => None,
+            OffsetStore::Transaction(transaction) => Some(transaction),
+            OffsetStore::Memory(_) | OffsetStore::Group => None,
         }
     }
 }
@@ -87,7 +87,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
 
     /// With no group, the commits from which these partitions would start again. With a group, `None`.
     pub(super) fn remembered_commits(&self, partitions: &[TopicPartition]) -> Option<GroupCommits> {
-        let Store::Memory(commits) = &self.commits.store else { return None };
+        let OffsetStore::Memory(commits) = &self.commits.store else { return None };
         let commit_of = |partition| commits.get(partition).cloned().or(self.bounds.start_of(partition).map(Commit::at));
         Some(partitions.iter().filter_map(|partition| Some((partition.clone(), commit_of(partition)?))).collect())
     }
@@ -108,13 +108,13 @@ impl<R: Records, T: Tuples> Member<R, T> {
         let commits = pending.commits.clone();
         self.commits.in_flight = Some(pending);
         match &mut self.commits.store {
-            Store::Memory(remembered) => {
+            OffsetStore::Memory(remembered) => {
                 remembered.extend(commits.clone());
                 self.notify(MemberNotice::Remembered(commits));
                 self.finish_commit(Ok(()));
             }
-            Store::Group => self.act(MemberAction::Commit(commits)),
-            Store::Transaction(_) => self.act(MemberAction::CommitTransaction(commits)),
+            OffsetStore::Group => self.act(MemberAction::Commit(commits)),
+            OffsetStore::Transaction(_) => self.act(MemberAction::CommitTransaction(commits)),
         }
     }
 
@@ -158,7 +158,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
 
     /// Fails the commit in flight, if only the consumer could have answered it.
     pub(super) fn fail_group_commit(&mut self, reason: &str) {
-        if matches!(self.commits.store, Store::Group) {
+        if matches!(self.commits.store, OffsetStore::Group) {
             self.finish_commit(Err(CommitError::new(reason)));
         }
     }
@@ -175,7 +175,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
             Ok(()) => self.note_stored(&offsets),
             Err(error) => self.note_refused(&offsets, error),
         }
-        if !matches!(self.commits.store, Store::Memory(_)) {
+        if !matches!(self.commits.store, OffsetStore::Memory(_)) {
             self.notify(MemberNotice::Committed(offsets, outcome));
         }
     }
@@ -199,7 +199,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
         self.commits.failure = Some(error.reason.clone());
         self.notify(MemberNotice::CommitsFail(error.reason.clone()));
         if error.refusal == Some(CommitRefusal::Partition) {
-            offsets.keys().for_each(|partition| self.check_log(partition, Suspicion::Changed));
+            offsets.keys().for_each(|partition| self.check_log(partition, CheckReason::Changed));
         }
     }
 }

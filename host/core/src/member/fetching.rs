@@ -1,6 +1,6 @@
 //! What is fetched, and whether the core may have it.
 
-use super::loss::Suspicion;
+use super::loss::CheckReason;
 use super::{Fetched, Member, MemberAction, MemberNotice, Origin, RunFailure};
 use crate::{Bound, Offsets, PartitionId, Records, TopicPartition, Tuples};
 
@@ -32,7 +32,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
                     self.core.handle_position(id, offset);
                 }
             }
-            Fetched::OutOfRange => self.check_log(partition, Suspicion::OutOfRange),
+            Fetched::OutOfRange => self.check_log(partition, CheckReason::OutOfRange),
             Fetched::Trouble(reason) => self.notify(MemberNotice::FetchTrouble(partition.clone(), reason)),
             Fetched::Unreadable(reason) => {
                 let offset = self.core.status(id).map_or(0, |status| status.position);
@@ -45,7 +45,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
     fn admit(&mut self, partition: &TopicPartition, id: PartitionId, origin: Origin, end: i64) -> bool {
         let is_known = self.owned.log_mut(id).is_some_and(|log| log.admit(origin.topic_id, origin.leader_epoch, end));
         if !is_known {
-            self.check_log(partition, Suspicion::Changed);
+            self.check_log(partition, CheckReason::Changed);
         }
         is_known
     }

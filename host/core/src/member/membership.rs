@@ -19,9 +19,9 @@ const TIME_TO_LOOK_UP: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Membership {
-    state: State,
+    state: MembershipState,
     /// The rebalances that have not begun.
-    backlog: VecDeque<Request>,
+    backlog: VecDeque<GroupRequest>,
     fenced_commits: u32,
     /// Whether the partitions of the next revoke to be answered may belong to another member already.
     is_lost: bool,
@@ -30,7 +30,7 @@ pub(super) struct Membership {
 }
 
 #[derive(Default)]
-enum State {
+enum MembershipState {
     #[default]
     Steady,
     /// The partitions' starts are being looked up. The assignment is answered by this time.
@@ -41,7 +41,7 @@ enum State {
     Replacing,
 }
 
-enum Request {
+enum GroupRequest {
     Assign(Vec<TopicPartition>),
     Revoke(Vec<TopicPartition>),
 }
@@ -76,7 +76,7 @@ pub(super) enum Step {
 impl Membership {
     /// Whether no rebalance awaits its answer, so that partitions may be fetched, paused and sought.
     pub(super) fn is_steady(&self) -> bool {
-        matches!(self.state, State::Steady)
+        matches!(self.state, MembershipState::Steady)
     }
 
     pub(super) fn is_retiring(&self) -> bool {
@@ -84,27 +84,27 @@ impl Membership {
     }
 
     pub(super) fn has_consumer(&self) -> bool {
-        !matches!(self.state, State::Failed(_) | State::Replacing)
+        !matches!(self.state, MembershipState::Failed(_) | MembershipState::Replacing)
     }
 
     /// Whether the consumer waits for an answer, without which it cannot close.
     pub(super) fn owes_answer(&self) -> bool {
-        matches!(self.state, State::Assigning(..) | State::Revoking(_)) || !self.backlog.is_empty()
+        matches!(self.state, MembershipState::Assigning(..) | MembershipState::Revoking(_)) || !self.backlog.is_empty()
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         match self.state {
-            State::Assigning(_, time) | State::Failed(time) => Some(time),
-            State::Steady | State::Revoking(_) | State::Replacing => None,
+            MembershipState::Assigning(_, time) | MembershipState::Failed(time) => Some(time),
+            MembershipState::Steady | MembershipState::Revoking(_) | MembershipState::Replacing => None,
         }
     }
 
     pub(super) fn request_assign(&mut self, partitions: Vec<TopicPartition>) {
-        self.backlog.push_back(Request::Assign(partitions));
+        self.backlog.push_back(GroupRequest::Assign(partitions));
     }
 
     pub(super) fn request_revoke(&mut self, partitions: Vec<TopicPartition>) {
-        self.backlog.push_back(Request::Revoke(partitions));
+        self.backlog.push_back(GroupRequest::Revoke(partitions));
     }
 
     pub(super) fn note_lost(&mut self) {
@@ -117,7 +117,7 @@ impl Membership {
 
     /// A consumer that has failed is owed no answer.
     pub(super) fn note_consumer_failed(&mut self, now: Instant) {
-        *self = Self { state: State::Failed(now + TIME_TO_REPLACE), ..Self::default() };
+        *self = Self { state: MembershipState::Failed(now + TIME_TO_REPLACE), ..Self::default() };
     }
 
     pub(super) fn note_consumer_replaced(&mut self) {
@@ -133,38 +133,45 @@ impl Membership {
     pub(super) fn next_step(&mut self, facts: &impl Facts, now: Instant) -> Option<Step> {
         let takes_none = facts.is_ending() || self.is_retiring;
         let (state, step) = match &self.state {
-            State::Steady => match self.backlog.pop_front() {
-                Some(Request::Assign(partitions)) if takes_none || partitions.is_empty() => {
-                    (State::Steady, Step::Decline(partitions))
+            MembershipState::Steady => match self.backlog.pop_front() {
+                Some(GroupRequest::Assign(partitions)) if takes_none || partitions.is_empty() => {
+                    (MembershipState::Steady, Step::Decline(partitions))
                 }
-                Some(Request::Assign(partitions)) => {
-                    (State::Assigning(partitions.clone(), now + TIME_TO_LOOK_UP), Step::LookUp(partitions))
+                Some(GroupRequest::Assign(partitions)) => {
+                    (MembershipState::Assigning(partitions.clone(), now + TIME_TO_LOOK_UP), Step::LookUp(partitions))
                 }
-                Some(Request::Revoke(partitions)) => {
+                Some(GroupRequest::Revoke(partitions)) => {
                     self.fenced_commits = 0;
                     let step = if self.is_lost { Step::Lose } else { Step::Drain };
-                    (State::Revoking(partitions.clone()), step(partitions))
+                    (MembershipState::Revoking(partitions.clone()), step(partitions))
                 }
                 None if self.is_retiring && facts.is_drained() && !facts.is_ending() => {
-                    (State::Replacing, Step::ReplaceConsumer)
+                    (MembershipState::Replacing, Step::ReplaceConsumer)
                 }
                 None => return None,
             },
-            State::Assigning(partitions, _) if takes_none => (State::Steady, Step::Decline(partitions.clone())),
-            State::Assigning(partitions, due)
+            MembershipState::Assigning(partitions, _) if takes_none => {
+                (MembershipState::Steady, Step::Decline(partitions.clone()))
+            }
+            MembershipState::Assigning(partitions, due)
                 if *due <= now || !partitions.iter().any(|it| facts.is_looking_up(it)) =>
             {
-                (State::Steady, Step::Accept(partitions.clone()))
+                (MembershipState::Steady, Step::Accept(partitions.clone()))
             }
-            State::Revoking(partitions) if !partitions.iter().any(|it| facts.owns(it)) => {
+            MembershipState::Revoking(partitions) if !partitions.iter().any(|it| facts.owns(it)) => {
                 self.is_lost = false;
-                (State::Steady, Step::Unassign(partitions.clone()))
+                (MembershipState::Steady, Step::Unassign(partitions.clone()))
             }
-            State::Revoking(partitions) if self.is_lost || self.fenced_commits >= FENCED_COMMITS => {
+            MembershipState::Revoking(partitions) if self.is_lost || self.fenced_commits >= FENCED_COMMITS => {
                 return Some(Step::Lose(partitions.clone()));
             }
-            State::Failed(due) if *due <= now && !facts.is_ending() => (State::Replacing, Step::ReplaceConsumer),
-            State::Assigning(..) | State::Revoking(_) | State::Failed(_) | State::Replacing => return None,
+            MembershipState::Failed(due) if *due <= now && !facts.is_ending() => {
+                (MembershipState::Replacing, Step::ReplaceConsumer)
+            }
+            MembershipState::Assigning(..)
+            | MembershipState::Revoking(_)
+            | MembershipState::Failed(_)
+            | MembershipState::Replacing => return None,
         };
         self.state = state;
         Some(step)

@@ -8,13 +8,13 @@ use crate::{PartitionId, TopicPartition};
 #[derive(Default)]
 pub(super) struct Owned {
     ids: BTreeMap<TopicPartition, PartitionId>,
-    entries: BTreeMap<PartitionId, Entry>,
+    entries: BTreeMap<PartitionId, OwnedPartition>,
     free_slots: BTreeSet<usize>,
     /// The names of partitions that were removed, of which the core may still have something to say.
     former: BTreeMap<PartitionId, TopicPartition>,
 }
 
-struct Entry {
+struct OwnedPartition {
     name: TopicPartition,
     /// A small number that no other owned partition has. Slots spread partitions over workers.
     slot: usize,
@@ -25,11 +25,11 @@ impl Owned {
     pub(super) fn insert(&mut self, id: PartitionId, name: TopicPartition, log: KnownLog) {
         let slot = self.free_slots.pop_first().unwrap_or(self.entries.len());
         self.ids.insert(name.clone(), id);
-        self.entries.insert(id, Entry { name, slot, log });
+        self.entries.insert(id, OwnedPartition { name, slot, log });
     }
 
     pub(super) fn remove(&mut self, id: PartitionId) -> Option<TopicPartition> {
-        let Entry { name, slot, .. } = self.entries.remove(&id)?;
+        let OwnedPartition { name, slot, .. } = self.entries.remove(&id)?;
         self.ids.remove(&name);
         self.free_slots.insert(slot);
         self.former.insert(id, name.clone());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::loss::{Asked, Comparison};
+use super::loss::{Asked, LogComparison};
 use super::{Answer, Member, MemberAction, Question, QuestionId};
 use crate::cluster::{Descriptions, GroupCommits};
 use crate::{Records, Tuples};
@@ -18,8 +18,8 @@ pub(super) struct Questions {
 pub(super) enum Purpose {
     Topics(Asked),
     Commits(Asked, Descriptions),
-    Logs(Comparison),
-    Divergence(Comparison),
+    Logs(LogComparison),
+    Divergence(LogComparison),
     /// An owned partition may have a new leader.
     Leaders,
     /// Other members may have finished a bounded run.
@@ -66,8 +66,8 @@ impl<R: Records, T: Tuples> Member<R, T> {
         match purpose {
             Purpose::Topics(asked)
             | Purpose::Commits(asked, _)
-            | Purpose::Logs(Comparison { asked, .. })
-            | Purpose::Divergence(Comparison { asked, .. }) => self.fail_request(&asked, &reason),
+            | Purpose::Logs(LogComparison { asked, .. })
+            | Purpose::Divergence(LogComparison { asked, .. }) => self.fail_request(&asked, &reason),
             Purpose::Leaders => {}
             Purpose::OtherMembers => self.bounds.finish_watch(GroupCommits::new(), self.now),
             Purpose::Transaction => self.postpone_judging(reason),

@@ -10,14 +10,14 @@ use super::{GroupEvent, Member, MemberAction, MemberNotice, RunFailure};
 use crate::{Offsets, Records, TopicList, TopicPartition, Tuples};
 
 /// The parts of a member that rebalances depend on.
-struct View<'a> {
+struct RebalanceInputs<'a> {
     owned: &'a Owned,
     lookups: &'a LogLookups,
     is_ending: bool,
     is_committing: bool,
 }
 
-impl Facts for View<'_> {
+impl Facts for RebalanceInputs<'_> {
     fn is_ending(&self) -> bool {
         self.is_ending
     }
@@ -92,7 +92,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
 
     pub(super) fn advance_membership(&mut self) {
         loop {
-            let view = View {
+            let view = RebalanceInputs {
                 owned: &self.owned,
                 lookups: &self.lookups,
                 is_ending: self.ending.is_some(),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Instant;
 
-use super::loss::{KnownLog, Suspicion};
+use super::loss::{CheckReason, KnownLog};
 use super::{Member, MemberAction};
 use crate::{Offsets, PartitionId, Records, Remedy, TopicPartition, Tuples, Wait};
 
@@ -23,7 +23,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
             let topic_id = self.owned.log(partition).and_then(|log| log.topic_id);
             self.move_to(partition, offset, KnownLog::at(topic_id, offset));
             // The new place needs its leader's epoch.
-            self.check_log(partition, Suspicion::Changed);
+            self.check_log(partition, CheckReason::Changed);
         }
         Ok(())
     }

@@ -14,13 +14,13 @@ use crate::settings::later;
 const TIME_TO_ASK_AGAIN: Duration = Duration::from_millis(200);
 
 pub(super) struct Transaction {
-    state: State,
+    state: TransactionState,
     /// After this time the broker aborts a transaction anyway.
     timeout: Duration,
     next_mark: u64,
 }
 
-enum State {
+enum TransactionState {
     Open,
     /// A client can wait for ever for a coordinator that it has forgotten, so the commit has a deadline of its own.
     Committing(Instant),
@@ -44,18 +44,18 @@ pub(super) enum TransactionStep {
 
 impl Transaction {
     pub(super) fn new(timeout: Duration, first_mark: u64) -> Self {
-        Self { state: State::Open, timeout, next_mark: first_mark }
+        Self { state: TransactionState::Open, timeout, next_mark: first_mark }
     }
 
     /// Returns the mark for the transaction's commits.
     pub(super) fn commit(&mut self, now: Instant) -> u64 {
-        self.state = State::Committing(later(now, self.timeout));
+        self.state = TransactionState::Committing(later(now, self.timeout));
         self.next_mark = self.next_mark.wrapping_add(1);
         self.next_mark
     }
 
     pub(super) fn abort(&mut self) -> TransactionStep {
-        self.state = State::Replacing(Err(CommitError::new("the transaction was aborted")));
+        self.state = TransactionState::Replacing(Err(CommitError::new("the transaction was aborted")));
         TransactionStep::ReplaceProducer
     }
 
@@ -63,12 +63,24 @@ impl Transaction {
         use TransactionEvent::{Committed, ProducerReplaced, Refused, Unknown};
         use TransactionStep::{Finish, LookUp, ReplaceProducer};
         let (state, step) = match (&self.state, event) {
-            (State::Committing(_), Committed { is_producer_outdated: false }) => (State::Open, Finish(Ok(()))),
-            (State::Committing(_), Committed { .. }) => (State::Replacing(Ok(())), ReplaceProducer),
-            (State::Committing(_), Refused(error)) => (State::Replacing(Err(error)), ReplaceProducer),
-            (State::Committing(_), Unknown(error)) => (State::ReplacingInDoubt(error), ReplaceProducer),
-            (State::Replacing(outcome), ProducerReplaced) => (State::Open, Finish(outcome.clone())),
-            (State::ReplacingInDoubt(error), ProducerReplaced) => (State::LookingUp(error.clone(), None), LookUp),
+            (TransactionState::Committing(_), Committed { is_producer_outdated: false }) => {
+                (TransactionState::Open, Finish(Ok(())))
+            }
+            (TransactionState::Committing(_), Committed { .. }) => {
+                (TransactionState::Replacing(Ok(())), ReplaceProducer)
+            }
+            (TransactionState::Committing(_), Refused(error)) => {
+                (TransactionState::Replacing(Err(error)), ReplaceProducer)
+            }
+            (TransactionState::Committing(_), Unknown(error)) => {
+                (TransactionState::ReplacingInDoubt(error), ReplaceProducer)
+            }
+            (TransactionState::Replacing(outcome), ProducerReplaced) => {
+                (TransactionState::Open, Finish(outcome.clone()))
+            }
+            (TransactionState::ReplacingInDoubt(error), ProducerReplaced) => {
+                (TransactionState::LookingUp(error.clone(), None), LookUp)
+            }
             // An answer can come after its deadline.
             _ => return None,
         };
@@ -78,31 +90,33 @@ impl Transaction {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         match self.state {
-            State::Committing(time) | State::LookingUp(_, Some(time)) => Some(time),
+            TransactionState::Committing(time) | TransactionState::LookingUp(_, Some(time)) => Some(time),
             _ => None,
         }
     }
 
     pub(super) fn handle_time(&mut self, now: Instant) -> Option<TransactionStep> {
         match &mut self.state {
-            State::Committing(deadline) if *deadline <= now => {
+            TransactionState::Committing(deadline) if *deadline <= now => {
                 self.handle(TransactionEvent::Unknown(CommitError::new("the transaction timed out")))
             }
-            State::LookingUp(_, retry_at) => retry_at.take_if(|time| *time <= now).map(|_| TransactionStep::LookUp),
+            TransactionState::LookingUp(_, retry_at) => {
+                retry_at.take_if(|time| *time <= now).map(|_| TransactionStep::LookUp)
+            }
             _ => None,
         }
     }
 
     pub(super) fn handle_lookup_failure(&mut self, now: Instant) {
-        if let State::LookingUp(_, retry_at) = &mut self.state {
+        if let TransactionState::LookingUp(_, retry_at) = &mut self.state {
             *retry_at = Some(now + TIME_TO_ASK_AGAIN);
         }
     }
 
     pub(super) fn handle_lookup(&mut self, was_committed: bool) -> Option<TransactionStep> {
-        let State::LookingUp(error, _) = &self.state else { return None };
+        let TransactionState::LookingUp(error, _) = &self.state else { return None };
         let outcome = if was_committed { Ok(()) } else { Err(error.clone()) };
-        self.state = State::Open;
+        self.state = TransactionState::Open;
         Some(TransactionStep::Finish(outcome))
     }
 }

@@ -32,17 +32,17 @@ pub struct Redrive(Arc<Restorer>);
 struct Restorer {
     pipeline: String,
     sources: Mutex<SourceReader>,
-    history: Mutex<History>,
+    history: Mutex<SeenLetters>,
 }
 
 /// A letter's partition and offset in the dead-letter topic.
-type Place = (i32, i64);
+type LetterPlace = (i32, i64);
 
 /// What became of the letters so far. After a rewind a letter must get the same answer, and be counted once.
 #[derive(Default)]
-struct History {
+struct SeenLetters {
     /// The first letter of each source record, by its partition, offset and timestamp.
-    firsts: HashMap<(TopicPartition, i64, Option<i64>), Place>,
+    firsts: HashMap<(TopicPartition, i64, Option<i64>), LetterPlace>,
     /// For each partition of the dead-letter topic, the last offset that was counted.
     counted: HashMap<i32, i64>,
     passed: PassedOver,
@@ -109,7 +109,7 @@ impl Restorer {
         Ok(source.filter(|_| self.history.lock().is_first((partition, offset, timestamp), place)))
     }
 
-    fn pass_over(&self, (partition, offset): Place, count: impl FnOnce(&mut PassedOver)) -> Option<Records> {
+    fn pass_over(&self, (partition, offset): LetterPlace, count: impl FnOnce(&mut PassedOver)) -> Option<Records> {
         let mut history = self.history.lock();
         if history.counted.get(&partition).is_none_or(|&last| last < offset) {
             history.counted.insert(partition, offset);
@@ -119,9 +119,9 @@ impl Restorer {
     }
 }
 
-impl History {
+impl SeenLetters {
     /// Whether the letter at `place` is the first for `record`. A crash before a commit leaves two letters for one record.
-    fn is_first(&mut self, record: (TopicPartition, i64, Option<i64>), place: Place) -> bool {
+    fn is_first(&mut self, record: (TopicPartition, i64, Option<i64>), place: LetterPlace) -> bool {
         if self.firsts.len() < MAX_REMEMBERED {
             return *self.firsts.entry(record).or_insert(place) == place;
         }

@@ -22,13 +22,13 @@ const MAX_LINE: usize = 1000;
 const LAST_LINES: usize = 24;
 
 /// The log of one plugin, which all of its instances share.
-pub(super) struct Log {
+pub(super) struct PluginLog {
     plugin: String,
     span: tracing::Span,
     throttle: Mutex<LogThrottle>,
 }
 
-impl Log {
+impl PluginLog {
     /// Lines are logged inside the current span, whichever thread the plugin runs on.
     pub(super) fn new(plugin: &str) -> Self {
         let throttle = Mutex::new(LogThrottle::new(BURST, LINE_INTERVAL));
@@ -67,13 +67,13 @@ impl Log {
 pub(super) struct Console(Arc<Mutex<Lines>>);
 
 struct Lines {
-    log: Arc<Log>,
+    log: Arc<PluginLog>,
     unfinished: Vec<u8>,
     last: VecDeque<String>,
 }
 
 impl Console {
-    pub(super) fn new(log: &Arc<Log>) -> Self {
+    pub(super) fn new(log: &Arc<PluginLog>) -> Self {
         Self(Arc::new(Mutex::new(Lines { log: Arc::clone(log), unfinished: Vec::new(), last: VecDeque::new() })))
     }
 

@@ -15,7 +15,7 @@ use crate::invalid;
 const FREE_INSTANCE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
-pub(super) struct Description {
+pub(super) struct CodeDescription {
     /// The encoded size. wasmtime decodes a description into many times that, and uses the rest of the code in place.
     pub(super) bytes: u64,
     /// What each instance is charged for its globals, references and elements. A module counts each time that it is
@@ -23,7 +23,7 @@ pub(super) struct Description {
     pub(super) instance_bytes: usize,
 }
 
-impl Description {
+impl CodeDescription {
     /// The encoded description in `code`, if there is one. One of over `max_bytes` is refused unread.
     pub(super) fn find<'a>(code: impl ReadRef<'a>, max_bytes: u64) -> anyhow::Result<Option<&'a [u8]>> {
         let sections = FileHeader64::<NativeEndian>::parse(code).and_then(|file| file.sections(NativeEndian, code));

@@ -7,7 +7,7 @@ use anyhow::Context;
 use bytesize::ByteSize;
 
 use super::bindings::types::FieldValueParam;
-use super::console::Log;
+use super::console::PluginLog;
 use super::meter::Meter;
 use super::plugin::read_file;
 use super::store::LimitedStore;
@@ -20,7 +20,7 @@ pub(super) struct InstanceConfig {
     pub(super) plugin: Plugin,
     settings: Arc<[(String, Setting)]>,
     pub(super) limits: Limits,
-    pub(super) log: Arc<Log>,
+    pub(super) log: Arc<PluginLog>,
     pub(super) meter: Arc<Meter>,
 }
 
@@ -48,7 +48,7 @@ impl InstanceConfig {
                 return Err(invalid!("{name:?} is given twice among its settings and files"));
             }
         }
-        let log = Arc::new(Log::new(&spec.name));
+        let log = Arc::new(PluginLog::new(&spec.name));
         Ok(Self {
             plugin: plugin.clone(),
             settings: settings.into(),
@@ -60,7 +60,7 @@ impl InstanceConfig {
 
     /// The same configuration, with another log and meter.
     pub(super) fn apart(&self, name: &str, meter: &Arc<Meter>) -> Self {
-        let log = Arc::new(Log::new(name));
+        let log = Arc::new(PluginLog::new(name));
         Self {
             plugin: self.plugin.clone(),
             settings: Arc::clone(&self.settings),

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use wasmtime::component::InstancePre;
 
 use super::code::Loaded;
-use super::description::Description;
+use super::description::CodeDescription;
 use super::engine::Engine;
 use super::store::StoreData;
 use super::{Compiler, cache};
@@ -38,7 +38,7 @@ pub struct Plugin {
 
 struct Linked {
     instance: InstancePre<StoreData>,
-    description: Description,
+    description: CodeDescription,
 }
 
 impl Plugin {
@@ -109,7 +109,7 @@ impl Plugin {
         self.description().bytes
     }
 
-    pub(super) fn description(&self) -> Description {
+    pub(super) fn description(&self) -> CodeDescription {
         self.linked.description
     }
 

@@ -16,10 +16,10 @@ pub(super) struct Spares {
     pub(super) config: Arc<InstanceConfig>,
     pub(super) streams: Arc<[Stream]>,
     pub(super) is_packed: bool,
-    slot: Mutex<Slot>,
+    slot: Mutex<SpareSlot>,
 }
 
-struct Slot {
+struct SpareSlot {
     spare: Option<Spare>,
     /// Whether a spare that is taken is replaced.
     is_refilled: bool,
@@ -37,7 +37,7 @@ impl Spares {
         let first = Box::new(Instance::new(&config)?);
         let streams = Arc::clone(&first.streams);
         let is_packed = first.is_packed();
-        let slot = Mutex::new(Slot { spare: Some(Spare::First(first)), is_refilled: true });
+        let slot = Mutex::new(SpareSlot { spare: Some(Spare::First(first)), is_refilled: true });
         Ok(Self { config: Arc::new(config), streams, is_packed, slot })
     }
 

@@ -8,7 +8,7 @@ use wasmtime::{Error, ResourceLimiter, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::clock::cpu_time;
-use super::console::{Console, Log};
+use super::console::{Console, PluginLog};
 use super::engine::Engine;
 use super::fault::Fault;
 use super::meter::{Lease, Meter};
@@ -63,7 +63,7 @@ struct Memory {
 }
 
 impl LimitedStore {
-    pub(super) fn new(engine: &'static Engine, limits: Limits, log: &Arc<Log>, meter: &Arc<Meter>) -> Self {
+    pub(super) fn new(engine: &'static Engine, limits: Limits, log: &Arc<PluginLog>, meter: &Arc<Meter>) -> Self {
         let (stdout, stderr) = (Console::new(log), Console::new(log));
         let mut wasi = WasiCtx::builder();
         wasi.stdout(stdout.clone()).stderr(stderr.clone()).max_random_size(MAX_RANDOM_BYTES);

@@ -27,11 +27,11 @@ pub(super) struct DeadLetterSink {
     form: Form,
     /// The smallest letter that was too large.
     refused_bytes: usize,
-    in_flight: HashMap<u64, Sent>,
+    in_flight: HashMap<u64, SentLetter>,
 }
 
 /// How a letter was written.
-struct Sent {
+struct SentLetter {
     has_key: bool,
     has_timestamp: bool,
     /// Its size, if a brief form would have been smaller.
@@ -100,7 +100,8 @@ impl DeadLetterSink {
         let brief = letter.write(Form { is_brief: true, ..self.form });
         let reducible_from = Some(full.bytes()).filter(|&bytes| brief.bytes() < bytes && bytes < self.refused_bytes);
         let mut written = if reducible_from.is_some() { full } else { brief };
-        let sent = Sent { has_key: written.key.is_some(), has_timestamp: written.timestamp.is_some(), reducible_from };
+        let sent =
+            SentLetter { has_key: written.key.is_some(), has_timestamp: written.timestamp.is_some(), reducible_from };
         self.in_flight.insert(id, sent);
         producer.send(self.sink, &[Envelope { id, topic, partition: None }], &mut written);
     }
@@ -123,7 +124,7 @@ impl DeadLetterSink {
     }
 
     /// Changes how letters are written, and returns whether this one would now be different.
-    fn adapt(&mut self, sent: &Sent, flaw: Flaw) -> bool {
+    fn adapt(&mut self, sent: &SentLetter, flaw: Flaw) -> bool {
         match (flaw, sent.reducible_from) {
             (Flaw::Size, Some(bytes)) => self.refused_bytes = self.refused_bytes.min(bytes),
             (Flaw::Size, None) => return false,

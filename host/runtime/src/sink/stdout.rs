@@ -28,12 +28,12 @@ pub(super) struct StdoutSink {
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<State>,
+    state: Mutex<Unwritten>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct Unwritten {
     queue: Queue,
     dropped: bool,
 }
@@ -89,7 +89,7 @@ impl Drop for StdoutSink {
 impl Shared {
     /// Waits for tuples to write. There are none once the sink is dropped.
     fn next(&self) -> Option<Delivery> {
-        let idle = |state: &mut State| !state.dropped && state.queue.front().is_none();
+        let idle = |state: &mut Unwritten| !state.dropped && state.queue.front().is_none();
         let mut state = self.state.lock();
         self.changed.wait_while(&mut state, idle);
         if state.dropped { None } else { state.queue.pop(TUPLES_AT_ONCE) }

@@ -17,12 +17,12 @@ const ROOM: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Handoff {
-    state: Mutex<State>,
+    state: Mutex<HandoffState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct HandoffState {
     waiting: BTreeMap<u64, Delivery>,
     wakers: Vec<Waker>,
     ended: bool,
@@ -63,7 +63,7 @@ impl Handoff {
         waiting.flat_map(Delivery::tuples).map(|tuple| tuple.record().offset).min()
     }
 
-    fn update(&self, change: impl FnOnce(&mut State)) {
+    fn update(&self, change: impl FnOnce(&mut HandoffState)) {
         let mut state = self.state.lock();
         change(&mut state);
         let wakers = std::mem::take(&mut state.wakers);
@@ -73,7 +73,7 @@ impl Handoff {
     }
 }
 
-impl State {
+impl HandoffState {
     fn take(&mut self) -> Poll<Option<Delivery>> {
         match self.waiting.pop_first() {
             Some((_, delivery)) => Poll::Ready(Some(delivery)),

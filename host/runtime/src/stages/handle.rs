@@ -8,7 +8,7 @@ use super::comparison::Comparison;
 use super::event::{EventSender, Request};
 use super::prepare::{Applied, PreparedSwap, Snapshot};
 use super::probation::ProbationTerms;
-use super::version::{Code, PluginVersion};
+use super::version::{Implementation, PluginVersion};
 use crate::invalid;
 use crate::sandbox::{Plugin, PluginSpec};
 use crate::swap::{Kind, Reason, Rehearsal, Swap, Tap, Versions};
@@ -72,7 +72,7 @@ impl StageHandle {
             return Err(invalid!("a rehearsal lasts an hour at most"));
         }
         let snapshot = self.snapshot(swap.stage.as_deref(), Some(Kind::of(&swap.plugin)))?;
-        let Code::Transformer(live) = &snapshot.current.code else {
+        let Implementation::Transformer(live) = &snapshot.current.code else {
             return Err(invalid!("only a transformer can be rehearsed, and this is a topic provider"));
         };
         let _entered = snapshot.span.enter();

@@ -9,7 +9,7 @@ use super::list::{StageFactory, Stages};
 use super::prepare::PreparedSwap;
 use super::probation::{Probation, ProbationTerms};
 use super::streams::check_streams;
-use super::version::{Code, PluginVersion, VersionedPlugin};
+use super::version::{Implementation, PluginVersion, VersionedPlugin};
 use super::worker::WorkerConfig;
 use crate::batch::Stream;
 use crate::config::{Pipeline, Topics};
@@ -55,7 +55,7 @@ impl LiveStages {
         } else {
             for spec in &pipeline.transforms {
                 let plugin = load_plugin(Kind::Transformer, spec, compiled, tenant)?;
-                if let Code::Transformer(factory) = &plugin.current().code {
+                if let Implementation::Transformer(factory) = &plugin.current().code {
                     factories.push(StageFactory::Wasm(factory.clone()));
                 }
                 plugins.push(plugin);
@@ -79,8 +79,8 @@ impl LiveStages {
     /// The topic provider, if it is a plugin.
     pub(crate) fn provider(&self) -> Option<SharedProvider> {
         match &self.plugins.last()?.current().code {
-            Code::Provider(provider) => Some(provider.clone()),
-            Code::Transformer(_) => None,
+            Implementation::Provider(provider) => Some(provider.clone()),
+            Implementation::Transformer(_) => None,
         }
     }
 
@@ -160,7 +160,7 @@ impl LiveStages {
         now: Instant,
     ) {
         let is_on_probation = probation.is_some();
-        if let Code::Transformer(factory) = &version.code {
+        if let Implementation::Transformer(factory) = &version.code {
             let new_stages = self.stages.with(factory);
             let old_stages = std::mem::replace(&mut self.stages, new_stages);
             self.probation = probation.map(|terms| Arc::new(Probation::begin(terms, id, old_stages, now)));

@@ -30,7 +30,7 @@ pub(crate) use self::input::{Input, Restore};
 pub(crate) use self::live::LiveStages;
 use self::pool::WorkerPool;
 use self::prepare::{Applied, PreparedSwap, Snapshot};
-use self::version::Code;
+use self::version::Implementation;
 use crate::config::Pipeline;
 use crate::invalid;
 use crate::swap::{Broadcast, Kind, ProbationResult, Swapped, Tap};
@@ -145,8 +145,8 @@ impl StageRunner {
         let code = version.code.clone();
         self.live.replace(plugin, version, &reason, probation, now);
         let (provider, old_instances) = match code {
-            Code::Provider(provider) => (Some(provider), None),
-            Code::Transformer(_) => (None, Some(self.workers.swap(self.live.worker_config(), instances))),
+            Implementation::Provider(provider) => (Some(provider), None),
+            Implementation::Transformer(_) => (None, Some(self.workers.swap(self.live.worker_config(), instances))),
         };
         let versions = self.live.versions(plugin);
         let swapped = Box::new(Swapped { versions: versions.clone(), spec, reason });

@@ -9,7 +9,7 @@ use super::list::Stages;
 use super::live::{LiveStages, PluginId};
 use super::probation::ProbationTerms;
 use super::streams::{check_streams, check_values};
-use super::version::{Code, PluginVersion};
+use super::version::{Implementation, PluginVersion};
 use crate::invalid;
 use crate::sandbox::{Meter, PluginSpec};
 use crate::swap::{Reason, Versions};
@@ -79,14 +79,14 @@ impl Snapshot {
     ) -> anyhow::Result<PreparedSwap> {
         let mut instances = Vec::new();
         match &version.code {
-            Code::Transformer(factory) => {
+            Implementation::Transformer(factory) => {
                 let stages = self.stages.with(factory);
                 self.check_against_sinks(&stages)?;
                 for _ in 0..self.workers {
                     instances.push(stages.ready()?);
                 }
             }
-            Code::Provider(provider) => (self.setup.check_provider)(provider)?,
+            Implementation::Provider(provider) => (self.setup.check_provider)(provider)?,
         }
         Ok(PreparedSwap { plugin: self.plugin, swaps_before: self.swap_count, version, instances, probation, reason })
     }

@@ -17,11 +17,11 @@ use crate::{Offsets, TopicPartition};
 pub(super) struct PluginVersion {
     pub(super) spec: Arc<PluginSpec>,
     sha256: String,
-    pub(super) code: Code,
+    pub(super) code: Implementation,
 }
 
 #[derive(Clone)]
-pub(super) enum Code {
+pub(super) enum Implementation {
     Transformer(InstanceFactory),
     Provider(SharedProvider),
 }
@@ -43,22 +43,24 @@ struct LiveVersion {
 impl PluginVersion {
     pub(super) fn new(kind: Kind, plugin: &Plugin, spec: PluginSpec, meter: &Arc<Meter>) -> anyhow::Result<Self> {
         let code = match kind {
-            Kind::Transformer => Code::Transformer(InstanceFactory::new(plugin, &spec, meter)?),
-            Kind::Provider => Code::Provider(Arc::new(Mutex::new(WasmProvider::metered(plugin, &spec, meter)?))),
+            Kind::Transformer => Implementation::Transformer(InstanceFactory::new(plugin, &spec, meter)?),
+            Kind::Provider => {
+                Implementation::Provider(Arc::new(Mutex::new(WasmProvider::metered(plugin, &spec, meter)?)))
+            }
         };
         Ok(Self { spec: Arc::new(spec), sha256: plugin.sha256().to_owned(), code })
     }
 
     pub(super) fn kind(&self) -> Kind {
         match self.code {
-            Code::Transformer(_) => Kind::Transformer,
-            Code::Provider(_) => Kind::Provider,
+            Implementation::Transformer(_) => Kind::Transformer,
+            Implementation::Provider(_) => Kind::Provider,
         }
     }
 
     /// Says whether to keep a spare instance, which only a version that may be given records needs.
     pub(super) fn keep_spare(&self, wanted: bool) {
-        if let Code::Transformer(factory) = &self.code {
+        if let Implementation::Transformer(factory) = &self.code {
             factory.keep_spare(wanted);
         }
     }

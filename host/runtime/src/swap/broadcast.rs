@@ -53,11 +53,11 @@ struct SubscriberQueue {
     counters: Weak<Counters>,
     /// Wakes an async subscriber. It is dropped after `samples`, so that its end is seen there too.
     arrivals: watch::Sender<()>,
-    purpose: Purpose,
+    purpose: SubscriberKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+enum SubscriberKind {
     Tap,
     Rehearsal,
 }
@@ -81,15 +81,15 @@ impl Broadcast {
 
     pub(super) fn subscribe_tap(&self) -> anyhow::Result<Subscriber> {
         let full = || invalid!("the pipeline has {MAX_TAPS} taps, which is the most");
-        self.subscribe(Purpose::Tap, MAX_TAPS).ok_or_else(full)
+        self.subscribe(SubscriberKind::Tap, MAX_TAPS).ok_or_else(full)
     }
 
     pub(crate) fn subscribe_rehearsal(&self) -> anyhow::Result<Subscriber> {
         let full = || invalid!("the pipeline has a rehearsal already: wait for its end");
-        self.subscribe(Purpose::Rehearsal, 1).ok_or_else(full)
+        self.subscribe(SubscriberKind::Rehearsal, 1).ok_or_else(full)
     }
 
-    fn subscribe(&self, purpose: Purpose, most: usize) -> Option<Subscriber> {
+    fn subscribe(&self, purpose: SubscriberKind, most: usize) -> Option<Subscriber> {
         let mut queues = self.queues.lock();
         queues.retain(|queue| queue.counters.strong_count() > 0);
         if queues.iter().filter(|queue| queue.purpose == purpose).count() >= most {

@@ -14,7 +14,7 @@ use spouthost::invalid;
 
 use super::bodies::{Identity, Mode};
 use super::http::{ApiError, Json};
-use super::openapi::{Input, Operation};
+use super::openapi::{HandlerArgument, Operation};
 use super::query::Query;
 use crate::error::Error;
 use crate::server::Server;
@@ -133,6 +133,6 @@ impl FromRequestParts<Arc<Server>> for Target {
     }
 }
 
-impl Input for Caller {}
+impl HandlerArgument for Caller {}
 
-impl Input for Target {}
+impl HandlerArgument for Target {}

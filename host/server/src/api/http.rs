@@ -17,7 +17,7 @@ use spouthost::invalid;
 use tokio::time::{Instant, timeout_at};
 
 use super::bodies::Failure;
-use super::openapi::{Input, Operation, Output};
+use super::openapi::{HandlerArgument, Operation, Output};
 use crate::error::Error;
 use crate::spool::Spool;
 
@@ -185,19 +185,19 @@ impl<T, S: Sync> FromRequest<S> for Unread<T> {
     }
 }
 
-impl<T: JsonSchema> Input for Json<T> {
+impl<T: JsonSchema> HandlerArgument for Json<T> {
     fn describe(operation: &mut Operation<'_>) {
         operation.takes_json::<T>();
     }
 }
 
-impl<T: JsonSchema> Input for Unread<T> {
+impl<T: JsonSchema> HandlerArgument for Unread<T> {
     fn describe(operation: &mut Operation<'_>) {
         operation.takes_json::<T>();
     }
 }
 
-impl Input for Unread<Wasm> {
+impl HandlerArgument for Unread<Wasm> {
     fn describe(operation: &mut Operation<'_>) {
         operation.takes_bytes("application/wasm");
     }

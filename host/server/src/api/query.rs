@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 use spouthost::invalid;
 
 use super::http::ApiError;
-use super::openapi::{Input, Operation};
+use super::openapi::{HandlerArgument, Operation};
 
 /// A request's query. Each field of `T` is an `Option`, or a `Vec` for a parameter that may be repeated.
 pub(super) struct Query<T>(pub(super) T);
@@ -46,7 +46,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-impl<T: JsonSchema> Input for Query<T> {
+impl<T: JsonSchema> HandlerArgument for Query<T> {
     fn describe(operation: &mut Operation<'_>) {
         operation.takes_query::<T>();
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::auth::{self, Access};
 use super::http::{ApiError, Json};
-use super::openapi::{Described, Document, Operation};
+use super::openapi::{Described, OpenApi, Operation};
 use super::{deployments, health, logs, metrics, status, steering, swaps, tap, unstick};
 use crate::console;
 use crate::server::Server;
@@ -79,7 +79,7 @@ pub(super) fn router(server: Arc<Server>) -> Router {
 }
 
 fn document() -> Value {
-    let mut document = Document::new();
+    let mut document = OpenApi::new();
     for route in table() {
         let mut operation = document.add(route.method.as_str(), route.path, route.id, route.summary);
         (route.describe)(&mut operation);

@@ -14,21 +14,21 @@ use crate::upload::Upload;
 /// Decodes the JSON in `body` into `spool`.
 pub(super) fn read(mut body: Spool, spool: Spool) -> anyhow::Result<Upload> {
     let _turn = Turn::wait(0, body.size());
-    let mut reader = Reader { upload: Upload::new(spool), refusal: None };
+    let mut reader = UploadReader { upload: Upload::new(spool), refusal: None };
     let mut json = serde_json::Deserializer::from_reader(BufReader::new(body.whole()?));
-    let read = Object(&mut reader, Members::Request).deserialize(&mut json).and_then(|()| json.end());
+    let read = UploadObject(&mut reader, Members::Request).deserialize(&mut json).and_then(|()| json.end());
     read.map_err(|error| reader.refusal.unwrap_or_else(|| http::json_error(&error)))?;
     Ok(reader.upload)
 }
 
 /// Fills an upload as its JSON goes by. A derived `Deserialize` would first hold all of it, whatever its limits.
-struct Reader {
+struct UploadReader {
     upload: Upload,
     /// Why reading was stopped, which serde's own error cannot carry.
     refusal: Option<anyhow::Error>,
 }
 
-impl Reader {
+impl UploadReader {
     fn read_request<'de, A: MapAccess<'de>>(&mut self, mut members: A) -> Result<(), A::Error> {
         let mut has_text = false;
         while let Some(name) = members.next_key_seed(Text(|name: &str| format!("{name:.80}")))? {
@@ -38,7 +38,7 @@ impl Reader {
                     self.stop_on_error(outcome)?;
                     has_text = true;
                 }
-                "files" => members.next_value_seed(Object(self, Members::Files))?,
+                "files" => members.next_value_seed(UploadObject(self, Members::Files))?,
                 _ => return Err(de::Error::unknown_field(&name, &["pipeline", "files"])),
             }
         }
@@ -64,15 +64,15 @@ impl Reader {
     }
 }
 
-/// A JSON object, for a [`Reader`].
-struct Object<'a>(&'a mut Reader, Members);
+/// A JSON object, for a [`UploadReader`].
+struct UploadObject<'a>(&'a mut UploadReader, Members);
 
 enum Members {
     Request,
     Files,
 }
 
-impl<'de> DeserializeSeed<'de> for Object<'_> {
+impl<'de> DeserializeSeed<'de> for UploadObject<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -80,7 +80,7 @@ impl<'de> DeserializeSeed<'de> for Object<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Object<'_> {
+impl<'de> Visitor<'de> for UploadObject<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,22 +5,22 @@
 
 use std::collections::BTreeMap;
 
-use super::lookups::{Blame, Goal};
-use super::{Asked, FoundStart, KnownLog, Suspicion};
+use super::lookups::{FailureScope, Goal};
+use super::{Asked, CheckReason, FoundStart, KnownLog};
 use crate::cluster::{Descriptions, GroupCommits, Log, Logs, Unavailable};
 use crate::member::questions::Purpose;
 use crate::member::{DataLoss, Member, MemberNotice, Question, RunFailure};
 use crate::{Records, TopicPartition, Tuples};
 
 /// The logs of one leader's partitions, as they were known and as they are found.
-pub(crate) struct Comparison {
+pub(crate) struct LogComparison {
     pub(crate) asked: Asked,
     commits: GroupCommits,
     known: BTreeMap<TopicPartition, KnownLog>,
     found: Logs,
 }
 
-impl Comparison {
+impl LogComparison {
     pub(crate) fn with(mut self, logs: Logs) -> Self {
         self.found.extend(logs);
         self
@@ -38,7 +38,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
             match described.leader(&partition) {
                 Ok(_) if is_same_topic => with_leader.push(partition),
                 Err(Unavailable::Leaderless) if is_same_topic => {}
-                _ => self.check_log(&partition, Suspicion::Changed),
+                _ => self.check_log(&partition, CheckReason::Changed),
             }
         }
         if !with_leader.is_empty() {
@@ -49,13 +49,13 @@ impl<R: Records, T: Tuples> Member<R, T> {
     pub(in crate::member) fn check_new_leaders(&mut self, logs: &Logs) {
         for (partition, log) in logs {
             if self.owned.log(partition).is_some_and(|known| known.is_new_leader(log.leader_epoch)) {
-                self.check_log(partition, Suspicion::Changed);
+                self.check_log(partition, CheckReason::Changed);
             }
         }
     }
 
     /// Reads no more of an owned partition until its log is checked. The work in flight goes on.
-    pub(in crate::member) fn check_log(&mut self, partition: &TopicPartition, suspicion: Suspicion) {
+    pub(in crate::member) fn check_log(&mut self, partition: &TopicPartition, suspicion: CheckReason) {
         if self.owned.contains(partition) && !self.lookups.contains(partition) {
             self.lookups.await_check(partition.clone(), suspicion);
             self.pause_fetching(vec![partition.clone()]);
@@ -110,7 +110,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
     fn ask_leader(&mut self, asked: Asked, topics: &Descriptions, commits: &GroupCommits) {
         let partitions: Vec<_> = asked.keys().cloned().collect();
         let mut comparison =
-            Comparison { asked, commits: GroupCommits::new(), known: BTreeMap::new(), found: Logs::new() };
+            LogComparison { asked, commits: GroupCommits::new(), known: BTreeMap::new(), found: Logs::new() };
         for partition in &partitions {
             let commit = commits.get(partition);
             let mut known = self.owned.log(partition).cloned().or(commit.map(KnownLog::of)).unwrap_or_default();
@@ -132,10 +132,10 @@ impl<R: Records, T: Tuples> Member<R, T> {
             }
             self.lose(&partitions);
         }
-        self.fail_lookups(asked, &why.to_string(), Blame::Partition);
+        self.fail_lookups(asked, &why.to_string(), FailureScope::Partition);
     }
 
-    pub(in crate::member) fn look_up_divergence(&mut self, comparison: Comparison) {
+    pub(in crate::member) fn look_up_divergence(&mut self, comparison: LogComparison) {
         let doubted = comparison.known.iter().filter(|(partition, known)| {
             comparison.found.get(partition).is_some_and(|log| !known.is_plainly_within(log))
         });
@@ -147,8 +147,8 @@ impl<R: Records, T: Tuples> Member<R, T> {
         }
     }
 
-    pub(in crate::member) fn finish_lookups(&mut self, comparison: Comparison) {
-        let Comparison { asked, mut commits, mut known, mut found } = comparison;
+    pub(in crate::member) fn finish_lookups(&mut self, comparison: LogComparison) {
+        let LogComparison { asked, mut commits, mut known, mut found } = comparison;
         for (partition, goal) in self.lookups.still_asked(&asked) {
             let Some((known, log)) = known.remove(&partition).zip(found.remove(&partition)) else { continue };
             match goal {
@@ -166,7 +166,12 @@ impl<R: Records, T: Tuples> Member<R, T> {
     }
 
     /// Acts on what an owned partition's log was found to hold, and reads on.
-    fn finish_check(&mut self, partition: &TopicPartition, log: &Log, suspicion: Suspicion) -> Result<(), RunFailure> {
+    fn finish_check(
+        &mut self,
+        partition: &TopicPartition,
+        log: &Log,
+        suspicion: CheckReason,
+    ) -> Result<(), RunFailure> {
         let Some(id) = self.owned.id(partition) else { return Ok(()) };
         let position = self.core.status(id).map_or(0, |status| status.position);
         let mut next = position;
@@ -177,7 +182,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
             self.core.handle_truncation(id, end);
             self.bounds.note_truncation(partition, log.offsets.end);
             self.notify(MemberNotice::Truncated { partition: id, offset: end });
-        } else if suspicion == Suspicion::OutOfRange && position < log.offsets.start {
+        } else if suspicion == CheckReason::OutOfRange && position < log.offsets.start {
             next = log.offsets.start;
             self.report_loss(DataLoss::Deleted { partition: partition.clone(), offsets: position..next })?;
         }
@@ -190,10 +195,10 @@ impl<R: Records, T: Tuples> Member<R, T> {
     }
 
     pub(in crate::member) fn fail_request(&mut self, asked: &Asked, reason: &str) {
-        self.fail_lookups(asked, reason, Blame::Request);
+        self.fail_lookups(asked, reason, FailureScope::Request);
     }
 
-    fn fail_lookups(&mut self, asked: &Asked, reason: &str, blame: Blame) {
+    fn fail_lookups(&mut self, asked: &Asked, reason: &str, blame: FailureScope) {
         let mut starts = Vec::new();
         let mut checks = Vec::new();
         for (partition, goal) in self.lookups.fail(asked, reason, blame, self.now) {

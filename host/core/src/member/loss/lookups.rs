@@ -18,17 +18,17 @@ const SPLIT: usize = 8;
 /// The partitions that are not read until Kafka has said what their logs hold.
 #[derive(Default)]
 pub(crate) struct LogLookups {
-    entries: BTreeMap<TopicPartition, Entry>,
+    entries: BTreeMap<TopicPartition, PendingLookup>,
     tickets: u64,
     retry_at: Option<Instant>,
     gather_until: Option<Instant>,
 }
 
-struct Entry {
+struct PendingLookup {
     goal: Goal,
     /// Tells the answer for this entry from the answer for an earlier one.
     ticket: u64,
-    state: State,
+    state: LookupState,
     failure: Option<String>,
 }
 
@@ -37,28 +37,28 @@ pub(super) enum Goal {
     /// The partition was just assigned.
     Start,
     /// The partition is owned.
-    Check(Suspicion),
+    Check(CheckReason),
 }
 
 /// Why an owned partition's log is checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Suspicion {
+pub(crate) enum CheckReason {
     /// The topic, the leader or the partition's place may be another one.
     Changed,
     /// A fetch did not find the next offset.
     OutOfRange,
 }
 
-enum State {
+enum LookupState {
     New,
     Asked,
-    Failed(Blame),
+    Failed(FailureScope),
     Found(Box<FoundStart>),
 }
 
 /// Where the cause of a failed lookup lies.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Blame {
+pub(super) enum FailureScope {
     /// The cause may be any partition of the request.
     Request,
     Partition,
@@ -73,13 +73,14 @@ impl LogLookups {
         self.insert(partition, Goal::Start);
     }
 
-    pub(super) fn await_check(&mut self, partition: TopicPartition, suspicion: Suspicion) {
+    pub(super) fn await_check(&mut self, partition: TopicPartition, suspicion: CheckReason) {
         self.insert(partition, Goal::Check(suspicion));
     }
 
     fn insert(&mut self, partition: TopicPartition, goal: Goal) {
         self.tickets += 1;
-        self.entries.insert(partition, Entry { goal, ticket: self.tickets, state: State::New, failure: None });
+        self.entries
+            .insert(partition, PendingLookup { goal, ticket: self.tickets, state: LookupState::New, failure: None });
     }
 
     pub(crate) fn contains(&self, partition: &TopicPartition) -> bool {
@@ -88,7 +89,7 @@ impl LogLookups {
 
     /// Whether the partition's first lookup has yet to succeed or fail.
     pub(crate) fn is_first_try(&self, partition: &TopicPartition) -> bool {
-        self.entries.get(partition).is_some_and(|it| it.failure.is_none() && !matches!(it.state, State::Found(_)))
+        self.entries.get(partition).is_some_and(|it| it.failure.is_none() && !matches!(it.state, LookupState::Found(_)))
     }
 
     /// The partitions that wait for their starts, each with why.
@@ -132,7 +133,7 @@ impl LogLookups {
 
     pub(super) fn note_start(&mut self, partition: &TopicPartition, start: FoundStart) {
         if let Some(entry) = self.entries.get_mut(partition) {
-            entry.state = State::Found(Box::new(start));
+            entry.state = LookupState::Found(Box::new(start));
         }
     }
 
@@ -141,9 +142,10 @@ impl LogLookups {
         &mut self,
         is_wanted: impl Fn(&TopicPartition) -> bool,
     ) -> Vec<(TopicPartition, FoundStart)> {
-        let found = self.entries.extract_if(.., |name, it| matches!(it.state, State::Found(_)) && is_wanted(name));
+        let found =
+            self.entries.extract_if(.., |name, it| matches!(it.state, LookupState::Found(_)) && is_wanted(name));
         let starts = found.filter_map(|(partition, entry)| match entry.state {
-            State::Found(start) => Some((partition, *start)),
+            LookupState::Found(start) => Some((partition, *start)),
             _ => None,
         });
         starts.collect()
@@ -151,28 +153,29 @@ impl LogLookups {
 
     /// When [`take_due`](Self::take_due) next has something, if no answer comes first.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        let has_new = self.entries.values().any(|entry| matches!(entry.state, State::New));
+        let has_new = self.entries.values().any(|entry| matches!(entry.state, LookupState::New));
         self.gather_until.filter(|_| has_new).into_iter().chain(self.retry_at).min()
     }
 
     /// The requests to make now. Checks go apart from starts, as they need no coordinator.
     pub(super) fn take_due(&mut self, now: Instant) -> Vec<Asked> {
         let is_retry_due = self.retry_at.take_if(|time| *time <= now).is_some();
-        let is_checking = self.entries.values().any(|it| it.goal != Goal::Start && matches!(it.state, State::Asked));
+        let is_checking =
+            self.entries.values().any(|it| it.goal != Goal::Start && matches!(it.state, LookupState::Asked));
         let is_gathering = is_checking && self.gather_until.is_some_and(|time| now < time);
         let mut groups: BTreeMap<(bool, bool), Vec<_>> = BTreeMap::new();
         for (partition, entry) in &mut self.entries {
             let is_start = entry.goal == Goal::Start;
             let is_split = match entry.state {
-                State::New if is_start => false,
-                State::New if !is_gathering => {
+                LookupState::New if is_start => false,
+                LookupState::New if !is_gathering => {
                     self.gather_until = Some(now + TIME_TO_GATHER);
                     false
                 }
-                State::Failed(blame) if is_retry_due => blame == Blame::Request,
+                LookupState::Failed(blame) if is_retry_due => blame == FailureScope::Request,
                 _ => continue,
             };
-            entry.state = State::Asked;
+            entry.state = LookupState::Asked;
             groups.entry((is_split, is_start)).or_default().push((partition.clone(), entry.ticket));
         }
         let requests = groups.iter().flat_map(|(&(is_split, _), group)| {
@@ -194,13 +197,13 @@ impl LogLookups {
         &mut self,
         asked: &Asked,
         reason: &str,
-        blame: Blame,
+        blame: FailureScope,
         now: Instant,
     ) -> Vec<(TopicPartition, Goal)> {
         let mut news = Vec::new();
         for (partition, goal) in self.still_asked(asked) {
             let Some(entry) = self.entries.get_mut(&partition) else { continue };
-            entry.state = State::Failed(blame);
+            entry.state = LookupState::Failed(blame);
             self.retry_at.get_or_insert(now + RETRY);
             if entry.failure.as_deref() != Some(reason) {
                 entry.failure = Some(reason.into());

@@ -9,7 +9,7 @@ use crate::member::{DataLoss, Member, RunFailure};
 use crate::{Records, TopicPartition, Tuples};
 
 /// Where a partition stands, and in which topic.
-struct Place {
+struct TopicPosition {
     partition: TopicPartition,
     topic_id: TopicId,
     /// The first offset that is not done.
@@ -25,7 +25,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
         commits: &GroupCommits,
     ) -> Result<(), RunFailure> {
         let former_ids = self.known_topics.replace(topics);
-        let mut recreated: BTreeMap<Arc<str>, Vec<Place>> = BTreeMap::new();
+        let mut recreated: BTreeMap<Arc<str>, Vec<TopicPosition>> = BTreeMap::new();
         for place in self.places(starting, commits, &former_ids) {
             if topics.id(&place.partition.topic).is_some_and(|id| id != place.topic_id) {
                 recreated.entry(place.partition.topic.clone()).or_default().push(place);
@@ -46,10 +46,10 @@ impl<R: Records, T: Tuples> Member<R, T> {
         starting: &[TopicPartition],
         commits: &GroupCommits,
         former_ids: &BTreeMap<String, TopicId>,
-    ) -> Vec<Place> {
+    ) -> Vec<TopicPosition> {
         let owned = self.statuses().filter_map(|(partition, status)| {
             let topic_id = self.owned.log(partition)?.topic_id?;
-            Some(Place { partition: partition.clone(), topic_id, unfinished: Some(status.commit_point) })
+            Some(TopicPosition { partition: partition.clone(), topic_id, unfinished: Some(status.commit_point) })
         });
         // Kafka deletes a topic's commits with it, so often only this run's memory tells.
         let starting = starting.iter().filter_map(|partition| {
@@ -57,16 +57,16 @@ impl<R: Records, T: Tuples> Member<R, T> {
             let remembered_id = former_ids.get(&*partition.topic).copied();
             let topic_id = commit.and_then(|commit| commit.topic_id).or(remembered_id)?;
             let unfinished = commit.map(|commit| commit.offset).or(self.committed(partition));
-            Some(Place { partition: partition.clone(), topic_id, unfinished })
+            Some(TopicPosition { partition: partition.clone(), topic_id, unfinished })
         });
         owned.chain(starting).collect()
     }
 
     /// Even a run that now stops commits the move. With no commit, or an old one, the next run could skip new records.
-    fn move_to_new_topic(&mut self, places: &[Place], topics: &Descriptions) {
+    fn move_to_new_topic(&mut self, places: &[TopicPosition], topics: &Descriptions) {
         let mut gone = Vec::new();
         let mut starting = Vec::new();
-        for Place { partition, .. } in places {
+        for TopicPosition { partition, .. } in places {
             let topic_id = topics.id(&partition.topic);
             self.lookups.cancel(partition);
             if topics.leader(partition) == Err(Unavailable::Gone) {
@@ -81,7 +81,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
         self.start(starting);
     }
 
-    fn report_recreation(&mut self, topic: Arc<str>, places: Vec<Place>) -> Result<(), RunFailure> {
+    fn report_recreation(&mut self, topic: Arc<str>, places: Vec<TopicPosition>) -> Result<(), RunFailure> {
         let mut is_news = false;
         for place in &places {
             is_news |= self.known_topics.report(place.topic_id);

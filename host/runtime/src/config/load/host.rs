@@ -26,26 +26,26 @@ const GOOD_TOKEN_BYTES: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
-struct HostFile {
+struct HostKeys {
     listen: Option<Typed<SocketAddr>>,
     state: Option<PathBuf>,
     admin_token: Option<String>,
-    tls: Option<TlsFile>,
+    tls: Option<TlsKeys>,
     kafka_config: Option<PathBuf>,
     kafka: Table,
-    tenant: BTreeMap<String, TenantFile>,
+    tenant: BTreeMap<String, TenantKeys>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with the keys `certificate` and `key`")]
-struct TlsFile {
+struct TlsKeys {
     certificate: Option<PathBuf>,
     key: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table for each tenant, such as [tenant.acme]")]
-struct TenantFile {
+struct TenantKeys {
     token: Option<String>,
     read: Vec<String>,
     write: Vec<String>,
@@ -70,7 +70,7 @@ impl Host {
 }
 
 impl Loader<'_> {
-    fn host(mut self, file: &HostFile) -> anyhow::Result<Host> {
+    fn host(mut self, file: &HostKeys) -> anyhow::Result<Host> {
         if !(1..=MAX_TENANTS).contains(&file.tenant.len()) {
             let message = format!("a server has 1 to {MAX_TENANTS} tenants, each in a table such as [tenant.acme]");
             return Err(self.document.error("tenant", message));
@@ -97,12 +97,12 @@ impl Loader<'_> {
         Ok(host)
     }
 
-    fn tls(&self, tls: &TlsFile) -> anyhow::Result<Tls> {
+    fn tls(&self, tls: &TlsKeys) -> anyhow::Result<Tls> {
         let path = |key, path: &Option<PathBuf>| self.path(key, self.required(key, path.as_ref())?);
         Ok(Tls { certificate: path("tls.certificate", &tls.certificate)?, key: path("tls.key", &tls.key)? })
     }
 
-    fn tenant(&mut self, name: &str, tenant: &TenantFile, shared: &Properties) -> anyhow::Result<TenantRules> {
+    fn tenant(&mut self, name: &str, tenant: &TenantKeys, shared: &Properties) -> anyhow::Result<TenantRules> {
         let key = |rest: &str| format!("tenant.{name}.{rest}");
         let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
         if !(1..=64).contains(&name.len()) || !name.bytes().all(is_legal) {

@@ -49,7 +49,9 @@ pub(super) fn load(config: &mut ClientConfig) -> Result<(), String> {
 }
 
 fn load_authorities(config: &mut ClientConfig) -> Result<(), String> {
-    let Some(file) = File::named_by(config, "ssl.ca.location")?.filter(|file| !file.is_pem()) else { return Ok(()) };
+    let Some(file) = CertificateFile::named_by(config, "ssl.ca.location")?.filter(|file| !file.is_pem()) else {
+        return Ok(());
+    };
     let authorities = match X509::from_der(&file.bytes) {
         Ok(certificate) => vec![certificate],
         Err(_) => {
@@ -66,7 +68,7 @@ fn load_authorities(config: &mut ClientConfig) -> Result<(), String> {
 }
 
 fn load_key_store(config: &mut ClientConfig) -> Result<(), String> {
-    let Some(file) = File::named_by(config, "ssl.keystore.location")? else { return Ok(()) };
+    let Some(file) = CertificateFile::named_by(config, "ssl.keystore.location")? else { return Ok(()) };
     let incomplete = || {
         file.error("does not hold a private key with its certificate; a trust store goes in `ssl.truststore.location`")
     };
@@ -90,7 +92,7 @@ fn load_key_store(config: &mut ClientConfig) -> Result<(), String> {
 
 /// Tries a private key, given by the names of the properties for its file, its text and its password.
 fn check_key(config: &ClientConfig, location: &'static str, pem: &str, password: &str) -> Result<(), String> {
-    if let Some(file) = File::named_by(config, location)? {
+    if let Some(file) = CertificateFile::named_by(config, location)? {
         read_key(&file.bytes, config, password).map_err(|why| file.error(&why))?;
     }
     if let Some(text) = config.get(pem) {
@@ -116,13 +118,13 @@ fn read_key(pem: &[u8], config: &ClientConfig, password: &str) -> Result<PKey<Pr
 }
 
 /// The file that a property names.
-struct File {
+struct CertificateFile {
     property: &'static str,
     path: String,
     bytes: Vec<u8>,
 }
 
-impl File {
+impl CertificateFile {
     /// A folder, and `probe`, are left to librdkafka.
     fn named_by(config: &ClientConfig, property: &'static str) -> Result<Option<Self>, String> {
         let Some(path) = config.get(property) else { return Ok(None) };

@@ -36,11 +36,11 @@ struct Shared {
     transactional_id: OnceLock<String>,
     /// Whether trouble is only remembered, as its owner will report it.
     silent: bool,
-    state: Mutex<State>,
+    state: Mutex<Heard>,
 }
 
 #[derive(Default)]
-struct State {
+struct Heard {
     trouble: Option<(Instant, Trouble)>,
     logged: HashMap<String, LogThrottle>,
     statistics: Option<Statistics>,
@@ -50,13 +50,13 @@ struct State {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Trouble {
-    kind: Kind,
+    kind: TroubleKind,
     message: String,
 }
 
 /// The kinds of trouble, from the least specific to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum TroubleKind {
     Outage,
     Token,
     Certificate,
@@ -66,7 +66,7 @@ enum Kind {
 impl Trouble {
     /// Whether a login or certificate was refused, which waiting will not fix.
     pub(crate) fn is_refusal(&self) -> bool {
-        self.kind >= Kind::Token
+        self.kind >= TroubleKind::Token
     }
 }
 
@@ -150,7 +150,7 @@ impl ClientLog {
         Some(Trouble { kind, message: format!("{summary} ({reason})") })
     }
 
-    fn outage(&self, code: Code, reason: &str) -> Option<(Kind, String)> {
+    fn outage(&self, code: Code, reason: &str) -> Option<(TroubleKind, String)> {
         let Shared { servers, protocol, .. } = &*self.0;
         let is_bootstrap = reason.contains("/bootstrap");
         let was_dropped =
@@ -166,7 +166,7 @@ impl ClientLog {
             (false, true) => format!("cannot reach Kafka at {servers}"),
             (false, false) => format!("cannot reach Kafka at {servers}, or at an address that it advertises"),
         };
-        Some((Kind::Outage, summary))
+        Some((TroubleKind::Outage, summary))
     }
 
     fn remember(&self, trouble: Trouble) {
@@ -189,7 +189,7 @@ impl ClientLog {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Heard> {
         self.0.state.lock()
     }
 }
@@ -255,32 +255,36 @@ impl ProducerContext for ClientLog {
 /// Recognises a refused login, token or certificate.
 ///
 /// librdkafka gives most of them the code of any broken connection, so only its words tell them apart.
-fn refusal(code: Code, reason: &str) -> Option<(Kind, String)> {
+fn refusal(code: Code, reason: &str) -> Option<(TroubleKind, String)> {
     const ALERTS: [&str; 5] =
         ["certificate required", "bad certificate", "unknown ca", "certificate unknown", "certificate expired"];
     // A broker that goes down in the middle of a login has refused nothing.
     let was_cut = contains_any(reason, &["Local: Broker transport failure", "Local: Timed out", "Disconnected"]);
     let (kind, summary, check) =
         if contains_any(reason, &["Failed to acquire SASL OAUTHBEARER token", "Failed to retrieve OIDC"]) {
-            (Kind::Token, "cannot get an OAuth token", "the token endpoint, client id and secret")
+            (TroubleKind::Token, "cannot get an OAuth token", "the token endpoint, client id and secret")
         } else if reason.contains("Request not valid in current SASL state") {
-            (Kind::Login, "the broker takes no SASL login on this port", "`security.protocol` and the port")
+            (TroubleKind::Login, "the broker takes no SASL login on this port", "`security.protocol` and the port")
         } else if code == Code::Authentication && !was_cut {
-            (Kind::Login, "authentication failed", "the user name, password and `sasl.mechanism`")
+            (TroubleKind::Login, "authentication failed", "the user name, password and `sasl.mechanism`")
         } else if reason.contains("certificate verify failed") {
             (
-                Kind::Certificate,
+                TroubleKind::Certificate,
                 "the broker's certificate is not trusted",
                 "`ssl.ca.location` and the broker's host name",
             )
         } else if contains_any(reason, &["alert handshake failure", "alert protocol version"]) {
             (
-                Kind::Certificate,
+                TroubleKind::Certificate,
                 "the broker refused the TLS handshake",
                 "`ssl.cipher.suites`, that it has TLS 1.2 or later, and whether it wants `ssl.certificate.location`",
             )
         } else if contains_any(reason, &ALERTS) {
-            (Kind::Certificate, "the broker wants a client certificate that it trusts", "`ssl.certificate.location`")
+            (
+                TroubleKind::Certificate,
+                "the broker wants a client certificate that it trusts",
+                "`ssl.certificate.location`",
+            )
         } else {
             return None;
         };

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::layout::{NO_TIMESTAMP, Reader, put_blob, put_headers, put_optional_blob};
+use super::layout::{LayoutReader, NO_TIMESTAMP, put_blob, put_headers, put_optional_blob};
 use crate::TopicPartition;
 
 /// Consecutive records of one partition, in one buffer.
@@ -55,7 +55,7 @@ pub struct Headers<'a>(pub(super) &'a [u8]);
 
 /// Iterates over [`Headers`].
 #[derive(Clone, Debug)]
-pub struct HeaderIter<'a>(Reader<'a>);
+pub struct HeaderIter<'a>(LayoutReader<'a>);
 
 impl Records {
     /// What a record takes in the buffer besides its key, value and headers.
@@ -118,7 +118,7 @@ impl Records {
     /// If there is no such record.
     #[inline]
     pub fn get(&self, index: usize) -> Record<'_> {
-        self.read(Reader(self.packed(index..index + 1))).expect("`push` writes whole records")
+        self.read(LayoutReader(self.packed(index..index + 1))).expect("`push` writes whole records")
     }
 
     /// Every record, in order.
@@ -167,7 +167,7 @@ impl Records {
     }
 
     #[inline]
-    fn read<'a>(&'a self, mut reader: Reader<'a>) -> Option<Record<'a>> {
+    fn read<'a>(&'a self, mut reader: LayoutReader<'a>) -> Option<Record<'a>> {
         Some(Record {
             topic: &self.partition.topic,
             partition: self.partition.partition,
@@ -192,7 +192,7 @@ impl<'a> Headers<'a> {
     /// Each header, in order.
     #[inline]
     pub fn iter(&self) -> HeaderIter<'a> {
-        HeaderIter(Reader(self.0))
+        HeaderIter(LayoutReader(self.0))
     }
 
     /// How many there are, by counting them.

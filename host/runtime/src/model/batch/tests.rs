@@ -126,7 +126,7 @@ proptest! {
         prop_assert!((1..=3).contains(&answer.seen()));
         let tuples = answer.tuples;
         prop_assert!(tuples.bytes() <= limit);
-        prop_assert!(tuples.buffer.len() + tuples.index.capacity() * size_of::<tuples::Entry>() <= limit + 3);
+        prop_assert!(tuples.buffer.len() + tuples.index.capacity() * size_of::<tuples::TuplePlace>() <= limit + 3);
         for (index, tuple) in tuples.iter().enumerate() {
             prop_assert!(tuples.source(index) < answer.done);
             prop_assert_eq!((tuple.values().count(), tuple.headers().is_whole()), (2, true));

@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use super::layout::{Reader, item};
+use super::layout::{LayoutReader, item};
 use super::value::RawValue;
 use super::{Headers, Record, Records, Stream, Value};
 
@@ -21,14 +21,14 @@ pub struct Tuples {
     pub(super) records: Arc<Records>,
     pub(super) streams: Arc<[Stream]>,
     pub(super) buffer: Vec<u8>,
-    pub(super) index: Vec<Entry>,
+    pub(super) index: Vec<TuplePlace>,
     pub(super) bytes: usize,
     pub(super) verbatim: bool,
 }
 
 /// Where one tuple's parts are in the buffer.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Entry {
+pub(super) struct TuplePlace {
     pub(super) source: u32,
     pub(super) ordinal: u32,
     pub(super) stream: u16,
@@ -43,14 +43,14 @@ pub(super) struct Entry {
 #[derive(Clone, Copy)]
 pub struct Tuple<'a> {
     tuples: &'a Tuples,
-    entry: &'a Entry,
+    entry: &'a TuplePlace,
     record: Record<'a>,
 }
 
 /// Iterates over a tuple's values, in the order of its stream's fields.
 #[derive(Clone)]
 pub struct Values<'a> {
-    reader: Reader<'a>,
+    reader: LayoutReader<'a>,
     record: Record<'a>,
     remaining: usize,
 }
@@ -212,8 +212,8 @@ impl<'a> Tuple<'a> {
         self.at(self.entry.timestamp?).i64()
     }
 
-    fn at(&self, position: impl Into<u32>) -> Reader<'a> {
-        Reader(&self.tuples.buffer[position.into() as usize..])
+    fn at(&self, position: impl Into<u32>) -> LayoutReader<'a> {
+        LayoutReader(&self.tuples.buffer[position.into() as usize..])
     }
 }
 

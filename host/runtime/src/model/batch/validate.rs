@@ -4,14 +4,14 @@ use std::num::NonZeroU32;
 
 use serde::de::IgnoredAny;
 
-use super::layout::{Reader, item};
-use super::tuples::Entry;
+use super::layout::{LayoutReader, item};
+use super::tuples::TuplePlace;
 use super::value::RawValue;
 use super::{Headers, Record, Stream, Tuples, Value};
 use crate::model::{TransformError, printable};
 
 /// What a tuple counts for besides its packed bytes. It covers the index, which grows by doubling.
-const TUPLE_OVERHEAD: usize = 2 * size_of::<Entry>();
+const TUPLE_OVERHEAD: usize = 2 * size_of::<TuplePlace>();
 
 /// Positions in the index are 32 bits wide.
 const MAX_BYTES: usize = u32::MAX as usize;
@@ -38,7 +38,7 @@ pub(crate) enum Malformed {
 const CUT_SHORT: Malformed = Malformed::Damaged("it is cut short");
 
 /// How a record's part of an answer ended.
-pub(super) struct Ending {
+pub(super) struct RecordEnd {
     /// Where the next record's part starts.
     pub(super) position: usize,
     pub(super) error: Option<TransformError>,
@@ -48,10 +48,15 @@ impl Tuples {
     /// Checks and indexes the tuples of record `source`, which start at `position` in the buffer.
     ///
     /// A record that ends in an error, or is malformed, leaves no tuples. `limit` is for all the tuples together.
-    pub(super) fn index_record(&mut self, source: usize, position: usize, limit: usize) -> Result<Ending, Malformed> {
+    pub(super) fn index_record(
+        &mut self,
+        source: usize,
+        position: usize,
+        limit: usize,
+    ) -> Result<RecordEnd, Malformed> {
         let first = self.index.len();
         let mut scan = Scan {
-            reader: Reader(&self.buffer[position..]),
+            reader: LayoutReader(&self.buffer[position..]),
             length: self.buffer.len(),
             record: self.records.get(source),
             source: source as u32,
@@ -61,9 +66,9 @@ impl Tuples {
             bytes: self.bytes,
             limit: limit.min(MAX_BYTES),
         };
-        let ending = scan.items().map(|error| Ending { position: scan.position(), error });
+        let ending = scan.items().map(|error| RecordEnd { position: scan.position(), error });
         match ending {
-            Ok(Ending { error: None, .. }) => self.bytes = scan.bytes,
+            Ok(RecordEnd { error: None, .. }) => self.bytes = scan.bytes,
             _ => self.index.truncate(first),
         }
         ending
@@ -72,12 +77,12 @@ impl Tuples {
 
 /// A pass over the items of one record.
 struct Scan<'a> {
-    reader: Reader<'a>,
+    reader: LayoutReader<'a>,
     length: usize,
     record: Record<'a>,
     source: u32,
     streams: &'a [Stream],
-    index: &'a mut Vec<Entry>,
+    index: &'a mut Vec<TuplePlace>,
     /// Where this record's tuples start in `index`.
     first: usize,
     bytes: usize,
@@ -116,7 +121,7 @@ impl Scan<'_> {
         self.charge(TUPLE_OVERHEAD + self.record.headers.0.len())?;
         let values = self.position() as u32;
         let ordinal = (self.index.len() - self.first) as u32;
-        self.index.push(Entry { source: self.source, ordinal, stream: number, values, ..Entry::default() });
+        self.index.push(TuplePlace { source: self.source, ordinal, stream: number, values, ..TuplePlace::default() });
         stream.fields().iter().try_for_each(|field| self.value(field))
     }
 

@@ -1,7 +1,7 @@
 //! The value of one field of a tuple, and its packed form.
 
 use super::Record;
-use super::layout::{Reader, put_blob, tag};
+use super::layout::{LayoutReader, put_blob, tag};
 
 /// The value of one field of a tuple.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,7 +66,7 @@ pub(super) struct RawValue<'a> {
 
 impl<'a> RawValue<'a> {
     /// `None` if the value is cut short, has an unknown tag, or names a part that `record` lacks.
-    pub(super) fn read(reader: &mut Reader<'a>, record: &Record<'a>) -> Option<Self> {
+    pub(super) fn read(reader: &mut LayoutReader<'a>, record: &Record<'a>) -> Option<Self> {
         let tag = reader.u8()?;
         let content = match (tag & tag::TYPE_MASK, tag & !tag::TYPE_MASK) {
             (tag::NULL..=tag::TRUE, tag::INLINE) => &[],

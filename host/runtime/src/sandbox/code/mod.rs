@@ -12,7 +12,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 pub use self::turn::Turn;
-use super::description::Description;
+use super::description::CodeDescription;
 
 /// Longer code goes to a file, which is mapped. It then takes memory only for the parts that run.
 const CHUNK_BYTES: u64 = 4 << 20;
@@ -25,7 +25,7 @@ pub(super) enum Code {
 
 pub(super) struct Loaded {
     pub(super) component: Component,
-    pub(super) description: Description,
+    pub(super) description: CodeDescription,
 }
 
 impl Code {
@@ -59,14 +59,14 @@ impl Code {
     pub(super) fn load(&self, engine: &Engine, max_description_bytes: u64) -> anyhow::Result<Option<Loaded>> {
         let reader;
         let encoded = match self {
-            Self::Memory(code) => Description::find(code.as_slice(), max_description_bytes)?,
+            Self::Memory(code) => CodeDescription::find(code.as_slice(), max_description_bytes)?,
             Self::File(file) => {
                 reader = ReadCache::new(file.reopen()?);
-                Description::find(&reader, max_description_bytes)?
+                CodeDescription::find(&reader, max_description_bytes)?
             }
         };
         let _turn = encoded.and_then(|encoded| Turn::wait(0, encoded.len() as u64));
-        let description = encoded.and_then(Description::decode);
+        let description = encoded.and_then(CodeDescription::decode);
         let component = match self {
             Self::Memory(code) => load(engine, code),
             // A file system that is mounted `noexec` refuses the mapping.

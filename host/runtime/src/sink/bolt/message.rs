@@ -28,7 +28,7 @@ const PYTHON_KEYWORDS: &str = "False None True and as assert async await break c
 
 /// A frame from a bolt. Which fields are set depends on `command`.
 #[derive(Deserialize)]
-pub(super) struct Message<'a> {
+pub(super) struct BoltMessage<'a> {
     pub(super) command: Option<String>,
     pub(super) pid: Option<Value>,
     id: Option<Value>,
@@ -42,7 +42,7 @@ pub(super) struct Message<'a> {
     need_task_ids: Option<bool>,
 }
 
-impl Message<'_> {
+impl BoltMessage<'_> {
     /// The tuple that an ack or a fail is for. Heartbeats and ticks have none.
     pub(super) fn id(&self) -> Option<u64> {
         self.id.as_ref().and_then(id)

@@ -12,14 +12,14 @@ use anyhow::bail;
 use spouthost_core::SinkPolicy;
 use tokio::sync::mpsc;
 
-use self::process::{BoltProcess, Request};
+use self::process::{BoltProcess, BoltRequest};
 use super::context::io_runtime;
 use super::{Context, Delivery, Sink};
 use crate::{config, invalid};
 
 /// The driver's handle on a [`BoltProcess`].
 pub(super) struct BoltSink {
-    requests: mpsc::UnboundedSender<Request>,
+    requests: mpsc::UnboundedSender<BoltRequest>,
     /// The task sends one message, on how the first start went, and closes this when it ends.
     life: blocking::Receiver<Result<(), String>>,
     policy: SinkPolicy,
@@ -40,7 +40,7 @@ impl BoltSink {
         }
     }
 
-    fn request(&self, request: Request) {
+    fn request(&self, request: BoltRequest) {
         // A task that has ended has already reported why.
         let _ = self.requests.send(request);
     }
@@ -52,18 +52,18 @@ impl Sink for BoltSink {
     }
 
     fn send(&mut self, delivery: Delivery) {
-        self.request(Request::Send(delivery));
+        self.request(BoltRequest::Send(delivery));
     }
 
     fn cancel(&mut self, ids: Range<u64>) {
-        self.request(Request::Cancel(ids));
+        self.request(BoltRequest::Cancel(ids));
     }
 }
 
 impl Drop for BoltSink {
     /// Lets the bolt exit by itself.
     fn drop(&mut self) {
-        self.request(Request::Stop);
+        self.request(BoltRequest::Stop);
         let _ = self.life.recv_timeout(child::GRACE * 2);
     }
 }

@@ -25,7 +25,7 @@ const START_TIME: Duration = Duration::from_secs(60);
 
 const SECOND: Duration = Duration::from_secs(1);
 
-pub(super) enum Request {
+pub(super) enum BoltRequest {
     Send(Delivery),
     Cancel(Range<u64>),
     Stop,
@@ -42,7 +42,7 @@ pub(super) struct BoltProcess {
     streams: Vec<Stream>,
     retry: Retry,
     reporter: Reporter,
-    inbox: mpsc::UnboundedReceiver<Request>,
+    inbox: mpsc::UnboundedReceiver<BoltRequest>,
     waiting: Queue,
     /// Runs that have ended since the last ack.
     deaths: u32,
@@ -59,13 +59,13 @@ enum End {
     Stop,
 }
 
-type Started = blocking::Sender<Result<(), String>>;
+type StartReply = blocking::Sender<Result<(), String>>;
 
 impl BoltProcess {
     pub(super) fn new(
         config: &config::BoltSink,
         context: &Context<'_>,
-        inbox: mpsc::UnboundedReceiver<Request>,
+        inbox: mpsc::UnboundedReceiver<BoltRequest>,
     ) -> Self {
         let asked = config
             .conf
@@ -90,7 +90,7 @@ impl BoltProcess {
     }
 
     /// Tells `started` how the first start went, and ends if it went badly.
-    pub(super) async fn run(mut self, started: Started) {
+    pub(super) async fn run(mut self, started: StartReply) {
         let mut first = Some(&started);
         while let Some((how, was_ready)) = self.run_once(&mut first).await {
             if let Some(started) = first {
@@ -110,7 +110,7 @@ impl BoltProcess {
     }
 
     /// How the run ended and whether the bolt was ever ready, or `None` to stop.
-    async fn run_once(&mut self, first: &mut Option<&Started>) -> Option<(String, bool)> {
+    async fn run_once(&mut self, first: &mut Option<&StartReply>) -> Option<(String, bool)> {
         let (mut child, stdin, mut stdout) = match Child::spawn(&self.command, &self.dir) {
             Ok(spawned) => spawned,
             Err(error) => return Some((format!("cannot be started: {error}"), false)),
@@ -141,7 +141,7 @@ impl BoltProcess {
         child: &mut Child,
         mut stdin: ChildStdin,
         stdout: &mut ChildStdout,
-        first: &mut Option<&Started>,
+        first: &mut Option<&StartReply>,
     ) -> End {
         let mut frames = Frames::new(MAX_FRAME);
         let mut buffer = vec![0; 64 << 10];
@@ -181,13 +181,13 @@ impl BoltProcess {
         }
     }
 
-    fn accept(&mut self, request: Option<Request>) -> Option<End> {
+    fn accept(&mut self, request: Option<BoltRequest>) -> Option<End> {
         match request {
-            Some(Request::Send(delivery)) => self.waiting.push(delivery),
-            Some(Request::Cancel(ids)) => {
+            Some(BoltRequest::Send(delivery)) => self.waiting.push(delivery),
+            Some(BoltRequest::Cancel(ids)) => {
                 self.waiting.withdraw(&ids);
             }
-            Some(Request::Stop) | None => return Some(End::Stop),
+            Some(BoltRequest::Stop) | None => return Some(End::Stop),
         }
         None
     }

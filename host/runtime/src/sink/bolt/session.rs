@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use spouthost_core::Verdict;
 
-use super::message::{self, HEARTBEAT, Message, NO_TASKS};
+use super::message::{self, BoltMessage, HEARTBEAT, NO_TASKS};
 use crate::model::frames::Frame;
 use crate::model::printable;
 use crate::sink::Delivery;
@@ -25,7 +25,7 @@ pub(super) struct Session {
     /// Whether the pipeline file asked for ticks, so that an emit which is anchored to one is probably meant.
     pub(super) expects_ticks: bool,
     has_anchored_to_tick: bool,
-    phase: Phase,
+    phase: SessionPhase,
     flights: BTreeMap<u64, Flight>,
     /// Those that are not yet answered.
     heartbeats: VecDeque<Heartbeat>,
@@ -36,7 +36,7 @@ pub(super) struct Session {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
+enum SessionPhase {
     #[default]
     Handshake,
     /// A bolt gives its pid before it sets itself up. Tuples wait, so that none is blamed for a failure to do so.
@@ -67,7 +67,7 @@ impl Session {
 
     /// Whether the bolt has answered its first heartbeat.
     pub(super) fn is_ready(&self) -> bool {
-        self.phase == Phase::Ready
+        self.phase == SessionPhase::Ready
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -122,7 +122,7 @@ impl Session {
         }
         message::log(None, &stray);
         let Some(json) = frame.json else { return Ok(()) };
-        let Ok(message) = serde_json::from_str::<Message<'_>>(json) else {
+        let Ok(message) = serde_json::from_str::<BoltMessage<'_>>(json) else {
             bail!("wrote JSON that is not a multi-lang message");
         };
         match message.command.as_deref() {
@@ -134,8 +134,8 @@ impl Session {
             Some("log") => self.log(&message),
             Some("metrics") => {}
             Some(other) => bail!("sent the unknown command `{}`", printable(other)),
-            None if message.pid.is_some() && self.phase == Phase::Handshake => {
-                self.phase = Phase::SettingUp;
+            None if message.pid.is_some() && self.phase == SessionPhase::Handshake => {
+                self.phase = SessionPhase::SettingUp;
                 self.heartbeat(now);
             }
             None => bail!("sent a message with no `command`"),
@@ -184,8 +184,8 @@ impl Session {
     /// until then they may have been waiting behind a slow one.
     fn sync(&mut self, now: Instant) {
         self.progress = Some(now);
-        if self.phase == Phase::SettingUp {
-            self.phase = Phase::Ready;
+        if self.phase == SessionPhase::SettingUp {
+            self.phase = SessionPhase::Ready;
         }
         // pystorm sends a sync of its own between an error and the fails that belong to it.
         if self.exception.as_ref().is_some_and(|exception| !exception.failed.is_empty()) {
@@ -199,7 +199,7 @@ impl Session {
         }
     }
 
-    fn emit(&mut self, message: &Message<'_>) {
+    fn emit(&mut self, message: &BoltMessage<'_>) {
         let anchors = message.anchors().filter_map(|id| self.flights.get(&id));
         let records = anchors.flat_map(|flight| flight.delivery.tuples()).map(|tuple| tuple.record());
         message.write_emit(records, &mut self.emitted);
@@ -226,7 +226,7 @@ impl Session {
         }
     }
 
-    fn log(&mut self, message: &Message<'_>) {
+    fn log(&mut self, message: &BoltMessage<'_>) {
         let text = message.text();
         let Some(anchors) = message::anchors_of_lost_emit(&text) else { return message::log(message.level, &text) };
         let reason: Arc<str> = format!("the bolt emitted a value that JSON cannot hold: {}", summary(&text)).into();

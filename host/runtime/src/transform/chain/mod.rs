@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use walk::{Inherited, Link, StageOutput, Stop, Walk};
+use walk::{EarlyEnd, Inherited, Link, StageOutput, Walk};
 
 use super::{Refusal, Seen, Stage, TransformError, Transformed, Transformer, has_room, transform_alone};
 use crate::batch::{Builder, Emitter, Record, Records, Stream};
@@ -128,8 +128,8 @@ impl Chain {
             if stop.is_some() { Err(TransformError::Hold(String::new())) } else { Ok(()) }
         });
         match (stop, added) {
-            (Some(Stop::Broken(error)), _) => Err(error),
-            (Some(Stop::Refused(refusal)), _) => Ok(Some(refusal)),
+            (Some(EarlyEnd::Broken(error)), _) => Err(error),
+            (Some(EarlyEnd::Refused(refusal)), _) => Ok(Some(refusal)),
             (None, Err(why)) => {
                 Ok(Some(Refusal { error: TransformError::Invalid(why.to_string()), stage: self.stage() }))
             }

@@ -41,7 +41,7 @@ pub(super) struct Inherited<'a> {
 }
 
 /// Why a source record got no further.
-pub(super) enum Stop {
+pub(super) enum EarlyEnd {
     Refused(Refusal),
     Broken(anyhow::Error),
 }
@@ -64,15 +64,15 @@ impl Walk<'_, '_> {
         records: &Arc<Records>,
         range: Range<usize>,
         inherited: Inherited<'_>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), EarlyEnd> {
         let ([link, later_links @ ..], [slot, later_outputs @ ..]) = (links, outputs) else { return Ok(()) };
         let index = range.start;
         let output = match slot {
             Some(output) if output.covers(records, index) => output,
-            _ => slot.insert(link.call(records, range, self.attempt).map_err(Stop::Broken)?),
+            _ => slot.insert(link.call(records, range, self.attempt).map_err(EarlyEnd::Broken)?),
         };
         if let Some(refusal) = output.refusal.as_ref().filter(|_| index == output.done.end) {
-            return Err(Stop::Refused(refusal.clone()));
+            return Err(EarlyEnd::Refused(refusal.clone()));
         }
         while let Some((tuple, onward)) = output.next(index, link.onward) {
             let tuple = output.tuples.get(tuple);
@@ -161,12 +161,12 @@ impl Link {
         records
     }
 
-    fn check_size(&self, bytes: usize, limit: usize) -> Result<(), Stop> {
+    fn check_size(&self, bytes: usize, limit: usize) -> Result<(), EarlyEnd> {
         if bytes <= limit {
             return Ok(());
         }
         let error = TransformError::Invalid(Malformed::TooLarge(limit).to_string());
-        Err(Stop::Refused(Refusal { error, stage: self.transformer.stage() }))
+        Err(EarlyEnd::Refused(Refusal { error, stage: self.transformer.stage() }))
     }
 }
 

@@ -5,7 +5,7 @@ use axum::extract::{Path, State};
 use super::Operation;
 
 /// An argument of a handler.
-pub(in crate::api) trait Input {
+pub(in crate::api) trait HandlerArgument {
     /// Adds what the argument reads from the query or the body.
     fn describe(_operation: &mut Operation<'_>) {}
 }
@@ -16,19 +16,19 @@ pub(in crate::api) trait Output {
     fn describe(operation: &mut Operation<'_>);
 }
 
-/// An async function whose arguments are all [`Input`]s, and which returns an [`Output`].
+/// An async function whose arguments are all [`HandlerArgument`]s, and which returns an [`Output`].
 pub(in crate::api) trait Described<Arguments> {
     fn describe(operation: &mut Operation<'_>);
 }
 
-impl<T> Input for State<T> {}
+impl<T> HandlerArgument for State<T> {}
 
 /// The route's path names its parameters.
-impl<T> Input for Path<T> {}
+impl<T> HandlerArgument for Path<T> {}
 
 macro_rules! describe_functions_of {
     ($($argument:ident),*) => {
-        impl<Function, Call, $($argument: Input),*> Described<($($argument,)*)> for Function
+        impl<Function, Call, $($argument: HandlerArgument),*> Described<($($argument,)*)> for Function
         where
             Function: FnOnce($($argument),*) -> Call,
             Call: Future<Output: Output>,

@@ -9,14 +9,14 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-pub(super) use self::handler::{Described, Input, Output};
+pub(super) use self::handler::{Described, HandlerArgument, Output};
 use super::bodies::Failure;
 
 const ERROR_STATUSES: &str = "400 bad input, 401 no good token, 403 another tenant, 404 no such pipeline, \
     408 too slow, 409 not in this state, 413 too large, 429 too many at once, 500 failed, 503 stopping";
 
 /// A document that routes are being added to.
-pub(super) struct Document {
+pub(super) struct OpenApi {
     paths: Value,
     /// A field that has a default is optional in a request, and is always there in an answer.
     requests: SchemaGenerator,
@@ -30,7 +30,7 @@ pub(super) struct Operation<'a> {
     answers: &'a mut SchemaGenerator,
 }
 
-impl Document {
+impl OpenApi {
     pub(super) fn new() -> Self {
         let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
         Self {

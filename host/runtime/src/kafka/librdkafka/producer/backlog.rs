@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::resolver::Answer;
-use super::retries::{BatchId, Step};
+use super::resolver::TopicAnswer;
+use super::retries::{BatchId, RequestStep};
 use super::topic_cache::missing;
 use crate::kafka::librdkafka::client_log::ClientLog;
 
@@ -34,7 +34,7 @@ pub(super) struct Backlog {
     /// When it was last seen to have records.
     busy_at: Instant,
     /// The batches that have been tried while the records were overdue, and are not through.
-    batches: BTreeMap<BatchId, Batch>,
+    batches: BTreeMap<BatchId, SentBatch>,
     stall: Option<Arc<str>>,
 }
 
@@ -45,7 +45,7 @@ struct Generation {
 }
 
 #[derive(Default)]
-pub(super) struct Batch {
+pub(super) struct SentBatch {
     pub(super) records: usize,
     pub(super) bytes: usize,
     error: Option<String>,
@@ -130,12 +130,12 @@ impl Backlog {
         self.waiting_since + STALLED / 2 <= now
     }
 
-    pub(super) fn note_try(&mut self, id: BatchId, step: Step) {
+    pub(super) fn note_try(&mut self, id: BatchId, step: RequestStep) {
         let batch = self.batches.entry(id).or_default();
         match step {
-            Step::Sent { records, bytes } => (batch.records, batch.bytes) = (records, bytes),
-            Step::Ended => drop(self.batches.remove(&id)),
-            Step::Failed(error) => {
+            RequestStep::Sent { records, bytes } => (batch.records, batch.bytes) = (records, bytes),
+            RequestStep::Ended => drop(self.batches.remove(&id)),
+            RequestStep::Failed(error) => {
                 let is_disconnect = error.contains("transport failure") || error.contains("SSL error");
                 batch.disconnects = if is_disconnect { batch.disconnects + 1 } else { 0 };
                 batch.error = Some(error);
@@ -149,13 +149,13 @@ impl Backlog {
     }
 
     /// The largest batch for which the broker accepts a connection, again and again, only to close it.
-    pub(super) fn oversized(&self) -> Option<&Batch> {
+    pub(super) fn oversized(&self) -> Option<&SentBatch> {
         let batches = self.batches.values().filter(|batch| batch.disconnects >= 3 && batch.bytes >= LEAST_TOO_LARGE);
         batches.max_by_key(|batch| batch.bytes)
     }
 
     /// Decides whether overdue records have stalled. `answer` is what the cluster says of their topic.
-    pub(super) fn diagnose(&mut self, topic: &str, answer: Option<&Answer>, client_log: &ClientLog, now: Instant) {
+    pub(super) fn diagnose(&mut self, topic: &str, answer: Option<&TopicAnswer>, client_log: &ClientLog, now: Instant) {
         let waited = now.saturating_duration_since(self.waiting_since);
         let cause = match self.cause(topic, answer) {
             Some(cause) if waited >= STALLED || self.oversized().is_some() => cause,
@@ -170,14 +170,14 @@ impl Backlog {
         self.stall = Some(format!("writes to topic {topic} do not get through: {cause}").into());
     }
 
-    fn cause(&self, topic: &str, answer: Option<&Answer>) -> Option<String> {
+    fn cause(&self, topic: &str, answer: Option<&TopicAnswer>) -> Option<String> {
         if let Some(batch) = self.oversized() {
             return Some(batch.too_large());
         }
         match answer {
-            Some(Answer::Refused(reason) | Answer::Unknown(reason)) => return Some(reason.to_string()),
-            Some(Answer::Missing) => return Some(missing(topic).to_string()),
-            Some(Answer::Exists { leaderless: Some(partition), .. }) => {
+            Some(TopicAnswer::Refused(reason) | TopicAnswer::Unknown(reason)) => return Some(reason.to_string()),
+            Some(TopicAnswer::Missing) => return Some(missing(topic).to_string()),
+            Some(TopicAnswer::Exists { leaderless: Some(partition), .. }) => {
                 return Some(format!("partition {partition} has no leader"));
             }
             _ => {}
@@ -192,7 +192,7 @@ impl Backlog {
     }
 }
 
-impl Batch {
+impl SentBatch {
     pub(super) fn too_large(&self) -> String {
         let limit = "it is probably over the broker's limit on a request (`socket.request.max.bytes`)";
         match self.records {

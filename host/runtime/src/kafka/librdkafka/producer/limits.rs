@@ -26,7 +26,7 @@ const BATCH_HEADER: usize = 61;
 
 /// What a topic's settings forbid. The default forbids nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Limits {
+pub(super) struct TopicLimits {
     needs_key: bool,
     max_bytes: Option<usize>,
     /// How far a timestamp may be before and after the broker's time, in milliseconds.
@@ -34,7 +34,7 @@ pub(super) struct Limits {
     max_after: Option<i64>,
 }
 
-impl Limits {
+impl TopicLimits {
     /// The size of a record that the producer compresses is not known before it is sent, so then there is no limit.
     pub(super) fn new(settings: &BTreeMap<String, String>, is_compressed: bool) -> Self {
         let setting = |name: &str| settings.get(name).map(String::as_str);
@@ -79,7 +79,7 @@ pub(super) struct RefusingTopics(HashMap<Arc<str>, RefusingTopic>);
 struct RefusingTopic {
     refused_at: Instant,
     /// Its limits, and when they were read.
-    limits: Option<(Limits, Instant)>,
+    limits: Option<(TopicLimits, Instant)>,
 }
 
 impl RefusingTopics {
@@ -95,13 +95,13 @@ impl RefusingTopics {
         self.0.entry(topic.into()).or_insert(RefusingTopic { refused_at: now, limits: None }).refused_at = now;
     }
 
-    pub(super) fn set_limits(&mut self, topic: &str, limits: Limits, now: Instant) {
+    pub(super) fn set_limits(&mut self, topic: &str, limits: TopicLimits, now: Instant) {
         if let Some(topic) = self.0.get_mut(topic) {
             topic.limits = Some((limits, now));
         }
     }
 
-    pub(super) fn limits(&self, topic: &str, now: Instant) -> Option<Limits> {
+    pub(super) fn limits(&self, topic: &str, now: Instant) -> Option<TopicLimits> {
         let (limits, read_at) = self.0.get(topic)?.limits?;
         (now < read_at + VALID_FOR).then_some(limits)
     }
@@ -121,11 +121,11 @@ mod tests {
 
     const NOW: i64 = 1_800_000_000_000;
 
-    fn limits(settings: &[(&str, &str)], is_compressed: bool) -> Limits {
-        Limits::new(&settings.iter().map(|&(name, value)| (name.into(), value.into())).collect(), is_compressed)
+    fn limits(settings: &[(&str, &str)], is_compressed: bool) -> TopicLimits {
+        TopicLimits::new(&settings.iter().map(|&(name, value)| (name.into(), value.into())).collect(), is_compressed)
     }
 
-    fn flaw(limits: Limits, bytes: usize, timestamp: i64) -> Option<Flaw> {
+    fn flaw(limits: TopicLimits, bytes: usize, timestamp: i64) -> Option<Flaw> {
         let value = vec![0; bytes];
         let headers = &mut std::iter::empty();
         limits.flaw(Outgoing { key: None, value: Some(&value), timestamp: Some(timestamp), headers }, NOW)
@@ -153,7 +153,7 @@ mod tests {
     fn limits_expire_unless_they_are_read_again() {
         let (mut topics, start) = (RefusingTopics::default(), Instant::now());
         topics.note_refusal("orders", start);
-        topics.set_limits("orders", Limits::default(), start);
+        topics.set_limits("orders", TopicLimits::default(), start);
         let known =
             |after| (topics.limits("orders", start + after).is_some(), topics.needs_lookup("orders", start + after));
         assert_eq!([Duration::ZERO, REFRESH_AFTER, VALID_FOR].map(known), [(true, false), (true, true), (false, true)]);

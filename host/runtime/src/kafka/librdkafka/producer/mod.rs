@@ -82,12 +82,12 @@ struct ClientFactory {
 struct Live {
     reports: ReportQueue,
     client: Arc<Client>,
-    phase: Phase,
+    phase: ClientPhase,
 }
 
 /// How near a client is to being replaced.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Phase {
+enum ClientPhase {
     Working,
     /// A new one would do better. A transaction's client goes on until the transaction ends.
     Outdated,
@@ -139,7 +139,7 @@ impl KafkaProducer {
 
     /// Takes no more records, and fails all that it holds.
     pub(super) fn purge(&mut self) {
-        self.advance(Phase::Discarded);
+        self.advance(ClientPhase::Discarded);
         self.live.client.purge(PurgeConfig::default().queue().inflight().non_blocking());
     }
 
@@ -150,7 +150,8 @@ impl KafkaProducer {
 
     /// Whether a new client would do better. A larger size of batch is not worth it while writes wait.
     pub(super) fn is_outdated(&self) -> bool {
-        self.live.phase >= Phase::Outdated || !self.stalls.has_overdue() && self.batch_size.should_change(Instant::now)
+        self.live.phase >= ClientPhase::Outdated
+            || !self.stalls.has_overdue() && self.batch_size.should_change(Instant::now)
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -179,28 +180,28 @@ impl KafkaProducer {
     fn renew_client(&mut self) -> anyhow::Result<()> {
         // A transaction's producer is replaced only between transactions.
         if self.is_transactional() {
-            if self.live.phase == Phase::Purging && self.is_idle() {
+            if self.live.phase == ClientPhase::Purging && self.is_idle() {
                 // If all was written before it could be purged, the transaction must be able to go on to its commit.
-                self.live.phase = Phase::Outdated;
+                self.live.phase = ClientPhase::Outdated;
             }
         } else {
             if self.live.client.client().fatal_error().is_some() {
-                self.advance(Phase::Purging);
+                self.advance(ClientPhase::Purging);
             } else if self.is_outdated() {
-                self.advance(Phase::Draining);
+                self.advance(ClientPhase::Draining);
             }
             if self.is_draining() && self.is_idle() {
                 self.replace()?;
             }
         }
-        if self.live.phase >= Phase::Purging && !self.is_idle() {
+        if self.live.phase >= ClientPhase::Purging && !self.is_idle() {
             // What is on its way is still answered, or else comes back to the queue and is purged the next time.
             self.live.client.purge(PurgeConfig::default().queue().non_blocking());
         }
         Ok(())
     }
 
-    fn advance(&mut self, phase: Phase) {
+    fn advance(&mut self, phase: ClientPhase) {
         self.live.phase = self.live.phase.max(phase);
     }
 
@@ -219,13 +220,13 @@ impl Produce for KafkaProducer {
         let Some(handle) = self.topics.open(topic, partitions, &self.live.client) else { return Found::Pending(None) };
         if std::mem::replace(&mut self.topics.all[handle].partitions, partitions) != partitions {
             // The client would take minutes to learn of the change by itself.
-            self.advance(Phase::Outdated);
+            self.advance(ClientPhase::Outdated);
         }
         Found::Ready(TopicHandle(handle))
     }
 
     fn is_draining(&self) -> bool {
-        self.live.phase >= Phase::Draining
+        self.live.phase >= ClientPhase::Draining
     }
 
     fn send(&mut self, sink: usize, envelopes: &[Envelope], contents: &mut dyn Contents) {
@@ -283,7 +284,7 @@ impl Drop for KafkaProducer {
 impl ClientFactory {
     fn make(&self) -> anyhow::Result<Live> {
         let client: Arc<Client> = Arc::new(create(&self.config, self.client_log.clone())?);
-        Ok(Live { reports: ReportQueue::new(client.clone(), self.waker.clone()), client, phase: Phase::Working })
+        Ok(Live { reports: ReportQueue::new(client.clone(), self.waker.clone()), client, phase: ClientPhase::Working })
     }
 }
 

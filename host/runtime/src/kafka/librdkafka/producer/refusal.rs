@@ -15,7 +15,7 @@ const OUT_OF_RANGE: &str = "its timestamp is out of the range that the topic's `
 
 /// Whom a code is about.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Blame {
+pub(super) enum CodeScope {
     /// One or more of the batch's records.
     Record(Flaw),
     /// Another record of the batch.
@@ -27,7 +27,7 @@ pub(super) enum Blame {
     Cluster,
 }
 
-impl Blame {
+impl CodeScope {
     pub(super) fn of(code: Code) -> Self {
         use RDKafkaErrorCode::*;
         match known(code) {
@@ -58,7 +58,7 @@ impl Culprits {
     pub(super) fn among(records: &[Delivered]) -> Self {
         match records {
             [_] => Self::ByCode,
-            _ if records.iter().any(|record| Blame::of(record.code) == Blame::Neighbour) => Self::ByCode,
+            _ if records.iter().any(|record| CodeScope::of(record.code) == CodeScope::Neighbour) => Self::ByCode,
             [first, rest @ ..] if rest.iter().all(|record| record.remark == first.remark) => Self::Unknown,
             [a, b, c, ..] if a.remark == b.remark || a.remark == c.remark => Self::ByRemark(a.remark),
             [_, b, c, ..] if b.remark == c.remark => Self::ByRemark(b.remark),
@@ -67,9 +67,9 @@ impl Culprits {
         }
     }
 
-    pub(super) fn blame(self, record: &Delivered) -> Blame {
-        match Blame::of(record.code) {
-            Blame::Record(_) if self == Self::ByRemark(record.remark) => Blame::Neighbour,
+    pub(super) fn blame(self, record: &Delivered) -> CodeScope {
+        match CodeScope::of(record.code) {
+            CodeScope::Record(_) if self == Self::ByRemark(record.remark) => CodeScope::Neighbour,
             blame => blame,
         }
     }
@@ -84,7 +84,7 @@ pub(super) fn forbidden(topic: &str) -> Arc<str> {
 pub(super) fn rejection(shipment: &Shipment, record: &Delivered) -> Outcome {
     // Where the broker names several records, only their batch has the telling code.
     let code = known(shipment.code);
-    let flaw = if let Blame::Record(flaw) = Blame::of(shipment.code) { flaw } else { Flaw::Other };
+    let flaw = if let CodeScope::Record(flaw) = CodeScope::of(shipment.code) { flaw } else { Flaw::Other };
     let cause = match flaw {
         Flaw::Size if shipment.partition < 0 => {
             let reason = "it is too large for the producer: raise `max.request.size` (or `message.max.bytes`)";

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::limits::Limits;
+use super::limits::TopicLimits;
 use super::refusal::forbidden;
 use super::{Client, producer_config};
 use crate::config::Properties;
@@ -31,7 +31,7 @@ const MAX_QUESTIONS: usize = 500;
 pub(crate) type SourcePartitions = Arc<dyn Fn(&str) -> anyhow::Result<usize> + Send + Sync>;
 
 /// No two questions that are unanswered may be about the same topic.
-pub(super) struct Question {
+pub(super) struct TopicQuestion {
     pub(super) topic: Arc<str>,
     /// The source topic that it is to be made like, if it is missing.
     pub(super) create_like: Option<String>,
@@ -39,13 +39,13 @@ pub(super) struct Question {
 }
 
 #[derive(Clone)]
-pub(super) enum Answer {
+pub(super) enum TopicAnswer {
     Exists {
         partitions: usize,
         /// The first partition that has no leader.
         leaderless: Option<i32>,
         /// Its limits, if they were asked for. Where its settings cannot be read, they forbid nothing.
-        limits: Option<Limits>,
+        limits: Option<TopicLimits>,
     },
     Missing,
     /// The cluster does not let this user see, make or write the topic.
@@ -58,11 +58,11 @@ pub(super) enum Answer {
 pub(super) struct TopicResolver {
     pub(super) properties: Properties,
     pub(super) source_partitions: SourcePartitions,
-    pub(super) answers: Sender<(Arc<str>, Answer)>,
+    pub(super) answers: Sender<(Arc<str>, TopicAnswer)>,
     pub(super) waker: Waker,
 }
 
-struct Connection {
+struct ResolverClient {
     client: Arc<Client>,
     client_log: ClientLog,
     made_at: Instant,
@@ -72,7 +72,7 @@ struct Connection {
 
 impl TopicResolver {
     /// Answers questions until their sender is dropped.
-    pub(super) fn start(self) -> Sender<Question> {
+    pub(super) fn start(self) -> Sender<TopicQuestion> {
         self.spawn(|resolver, inbox| {
             // Creating a topic can take seconds, which questions about others must not wait for.
             let creator = LazyCell::new(|| {
@@ -85,7 +85,7 @@ impl TopicResolver {
                 connection.add_limits(questions, &mut answers);
                 for (question, answer) in questions.drain(..).zip(answers) {
                     match answer {
-                        Answer::Missing if question.create_like.is_some() => drop(creator.send(question)),
+                        TopicAnswer::Missing if question.create_like.is_some() => drop(creator.send(question)),
                         answer => resolver.reply(question, answer),
                     }
                 }
@@ -94,7 +94,7 @@ impl TopicResolver {
         })
     }
 
-    fn spawn(self, work: impl FnOnce(&Self, &Receiver<Question>) + Send + 'static) -> Sender<Question> {
+    fn spawn(self, work: impl FnOnce(&Self, &Receiver<TopicQuestion>) + Send + 'static) -> Sender<TopicQuestion> {
         let (questions, inbox) = crossbeam_channel::unbounded();
         let span = tracing::Span::current();
         std::thread::spawn(move || span.in_scope(|| work(&self, &inbox)));
@@ -104,8 +104,8 @@ impl TopicResolver {
     /// Hands `answer` the questions that have piled up. Those that it leaves when it fails get its error.
     fn serve(
         &self,
-        inbox: &Receiver<Question>,
-        answer: impl Fn(&Connection, &mut Vec<Question>) -> anyhow::Result<()>,
+        inbox: &Receiver<TopicQuestion>,
+        answer: impl Fn(&ResolverClient, &mut Vec<TopicQuestion>) -> anyhow::Result<()>,
     ) {
         let mut kept = None;
         loop {
@@ -118,27 +118,27 @@ impl TopicResolver {
                 }
             };
             let mut questions = Vec::from_iter([first].into_iter().chain(inbox.try_iter()).take(MAX_QUESTIONS));
-            let young = kept.take().filter(|connection: &Connection| connection.made_at.elapsed() < MAX_AGE);
-            let connection = young.map_or_else(|| Connection::new(&self.properties), Ok);
+            let young = kept.take().filter(|connection: &ResolverClient| connection.made_at.elapsed() < MAX_AGE);
+            let connection = young.map_or_else(|| ResolverClient::new(&self.properties), Ok);
             // After a failure the next client may pick another broker.
             match connection.and_then(|connection| answer(&connection, &mut questions).map(|()| connection)) {
                 Ok(connection) => kept = Some(connection),
                 Err(error) => {
-                    let answer = Answer::Unknown(format!("{error:#}").into());
+                    let answer = TopicAnswer::Unknown(format!("{error:#}").into());
                     questions.into_iter().for_each(|question| self.reply(question, answer.clone()));
                 }
             }
         }
     }
 
-    fn reply(&self, question: Question, answer: Answer) {
+    fn reply(&self, question: TopicQuestion, answer: TopicAnswer) {
         if self.answers.send((question.topic, answer)).is_ok() {
             (self.waker)();
         }
     }
 
     /// The number of replicas is the cluster's default, as the source may be on a cluster of another size.
-    fn create(&self, connection: &Connection, questions: &mut Vec<Question>) -> anyhow::Result<()> {
+    fn create(&self, connection: &ResolverClient, questions: &mut Vec<TopicQuestion>) -> anyhow::Result<()> {
         let mut counts = HashMap::new();
         let mut sized = Vec::new();
         for question in std::mem::take(questions) {
@@ -150,7 +150,7 @@ impl TopicResolver {
                 }
                 Err(error) => {
                     let reason = format!("cannot create topic {}: {error:#}", question.topic);
-                    self.reply(question, Answer::Unknown(reason.into()));
+                    self.reply(question, TopicAnswer::Unknown(reason.into()));
                 }
             }
         }
@@ -173,16 +173,16 @@ impl TopicResolver {
     }
 
     /// Brokers hear of a new topic a moment after the controller has made it.
-    fn await_new_topics(&self, connection: &Connection, questions: &mut Vec<Question>) -> anyhow::Result<()> {
+    fn await_new_topics(&self, connection: &ResolverClient, questions: &mut Vec<TopicQuestion>) -> anyhow::Result<()> {
         let deadline = Instant::now() + TIMEOUT;
         while !questions.is_empty() {
             let answers = connection.describe(questions)?;
             for (question, answer) in std::mem::take(questions).into_iter().zip(answers) {
                 match answer {
-                    Answer::Missing if Instant::now() < deadline => questions.push(question),
-                    Answer::Missing => {
+                    TopicAnswer::Missing if Instant::now() < deadline => questions.push(question),
+                    TopicAnswer::Missing => {
                         let reason = format!("topic {} was created, but is not there yet", question.topic);
-                        self.reply(question, Answer::Unknown(reason.into()));
+                        self.reply(question, TopicAnswer::Unknown(reason.into()));
                     }
                     answer => self.reply(question, answer),
                 }
@@ -193,7 +193,7 @@ impl TopicResolver {
     }
 }
 
-impl Connection {
+impl ResolverClient {
     fn new(properties: &Properties) -> anyhow::Result<Self> {
         let mut config = producer_config(properties);
         config.remove("enable.idempotence").remove("statistics.interval.ms");
@@ -205,7 +205,7 @@ impl Connection {
     }
 
     /// Reads the settings of the topics whose limits are wanted.
-    fn add_limits(&self, questions: &[Question], answers: &mut [Answer]) {
+    fn add_limits(&self, questions: &[TopicQuestion], answers: &mut [TopicAnswer]) {
         let wanted = questions.iter().filter(|question| question.wants_limits);
         let topics: BTreeSet<&str> = wanted.map(|question| &*question.topic).collect();
         if topics.is_empty() {
@@ -213,19 +213,19 @@ impl Connection {
         }
         let mut settings = ffi::topic_settings(&*self.client, &topics, TIMEOUT).unwrap_or_default();
         for (question, answer) in questions.iter().zip(answers).filter(|(question, _)| question.wants_limits) {
-            if let Answer::Exists { limits, .. } = answer {
+            if let TopicAnswer::Exists { limits, .. } = answer {
                 let settings = settings.remove(&*question.topic).unwrap_or_default();
-                *limits = Some(Limits::new(&settings, self.is_compressed));
+                *limits = Some(TopicLimits::new(&settings, self.is_compressed));
             }
         }
     }
 
     /// The answers, in the order of the questions.
-    fn describe(&self, questions: &[Question]) -> anyhow::Result<Vec<Answer>> {
+    fn describe(&self, questions: &[TopicQuestion]) -> anyhow::Result<Vec<TopicAnswer>> {
         let topics = questions.iter().map(|question| &*question.topic);
         let mut results =
             self.explain(ffi::describe_topics(&*self.client, &topics.clone().collect(), None, TIMEOUT))?;
-        Ok(topics.map(|topic| results.remove(topic).map_or(Answer::Missing, |it| described(topic, it))).collect())
+        Ok(topics.map(|topic| results.remove(topic).map_or(TopicAnswer::Missing, |it| described(topic, it))).collect())
     }
 
     fn create(&self, topics: &[(Arc<str>, i32)]) -> anyhow::Result<BTreeMap<String, Result<(), Failure>>> {
@@ -243,33 +243,33 @@ impl Connection {
     }
 }
 
-fn described(topic: &str, result: Result<DescribedTopic, RDKafkaErrorCode>) -> Answer {
+fn described(topic: &str, result: Result<DescribedTopic, RDKafkaErrorCode>) -> TopicAnswer {
     use RDKafkaErrorCode::*;
     match result {
         Ok(DescribedTopic { may_write: false, .. }) | Err(TopicAuthorizationFailed) => {
-            Answer::Refused(forbidden(topic))
+            TopicAnswer::Refused(forbidden(topic))
         }
         Ok(DescribedTopic { leaders, .. }) if !leaders.is_empty() => {
             let leaderless = leaders.iter().find(|(_, leader)| leader.is_none()).map(|(&partition, _)| partition);
-            Answer::Exists { partitions: leaders.len(), leaderless, limits: None }
+            TopicAnswer::Exists { partitions: leaders.len(), leaderless, limits: None }
         }
-        Ok(_) | Err(UnknownTopicOrPartition) => Answer::Missing,
-        Err(code @ InvalidTopic) => Answer::Refused(format!("topic {topic}: {code}").into()),
-        Err(code) => Answer::Unknown(format!("topic {topic}: {code}").into()),
+        Ok(_) | Err(UnknownTopicOrPartition) => TopicAnswer::Missing,
+        Err(code @ InvalidTopic) => TopicAnswer::Refused(format!("topic {topic}: {code}").into()),
+        Err(code) => TopicAnswer::Unknown(format!("topic {topic}: {code}").into()),
     }
 }
 
-fn not_created(topic: &str, failure: &Failure) -> Answer {
+fn not_created(topic: &str, failure: &Failure) -> TopicAnswer {
     use RDKafkaErrorCode::*;
     let (code, message) = (failure.code, printable(&failure.message));
     let reason = format!("cannot create topic {topic}: {code}: {message}");
     match code {
         TopicAuthorizationFailed | ClusterAuthorizationFailed => {
-            Answer::Refused(format!("{}; grant Create on Topic {topic}", reason.trim_end_matches('.')).into())
+            TopicAnswer::Refused(format!("{}; grant Create on Topic {topic}", reason.trim_end_matches('.')).into())
         }
         InvalidTopic | PolicyViolation | InvalidPartitions | InvalidConfig | InvalidRequest => {
-            Answer::Refused(reason.into())
+            TopicAnswer::Refused(reason.into())
         }
-        _ => Answer::Unknown(reason.into()),
+        _ => TopicAnswer::Unknown(reason.into()),
     }
 }

@@ -17,10 +17,10 @@ pub(super) type BatchId = (i32, u64);
 pub(super) struct Try {
     pub(super) topic: String,
     pub(super) batch: BatchId,
-    pub(super) step: Step,
+    pub(super) step: RequestStep,
 }
 
-pub(super) enum Step {
+pub(super) enum RequestStep {
     Sent {
         records: usize,
         bytes: usize,
@@ -89,9 +89,11 @@ fn parse(line: &str) -> Option<Try> {
     });
     let parts = PATTERN.captures(line)?;
     let step = match (parts.name("bytes"), parts.name("error")) {
-        (Some(bytes), _) => Step::Sent { records: parts["records"].parse().ok()?, bytes: bytes.as_str().parse().ok()? },
-        (None, Some(error)) if !parts["actions"].contains("Permanent") => Step::Failed(error.as_str().into()),
-        (None, _) => Step::Ended,
+        (Some(bytes), _) => {
+            RequestStep::Sent { records: parts["records"].parse().ok()?, bytes: bytes.as_str().parse().ok()? }
+        }
+        (None, Some(error)) if !parts["actions"].contains("Permanent") => RequestStep::Failed(error.as_str().into()),
+        (None, _) => RequestStep::Ended,
     };
     let batch = (parts["partition"].parse().ok()?, parts["first"].parse().ok()?);
     Some(Try { topic: parts["topic"].into(), batch, step })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::KafkaProducer;
-use super::limits::Limits;
+use super::limits::TopicLimits;
 use super::refusal::foreseen_rejection;
 use super::verdicts::Ticket;
 use crate::kafka::librdkafka::ffi::Delivered;
@@ -68,7 +68,7 @@ impl KafkaProducer {
     }
 }
 
-fn flaw_of(limits: Limits, contents: &mut dyn Contents, id: u64, now: i64) -> Option<Flaw> {
+fn flaw_of(limits: TopicLimits, contents: &mut dyn Contents, id: u64, now: i64) -> Option<Flaw> {
     let mut flaw = None;
     contents.read(id, &mut |record| flaw = limits.flaw(record, now));
     flaw

@@ -6,9 +6,9 @@ use rdkafka::ClientConfig;
 
 use super::backlog::Backlog;
 use super::open_topics::OpenTopic;
-use super::resolver::Answer;
+use super::resolver::TopicAnswer;
 use super::retries::Try;
-use super::{KafkaProducer, Mode, Phase};
+use super::{ClientPhase, KafkaProducer, Mode};
 
 /// How often the backlogs are looked at.
 const PERIOD: Duration = Duration::from_millis(200);
@@ -89,15 +89,15 @@ impl KafkaProducer {
         backlog.diagnose(name, answer, &self.clients.client_log, now);
         let is_worth_taking_back = match answer {
             // Nothing else can be written either, while the whole cluster is away.
-            Some(Answer::Unknown(_)) => false,
+            Some(TopicAnswer::Unknown(_)) => false,
             // The sink knows whether to create the topic, to wait for it, or to fail the records.
-            Some(Answer::Missing | Answer::Refused(_)) => true,
+            Some(TopicAnswer::Missing | TopicAnswer::Refused(_)) => true,
             // They keep all others waiting if they were cancelled, or if the client is to be replaced.
-            _ => backlog.has_cancelled() || self.live.phase == Phase::Draining,
+            _ => backlog.has_cancelled() || self.live.phase == ClientPhase::Draining,
         };
         if backlog.stall().is_some() && is_worth_taking_back {
-            self.advance(Phase::Purging);
-        } else if self.live.phase < Phase::Purging {
+            self.advance(ClientPhase::Purging);
+        } else if self.live.phase < ClientPhase::Purging {
             self.get_past_oversized(number, now);
         }
     }
@@ -115,6 +115,6 @@ impl KafkaProducer {
         } else {
             return;
         }
-        self.advance(Phase::Purging);
+        self.advance(ClientPhase::Purging);
     }
 }

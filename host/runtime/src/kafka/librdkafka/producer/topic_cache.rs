@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::limits::{Limits, RefusingTopics};
-use super::resolver::{Answer, Question, SourcePartitions, TopicResolver};
+use super::limits::{RefusingTopics, TopicLimits};
+use super::resolver::{SourcePartitions, TopicAnswer, TopicQuestion, TopicResolver};
 use crate::config::Properties;
 use crate::kafka::librdkafka::ffi::Waker;
 use crate::kafka::produce::Found;
@@ -22,18 +22,18 @@ const FRESH_AFTER_WRITE: Duration = Duration::from_secs(2);
 const MAX_TOPICS: usize = 10_000;
 
 pub(super) struct TopicCache {
-    by_name: HashMap<Arc<str>, Entry>,
+    by_name: HashMap<Arc<str>, CachedTopic>,
     /// How many names are kept before they are forgotten.
     capacity: usize,
     refusing: RefusingTopics,
-    questions: Sender<Question>,
-    answers: Receiver<(Arc<str>, Answer)>,
+    questions: Sender<TopicQuestion>,
+    answers: Receiver<(Arc<str>, TopicAnswer)>,
 }
 
 #[derive(Default)]
-struct Entry {
+struct CachedTopic {
     /// The last answer, and the time until which it is fresh.
-    answer: Option<(Answer, Instant)>,
+    answer: Option<(TopicAnswer, Instant)>,
     asking: bool,
 }
 
@@ -53,10 +53,10 @@ impl TopicCache {
         }
         self.refusing.forget_old(now);
         for (topic, answer) in self.answers.try_iter() {
-            if let Answer::Exists { limits: Some(limits), .. } = answer {
+            if let TopicAnswer::Exists { limits: Some(limits), .. } = answer {
                 self.refusing.set_limits(&topic, limits, now);
             }
-            self.by_name.insert(topic, Entry { answer: Some((answer, now + FRESH)), asking: false });
+            self.by_name.insert(topic, CachedTopic { answer: Some((answer, now + FRESH)), asking: false });
         }
     }
 
@@ -73,12 +73,12 @@ impl TopicCache {
             return Err(Found::Pending(None));
         };
         let found = match answer {
-            &Answer::Exists { partitions, .. } if wanted < partitions => return Ok(partitions as i32),
-            Answer::Exists { .. } => Found::Refused(format!("topic {topic} has no partition {wanted}").into()),
-            Answer::Missing if create_like.is_some() => Found::Pending(None),
-            Answer::Missing => Found::Refused(missing(topic)),
-            Answer::Refused(reason) => Found::Refused(reason.clone()),
-            Answer::Unknown(reason) => Found::Unavailable(reason.clone()),
+            &TopicAnswer::Exists { partitions, .. } if wanted < partitions => return Ok(partitions as i32),
+            TopicAnswer::Exists { .. } => Found::Refused(format!("topic {topic} has no partition {wanted}").into()),
+            TopicAnswer::Missing if create_like.is_some() => Found::Pending(None),
+            TopicAnswer::Missing => Found::Refused(missing(topic)),
+            TopicAnswer::Refused(reason) => Found::Refused(reason.clone()),
+            TopicAnswer::Unknown(reason) => Found::Unavailable(reason.clone()),
         };
         if Instant::now() < *fresh_until && !matches!(found, Found::Pending(_)) {
             return Err(found);
@@ -88,7 +88,7 @@ impl TopicCache {
     }
 
     /// The last answer about a topic whose writes do not get through. It is asked for again once it is stale.
-    pub(super) fn follow(&mut self, topic: &str, now: Instant) -> Option<&Answer> {
+    pub(super) fn follow(&mut self, topic: &str, now: Instant) -> Option<&TopicAnswer> {
         if self.by_name.get(topic).is_none_or(|entry| !entry.is_fresh(now)) {
             self.ask(topic, None);
         }
@@ -97,7 +97,8 @@ impl TopicCache {
 
     /// The broker has refused a write, for a reason that goes for the whole topic.
     pub(super) fn refuse(&mut self, topic: &str, reason: Arc<str>, now: Instant) {
-        self.by_name.entry(topic.into()).or_default().answer = Some((Answer::Refused(reason), now + FRESH_AFTER_WRITE));
+        self.by_name.entry(topic.into()).or_default().answer =
+            Some((TopicAnswer::Refused(reason), now + FRESH_AFTER_WRITE));
     }
 
     /// The topic has refused a record for the record's own sake, so its limits are worth knowing.
@@ -111,7 +112,7 @@ impl TopicCache {
     }
 
     /// The limits of a topic that has refused a record, if they were read a moment ago.
-    pub(super) fn limits(&mut self, topic: &str) -> Option<Limits> {
+    pub(super) fn limits(&mut self, topic: &str) -> Option<TopicLimits> {
         if !self.refusing.contains(topic) {
             return None;
         }
@@ -128,7 +129,7 @@ impl TopicCache {
     }
 
     pub(super) fn doubt_all(&mut self) {
-        self.by_name.values_mut().for_each(Entry::doubt);
+        self.by_name.values_mut().for_each(CachedTopic::doubt);
     }
 
     fn refresh_limits(&mut self, topic: &str, now: Instant) {
@@ -141,15 +142,16 @@ impl TopicCache {
         if self.by_name.get(topic).is_none_or(|entry| !entry.asking) {
             self.by_name.entry(topic.into()).or_default().asking = true;
             let wants_limits = self.refusing.contains(topic);
-            let question = Question { topic: topic.into(), create_like: create_like.map(Into::into), wants_limits };
+            let question =
+                TopicQuestion { topic: topic.into(), create_like: create_like.map(Into::into), wants_limits };
             let _ = self.questions.send(question);
         }
     }
 }
 
-impl Entry {
+impl CachedTopic {
     fn doubt(&mut self) {
-        self.answer.take_if(|(answer, _)| matches!(answer, Answer::Exists { .. }));
+        self.answer.take_if(|(answer, _)| matches!(answer, TopicAnswer::Exists { .. }));
     }
 
     fn is_fresh(&self, now: Instant) -> bool {

@@ -8,9 +8,9 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::Producer as _;
 use spouthost_core::Verdict;
 
-use super::refusal::{Blame, Culprits, forbidden, foreseen_rejection, rejection};
+use super::refusal::{CodeScope, Culprits, forbidden, foreseen_rejection, rejection};
 use super::send::TurnedDown;
-use super::{KafkaProducer, Mode, Phase};
+use super::{ClientPhase, KafkaProducer, Mode};
 use crate::kafka::librdkafka::ffi::{Delivered, Shipment, known};
 use crate::kafka::produce::{Flaw, Outcome};
 
@@ -105,24 +105,27 @@ impl KafkaProducer {
     fn learn_from_failure(&mut self, shipment: &Shipment, topic: usize, now: Instant) -> BatchFailure {
         let name = &shipment.topic;
         let code = known(shipment.code);
-        let blame = Blame::of(shipment.code);
-        let will_be_split = blame == Blame::Record(Flaw::Size) && self.shrink_batches(shipment, now);
+        let blame = CodeScope::of(shipment.code);
+        let will_be_split = blame == CodeScope::Record(Flaw::Size) && self.shrink_batches(shipment, now);
         match code {
             RDKafkaErrorCode::TopicAuthorizationFailed => self.topic_cache.refuse(name, forbidden(name), now),
             RDKafkaErrorCode::InvalidTopic => {
                 self.topic_cache.refuse(name, format!("topic {name}: {code}").into(), now)
             }
-            _ if blame == Blame::Topic => self.topic_cache.doubt(name),
-            _ if matches!(blame, Blame::Record(_)) => self.topic_cache.note_refusal(name, now),
+            _ if blame == CodeScope::Topic => self.topic_cache.doubt(name),
+            _ if matches!(blame, CodeScope::Record(_)) => self.topic_cache.note_refusal(name, now),
             _ => {}
         }
         // librdkafka would ask for a topic that it has lost every second, and any refusal ends a transaction.
-        if will_be_split || blame == Blame::Topic || matches!(blame, Blame::Record(_)) && self.is_transactional() {
-            self.advance(Phase::Outdated);
+        if will_be_split
+            || blame == CodeScope::Topic
+            || matches!(blame, CodeScope::Record(_)) && self.is_transactional()
+        {
+            self.advance(ClientPhase::Outdated);
         }
         let fatal = self.live.client.client().fatal_error();
         let fatal = fatal.filter(|(code, _)| *code != RDKafkaErrorCode::GaplessGuarantee);
-        let is_routine = fatal.is_none() && (!self.is_transactional() || self.live.phase > Phase::Working);
+        let is_routine = fatal.is_none() && (!self.is_transactional() || self.live.phase > ClientPhase::Working);
         let reason = match (fatal, self.topics.all[topic].backlog.stall()) {
             (Some((_, reason)), _) => {
                 format!("the producer has failed: {}", self.clients.client_log.advise(&reason)).into()
@@ -136,7 +139,7 @@ impl KafkaProducer {
     fn shrink_batches(&mut self, shipment: &Shipment, now: Instant) -> bool {
         let bytes = shipment.records.iter().map(|record| record.bytes + RECORD_OVERHEAD).sum();
         let shrinks = shipment.records.len() > 1 && self.batch_size.refused(bytes, now);
-        if shrinks && self.live.phase == Phase::Working {
+        if shrinks && self.live.phase == ClientPhase::Working {
             tracing::info!(
                 "topic {} refused a batch of about {bytes} bytes, so smaller ones are sent for a while: see its \
                  `max.message.bytes`, and the producer's `batch.size`",
@@ -154,18 +157,18 @@ impl KafkaProducer {
         // An idempotent client goes on after a refusal, so later records overtake this one, and the core must know.
         let may_simply_return = !may_have_arrived && self.mode != Mode::Idempotent;
         let verdict = match (failure.culprits.blame(record), oversized) {
-            (Blame::Record(_), _) if failure.culprits != Culprits::Unknown => {
+            (CodeScope::Record(_), _) if failure.culprits != Culprits::Unknown => {
                 return rejection(shipment, record);
             }
-            (Blame::Client, Some(oversized)) if oversized.is_alone => {
+            (CodeScope::Client, Some(oversized)) if oversized.is_alone => {
                 return Outcome { verdict: Verdict::Fail(oversized.reason.as_str().into()), flaw: Some(Flaw::Size) };
             }
-            (Blame::Client, Some(_)) => Verdict::Suspect { may_have_arrived },
-            (Blame::Neighbour, _) if may_simply_return => Verdict::Withdrawn,
-            (Blame::Record(_), _) if failure.will_be_split && may_simply_return => Verdict::Withdrawn,
-            (Blame::Topic, _) if !may_have_arrived => Verdict::Withdrawn,
-            (Blame::Client, _) if failure.is_routine && !may_have_arrived => Verdict::Withdrawn,
-            (Blame::Record(_) | Blame::Neighbour, _) => Verdict::Suspect { may_have_arrived },
+            (CodeScope::Client, Some(_)) => Verdict::Suspect { may_have_arrived },
+            (CodeScope::Neighbour, _) if may_simply_return => Verdict::Withdrawn,
+            (CodeScope::Record(_), _) if failure.will_be_split && may_simply_return => Verdict::Withdrawn,
+            (CodeScope::Topic, _) if !may_have_arrived => Verdict::Withdrawn,
+            (CodeScope::Client, _) if failure.is_routine && !may_have_arrived => Verdict::Withdrawn,
+            (CodeScope::Record(_) | CodeScope::Neighbour, _) => Verdict::Suspect { may_have_arrived },
             _ => Verdict::Unavailable { reason: failure.reason.clone(), may_have_arrived, retry_after: None },
         };
         verdict.into()
