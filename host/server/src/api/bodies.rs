@@ -1,7 +1,7 @@
 //! The JSON of requests and answers, which handlers and the `spout` command share.
 //!
-//! The OpenAPI document and the console's types are made from these types and their comments. Fields are added, and
-//! never changed.
+//! The OpenAPI document is made from these types and their comments, and the console's types from the document.
+//! Fields are added, and never changed.
 
 use std::collections::BTreeMap;
 

@@ -39,8 +39,9 @@ export function badge({ state, live }) {
   if (state === "running" && live?.trouble) return h("span.badge.warn", "waiting");
   if (state === "running" && live?.failing) return h("span.badge.bad", "failing");
   if (state === "running" && live?.partitions.some((it) => it.blocker?.error)) return h("span.badge.warn", "retrying");
-  const tone = { running: ".good", restarting: ".bad", stopped: ".bad", paused: ".warn" }[state] ?? "";
-  return h(`span.badge${tone}`, state);
+  /** @type {Partial<Record<Phase, string>>} */
+  const tones = { running: ".good", restarting: ".bad", stopped: ".bad", paused: ".warn" };
+  return h(`span.badge${tones[state] ?? ""}`, state);
 }
 
 /** @param {Status} status */

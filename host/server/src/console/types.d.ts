@@ -1,68 +1,10 @@
-// The parts of the API's answers that the console reads. openapi.json describes them in full.
+// The JSON of the API, which /v1/openapi.json explains. This file is generated from the server's Rust types, by:
+//     SPOUT_REGENERATE=1 cargo test --release --lib console_types
 
-interface Identity {
-  mode: "serve" | "run";
-  admin: boolean;
-  tenants: string[];
-}
-
-interface Address {
-  name: string;
-  tenant: string | null;
-}
-
-interface Status extends Address {
-  state: string;
-  error: string | null;
-  restarts: number;
-  guarantee: string | null;
-  dead_letter: string | null;
-  plugins: Versions[];
-  live: Live | null;
-}
-
-interface Live {
-  stalled: string | null;
-  trouble: string | null;
-  failing: string | null;
-  lag: number | null;
-  in_flight: Load;
-  totals: Totals;
-  partitions: Partition[];
-  sinks: Sink[];
-}
-
-interface Load {
-  records: number;
-  bytes: number;
-}
-
-interface Totals {
-  records_in: number;
-  tuples_out: number;
-  filtered: number;
-  failed: number;
-  given_up: number;
-}
-
-interface Partition {
-  topic: string;
-  partition: number;
-  committed: number | null;
-  commit_point: number;
-  position: number;
-  end: number | null;
-  lag: number | null;
-  in_flight: number;
-  settled: { start: number; end: number }[];
-  paused: boolean;
-  stalled: boolean;
-  blocker: Blocker | null;
-}
-
-interface Blocker {
+type Blocker = {
   offset: number;
-  waits_for: string;
+  waits_for: Wait;
+  sink: string | null;
   summary: string;
   waited_seconds: number;
   attempts: number;
@@ -71,71 +13,273 @@ interface Blocker {
   explanation: string | null;
   retry_in_seconds: number | null;
   settled_behind: number;
-}
+};
 
-interface Sink {
+type Broker = {
+  round_trip_seconds: number | null;
+  requests: number;
+};
+
+type ChangeKind = "started" | "restarted" | "swapped" | "unchanged" | "removed" | "paused" | "resumed";
+
+type Changed = {
   name: string;
-  outage: string | null;
-  in_flight: number;
-  waiting: number;
-}
+  tenant: string | null;
+  change: ChangeKind;
+  stage?: string;
+  sha256?: string;
+  warnings?: string[];
+};
 
-interface Versions {
-  stage: string;
-  current: Version;
-  previous: Version | null;
-  probation_until_ms: number | null;
-  usage: { cpu_seconds: number; memory: number; traps: number };
-}
+type Client = {
+  name: string;
+  queued: Load;
+  brokers: Record<string, Broker>;
+};
 
-interface Version {
+type Cost = {
   sha256: string | null;
-  since_ms: number;
-}
+  micros_per_record: number;
+  memory: number;
+};
 
-interface Rehearsal {
+type Deploy = {
+  pipeline: string;
+  files?: Record<string, string>;
+};
+
+type Difference = {
+  topic: string;
+  partition: number;
+  offset: number;
+  live: ShownOutcome;
+  candidate: ShownOutcome;
+};
+
+type Failure = {
+  error: string;
+};
+
+type Identity = {
+  mode: Mode;
+  admin: boolean;
+  tenants: string[];
+};
+
+type Live = {
+  stalled: string | null;
+  trouble: string | null;
+  failing: string | null;
+  lag: number | null;
+  in_flight: Load;
+  max_in_flight: Load;
+  totals: Totals;
+  partitions: Partition[];
+  sinks: Sink[];
+  clients: Client[];
+};
+
+type Load = {
+  records: number;
+  bytes: number;
+};
+
+type LogLine = {
+  seq: number;
+  time: string;
+  level: string;
+  message: string;
+};
+
+type LogPage = {
+  lines: LogLine[];
+  next: number;
+  log: string;
+};
+
+type Mode = "serve" | "run";
+
+type Omitted = {
+  omitted_bytes: number;
+};
+
+type Outcome = {
+  tuples: Tuple[];
+  error?: string;
+};
+
+type Partition = {
+  topic: string;
+  partition: number;
+  committed: number | null;
+  commit_point: number;
+  position: number;
+  end: number | null;
+  lag: number | null;
+  in_flight: number;
+  settled: Range_of_int64[];
+  commits: number;
+  paused: boolean;
+  leaving: boolean;
+  stalled: boolean;
+  blocker: Blocker | null;
+};
+
+type Phase = "starting" | "running" | "paused" | "stopping" | "restarting" | "finished" | "stopped";
+
+type PipelineList = {
+  pipelines: Status[];
+};
+
+type Range_of_int64 = {
+  start: number;
+  end: number;
+};
+
+type Rehearsal = {
+  stage: string;
   records: number;
   same: number;
   changed: number;
   failing: number;
   fixed: number;
+  missed: number;
   live: Cost;
   candidate: Cost;
-  samples: (Place & { live: Outcome; candidate: Outcome })[];
-}
+  samples: Difference[];
+};
 
-interface Cost {
-  micros_per_record: number;
+type Remedy = "retry" | "skip" | "dead-letter";
+
+type Samples = {
+  samples: TappedRecord[];
+};
+
+type Seek = {
+  position: string;
+  topic?: string | null;
+  partition?: number | null;
+};
+
+type ShownOutcome = Outcome | Omitted;
+
+type Sink = {
+  name: string;
+  outage: string | null;
+  last_refusal: string | null;
+  in_flight: number;
+  waiting: number;
+};
+
+type Sought = {
+  offsets: Record<string, Record<string, number>>;
+};
+
+type StageKind = "transformer" | "provider";
+
+type StageUsage = {
+  cpu_seconds: number;
   memory: number;
-}
+  instances: number;
+  traps: number;
+};
 
-interface Place {
+type Status = {
+  name: string;
+  tenant: string | null;
+  state: Phase;
+  error: string | null;
+  restarts: number;
+  group: string | null;
+  guarantee: string | null;
+  dead_letter: string | null;
+  plugins: Versions[];
+  live: Live | null;
+};
+
+type TappedRecord = {
   topic: string;
   partition: number;
   offset: number;
-}
-
-interface Outcome {
-  tuples?: { stream: string; fields: Record<string, unknown> }[];
-  error?: string;
-}
-
-interface Sample extends Place, Outcome {
+  timestamp: number | null;
   key: unknown;
   value: unknown;
-}
+  headers: [string, unknown][];
+  tuples: Tuple[];
+  error?: string;
+};
 
-interface LogLine {
-  time: string;
-  level: string;
-  message: string;
-}
+type Totals = {
+  records_in: number;
+  tuples_out: number;
+  filtered: number;
+  failed: number;
+  given_up: number;
+  given_up_in_a_row: number;
+  abandoned: number;
+  failed_commits: number;
+  data_losses: number;
+  assignments: number;
+  revocations: number;
+  lost_assignments: number;
+};
 
-type Child = Node | string | false | null | undefined;
+type Tuple = {
+  stream: string;
+  fields: Record<string, unknown>;
+  headers: [string, unknown][];
+  route?: string;
+  partition?: number;
+  timestamp?: number;
+};
 
-/** One page of the console. */
-interface View {
-  element: HTMLElement;
-  /** Asks the server, and shows its answer. */
-  refresh(): Promise<void>;
-}
+type Unstick = {
+  topic: string;
+  partition: number;
+  remedy: Remedy;
+  offset?: number | null;
+};
+
+type Unstuck = {
+  offset: number;
+  waits_for: Wait;
+  sink: string | null;
+  summary: string;
+  waited_seconds: number;
+  attempts: number;
+  stage: string | null;
+  error: string | null;
+  explanation: string | null;
+  retry_in_seconds: number | null;
+  settled_behind: number;
+  committed: boolean;
+  paused: boolean;
+};
+
+type Version = {
+  sha256: string | null;
+  since_ms: number;
+  first_offsets: Record<string, Record<string, number>>;
+};
+
+type Versions = {
+  stage: string;
+  kind: StageKind;
+  current: Version;
+  previous: Version | null;
+  probation_until_ms: number | null;
+  usage: StageUsage;
+};
+
+type Wait =
+  | "plugin"
+  | "back-off"
+  | "hold"
+  | "operator"
+  | "commit"
+  | "room"
+  | "verdict"
+  | "outage"
+  | "dead-letter"
+  | "paused"
+  | "unknown";

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 const HEADER: &str = "\
-// The JSON of the API, generated from the server's Rust types. After a change to those, run:
+// The JSON of the API, which /v1/openapi.json explains. This file is generated from the server's Rust types, by:
 //     SPOUT_REGENERATE=1 cargo test --release --lib console_types
 ";
 const LINE_WIDTH: usize = 120;
@@ -11,7 +11,7 @@ const LINE_WIDTH: usize = 120;
 pub(in crate::api) fn declarations(document: &Value) -> String {
     let mut text = HEADER.to_owned();
     for (name, schema) in document["components"]["schemas"].as_object().unwrap() {
-        text += &format!("\n{}{}\n", comment("", schema), declaration(name, schema));
+        text += &format!("\n{}\n", declaration(name, schema));
     }
     text
 }
@@ -23,17 +23,12 @@ fn declaration(name: &str, schema: &Value) -> String {
         for (member, property) in properties {
             let is_required = schema["required"].as_array().is_some_and(|names| names.contains(&member.clone().into()));
             let mark = if is_required { "" } else { "?" };
-            members += &format!("{}  {member}{mark}: {};\n", comment("  ", property), type_of(property));
+            members += &format!("  {member}{mark}: {};\n", type_of(property));
         }
         return format!("type {name} = {{\n{members}}};");
     }
     let line = format!("type {name} = {};", type_of(schema));
     if line.len() <= LINE_WIDTH { line } else { format!("type {name} =\n  | {};", choices(schema).join("\n  | ")) }
-}
-
-fn comment(indent: &str, schema: &Value) -> String {
-    let Some(description) = schema["description"].as_str() else { return String::new() };
-    format!("{indent}/** {} */\n", description.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 fn type_of(schema: &Value) -> String {
