@@ -22,6 +22,18 @@ const RUNTIME_LAYERS: &[&[&str]] = &[
     &["multilang"],
 ];
 
+/// The modules of `spouthost-server`, likewise.
+const SERVER_LAYERS: &[&[&str]] = &[
+    &["compile", "error", "log", "poller", "release", "spool"],
+    &["tenants", "upload"],
+    &["store"],
+    &["supervisor"],
+    &["server"],
+    &["folder", "console"],
+    &["api"],
+    &["hosting", "single"],
+];
+
 /// Libraries that stay behind one module of `spouthost`. A name also stands for its family, such as `wasmtime_wasi`.
 const CONFINED_LIBRARIES: &[(&str, &str)] = &[("rdkafka", "kafka"), ("wasmtime", "sandbox")];
 
@@ -65,16 +77,37 @@ fn no_host_crate_has_an_import_cycle() {
     assert_none("these imports go round in a cycle", crates.iter().flat_map(cycle));
 }
 
+/// `table` is the name of `layers` in this file.
+#[track_caller]
+fn assert_layered(source: &Crate, table: &str, layers: &[&[&str]]) {
+    let layer = |module: &str| layers.iter().position(|row| row.contains(&module));
+    let goes_down = |import: &Import| layer(&import.to).is_some_and(|to| Some(to) < layer(&import.from));
+    let of_modules = source.imports.iter().filter(|import| source.modules.contains(&import.from));
+    assert_none(&format!("these imports go against {table}"), of_modules.filter(|import| !goes_down(import)));
+
+    let listed: BTreeSet<_> = layers.concat().into_iter().map(String::from).collect();
+    assert_eq!(listed, source.modules, "{table} must list each top-level module");
+}
+
 #[test]
 fn the_runtime_keeps_to_its_layers() {
-    let runtime = host_crate("runtime");
-    let layer = |module: &str| RUNTIME_LAYERS.iter().position(|row| row.contains(&module));
-    let goes_down = |import: &Import| layer(&import.to).is_some_and(|to| Some(to) < layer(&import.from));
-    let of_modules = runtime.imports.iter().filter(|import| runtime.modules.contains(&import.from));
-    assert_none("these imports go against RUNTIME_LAYERS", of_modules.filter(|import| !goes_down(import)));
+    assert_layered(&host_crate("runtime"), "RUNTIME_LAYERS", RUNTIME_LAYERS);
+}
 
-    let listed: BTreeSet<_> = RUNTIME_LAYERS.concat().into_iter().map(String::from).collect();
-    assert_eq!(listed, runtime.modules, "RUNTIME_LAYERS must list each top-level module");
+#[test]
+fn the_server_keeps_to_its_layers() {
+    assert_layered(&host_crate("server"), "SERVER_LAYERS", SERVER_LAYERS);
+}
+
+#[test]
+fn only_the_api_and_the_console_know_http() {
+    let server = host_crate("server");
+    let is_http = |library: &str| ["axum", "hyper", "http"].iter().any(|family| library.starts_with(family));
+    let uses = server.other_paths.iter().filter(|path| is_http(&path.to));
+    assert_none(
+        "only `api` and `console` may know HTTP",
+        uses.filter(|path| path.from != "api" && path.from != "console"),
+    );
 }
 
 #[test]

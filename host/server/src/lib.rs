@@ -1,18 +1,18 @@
 //! The server behind `spout serve` and `spout run --listen`. It is made for the `spout` command, and its Rust
 //! interface may change with any release.
 //!
-//! A module imports only from the rows below its own, and from those to its right:
+//! A module imports only from the rows below its own, and only `api` and `console` know HTTP. tests/layers checks both.
 //!
 //! | Modules | Job |
 //! |---|---|
 //! | `hosting`, `single` | Put the parts together, for `spout serve` and for `spout run --listen` |
-//! | `api`, `console` | HTTP, which no module below them knows |
-//! | `folder` | Deploys the files of tenants' watched folders |
+//! | `api` | The listener, tokens, routes, handlers and the OpenAPI document |
+//! | `folder`, `console` | Tenants' watched folders, and the web console's files |
 //! | `server` | Which tenants and pipelines there are |
 //! | `supervisor` | Keeps one pipeline running, and makes each change to it in turn |
-//! | `store`, `release`, `upload`, `spool` | What is deployed, and its way to the disk |
-//! | `tenants` | Each tenant's share of the server, and who may see what |
-//! | `compile`, `error`, `log`, `poller` | What the others share |
+//! | `store` | The state folder |
+//! | `tenants`, `upload` | Each tenant's share of the server, and a pipeline on its way to the store |
+//! | `compile`, `error`, `log`, `poller`, `release`, `spool` | What the others share |
 
 pub mod api;
 pub mod compile;

@@ -2,13 +2,14 @@
 
 mod access;
 mod confinement;
-mod contract;
 mod cost;
 mod folder;
 mod lifecycle;
+mod openapi;
 mod rollout;
 mod state;
 mod stopping;
+mod tap;
 mod versions;
 
 use std::fmt;

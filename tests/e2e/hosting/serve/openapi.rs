@@ -1,4 +1,4 @@
-//! The OpenAPI document: real requests and answers fit it, and it keeps all that the first release's has.
+//! The OpenAPI document: real requests and answers fit it, and it keeps all that the first release described.
 
 use std::collections::BTreeSet;
 use std::thread;
@@ -205,21 +205,4 @@ fn real_requests_and_answers_fit_the_document() {
     caller.get(&format!("{PIPELINE}/logs?after=1&limit=5&wait=1ms&log=other"));
     caller.call("GET", &format!("{PIPELINE}/logs?limit=many"), "", 400);
     caller.call("DELETE", PIPELINE, "", 200);
-}
-
-#[test]
-fn a_waiting_tap_is_woken_by_the_end_of_its_pipeline() {
-    let team = Team::new();
-    let server = Server::start(&team.to_string());
-    team.deploy(&server, &team.marking("1")).succeeds();
-    let tap = |query: &str| server.request("GET", &format!("/v1/pipelines/orders/tap?{query}"), Some(&team.token), "");
-    thread::scope(|scope| {
-        // A pipeline takes eight taps, so the one that is refused shows that the others are waiting.
-        let taps: Vec<_> = (0..9).map(|_| scope.spawn(|| tap("for=60s"))).collect();
-        wait_until("a tap too many", || taps.iter().any(|tap| tap.is_finished()));
-        team.spout(&server, "remove orders").succeeds();
-        let mut statuses: Vec<_> = taps.into_iter().map(|tap| tap.join().unwrap().0).collect();
-        statuses.sort();
-        assert_eq!(statuses, [400, 409, 409, 409, 409, 409, 409, 409, 409]);
-    });
 }
