@@ -12,7 +12,7 @@ use crate::settings::later;
 use crate::{Action, Guarantee, Notice, Records, RetryMode, SinkPolicy, Tuples, Verdict};
 
 impl<R: Records, T: Tuples> Core<R, T> {
-    /// The tuple has really left, which starts its timeout.
+    /// Notes that a tuple has really left, which starts its timeout.
     pub fn handle_taken(&mut self, sink: usize, id: u64, now: Instant) {
         let outbox = &mut self.outboxes[sink];
         if matches!(outbox.policy, SinkPolicy::Single { times_out: true, .. }) {
@@ -37,7 +37,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
             } else if *verdict == Verdict::Ack {
                 self.ack(sink, &parcel);
             } else {
-                (0..parcel.len()).for_each(|tuple| self.judge_tuple(sink, parcel.part(tuple..tuple + 1), verdict));
+                for tuple in 0..parcel.len() {
+                    self.judge_tuple(sink, parcel.part(tuple..tuple + 1), verdict);
+                }
             }
         }
     }
@@ -55,7 +57,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    /// Silence counts as a failure.
+    /// Fails the tuples that have had no verdict within their timeout.
     pub(super) fn expire_tuples(&mut self) {
         for sink in 0..self.outboxes.len() {
             while let Some(id) = self.outboxes[sink].in_flight.timed_out(self.now) {
@@ -96,11 +98,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 self.reject(sink, &parcel, &"it may have arrived, so at-most-once does not send it again".into());
             }
             Verdict::Fail(reason) => self.fail(sink, parcel, reason),
-            Verdict::Suspect { .. } => self.excuse(sink, parcel, Replay::Isolated),
-            Verdict::Unavailable { .. } if parcel.suspicion.is_some() => self.excuse_and_probe(sink, parcel),
-            Verdict::Unavailable { .. } => self.excuse(sink, parcel, Replay::Windowed),
+            Verdict::Suspect { .. } => self.resend_uncharged(sink, parcel, Replay::Isolated),
+            Verdict::Unavailable { .. } if parcel.suspicion.is_some() => self.resend_with_probes(sink, parcel),
+            Verdict::Unavailable { .. } => self.resend_uncharged(sink, parcel, Replay::Windowed),
             Verdict::Withdrawn if at_most_once || keeps_order => self.outboxes[sink].queue(parcel),
-            Verdict::Withdrawn => self.rewind_to(sink, &parcel, Duration::ZERO, Replay::AtOnce, None),
+            Verdict::Withdrawn => self.request_rewind(sink, &parcel, Duration::ZERO, Replay::AtOnce, None),
         }
     }
 
@@ -110,7 +112,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         Some(run.slice.offsets()[run.open_record_of(sink, parcel.tuples.start)?])
     }
 
-    /// Whether a sink's failure is answered by reading the partition again.
+    /// Whether a sink's failure is answered by a rewind.
     pub(super) fn rewinds(&self) -> bool {
         match self.settings.guarantee {
             Guarantee::AtMostOnce => false,
@@ -120,11 +122,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     /// Sends the tuple again at no cost to its record.
-    fn excuse(&mut self, sink: usize, parcel: Parcel, replay: Replay) {
+    fn resend_uncharged(&mut self, sink: usize, parcel: Parcel, replay: Replay) {
         // Later tuples have overtaken this one at a bulk sink, and only a replay puts them in order again.
         if self.is(Guarantee::ExactlyOnce) || self.outboxes[sink].is_bulk() && self.rewinds() {
             let cause = (replay == Replay::Isolated).then(|| self.cause(sink, &"its batch was refused".into()));
-            self.rewind_to(sink, &parcel, Duration::ZERO, replay, cause);
+            self.request_rewind(sink, &parcel, Duration::ZERO, replay, cause);
         } else if replay == Replay::Isolated {
             self.outboxes[sink].queue_suspect(parcel);
         } else {
@@ -140,24 +142,27 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     fn fail(&mut self, sink: usize, parcel: Parcel, reason: &Arc<str>) {
-        let (cause, outbox) = (self.cause(sink, reason), &self.outboxes[sink]);
-        let Some(partition) = self.partitions.get_mut(parcel.partition) else { return };
-        partition.failures.note(parcel.offset, &cause).fail_at(sink, outbox.health.acks());
+        let cause = self.cause(sink, reason);
+        let outbox = &self.outboxes[sink];
+        self.partitions[parcel.partition].failures.note(parcel.offset, &cause).fail_at(sink, outbox.health.acks());
         if outbox.health.is_down() && !outbox.is_bulk() {
-            return self.excuse_and_probe(sink, parcel);
+            return self.resend_with_probes(sink, parcel);
         }
         match self.spend_attempt(sink, &parcel, &cause) {
-            Some((_, wait)) if self.rewinds() => self.rewind_to(sink, &parcel, wait, Replay::Windowed, Some(cause)),
+            Some((_, wait)) if self.rewinds() => {
+                self.request_rewind(sink, &parcel, wait, Replay::Windowed, Some(cause))
+            }
             Some((attempts, wait)) => self.retry_tuple(sink, parcel, attempts, wait, cause),
             None => {}
         }
     }
 
-    /// The tuple may be what upsets the sink, so later records must get through to serve as probes.
-    fn excuse_and_probe(&mut self, sink: usize, parcel: Parcel) {
-        let window = self.partitions.get_mut(parcel.partition).and_then(|partition| partition.window.as_mut());
-        window.into_iter().for_each(|window| window.double());
-        self.excuse(sink, parcel, Replay::Windowed);
+    /// Sends the tuple again at no cost, and lets later records through as probes, as it may be what upsets the sink.
+    fn resend_with_probes(&mut self, sink: usize, parcel: Parcel) {
+        if let Some(window) = &mut self.partitions[parcel.partition].window {
+            window.double();
+        }
+        self.resend_uncharged(sink, parcel, Replay::Windowed);
     }
 
     /// Charges the record, and gives it up if that was its last attempt. Otherwise returns its total and its back-off.
@@ -173,8 +178,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Costs the record an attempt, unless another of its tuples already failed this one. Returns its total.
     fn charge(&mut self, sink: usize, parcel: &Parcel, cause: &Cause) -> u32 {
-        let Some(partition) = self.partitions.get_mut(parcel.partition) else { return 0 };
-        let history = partition.failures.note(parcel.offset, cause);
+        let history = self.partitions[parcel.partition].failures.note(parcel.offset, cause);
         if parcel.sent_as > history.charged_at {
             history.charged_at = self.serial;
             history.attempts = history.attempts.saturating_add(1);
@@ -184,7 +188,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         history.attempts
     }
 
-    /// The tuple alone is sent again, and its key waits behind it.
+    /// Sends only this tuple again, after `wait`. Its key waits behind it.
     pub(super) fn retry_tuple(&mut self, sink: usize, parcel: Parcel, attempts: u32, wait: Duration, cause: Cause) {
         let Parcel { partition, offset, .. } = parcel;
         self.notify(Notice::Retrying { partition, offset, attempts, wait, rewinding: false, cause });
@@ -196,7 +200,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
     }
 
-    fn rewind_to(&mut self, sink: usize, parcel: &Parcel, wait: Duration, replay: Replay, cause: Option<Cause>) {
+    fn request_rewind(&mut self, sink: usize, parcel: &Parcel, wait: Duration, replay: Replay, cause: Option<Cause>) {
         self.outboxes[sink].finish(parcel);
         if let Some(partition) = self.partitions.get_mut(parcel.partition) {
             partition.acks.close(parcel.offset);
