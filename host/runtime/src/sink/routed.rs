@@ -9,9 +9,9 @@ use crate::batch::{Tuple, Tuples, Value};
 
 /// The tuples of one batch, sorted out by sink.
 #[derive(Clone)]
-pub(crate) struct Routed(Arc<Shared>);
+pub(crate) struct Routed(Arc<Inner>);
 
-struct Shared {
+struct Inner {
     tuples: Tuples,
     shares: Vec<Share>,
     rejections: OnceLock<Vec<Rejection>>,
@@ -54,7 +54,7 @@ impl Routed {
             Share { tuples, sources }
         };
         let shares = (0..sinks).map(share).collect();
-        Self(Arc::new(Shared { tuples, shares, rejections: OnceLock::new() }))
+        Self(Arc::new(Inner { tuples, shares, rejections: OnceLock::new() }))
     }
 
     pub(crate) fn all(&self) -> &Tuples {
@@ -108,7 +108,7 @@ impl spouthost_core::Tuples for Routed {
     }
 
     fn of_records(&self, indexes: &[usize]) -> Option<Self> {
-        let Shared { tuples: all, shares, .. } = &*self.0;
+        let Inner { tuples: all, shares, .. } = &*self.0;
         let takes = |sink: usize, stream: &str| {
             shares[sink].tuples.iter().any(|&tuple| all.streams()[all.stream_index(tuple as usize)].name() == stream)
         };

@@ -42,7 +42,7 @@ pub(crate) struct Setup<'a> {
 }
 
 pub(crate) struct Sinks {
-    sinks: Vec<Slot>,
+    sinks: Vec<NamedSink>,
     dead_letters: Option<DeadLetterSink>,
     producers: Vec<SharedProducer>,
     guarantee: Guarantee,
@@ -51,13 +51,13 @@ pub(crate) struct Sinks {
 }
 
 /// One of the pipeline's sinks.
-struct Slot {
+struct NamedSink {
     name: Arc<str>,
     reporter: Reporter,
-    sink: Kind,
+    sink: AnySink,
 }
 
-enum Kind {
+enum AnySink {
     /// Besides its verdicts, it tells the core which of its topics take records.
     Kafka(Box<KafkaSink>),
     Other(Box<dyn Sink>),
@@ -78,7 +78,7 @@ impl Sinks {
                 None if count == 1 => (format!("{} sink", config.kind.name()), all.start_one(&mut setup, index)?),
                 None => (format!("{} sink {}", config.kind.name(), index + 1), all.start_one(&mut setup, index)?),
             };
-            all.sinks.push(Slot { name: name.into(), reporter, sink });
+            all.sinks.push(NamedSink { name: name.into(), reporter, sink });
         }
         if let Some(config) = &pipeline.dead_letter {
             let producer = all.producer(&mut setup, None)?;
@@ -103,7 +103,7 @@ impl Sinks {
     }
 
     pub(crate) fn name(&self, sink: usize) -> &str {
-        self.sinks.get(sink).map_or("the dead-letter topic", |slot| &slot.name)
+        self.sinks.get(sink).map_or("the dead-letter topic", |named| &named.name)
     }
 
     pub(crate) fn statistics(&self) -> impl Iterator<Item = Option<Statistics>> {
@@ -123,9 +123,9 @@ impl Sinks {
             })?;
         }
         let mut is_waiting = false;
-        for (index, slot) in self.sinks.iter_mut().enumerate() {
-            core.set_sink_room(index, slot.sink().room());
-            if let Kind::Kafka(kafka) = &mut slot.sink {
+        for (index, named) in self.sinks.iter_mut().enumerate() {
+            core.set_sink_room(index, named.sink().room());
+            if let AnySink::Kafka(kafka) = &mut named.sink {
                 is_waiting |= kafka.report_availability(core);
             }
         }
@@ -134,6 +134,7 @@ impl Sinks {
             is_waiting |= availability != Availability::Open;
             core.set_sink_availability(letters, availability);
         } else {
+            // A letter that has no topic to go to must not be taken for sent.
             core.set_sink_availability(letters, Availability::Pending);
         }
         self.recheck_at = is_waiting.then_some(now + RECHECK_INTERVAL);
@@ -148,9 +149,9 @@ impl Sinks {
 
     /// Shows the sinks new tuples before the core gets them, where to find out by sending would cost too much.
     pub(crate) fn preview<R: Records>(&mut self, core: &mut Core<R, Routed>, tuples: &Routed) {
-        let kafka_sinks = self.sinks.iter_mut().filter_map(|slot| match &mut slot.sink {
-            Kind::Kafka(kafka) => Some(kafka),
-            Kind::Other(_) => None,
+        let kafka_sinks = self.sinks.iter_mut().filter_map(|named| match &mut named.sink {
+            AnySink::Kafka(kafka) => Some(kafka),
+            AnySink::Other(_) => None,
         });
         match self.guarantee {
             Guarantee::AtLeastOnce => {}
@@ -165,10 +166,10 @@ impl Sinks {
 
     pub(crate) fn send<R: Records>(&mut self, core: &mut Core<R, Routed>, sending: Sending<Routed>) {
         let Sending { sink, tuples, range, first_id, alone } = sending;
-        let slot = &mut self.sinks[sink];
-        let delivery = Delivery { routed: tuples, sink, range, first_id, alone, reporter: slot.reporter.clone() };
-        slot.sink().send(delivery);
-        if let Kind::Kafka(kafka) = &mut slot.sink
+        let named = &mut self.sinks[sink];
+        let delivery = Delivery { routed: tuples, sink, range, first_id, alone, reporter: named.reporter.clone() };
+        named.sink().send(delivery);
+        if let AnySink::Kafka(kafka) = &mut named.sink
             && kafka.return_unsent(core)
         {
             // The core may have other tuples to send in their place.
@@ -184,20 +185,20 @@ impl Sinks {
     }
 
     pub(crate) fn cancel(&mut self, sink: usize, ids: Range<u64>) {
-        if let Some(slot) = self.sinks.get_mut(sink) {
-            slot.sink().cancel(ids);
+        if let Some(named) = self.sinks.get_mut(sink) {
+            named.sink().cancel(ids);
         } else if let Some(dead_letters) = &self.dead_letters {
             dead_letters.cancel();
         }
     }
 
     pub(crate) fn set_wanted(&mut self, partition: &TopicPartition, wanted: bool) {
-        self.sinks.iter_mut().for_each(|slot| slot.sink().set_wanted(partition, wanted));
+        self.sinks.iter_mut().for_each(|named| named.sink().set_wanted(partition, wanted));
     }
 
     /// Ends a round of sends.
     pub(crate) fn flush(&mut self) {
-        self.sinks.iter_mut().for_each(|slot| slot.sink().flush());
+        self.sinks.iter_mut().for_each(|named| named.sink().flush());
     }
 
     /// Ends the sinks, and leaves the producers, which can wait long for a broker, to another thread.
@@ -207,7 +208,7 @@ impl Sinks {
         std::thread::spawn(move || drop(producers));
     }
 
-    fn start_one(&mut self, setup: &mut Setup<'_>, index: usize) -> anyhow::Result<Kind> {
+    fn start_one(&mut self, setup: &mut Setup<'_>, index: usize) -> anyhow::Result<AnySink> {
         let pipeline = setup.pipeline;
         let config = &pipeline.sinks[index];
         let streams: Vec<_> = setup.streams.iter().filter(|stream| config.takes(stream.name())).cloned().collect();
@@ -221,12 +222,12 @@ impl Sinks {
         Ok(match &config.kind {
             SinkKind::Kafka(config) => {
                 let producer = self.producer(setup, config.kafka.as_ref())?;
-                Kind::Kafka(Box::new(KafkaSink::new(config, index, setup.tenant.clone(), producer)))
+                AnySink::Kafka(Box::new(KafkaSink::new(config, index, setup.tenant.clone(), producer)))
             }
-            SinkKind::Stdout => Kind::Other(Box::new(StdoutSink::start(context.reporter)?)),
-            SinkKind::Http(config) => Kind::Other(Box::new(HttpSink::start(config, context)?)),
-            SinkKind::Bolt(config) => Kind::Other(Box::new(BoltSink::start(config, context)?)),
-            SinkKind::Drop => Kind::Other(Box::new(DropSink)),
+            SinkKind::Stdout => AnySink::Other(Box::new(StdoutSink::start(context.reporter)?)),
+            SinkKind::Http(config) => AnySink::Other(Box::new(HttpSink::start(config, context)?)),
+            SinkKind::Bolt(config) => AnySink::Other(Box::new(BoltSink::start(config, context)?)),
+            SinkKind::Drop => AnySink::Other(Box::new(DropSink)),
         })
     }
 
@@ -239,11 +240,11 @@ impl Sinks {
     }
 }
 
-impl Slot {
+impl NamedSink {
     fn sink(&mut self) -> &mut dyn Sink {
         match &mut self.sink {
-            Kind::Kafka(sink) => &mut **sink,
-            Kind::Other(sink) => &mut **sink,
+            AnySink::Kafka(sink) => &mut **sink,
+            AnySink::Other(sink) => &mut **sink,
         }
     }
 }
@@ -255,10 +256,10 @@ impl Setup<'_> {
     }
 }
 
-fn start_own(make: OwnSink, reporter: Reporter) -> anyhow::Result<Kind> {
+fn start_own(make: OwnSink, reporter: Reporter) -> anyhow::Result<AnySink> {
     let sink = make(reporter);
     match sink.policy() {
         SinkPolicy::Single { concurrency: 0, .. } => Err(invalid!("the sink's `concurrency` must be at least 1")),
-        _ => Ok(Kind::Other(sink)),
+        _ => Ok(AnySink::Other(sink)),
     }
 }

@@ -8,17 +8,18 @@ use spouthost_core::Verdict;
 
 use super::{Delivery, Report, Reporter, Routed};
 use crate::TopicPartition;
-use crate::batch::{Records, Tuples};
+use crate::batch::{Builder, Records, Tuples};
 use crate::transform::{DefaultTransformer, Transformer};
 
 /// The default tuple of each record.
 pub(super) fn tuples(records: Records) -> Tuples {
     let records = Arc::new(records);
-    // A stalled thread cuts a batch short.
-    std::iter::repeat_with(|| DefaultTransformer::default().transform_batch(&records, 0..records.len(), 1).unwrap())
-        .find(|transformed| transformed.done == records.len())
-        .unwrap()
-        .tuples
+    let mut transformer = DefaultTransformer::default();
+    let mut builder = Builder::new(&records, 0, transformer.streams());
+    for _ in 0..records.len() {
+        builder.add(usize::MAX, |record, out| transformer.transform(record, out)).unwrap().unwrap();
+    }
+    builder.finish(None).tuples
 }
 
 /// `count` tuples whose ids, offsets and values are the numbers from 0.

@@ -12,7 +12,7 @@ use spouthost_core::{Order, SinkPolicy, Verdict};
 use crate::TopicPartition;
 use crate::sink::{Delivery, Sink};
 
-/// Enough to keep the caller busy while the driver turns, and few enough that a retry does not wait long in line.
+/// This many tuples keep the caller busy while the driver turns, and are few enough that a retry does not wait long.
 const ROOM: usize = 256;
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub(super) struct HandoffSink {
     /// Under at-most-once a tuple is committed before it gets here, so it is never withdrawn.
     pub(super) withdraws: bool,
     pub(super) unwanted: HashSet<TopicPartition>,
-    /// Sent since the last flush, to be handed over under one lock.
+    /// The deliveries since the last flush, which are handed over under one lock.
     pub(super) fresh: Vec<Delivery>,
 }
 

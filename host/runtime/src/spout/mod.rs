@@ -1,4 +1,4 @@
-//! The library's front door: take tuples, and ack or fail them in your own time.
+//! [`Spout`] hands tuples to its caller, who acks or fails them at any time.
 
 mod builder;
 mod handoff;
@@ -54,7 +54,7 @@ pub struct Spout {
     reporter: Arc<OnceLock<Reporter>>,
     control: Control,
     streams: Arc<[Stream]>,
-    /// False under at-most-once, where a tuple is done with when it is taken.
+    /// Whether tuples await verdicts. Under at-most-once a tuple is done with when it is taken.
     tracks: bool,
     running: Mutex<Option<Running>>,
     outcome: OnceLock<Result<Summary, String>>,
@@ -220,12 +220,12 @@ impl Drop for Spout {
 }
 
 impl EmittedTuple {
-    /// What to ack or fail. Under at-most-once there is nothing to.
+    /// The id to ack or fail. Under at-most-once a tuple has none.
     pub fn id(&self) -> Option<TupleId> {
         self.id
     }
 
-    /// Its stream, values, headers and source record.
+    /// The tuple's stream, values, headers and source record.
     pub fn tuple(&self) -> Tuple<'_> {
         self.delivery.routed.get(self.delivery.sink, self.delivery.range.start)
     }
