@@ -23,7 +23,9 @@ pub(crate) enum Report {
 
 /// Takes one sink's reports to the driver, from any thread. It only sends to a channel, which a panic cannot damage.
 #[derive(Clone)]
-pub(crate) struct Reporter(Arc<AssertUnwindSafe<Box<dyn Fn(Report) + Send + Sync>>>);
+pub(crate) struct Reporter(Arc<AssertUnwindSafe<Receive>>);
+
+type Receive = Box<dyn Fn(Report) + Send + Sync>;
 
 impl Reporter {
     pub(crate) fn new(receive: impl Fn(Report) + Send + Sync + 'static) -> Self {
