@@ -1,6 +1,7 @@
 //! Running dead letters again: the same pipeline, with its dead-letter topic as its source.
 
 use std::collections::HashMap;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -34,6 +35,9 @@ struct Restorer {
     sources: Mutex<SourceReader>,
     history: Mutex<SeenLetters>,
 }
+
+// A panic cannot leave what these locks guard half changed.
+impl RefUnwindSafe for Restorer {}
 
 /// A letter's partition and offset in the dead-letter topic.
 type LetterPlace = (i32, i64);
