@@ -57,7 +57,7 @@ pub(super) struct TestCommand {
 
 /// What is under test.
 enum UnderTest {
-    Stages { chain: Chain, are_several: bool },
+    Stages { chain: Box<Chain>, are_several: bool },
     Provider(Box<WasmProvider>),
 }
 
@@ -84,7 +84,7 @@ impl TestCommand {
             None => print(line),
         };
         match subject {
-            UnderTest::Stages { chain, are_several } => self.transform(chain, are_several, &text, output)?,
+            UnderTest::Stages { chain, are_several } => self.transform(&chain, are_several, &text, output)?,
             UnderTest::Provider(provider) => output(provide(*provider, &text)?)?,
         }
         expected.map_or(Ok(()), |expected| expected.check(&kept))
@@ -103,12 +103,12 @@ impl TestCommand {
             return Ok(UnderTest::Provider(Box::new(WasmProvider::new(&plugin, &spec)?)));
         }
         let chain = Chain::new(vec![Box::new(WasmTransformer::new(&plugin, &spec)?)])?;
-        Ok(UnderTest::Stages { chain, are_several: false })
+        Ok(UnderTest::Stages { chain: Box::new(chain), are_several: false })
     }
 
     fn transform(
         &self,
-        chain: Chain,
+        chain: &Chain,
         names_stage: bool,
         text: &str,
         mut output: impl FnMut(String) -> anyhow::Result<()>,
@@ -167,7 +167,7 @@ fn stages(specs: &[PluginSpec]) -> anyhow::Result<UnderTest> {
     let stages = specs.iter().map(|spec| Ok(Box::new(WasmTransformer::load(spec)?) as _));
     let limit = specs.iter().map(|spec| spec.limits.output).max().unwrap_or_default();
     let chain = Chain::new(stages.collect::<anyhow::Result<_>>()?)?.output_limit(limit);
-    Ok(UnderTest::Stages { chain, are_several: specs.len() > 1 })
+    Ok(UnderTest::Stages { chain: Box::new(chain), are_several: specs.len() > 1 })
 }
 
 /// The provider's pattern, and the topics in `text` that it chooses.
