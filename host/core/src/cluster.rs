@@ -85,6 +85,10 @@ pub enum CommitRefusal {
 
 impl Descriptions {
     pub fn id(&self, topic: &str) -> Option<TopicId> {
+        #[cfg(feature = "sabotage")]
+        if crate::sabotage::ignores_topic_ids() {
+            return None;
+        }
         self.0.get(topic)?.as_ref().ok()?.id
     }
 

@@ -12,14 +12,25 @@ enum Sabotage {
     IgnoreEpoch,
     EarlySettle,
     BlockedSink,
+    IgnoreTopicId,
+    JudgeByOffsets,
 }
 
-static CHOSEN: LazyLock<Option<Sabotage>> = LazyLock::new(|| match std::env::var("SPOUT_SABOTAGE").ok()?.as_str() {
-    "highest-ack" => Some(Sabotage::HighestAck),
-    "ignore-epoch" => Some(Sabotage::IgnoreEpoch),
-    "early-settle" => Some(Sabotage::EarlySettle),
-    "blocked-sink" => Some(Sabotage::BlockedSink),
-    other => panic!("SPOUT_SABOTAGE is {other:?}, and must be highest-ack, ignore-epoch, early-settle or blocked-sink"),
+const NAMES: [(&str, Sabotage); 6] = [
+    ("highest-ack", Sabotage::HighestAck),
+    ("ignore-epoch", Sabotage::IgnoreEpoch),
+    ("early-settle", Sabotage::EarlySettle),
+    ("blocked-sink", Sabotage::BlockedSink),
+    ("ignore-topic-id", Sabotage::IgnoreTopicId),
+    ("judge-by-offsets", Sabotage::JudgeByOffsets),
+];
+
+static CHOSEN: LazyLock<Option<Sabotage>> = LazyLock::new(|| {
+    let chosen = std::env::var("SPOUT_SABOTAGE").ok()?;
+    match NAMES.into_iter().find(|(name, _)| *name == chosen) {
+        Some((_, sabotage)) => Some(sabotage),
+        None => panic!("SPOUT_SABOTAGE is {chosen:?}, and must be one of {:?}", NAMES.map(|(name, _)| name)),
+    }
 });
 
 /// `highest-ack`: the offset after the highest settled record is committed, whatever is unsettled below it.
@@ -43,4 +54,14 @@ pub(crate) fn settles_early() -> bool {
 /// `blocked-sink`: one destination that is not open keeps the sink from taking any tuple.
 pub(crate) fn blocks_whole_sink() -> bool {
     *CHOSEN == Some(Sabotage::BlockedSink)
+}
+
+/// `ignore-topic-id`: a topic that was deleted and created again is taken for the old one.
+pub(crate) fn ignores_topic_ids() -> bool {
+    *CHOSEN == Some(Sabotage::IgnoreTopicId)
+}
+
+/// `judge-by-offsets`: a transaction whose outcome is unknown counts as committed if all its offsets are found.
+pub(crate) fn judge_by_offsets(mut sent_and_found: impl Iterator<Item = (i64, Option<i64>)>) -> Option<bool> {
+    (*CHOSEN == Some(Sabotage::JudgeByOffsets)).then(|| sent_and_found.all(|(sent, found)| found == Some(sent)))
 }

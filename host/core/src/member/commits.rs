@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::loss::CheckReason;
 use super::questions::Purpose;
-use super::transaction::{Transaction, TransactionStep, was_committed};
+use super::transaction::{Transaction, TransactionStep, Witness, was_committed};
 use super::{CommitMethod, Member, MemberAction, MemberNotice, Question, TransactionEvent};
 use crate::cluster::{Commit, CommitError, CommitRefusal, GroupCommits};
 use crate::{Offsets, PartitionId, Records, TopicPartition, Tuples};
@@ -26,8 +26,8 @@ enum OffsetStore {
 #[derive(Default)]
 struct PendingCommit {
     commits: GroupCommits,
-    /// The partitions whose offsets they change.
-    moved: Vec<PartitionId>,
+    /// The partitions whose offsets they change, each with its last commit if that is known.
+    moved: Vec<(PartitionId, Option<i64>)>,
 }
 
 impl CommitState {
@@ -101,8 +101,9 @@ impl<R: Records, T: Tuples> Member<R, T> {
             let Some(log) = self.owned.log(partition) else { continue };
             let commit = Commit { transaction: mark, ..log.commit(offset, self.core.commit_ranges(id)) };
             pending.commits.insert(partition.clone(), commit);
-            if self.committed(partition) != Some(offset) {
-                pending.moved.push(id);
+            let last = self.committed(partition);
+            if last != Some(offset) {
+                pending.moved.push((id, last));
             }
         }
         let commits = pending.commits.clone();
@@ -131,8 +132,10 @@ impl<R: Records, T: Tuples> Member<R, T> {
     /// Takes the group's commits as they are after a transaction whose outcome was unknown.
     pub(super) fn judge_transaction(&mut self, found: &GroupCommits) {
         let Some(PendingCommit { commits, moved }) = &self.commits.in_flight else { return };
-        let moved_and_owned: Vec<_> = moved.iter().filter_map(|&id| self.owned.name(id)).collect();
-        let was_committed = was_committed(commits, &moved_and_owned, found);
+        let witness =
+            |id, last: Option<i64>| Some(Witness { partition: self.owned.name(id)?, is_sure: last.is_some() });
+        let witnesses: Vec<_> = moved.iter().filter_map(|&(id, last)| witness(id, last)).collect();
+        let was_committed = was_committed(commits, &witnesses, found);
         self.drive_transaction(|transaction| transaction.handle_lookup(was_committed));
     }
 

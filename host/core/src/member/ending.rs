@@ -40,7 +40,9 @@ impl<R: Records, T: Tuples> Member<R, T> {
 
     /// Whether the caller can close the consumer.
     pub fn has_ended(&self) -> bool {
-        let Some(ending) = self.ending.as_ref().filter(|_| self.owned.is_empty()) else { return false };
+        // A core that is behind may still have to name the records that it has abandoned.
+        let is_done = self.owned.is_empty() && !self.is_core_behind;
+        let Some(ending) = self.ending.as_ref().filter(|_| is_done) else { return false };
         self.commits.is_idle() && !self.membership.owes_answer() || ending.deadline <= self.now
     }
 
@@ -88,8 +90,14 @@ impl<R: Records, T: Tuples> Member<R, T> {
     }
 
     pub(super) fn watch_other_members(&mut self) {
-        if self.waits_for_other_members() && self.bounds.begin_watch(self.now) {
+        if !self.waits_for_other_members() || !self.bounds.begin_watch(self.now) {
+            return;
+        }
+        let extents = self.bounds.extents_to_compare();
+        if extents.is_empty() {
             self.ask(Question::Commits(self.bounds.unfinished().cloned().collect()), Purpose::OtherMembers);
+        } else {
+            self.ask(Question::Divergence(extents), Purpose::OtherMembers);
         }
     }
 }

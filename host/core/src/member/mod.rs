@@ -137,16 +137,12 @@ impl<R: Records, T: Tuples> Member<R, T> {
         self.now = now;
         self.advance_transaction();
         self.advance_membership();
-        loop {
-            self.is_core_behind = false;
-            self.core.reconcile(now);
-            self.take_core_actions();
-            self.advance_membership();
-            self.end_if_complete();
-            if !self.is_core_behind {
-                break;
-            }
-        }
+        // The core reconciles only once, as a sink may return tuples, and must do so before the next time.
+        self.is_core_behind = false;
+        self.core.reconcile(now);
+        self.take_core_actions();
+        self.advance_membership();
+        self.end_if_complete();
         self.start_lookups();
         self.watch_other_members();
     }
@@ -157,7 +153,12 @@ impl<R: Records, T: Tuples> Member<R, T> {
     }
 
     /// When [`reconcile`](Self::reconcile) is next needed, if nothing was or is reported after the last one.
+    ///
+    /// That may be at once.
     pub fn poll_timeout(&self) -> Option<Instant> {
+        if self.is_core_behind {
+            return Some(self.now);
+        }
         let own = [
             self.membership.deadline(),
             self.lookups.deadline(),
@@ -200,6 +201,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
     fn take_core_actions(&mut self) {
         let mut pauses = Vec::new();
         let mut reads = Offsets::new();
+        let mut failures = Vec::new();
         while let Some(action) = self.core.poll_action() {
             match action {
                 Action::Read { partition, from } => match self.owned.name(partition) {
@@ -217,16 +219,21 @@ impl<R: Records, T: Tuples> Member<R, T> {
                 Action::Cancel { sink, ids } => self.act(MemberAction::Cancel { sink, ids }),
                 Action::Commit(offsets) => self.commit(&offsets),
                 Action::Abort => self.abort(),
-                Action::Released { partition, uncommitted } => self.release(partition, uncommitted),
-                Action::Notice(notice) => self.take_notice(notice),
+                Action::Released { partition, uncommitted } => failures.extend(self.release(partition, uncommitted)),
+                Action::Notice(notice) => failures.extend(self.take_notice(notice)),
             }
         }
         self.owned.forget_former();
         self.pause_fetching(pauses);
         self.read_from(reads);
+        // A failure begins a drain, which must follow all that the core had decided before it.
+        for failure in failures {
+            self.fail(failure);
+        }
     }
 
-    fn take_notice(&mut self, notice: Notice) {
+    /// Passes a notice on, or returns the failure that it amounts to.
+    fn take_notice(&mut self, notice: Notice) -> Option<RunFailure> {
         let name = match &notice {
             Notice::Retrying { partition, .. }
             | Notice::GaveUp { partition, .. }
@@ -237,9 +244,12 @@ impl<R: Records, T: Tuples> Member<R, T> {
         match (notice, name) {
             (Notice::Stopped { partition: id, offset, cause }, Some(partition)) if !self.config.holds_stopped => {
                 let is_explained = self.core.blocker(id).is_some_and(|blocker| blocker.explanation.is_some());
-                self.fail(RunFailure::Stopped { partition, offset, cause, is_explained });
+                Some(RunFailure::Stopped { partition, offset, cause, is_explained })
             }
-            (notice, name) => self.notify(MemberNotice::Delivery(notice, name)),
+            (notice, name) => {
+                self.notify(MemberNotice::Delivery(notice, name));
+                None
+            }
         }
     }
 

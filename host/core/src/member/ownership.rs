@@ -93,9 +93,9 @@ impl<R: Records, T: Tuples> Member<R, T> {
         }
     }
 
-    /// The core has finished a partition's drain.
-    pub(super) fn release(&mut self, id: PartitionId, uncommitted: Range<i64>) {
-        let Some(partition) = self.owned.remove(id) else { return };
+    /// The core has finished a partition's drain. Returns the run's failure, if it leaves finished work uncommitted.
+    pub(super) fn release(&mut self, id: PartitionId, uncommitted: Range<i64>) -> Option<RunFailure> {
+        let partition = self.owned.remove(id)?;
         self.lookups.cancel_check(&partition);
         let obstacle = self.commit_obstacle().filter(|_| self.ending.is_some() && !uncommitted.is_empty());
         let failure = obstacle.map(|obstacle| RunFailure::Uncommitted(obstacle.into()));
@@ -105,9 +105,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
             _ => DrainEnd::OutOfTime,
         };
         self.notify(MemberNotice::Released { partition, uncommitted, end });
-        if let Some(failure) = failure {
-            self.fail(failure);
-        }
+        failure
     }
 
     /// Drops these partitions, which another member may own already.

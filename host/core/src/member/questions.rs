@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::loss::{Asked, LogComparison};
+use super::loss::{Asked, Described, LogComparison};
 use super::{Answer, Member, MemberAction, Question, QuestionId};
-use crate::cluster::{Descriptions, GroupCommits};
+use crate::cluster::GroupCommits;
 use crate::{Records, Tuples};
 
 #[derive(Default)]
@@ -16,8 +16,8 @@ pub(super) struct Questions {
 
 /// Why a question was asked, with what was known by then. The first four are the steps of a log's lookup, in order.
 pub(super) enum Purpose {
-    Topics(Asked),
-    Commits(Asked, Descriptions),
+    Topics(Asked, Instant),
+    Commits(Asked, Described),
     Logs(LogComparison),
     Divergence(LogComparison),
     /// An owned partition may have a new leader.
@@ -48,7 +48,9 @@ impl<R: Records, T: Tuples> Member<R, T> {
 
     fn take_answer(&mut self, purpose: Purpose, answer: Answer) {
         match (purpose, answer) {
-            (Purpose::Topics(asked), Answer::Topics(topics)) => self.look_up_commits(asked, topics),
+            (Purpose::Topics(asked, asked_at), Answer::Topics(topics)) => {
+                self.look_up_commits(asked, Described { topics, asked_at });
+            }
             (Purpose::Commits(asked, topics), Answer::Commits(commits)) => self.look_up_logs(&asked, &topics, &commits),
             (Purpose::Logs(comparison), Answer::Logs(logs)) => self.look_up_divergence(comparison.with(logs)),
             (Purpose::Divergence(comparison), Answer::Logs(logs)) => self.finish_lookups(comparison.with(logs)),
@@ -57,6 +59,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
                 commits.retain(|partition, _| !self.owned.contains(partition));
                 self.bounds.finish_watch(commits, self.now);
             }
+            (Purpose::OtherMembers, Answer::Logs(logs)) => self.bounds.finish_comparison(&logs),
             (Purpose::Transaction, Answer::Commits(commits)) => self.judge_transaction(&commits),
             (_, answer) => panic!("{answer:?} does not fit its question"),
         }
@@ -64,7 +67,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
 
     fn take_failure(&mut self, purpose: Purpose, reason: String) {
         match purpose {
-            Purpose::Topics(asked)
+            Purpose::Topics(asked, _)
             | Purpose::Commits(asked, _)
             | Purpose::Logs(LogComparison { asked, .. })
             | Purpose::Divergence(LogComparison { asked, .. }) => self.fail_request(&asked, &reason),

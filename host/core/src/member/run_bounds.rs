@@ -1,9 +1,10 @@
 //! Where a run starts and ends, and how far the group has come.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::loss::KnownLog;
-use crate::cluster::{Descriptions, GroupCommits, Logs};
+use crate::cluster::{Descriptions, Extent, GroupCommits, Logs};
 use crate::{Offsets, TopicPartition};
 
 /// How often a member that has finished its part looks whether the others have.
@@ -16,8 +17,10 @@ pub struct RunBounds {
     ends: Option<Offsets>,
     /// The last known commits. With no group, they are the ones that are only remembered.
     commits: Offsets,
-    /// Commits that are at their end, but perhaps of another log. They count once an owner has checked them.
+    /// Commits that are at their end, but perhaps of another log. They count once they are checked.
     doubted: GroupCommits,
+    /// The logs of those that a leader can still vouch for. An owner that finds its commit sound does not change it.
+    uncompared: BTreeMap<TopicPartition, KnownLog>,
     watch: Watch,
 }
 
@@ -60,9 +63,29 @@ impl RunBounds {
         for (partition, commit) in commits {
             let Some(log) = logs.get(partition) else { continue };
             let known = KnownLog::of(commit);
-            if known.is_other_topic(topics.id(&partition.topic)) || !known.is_plainly_within(log) {
-                self.commits.remove(partition);
-                self.doubted.insert(partition.clone(), commit.clone());
+            let is_other_topic = known.is_other_topic(topics.id(&partition.topic));
+            if !is_other_topic && known.is_plainly_within(log) {
+                continue;
+            }
+            self.commits.remove(partition);
+            self.doubted.insert(partition.clone(), commit.clone());
+            if !is_other_topic {
+                self.uncompared.insert(partition.clone(), known);
+            }
+        }
+    }
+
+    /// What the leaders must be asked, to tell whether the doubted commits of unfinished partitions are sound.
+    pub(super) fn extents_to_compare(&self) -> BTreeMap<TopicPartition, Option<Extent>> {
+        self.unfinished().filter_map(|name| Some((name.clone(), self.uncompared.get(name)?.extent()))).collect()
+    }
+
+    /// Takes the leaders' answer. The next lookup of the commits counts those that are sound.
+    pub(super) fn finish_comparison(&mut self, logs: &Logs) {
+        self.watch = Watch::Due;
+        for (partition, log) in logs {
+            if self.uncompared.remove(partition).is_some_and(|known| known.truncated(log).is_none()) {
+                self.doubted.remove(partition);
             }
         }
     }

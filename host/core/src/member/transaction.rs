@@ -121,16 +121,34 @@ impl Transaction {
     }
 }
 
+/// A partition that a transaction has moved, and that is still this member's.
+pub(super) struct Witness<'a> {
+    pub(super) partition: &'a TopicPartition,
+    /// Whether its commit is known to have been another one before. After a seek it may have been the same.
+    pub(super) is_sure: bool,
+}
+
 /// Whether the transaction that held `sent` was committed, by the commits that were `found` when it was over.
 ///
 /// Another member may have committed a partition since, even to the same offset, so the transaction's mark decides.
-/// Where the broker stores no mark, only a partition that it moved and that this member still owns can tell.
-pub(super) fn was_committed(sent: &GroupCommits, moved_and_owned: &[&TopicPartition], found: &GroupCommits) -> bool {
-    sent.iter().any(|(partition, sent)| match found.get(partition) {
-        Some(Commit { transaction: mark @ Some(_), .. }) => *mark == sent.transaction,
-        Some(unmarked) => unmarked.offset == sent.offset && moved_and_owned.contains(&partition),
-        None => false,
-    })
+/// Where the broker stores no mark, only the offsets of its `witnesses` can tell.
+pub(super) fn was_committed(sent: &GroupCommits, witnesses: &[Witness], found: &GroupCommits) -> bool {
+    #[cfg(feature = "sabotage")]
+    if let Some(was_committed) = crate::sabotage::judge_by_offsets(
+        sent.iter().map(|(name, sent)| (sent.offset, found.get(name).map(|it| it.offset))),
+    ) {
+        return was_committed;
+    }
+    let has_mark = |(partition, sent): (_, &Commit)| {
+        found.get(partition).is_some_and(|found| found.transaction.is_some() && found.transaction == sent.transaction)
+    };
+    let has_offset = |witness: &Witness| {
+        let commits = found.get(witness.partition).zip(sent.get(witness.partition));
+        commits.is_some_and(|(found, sent)| found.transaction.is_none() && found.offset == sent.offset)
+    };
+    sent.iter().any(has_mark)
+        || witnesses.iter().any(|witness| witness.is_sure && has_offset(witness))
+        || !witnesses.is_empty() && witnesses.iter().all(has_offset)
 }
 
 #[cfg(test)]
@@ -143,12 +161,18 @@ mod tests {
 
     /// Judges a transaction that moved two partitions from 10 to 20, the first of which has gone to another member.
     fn judge(found: [(i64, Option<u64>); 2]) -> bool {
+        judge_by(&[(1, true)], found)
+    }
+
+    /// Each witness is a partition's number, and whether it is sure.
+    fn judge_by(witnesses: &[(usize, bool)], found: [(i64, Option<u64>); 2]) -> bool {
         let partitions = [0, 1].map(|number| TopicPartition::new("orders", number));
         let commits = |pairs: [(i64, Option<u64>); 2]| {
             let commits = pairs.map(|(offset, transaction)| Commit { transaction, ..Commit::at(offset) });
             GroupCommits::from_iter(partitions.clone().into_iter().zip(commits))
         };
-        was_committed(&commits([(20, OURS); 2]), &[&partitions[1]], &commits(found))
+        let witnesses = witnesses.iter().map(|&(number, is_sure)| Witness { partition: &partitions[number], is_sure });
+        was_committed(&commits([(20, OURS); 2]), &Vec::from_iter(witnesses), &commits(found))
     }
 
     #[test]
@@ -168,6 +192,12 @@ mod tests {
     fn without_marks_only_a_partition_that_is_still_owned_counts() {
         assert!(judge([(35, None), (20, None)]));
         assert!(!judge([(20, None), (10, None)]));
+    }
+
+    #[test]
+    fn without_marks_a_partition_that_was_sought_to_its_own_commit_proves_nothing() {
+        assert!(!judge_by(&[(0, false), (1, true)], [(20, None), (10, None)]));
+        assert!(judge_by(&[(0, false), (1, false)], [(20, None), (20, None)]));
     }
 
     #[test]

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::lookups::{FailureScope, Goal};
-use super::{Asked, CheckReason, FoundStart, KnownLog};
+use super::{Asked, CheckReason, Described, FoundStart, KnownLog};
 use crate::cluster::{Descriptions, GroupCommits, Log, Logs, Unavailable};
 use crate::member::questions::Purpose;
 use crate::member::{DataLoss, Member, MemberNotice, Question, RunFailure};
@@ -30,7 +30,7 @@ impl LogComparison {
 impl<R: Records, T: Tuples> Member<R, T> {
     /// Takes what the cluster now says of the member's topics. An idle or paused partition brings no such news itself.
     pub fn handle_descriptions(&mut self, described: &Descriptions) {
-        self.known_topics.note_new(described, &self.topics);
+        self.known_topics.note_new(described, &self.topics, self.now);
         let mut with_leader = Vec::new();
         for partition in self.owned.names() {
             let topic_id = described.id(&partition.topic);
@@ -65,27 +65,28 @@ impl<R: Records, T: Tuples> Member<R, T> {
     pub(in crate::member) fn start_lookups(&mut self) {
         for asked in self.lookups.take_due(self.now) {
             let topics = asked.keys().map(|partition| partition.topic.clone()).collect();
-            self.ask(Question::Topics(topics), Purpose::Topics(asked));
+            self.ask(Question::Topics(topics), Purpose::Topics(asked, self.now));
         }
     }
 
-    pub(in crate::member) fn look_up_commits(&mut self, asked: Asked, topics: Descriptions) {
+    pub(in crate::member) fn look_up_commits(&mut self, asked: Asked, described: Described) {
         let mut starting = self.starting(&asked);
-        starting.retain(|partition| topics.leader(partition) != Err(Unavailable::Forbidden));
+        starting.retain(|partition| described.topics.leader(partition) != Err(Unavailable::Forbidden));
         match self.remembered_commits(&starting) {
-            Some(commits) => self.look_up_logs(&asked, &topics, &commits),
-            None if starting.is_empty() => self.look_up_logs(&asked, &topics, &GroupCommits::new()),
-            None => self.ask(Question::Commits(starting), Purpose::Commits(asked, topics)),
+            Some(commits) => self.look_up_logs(&asked, &described, &commits),
+            None if starting.is_empty() => self.look_up_logs(&asked, &described, &GroupCommits::new()),
+            None => self.ask(Question::Commits(starting), Purpose::Commits(asked, described)),
         }
     }
 
-    pub(in crate::member) fn look_up_logs(&mut self, asked: &Asked, topics: &Descriptions, commits: &GroupCommits) {
+    pub(in crate::member) fn look_up_logs(&mut self, asked: &Asked, described: &Described, commits: &GroupCommits) {
         if self.lookups.still_asked(asked).is_empty() {
             return;
         }
-        if self.known_topics.is_outdated(topics) {
+        if self.known_topics.is_outdated(described) {
             return self.fail_request(asked, "a broker still lists a topic that was deleted");
         }
+        let topics = &described.topics;
         if let Err(failure) = self.compare_topics(topics, &self.starting(asked), commits) {
             self.fail(failure);
         }
@@ -174,23 +175,24 @@ impl<R: Records, T: Tuples> Member<R, T> {
     ) -> Result<(), RunFailure> {
         let Some(id) = self.owned.id(partition) else { return Ok(()) };
         let position = self.core.status(id).map_or(0, |status| status.position);
-        let mut next = position;
+        let mut skip_to = i64::MIN;
         if let Some(offsets) = self.owned.log(partition).and_then(|known| known.truncated(log)) {
             let end = offsets.start;
-            next = position.min(end);
+            let next = position.min(end);
             self.report_loss(DataLoss::Truncated { partition: partition.clone(), offsets, position, next })?;
+            // The core also drops the records below `end` that it has not started, so it may go on from below `next`.
             self.core.handle_truncation(id, end);
             self.bounds.note_truncation(partition, log.offsets.end);
             self.notify(MemberNotice::Truncated { partition: id, offset: end });
         } else if suspicion == CheckReason::OutOfRange && position < log.offsets.start {
-            next = log.offsets.start;
-            self.report_loss(DataLoss::Deleted { partition: partition.clone(), offsets: position..next })?;
+            skip_to = log.offsets.start;
+            self.report_loss(DataLoss::Deleted { partition: partition.clone(), offsets: position..skip_to })?;
         }
         if let Some(known) = self.owned.log_mut(id) {
             known.adopt(log);
         }
         // The core then tells the consumer again where to read.
-        self.tell_core().handle_log_start(id, next);
+        self.tell_core().handle_log_start(id, skip_to);
         Ok(())
     }
 

@@ -12,7 +12,7 @@ mod start;
 
 pub(super) use self::checks::LogComparison;
 pub(super) use self::known_log::KnownLog;
-pub(super) use self::known_topics::KnownTopics;
+pub(super) use self::known_topics::{Described, KnownTopics};
 pub(super) use self::lookups::{Asked, CheckReason, LogLookups};
 pub(super) use self::start::{FoundStart, StartPoint};
 use super::{DataLoss, Member, MemberNotice, RunFailure};

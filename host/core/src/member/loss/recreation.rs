@@ -24,7 +24,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
         starting: &[TopicPartition],
         commits: &GroupCommits,
     ) -> Result<(), RunFailure> {
-        let former_ids = self.known_topics.replace(topics);
+        let former_ids = self.known_topics.replace(topics, self.now);
         let mut recreated: BTreeMap<Arc<str>, Vec<TopicPosition>> = BTreeMap::new();
         for place in self.places(starting, commits, &former_ids) {
             if topics.id(&place.partition.topic).is_some_and(|id| id != place.topic_id) {
@@ -84,7 +84,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
     fn report_recreation(&mut self, topic: Arc<str>, places: Vec<TopicPosition>) -> Result<(), RunFailure> {
         let mut is_news = false;
         for place in &places {
-            is_news |= self.known_topics.report(place.topic_id);
+            is_news |= self.known_topics.report(place.topic_id, self.now);
         }
         if !is_news {
             return Ok(());
