@@ -1,9 +1,14 @@
-//! All that can be seen of a run from outside the cores.
+//! All that can be seen of a run from outside the members.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
+use spouthost_core::cluster::Commit;
+use spouthost_core::member::DataLoss;
 use spouthost_core::{Bound, Notice, Refusal, Remedy, Status, Verdict};
+
+use super::kafka::log::{Record, RecordId};
 
 /// One life of one process.
 pub(super) type MemberId = usize;
@@ -24,6 +29,7 @@ pub(super) struct Item {
     pub(super) offset: i64,
     pub(super) sink: usize,
     pub(super) kind: Kind,
+    pub(super) record: RecordId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,17 +41,55 @@ pub(super) enum Kind {
     },
 }
 
+/// The partitions that a member is to take on or give up, in order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Rebalance {
+    Assign(Vec<usize>),
+    Revoke(Vec<usize>),
+}
+
 #[derive(Debug)]
 pub(super) enum Event {
-    // What a core is told.
+    // A member's life.
+    /// `ends` has a bounded run's end for each partition.
+    Started {
+        member: MemberId,
+        ends: Option<BTreeMap<usize, i64>>,
+    },
+    RebalanceAsked(MemberId, Rebalance),
+    RebalanceAnswered(MemberId, Rebalance),
+    ConsumerClosed(MemberId),
+    /// It was told to stop, or has failed.
+    Stopping(MemberId),
+    Exited(MemberId),
+    Crashed(MemberId),
+
+    // A lease's life.
     Assigned {
         lease: Lease,
         start: i64,
         kept: Vec<Range<i64>>,
     },
+    /// Its drain has begun.
     Revoked(Lease),
+    Released {
+        lease: Lease,
+        uncommitted: Range<i64>,
+    },
     /// The lease was lost, or its member crashed.
     Lost(Lease),
+    /// It goes on from `offset`, after a seek or in a new topic.
+    Moved {
+        lease: Lease,
+        offset: i64,
+    },
+    /// It has forgotten its records at and above `offset`.
+    Truncated {
+        lease: Lease,
+        offset: i64,
+    },
+
+    // What a member is told.
     Sought {
         lease: Lease,
         offset: i64,
@@ -56,9 +100,10 @@ pub(super) enum Event {
         offset: i64,
         remedy: Remedy,
     },
+    /// It has taken these records in.
     Fetched {
         lease: Lease,
-        offsets: Vec<i64>,
+        records: Vec<Record>,
     },
     Transformed {
         lease: Lease,
@@ -78,15 +123,22 @@ pub(super) enum Event {
         verdict: Verdict,
         moved: bool,
     },
+    /// A transaction's commit has had no answer that tells whether it has landed.
+    OutcomeIsUnknown(MemberId),
+    /// The member knows the outcome of its commit or abort, or believes that it does.
     CommitAnswered {
         member: MemberId,
         succeeded: bool,
     },
 
-    // What a core does.
+    // What a member does.
     Read {
         lease: Lease,
         from: i64,
+    },
+    ReadingPaused {
+        member: MemberId,
+        partition: usize,
     },
     Job {
         lease: Lease,
@@ -103,47 +155,89 @@ pub(super) enum Event {
         offsets: Vec<(Lease, i64)>,
     },
     Abort(MemberId),
-    Released {
-        lease: Lease,
-        uncommitted: Range<i64>,
+    LossReported {
+        member: MemberId,
+        loss: DataLoss,
+        ends_run: bool,
     },
     Noticed {
         member: MemberId,
         lease: Option<Lease>,
         notice: Notice,
     },
-    /// Follows the actions of each reconcile.
+    /// Follows the actions of each reconcile, unless nothing has happened to the lease and its status is the same.
     Status {
         lease: Lease,
         status: Status,
     },
-    /// Follows the statuses. `prompted` is whether the core was told something, or had asked to be woken.
+    /// Follows the statuses. `prompted` is whether the member was told something, or had asked to be woken.
     Reconciled {
         member: MemberId,
         prompted: bool,
         actions: usize,
         in_flight: Bound,
         sleep: Option<Duration>,
+        has_ended: bool,
     },
 
     // What happens outside.
-    Crashed,
     /// The storm is long over, and a sink's missing route is missing still.
     OnlyOneRouteIsClosed {
         member: MemberId,
         sink: usize,
     },
+    Produced {
+        partition: usize,
+        record: Record,
+    },
+    /// The partition has a new leader, whose log lacks the last `lost` offsets.
+    Elected {
+        partition: usize,
+        lost: i64,
+    },
+    /// The partition is deleted with its topic.
+    Deleted {
+        partition: usize,
+    },
+    /// Someone who is not a member has committed this offset.
+    Reset {
+        partition: usize,
+        offset: i64,
+    },
+    /// The partition's commit has expired.
+    Expired {
+        partition: usize,
+    },
     /// It has taken effect for good: at once, or with its transaction.
     Arrived(Item),
     /// The group's commits have changed. Under exactly-once, `items` are the transaction's.
     Landed {
-        offsets: Vec<(Lease, i64)>,
-        /// For each of the offsets, the ranges that are kept above it.
-        ranges: Vec<Vec<Range<i64>>>,
+        commits: Vec<(Lease, Commit)>,
         items: Vec<Item>,
     },
     /// Nothing is left to happen, or the time is up.
     Ended {
         at_rest: bool,
     },
+}
+
+impl Event {
+    /// The lease whose status this may bear on.
+    pub(super) fn lease(&self) -> Option<Lease> {
+        match *self {
+            Self::Assigned { lease, .. }
+            | Self::Revoked(lease)
+            | Self::Moved { lease, .. }
+            | Self::Truncated { lease, .. }
+            | Self::Paused(lease, _)
+            | Self::Remedied { lease, .. }
+            | Self::Fetched { lease, .. }
+            | Self::Transformed { lease, .. }
+            | Self::Read { lease, .. }
+            | Self::Job { lease, .. } => Some(lease),
+            Self::Sent { item, .. } | Self::Judged { item: Some(item), .. } => Some(item.lease),
+            Self::Noticed { lease, .. } => lease,
+            _ => None,
+        }
+    }
 }

@@ -55,6 +55,13 @@ impl Account {
         self.kept.iter().any(|range| range.contains(&offset))
     }
 
+    fn forget_from(&mut self, offset: i64) {
+        self.records.split_off(&offset);
+        self.given_up.split_off(&offset);
+        self.needing_no_letter.split_off(&offset);
+        self.kept.retain(|range| range.start < offset);
+    }
+
     /// Rule 1, word for word.
     pub(super) fn unsettled<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = i64> + 'a {
         let needs_letter = plan.settings.retry.give_up == GiveUp::DeadLetter;
@@ -77,9 +84,10 @@ impl Ledger {
             Event::Assigned { lease, ref kept, .. } => {
                 self.accounts.insert(lease, Account { kept: kept.clone(), ..Account::default() });
             }
-            Event::Sought { lease, .. } => _ = self.accounts.insert(lease, Account::default()),
+            Event::Moved { lease, .. } => _ = self.accounts.insert(lease, Account::default()),
+            Event::Truncated { lease, offset } => self.accounts.get_mut(&lease).unwrap().forget_from(offset),
             Event::Lost(lease) | Event::Released { lease, .. } => _ = self.accounts.remove(&lease),
-            Event::Fetched { lease, ref offsets } => offsets.iter().for_each(|&offset| self.fetch(lease, offset, plan)),
+            Event::Fetched { lease, ref records } => records.iter().for_each(|it| self.fetch(lease, it.offset, plan)),
             Event::Job { lease, epoch, ref offsets } => self.update(lease, offsets, |it| it.epoch = Some(epoch)),
             Event::Transformed { lease, epoch, ref done, .. } => {
                 self.update(lease, done, |it| it.is_transformed |= it.epoch == Some(epoch));
@@ -106,7 +114,12 @@ impl Ledger {
                 // At-most-once commits records before it is done with them.
                 let done = if plan.is(Guarantee::AtMostOnce) { Some(status.commit_point) } else { status.committed };
                 let records = &mut self.accounts.get_mut(&lease).unwrap().records;
-                records.retain(|&offset, _| Some(offset) >= done && offset < status.position);
+                while let Some(first) = records.first_entry().filter(|first| Some(*first.key()) < done) {
+                    first.remove();
+                }
+                while let Some(last) = records.last_entry().filter(|last| *last.key() >= status.position) {
+                    last.remove();
+                }
                 // A rewind from memory is a new reading too.
                 for (&offset, record) in
                     records.range_mut(status.next_to_transform..).filter(|(_, it)| it.is_transformed)

@@ -1,13 +1,18 @@
 //! What a seed decides before the run: the pipeline, the fault rates, and what each record is like.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
 use spouthost_core::{
     Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy,
+    TopicPartition,
 };
 
 pub(super) const MOST_TUPLES: usize = 3;
+
+/// Records and faults come this many times in a storm.
+const TICKS: u32 = 30;
 
 #[derive(Debug)]
 pub(super) struct Plan {
@@ -16,16 +21,47 @@ pub(super) struct Plan {
     pub(super) sinks: Vec<SinkPolicy>,
     /// How many tuples a sink takes, if it says so itself.
     pub(super) sink_room: Option<usize>,
+    pub(super) mode: Mode,
     pub(super) members: usize,
+    /// How many partitions there can be, over all topics. The simulation knows each by its place in `names`.
     pub(super) partitions: usize,
+    pub(super) names: Vec<TopicPartition>,
     pub(super) jobs: usize,
     pub(super) batch: usize,
+    /// The most records that are written at once.
+    pub(super) burst: i64,
     pub(super) keys: u64,
+    /// A bounded run ends here, or where the log ended when it began.
     pub(super) end: Option<i64>,
-    pub(super) eager: bool,
-    /// Faults stop after this many milliseconds.
-    pub(super) storm: u64,
+    pub(super) needs_commit: bool,
+    pub(super) stops_at_data_loss: bool,
+    pub(super) holds_stopped: bool,
+    pub(super) transaction_timeout: Duration,
+    pub(super) metadata: Metadata,
+    /// Whether a topic's commits are deleted with it.
+    pub(super) deletes_commits: bool,
+    pub(super) commit_retention: Option<Duration>,
+    /// Faults stop after this long.
+    pub(super) storm: Duration,
     pub(super) rates: Rates,
+}
+
+/// How members get their partitions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Mode {
+    Eager,
+    Cooperative,
+    /// One member reads all partitions, and commits to a group that it does not join.
+    Assign,
+    NoGroup,
+}
+
+/// How much of a commit's metadata the broker stores.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Metadata {
+    Whole,
+    SomeRanges,
+    Nothing,
 }
 
 /// Each is zero in many plans, so that every fault is also met on its own.
@@ -43,6 +79,10 @@ pub(super) struct Rates {
     pub(super) stray_verdict: f64,
     pub(super) failed_commit: f64,
     pub(super) remedy: f64,
+    pub(super) stall: f64,
+    pub(super) failed_question: f64,
+    pub(super) lost_answer: f64,
+    pub(super) fetch_error: f64,
     // For each tick.
     pub(super) outage: f64,
     pub(super) rebalance: f64,
@@ -52,7 +92,15 @@ pub(super) struct Rates {
     pub(super) retention: f64,
     pub(super) seek: f64,
     pub(super) pause: f64,
-    pub(super) consumer_reset: f64,
+    pub(super) failed_consumer: f64,
+    pub(super) stop: f64,
+    pub(super) downtime: f64,
+    pub(super) refresh: f64,
+    pub(super) election: f64,
+    pub(super) truncation: f64,
+    pub(super) recreation: f64,
+    pub(super) forbidden_topic: f64,
+    pub(super) foreign_commit: f64,
 }
 
 /// What is wrong with a record.
@@ -72,25 +120,86 @@ impl Plan {
     pub(super) fn new(seed: u64) -> Self {
         let random = &mut Rng::with_seed(seed);
         let settings = settings(random);
-        Self {
+        let mode = mode(random, settings.guarantee);
+        let names = names(random);
+        let commit_retention = pick(random, [None, None, Some(Duration::from_millis(800))]);
+        let plan = Self {
             seed,
             sinks: (0..pick(random, [1, 1, 2, 3])).map(|_| sink(random, settings.guarantee)).collect(),
             settings,
             sink_room: pick(random, [None, None, None, Some(1), Some(7)]),
-            members: random.usize(1..=3),
-            partitions: random.usize(1..=4),
+            mode,
+            members: if matches!(mode, Mode::Assign | Mode::NoGroup) { 1 } else { random.usize(1..=3) },
+            partitions: names.len(),
+            names,
             jobs: random.usize(1..=3),
             batch: pick(random, [1, 4, 30]),
+            burst: pick(random, [3, 3, 10, 25]),
             keys: pick(random, [1, 3, 50]),
-            end: pick(random, [None, None, None, Some(25)]),
-            eager: random.bool(),
-            storm: pick(random, [300, 1000, 3000]),
+            end: pick(random, [None, None, None, None, None, None, Some(25), Some(i64::MAX)]),
+            needs_commit: random.u8(..16) == 0,
+            stops_at_data_loss: random.bool(),
+            holds_stopped: random.u8(..4) > 0,
+            transaction_timeout: millis(random, [500, 2000]),
+            metadata: pick(random, [Metadata::Whole, Metadata::Whole, Metadata::SomeRanges, Metadata::Nothing]),
+            deletes_commits: random.bool(),
+            commit_retention: commit_retention.filter(|_| mode != Mode::NoGroup),
+            storm: millis(random, [300, 1000, 3000]),
             rates: rates(random),
-        }
+        };
+        if plan.has_transactions() && random.u8(..4) == 0 { plan.with_shared_transactions() } else { plan }
+    }
+
+    /// An unknown outcome matters most when a member keeps some partitions of its transaction, which is rare by chance.
+    fn with_shared_transactions(mut self) -> Self {
+        self.mode = Mode::Cooperative;
+        self.members = 2;
+        self.names = (0..4).map(|number| TopicPartition::new("orders", number)).collect();
+        self.partitions = self.names.len();
+        self.settings.commit.interval = 4 * self.tick().min(Duration::from_millis(100));
+        self.rates.lost_answer = 0.5;
+        self
     }
 
     pub(super) fn is(&self, guarantee: Guarantee) -> bool {
         self.settings.guarantee == guarantee
+    }
+
+    pub(super) fn has_transactions(&self) -> bool {
+        self.is(Guarantee::ExactlyOnce)
+    }
+
+    pub(super) fn joins_group(&self) -> bool {
+        matches!(self.mode, Mode::Eager | Mode::Cooperative)
+    }
+
+    pub(super) fn commit_renewal(&self) -> Option<Duration> {
+        self.commit_retention.map(|retention| retention / 4)
+    }
+
+    pub(super) fn tick(&self) -> Duration {
+        Duration::from_millis((self.storm / TICKS).as_millis() as u64)
+    }
+
+    pub(super) fn number_of(&self, name: &TopicPartition) -> usize {
+        self.names.iter().position(|other| other.partition == name.partition && other == name).unwrap()
+    }
+
+    pub(super) fn numbers_of<'a>(&self, names: impl IntoIterator<Item = &'a TopicPartition>) -> Vec<usize> {
+        let mut numbers = Vec::from_iter(names.into_iter().map(|name| self.number_of(name)));
+        numbers.sort();
+        numbers
+    }
+
+    pub(super) fn names_of(&self, partitions: &[usize]) -> Vec<TopicPartition> {
+        partitions.iter().map(|&partition| self.names[partition].clone()).collect()
+    }
+
+    /// All the partitions that this one's topic can have.
+    pub(super) fn topic_of(&self, partition: usize) -> Range<usize> {
+        let name = &self.names[partition];
+        let first = partition - name.partition as usize;
+        first..first + self.names.iter().filter(|other| other.topic == name.topic).count()
     }
 
     /// The dead letters' sink is.
@@ -159,6 +268,22 @@ fn settings(random: &mut Rng) -> Settings {
     }
 }
 
+/// Only a group can fence a transaction.
+fn mode(random: &mut Rng, guarantee: Guarantee) -> Mode {
+    match random.u8(..10) {
+        0 if guarantee != Guarantee::ExactlyOnce => Mode::Assign,
+        1 if guarantee != Guarantee::ExactlyOnce => Mode::NoGroup,
+        _ => pick(random, [Mode::Eager, Mode::Cooperative]),
+    }
+}
+
+fn names(random: &mut Rng) -> Vec<TopicPartition> {
+    let partitions = random.i32(1..=4);
+    let payments = if random.bool() { random.i32(0..partitions) } else { 0 };
+    let topic = |name: &'static str, count| (0..count).map(move |number| TopicPartition::new(name, number));
+    topic("orders", partitions - payments).chain(topic("payments", payments)).collect()
+}
+
 fn sink(random: &mut Rng, guarantee: Guarantee) -> SinkPolicy {
     if guarantee == Guarantee::ExactlyOnce || random.u8(..3) == 0 {
         return SinkPolicy::Bulk;
@@ -187,7 +312,19 @@ fn rates(random: &mut Rng) -> Rates {
         retention: up_to(0.05),
         seek: up_to(0.1),
         pause: up_to(0.3),
-        consumer_reset: up_to(0.1),
         remedy: up_to(0.1),
+        stall: up_to(0.05),
+        failed_question: up_to(0.2),
+        lost_answer: up_to(0.6),
+        fetch_error: up_to(0.02),
+        failed_consumer: up_to(0.04),
+        stop: up_to(0.08),
+        downtime: up_to(0.06),
+        refresh: up_to(0.5),
+        election: up_to(0.3),
+        truncation: up_to(0.15),
+        recreation: up_to(0.06),
+        forbidden_topic: up_to(0.04),
+        foreign_commit: up_to(0.5),
     }
 }

@@ -22,8 +22,8 @@ impl World {
         let refused = refusal.map(|(_, refusal)| (offsets[done], refusal));
         let refusal =
             refusal.map(|(_, it)| (it, Cause { stage: "plugin".into(), version: None, message: "refused".into() }));
-        if let Some(member) = self.tell(lease.member) {
-            member.core.handle_transformed(Transformed { partition, epoch, done, tuples, refusal });
+        if let Some(process) = self.tell(lease.member) {
+            process.core().handle_transformed(Transformed { partition, epoch, done, tuples, refusal });
             self.emit(Event::Transformed { lease, epoch, done: offsets[..done].into(), refused });
         }
     }

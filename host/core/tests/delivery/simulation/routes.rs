@@ -11,7 +11,7 @@ use super::world::{Task, World};
 use crate::fakes::Output;
 
 /// Route 0 is always open, and the others are looked up at times. This one is refused during the storm.
-const REFUSED: u64 = 2;
+pub(super) const REFUSED: u64 = 2;
 
 /// This route is missing until well after the storm, by when the tuples for all others must have been sent.
 pub(super) const MISSING: u64 = 3;
@@ -75,7 +75,7 @@ impl World {
                 let range = start..start + alike.len();
                 self.send_tuples(member, &Sending { sink, tuples: sending.tuples.clone(), range, first_id, alone });
             } else {
-                self.member(member).core.handle_returned(sink, first_id..first_id + alike.len() as u64);
+                self.process(member).core().handle_returned(sink, first_id..first_id + alike.len() as u64);
                 self.schedule(self.now, Task::ReportRoom(member, sink));
             }
         }
@@ -97,7 +97,7 @@ impl World {
             return self.schedule(self.now + LOOKUP_INTERVAL, Task::LookUp(route));
         }
         self.lookups.remove(&route);
-        self.member(member).core.set_destination_availability(sink, number, Availability::Open);
+        self.process(member).core().set_destination_availability(sink, number, Availability::Open);
     }
 
     /// Whether the route takes a tuple now. If it does not, the core is told.
@@ -107,9 +107,9 @@ impl World {
             self.soon(Task::LookUp(route));
         }
         let is_open = !self.lookups.contains(&route);
-        if !is_open && let Some(member) = self.tell(member) {
+        if !is_open && let Some(process) = self.tell(member) {
             let availability = if is_missing { Availability::Closed("missing".into()) } else { Availability::Pending };
-            member.core.set_destination_availability(sink, number, availability);
+            process.core().set_destination_availability(sink, number, availability);
         }
         is_open
     }

@@ -40,23 +40,23 @@ impl World {
         let item = |index: usize| {
             let tuple = tuples[index];
             let kind = Kind::Tuple(tuples[..index].iter().rev().take_while(|it| it.offset == tuple.offset).count());
-            Item { lease: self.members[&member].lease(tuple.partition), offset: tuple.offset, sink, kind }
+            self.item(tuple.partition, tuple.offset, sink, kind)
         };
         self.send(member, sink, sending.first_id, sending.range.clone().map(item).collect(), sending.alone);
     }
 
     pub(super) fn send_letter(&mut self, member: MemberId, letter: &DeadLetter<Batch>) {
-        let (lease, sink) = (self.members[&member].lease(letter.records.partition), self.plan.sinks.len());
+        let sink = self.plan.sinks.len();
         let (offset, kind) = (letter.records.offsets[letter.index], Kind::Letter { payload: letter.payload });
-        self.send(member, sink, letter.id, vec![Item { lease, offset, sink, kind }], letter.alone);
+        self.send(member, sink, letter.id, vec![self.item(letter.records.partition, offset, sink, kind)], letter.alone);
     }
 
     pub(super) fn cancel(&mut self, member: MemberId, id: u64) {
         let now = self.now;
-        let Some(pending) = self.member(member).pending.get_mut(&id) else { return };
+        let Some(pending) = self.process(member).pending.get_mut(&id) else { return };
         pending.is_cancelled = true;
         if pending.times_out_at.is_some_and(|time| time <= now) {
-            let item = self.member(member).pending.remove(&id).map(|pending| pending.item);
+            let item = self.process(member).pending.remove(&id).map(|pending| pending.item);
             self.emit(Event::Judged { member, id, item, verdict: Verdict::Fail("silence".into()), moved: false });
             // The sink reports its room when it has dropped the request.
             let (sink, verdict) = (item.unwrap().sink, Verdict::Withdrawn);
@@ -93,12 +93,12 @@ impl World {
 
     pub(super) fn judge(&mut self, id: MemberId, sink: usize, ids: Range<u64>, verdict: &Verdict) {
         let now = self.now;
-        let Some(member) = self.tell(id) else { return };
-        let before = member.statuses();
-        member.core.handle_verdict(sink, ids.clone(), verdict, now);
+        let Some(process) = self.tell(id) else { return };
+        let before = process.statuses();
+        process.core().handle_verdict(sink, ids.clone(), verdict, now);
         // A range of ids cannot tell which of them moved something.
-        let moved = ids.end - ids.start == 1 && before != member.statuses();
-        let items = Vec::from_iter(ids.clone().map(|id| member.pending.remove(&id).map(|pending| pending.item)));
+        let moved = ids.end - ids.start == 1 && before != process.statuses();
+        let items = Vec::from_iter(ids.clone().map(|id| process.pending.remove(&id).map(|pending| pending.item)));
         self.report_room(id, sink);
         for (sending, item) in ids.zip(items) {
             self.emit(Event::Judged { member: id, id: sending, item, verdict: verdict.clone(), moved });
@@ -107,27 +107,33 @@ impl World {
 
     pub(super) fn report_room(&mut self, member: MemberId, sink: usize) {
         let room = self.plan.sink_room;
-        let (Some(member), Some(room)) = (self.tell(member), room) else { return };
-        let taken = member.pending.values().filter(|pending| pending.item.sink == sink).count();
-        member.core.set_sink_room(sink, room.saturating_sub(taken));
+        let (Some(process), Some(room)) = (self.tell(member), room) else { return };
+        let taken = process.pending.values().filter(|pending| pending.item.sink == sink).count();
+        process.core().set_sink_room(sink, room.saturating_sub(taken));
+    }
+
+    fn item(&self, batch: usize, offset: i64, sink: usize, kind: Kind) -> Item {
+        let (lease, records) = &self.batches[batch];
+        let record = records.iter().find(|record| record.offset == offset).unwrap().id;
+        Item { lease: *lease, offset, sink, kind, record }
     }
 
     fn send(&mut self, member: MemberId, sink: usize, first_id: u64, items: Vec<Item>, alone: bool) {
         for (id, &item) in (first_id..).zip(&items) {
-            self.member(member).pending.insert(id, Pending { item, is_cancelled: false, times_out_at: None });
+            self.process(member).pending.insert(id, Pending { item, is_cancelled: false, times_out_at: None });
             self.emit(Event::Sent { id, item, alone });
         }
         let mut time = self.after_latency();
         if self.plan.is_bulk(sink) {
-            time = time.max(self.member(member).busy_until[sink]);
-            self.member(member).busy_until[sink] = time;
+            time = time.max(self.process(member).busy_until[sink]);
+            self.process(member).busy_until[sink] = time;
         }
-        let transaction = self.member(member).transaction.0;
+        let transaction = self.process(member).producer.transaction;
         self.schedule(time, Task::Arrive(Request { member, sink, first_id, items, alone, transaction }));
     }
 
     fn withdrawal(&mut self, request: &Request, id: u64) -> Option<Verdict> {
-        let pending = self.members.get(&request.member)?.pending.get(&id)?;
+        let pending = self.processes.get(&request.member)?.pending.get(&id)?;
         let withdraws = if pending.is_cancelled {
             self.random.bool()
         } else {
@@ -156,11 +162,11 @@ impl World {
         self.refusal(item).unwrap_or_else(|| if is_unlucky { Verdict::Fail("unlucky".into()) } else { Verdict::Ack })
     }
 
-    fn refusal(&self, Item { lease, offset, sink, kind }: Item) -> Option<Verdict> {
+    fn refusal(&self, Item { lease, offset, sink, kind, .. }: Item) -> Option<Verdict> {
         // Bad records outlast the storm, unless the rules then ask for waiting for ever.
-        let presumed_down = self.members.get(&lease.member).is_some_and(|member| member.presumed_down[sink]);
+        let presumed_down = self.processes.get(&lease.member).is_some_and(|process| process.presumed_down[sink]);
         let is_mended = self.is_calm() && (self.plan.settings.retry.attempts.is_none() || presumed_down);
-        let has_no_probe = self.is_calm() && self.members.get(&lease.member).is_some_and(|it| it.is_waited_for[sink]);
+        let has_no_probe = self.is_calm() && self.processes.get(&lease.member).is_some_and(|it| it.is_waited_for[sink]);
         match (kind, self.plan.flaw(lease.partition, offset)) {
             (Kind::Letter { payload }, _) => {
                 self.plan.refuses_letter(lease.partition, offset, payload).then(|| Verdict::Reject("large".into()))
@@ -177,10 +183,10 @@ impl World {
     fn take_effect(&mut self, request: &Request, item: Item) {
         if !self.plan.is(Guarantee::ExactlyOnce) {
             self.emit(Event::Arrived(item));
-        } else if let Some(member) = self.members.get_mut(&request.member)
-            && member.transaction.0 == request.transaction
+        } else if let Some(process) = self.processes.get_mut(&request.member)
+            && process.producer.transaction == request.transaction
         {
-            member.transaction.1.push(item);
+            process.producer.items.push(item);
         }
     }
 
@@ -188,9 +194,9 @@ impl World {
     fn start_timeout(&mut self, request: &Request) -> bool {
         let times_out = matches!(self.plan.sinks.get(request.sink), Some(SinkPolicy::Single { times_out: true, .. }));
         let (now, timeout) = (self.now, self.plan.settings.retry.timeout);
-        if times_out && let Some(member) = self.tell(request.member) {
-            member.core.handle_taken(request.sink, request.first_id, now);
-            member.pending.get_mut(&request.first_id).unwrap().times_out_at = Some(now + timeout);
+        if times_out && let Some(process) = self.tell(request.member) {
+            process.core().handle_taken(request.sink, request.first_id, now);
+            process.pending.get_mut(&request.first_id).unwrap().times_out_at = Some(now + timeout);
         }
         times_out
     }

@@ -1,21 +1,28 @@
 //! The clock, and the queue of things that are due to happen.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use spouthost_core::{Job, Verdict};
+use spouthost_core::cluster::{CommitError, Descriptions};
+use spouthost_core::member::{Answer, GroupEvent, Question, QuestionId};
+use spouthost_core::{Job, Status, TopicList, Verdict};
 
 use super::checks::{Checks, Context};
 use super::event::{Event, Lease, MemberId};
-use super::group::{Commit, Group};
+use super::fates::Fates;
+use super::kafka::commits::CommitRequest;
+use super::kafka::group::{Group, Session};
+use super::kafka::log::{Log, Record, RecordId};
+use super::kafka::transactions::{Step, Transaction};
 use super::ledger::Ledger;
-use super::log::Log;
-use super::member::Member;
-use super::plan::Plan;
+use super::plan::{Plan, pick};
+use super::process::Process;
 use super::routes::{Lookups, Route};
 use super::sinks::{Outage, Request};
+use super::situations::{Reached, Situation};
 use crate::fakes::Batch;
 
 /// Virtual time in which the group must come to rest once faults have stopped.
@@ -24,15 +31,33 @@ const TIME_TO_CONVERGE: Duration = Duration::from_secs(600);
 /// More steps than any run needs, which ends a loop in which no time passes.
 const MOST_STEPS: usize = 1_000_000;
 
+/// A member that asks to be woken after this long is at rest.
+pub(super) const NEVER: Duration = Duration::from_secs(365 * 24 * 3600);
+
+const LONGEST_STALL: Duration = Duration::from_millis(2500);
+
+/// How often members look at the cluster after the storm.
+const REFRESH: Duration = Duration::from_secs(2);
+
 pub(super) enum Task {
     /// Brings records and faults.
     Tick,
-    Join,
+    Start {
+        follows_failure: bool,
+    },
+    /// Every member looks at the cluster.
+    Refresh,
+    FinishRefresh(MemberId, TopicList, Descriptions),
+    /// The group sees that its topics have changed.
+    Rebalance,
+    Coordinate,
     /// The group gives up on a member.
-    Expel(MemberId),
-    /// A member learns that it was expelled.
-    Lose(Lease),
-    Assign,
+    Expel(Session),
+    LearnOfExpulsion(MemberId, Session),
+    ReplaceConsumer(MemberId),
+    /// A question reaches the cluster.
+    Ask(MemberId, QuestionId, Question),
+    Answer(MemberId, QuestionId, Result<Answer, String>),
     Fetch(MemberId),
     Transform(Lease, Job<Batch>),
     /// A sink hears whether a route is open.
@@ -48,8 +73,14 @@ pub(super) enum Task {
         verdict: Verdict,
     },
     /// A commit reaches the broker.
-    Land(Commit),
-    AnswerCommit(MemberId, bool),
+    Land(CommitRequest),
+    AnswerCommit {
+        member: MemberId,
+        consumer: usize,
+        error: Option<CommitError>,
+    },
+    /// The next step of a member's transaction with this number.
+    Transaction(MemberId, u64, Step),
     /// The operator moves a stopped partition on.
     Unstick(Lease, i64),
 }
@@ -59,17 +90,35 @@ pub(super) struct World {
     pub(super) random: Rng,
     pub(super) now: Instant,
     pub(super) calm_from: Instant,
+
     pub(super) logs: Vec<Log>,
+    /// The partitions of each topic that was ever made. A topic's id is its place here.
+    pub(super) topics_made: Vec<Range<usize>>,
+    pub(super) next_record: RecordId,
     pub(super) group: Group,
-    pub(super) members: BTreeMap<MemberId, Member>,
+    /// The transactions that the broker has been asked to commit, and has not finished.
+    pub(super) transactions: BTreeMap<MemberId, Transaction>,
+
+    pub(super) processes: BTreeMap<MemberId, Process>,
+    /// No process starts before this time.
+    pub(super) down_until: Instant,
+    /// How many processes there have been.
+    pub(super) starts: usize,
+    /// For each lease that there has been, its last status, unless something has happened to it since.
+    pub(super) statuses: Vec<Option<Status>>,
+    /// What each [`Batch`] holds, by the number that it has in place of a partition's.
+    pub(super) batches: Vec<(Lease, Vec<Record>)>,
     /// For each sink, and last for the dead letters.
     pub(super) outages: Vec<Option<Outage>>,
     pub(super) lookups: Lookups,
-    /// The members that have something new to reconcile.
-    prompted: BTreeSet<MemberId>,
+
     tasks: BTreeMap<(Instant, u64), Task>,
     scheduled: u64,
+    /// Whether anything has happened since the last [`Task::Refresh`].
+    is_stirred: bool,
     ledger: Ledger,
+    fates: Fates,
+    reached: Reached,
     checks: Checks,
     /// When tracing, the start of the run.
     trace: Option<Instant>,
@@ -84,45 +133,77 @@ impl World {
         Self {
             random: Rng::with_seed(!plan.seed),
             now,
-            calm_from: now + Duration::from_millis(plan.storm),
+            calm_from: now + plan.storm,
             logs: (0..plan.partitions).map(|_| Log::default()).collect(),
             group: Group::new(plan.partitions),
-            members: BTreeMap::new(),
+            topics_made: Vec::new(),
+            next_record: 0,
+            transactions: BTreeMap::new(),
+            processes: BTreeMap::new(),
+            down_until: now,
+            starts: 0,
+            statuses: Vec::new(),
+            batches: Vec::new(),
             outages: vec![None; plan.sinks.len() + 1],
             lookups: Lookups::new(),
-            prompted: BTreeSet::new(),
             tasks: BTreeMap::new(),
             scheduled: 0,
+            is_stirred: false,
             ledger: Ledger::default(),
+            fates: Fates::default(),
+            reached: Reached::default(),
             checks: Checks::new(),
             trace: traces.then_some(now),
             plan,
         }
     }
 
-    pub(super) fn run(mut self) {
-        (0..self.plan.members).for_each(|_| self.soon(Task::Join));
+    /// Panics if a check fails, and otherwise returns the situations that the run has reached.
+    pub(super) fn run(mut self) -> BTreeSet<Situation> {
+        for partition in 0..self.plan.partitions {
+            if !self.logs[partition].exists() {
+                self.create_topic(self.plan.topic_of(partition));
+            }
+            let count = pick(&mut self.random, [0, 0, 2, 10]);
+            self.produce(partition, count);
+        }
+        (0..self.plan.members).for_each(|_| self.soon(Task::Start { follows_failure: false }));
         self.schedule(self.now, Task::Tick);
         for _ in 0..MOST_STEPS {
             let Some(next) = self.next_time().filter(|&next| next < self.calm_from + TIME_TO_CONVERGE) else { break };
             self.now = next;
             self.step();
         }
-        self.emit(Event::Ended { at_rest: self.next_time().is_none() });
+        self.emit(Event::Ended { at_rest: self.is_at_rest() });
+        self.reached.situations
     }
 
     pub(super) fn emit(&mut self, event: Event) {
-        if let Some(start) = self.trace {
-            println!("{:>7} ms  {event:?}", (self.now - start).as_millis());
+        self.trace(format_args!("{event:?}"));
+        self.is_stirred |= !matches!(event, Event::Status { .. } | Event::Reconciled { .. });
+        if let Some(lease) = event.lease() {
+            self.statuses[lease.number] = None;
         }
-        self.checks.judge(&event, Context { plan: &self.plan, logs: &self.logs, ledger: &self.ledger, now: self.now });
+        let Self { plan, logs, ledger, fates, now, .. } = self;
+        let context = Context { plan, logs, ledger, fates, now: *now };
+        self.checks.judge(&event, context);
+        self.reached.observe(&event, context);
         self.ledger.record(&event, &self.plan);
+        self.fates.record(&event, &self.plan, &self.logs);
     }
 
-    /// A member that is about to be told something, unless it has crashed.
-    pub(super) fn tell(&mut self, id: MemberId) -> Option<&mut Member> {
-        self.prompted.insert(id);
-        self.members.get_mut(&id)
+    pub(super) fn trace(&self, line: fmt::Arguments) {
+        if let Some(start) = self.trace {
+            println!("{:>7} ms  {line}", (self.now - start).as_millis());
+        }
+    }
+
+    pub(super) fn reach(&mut self, situation: Situation) {
+        self.reached.situations.insert(situation);
+    }
+
+    pub(super) fn member_ids(&self) -> Vec<MemberId> {
+        self.processes.keys().copied().collect()
     }
 
     pub(super) fn is_calm(&self) -> bool {
@@ -140,6 +221,14 @@ impl World {
         self.now + Duration::from_millis(self.random.u64(0..most))
     }
 
+    /// Likewise, for what can also outlast a drain or a timeout.
+    pub(super) fn after_stall(&mut self) -> Instant {
+        if self.strikes(self.plan.rates.stall) {
+            return self.now + LONGEST_STALL * self.random.u32(..100) / 100;
+        }
+        self.after_latency()
+    }
+
     pub(super) fn soon(&mut self, task: Task) {
         let time = self.after_latency();
         self.schedule(time, task);
@@ -152,7 +241,11 @@ impl World {
 
     fn next_time(&self) -> Option<Instant> {
         let task = self.tasks.first_key_value().map(|(&(time, _), _)| time);
-        self.members.values().filter_map(|member| member.wakes_at).chain(task).min()
+        self.processes.values().filter_map(|process| process.wakes_at).chain(task).min()
+    }
+
+    fn is_at_rest(&self) -> bool {
+        self.next_time().is_none_or(|next| next > self.now + NEVER / 2)
     }
 
     /// Does all that is due, and only then lets members reconcile, so that they often have several things to act on.
@@ -161,32 +254,43 @@ impl World {
             let task = due.remove();
             self.perform(task);
         }
-        for id in Vec::from_iter(self.members.keys().copied()) {
-            let is_due = self.members[&id].wakes_at.is_some_and(|time| time <= self.now);
-            let prompted = self.prompted.remove(&id) || is_due;
-            // A reconcile that the core did not ask for must find nothing to do.
-            if prompted || self.members[&id].may_fetch || self.random.u8(..16) == 0 {
-                self.turn(id, prompted);
-            }
-            self.await_records(id);
+        self.member_ids().into_iter().for_each(|id| self.turn(id));
+    }
+
+    /// Members look at the cluster for ever, so the run is over once a look has led to nothing.
+    fn refresh_all(&mut self) {
+        if self.plan.end.is_some() && self.now > self.calm_from + REFRESH {
+            self.restart_outdated_runs();
+        }
+        let may_be_outdated = self.now < self.calm_from + LONGEST_STALL + REFRESH;
+        if std::mem::take(&mut self.is_stirred) || may_be_outdated || !self.is_at_rest() {
+            self.member_ids().into_iter().for_each(|id| self.refresh(id));
+            self.schedule(self.now + REFRESH, Task::Refresh);
         }
     }
 
     fn perform(&mut self, task: Task) {
         match task {
             Task::Tick => self.tick(),
-            Task::Join => self.join(),
-            Task::Expel(member) => self.expel(member),
-            Task::Lose(lease) => self.lose(lease),
-            Task::Assign => self.assign(),
-            Task::Fetch(member) => self.members.get_mut(&member).into_iter().for_each(|it| it.may_fetch = true),
+            Task::Start { follows_failure } => self.start_process(follows_failure),
+            Task::Refresh => self.refresh_all(),
+            Task::FinishRefresh(member, topics, described) => self.finish_refresh(member, topics, &described),
+            Task::Rebalance => self.rebalance(),
+            Task::Coordinate => self.coordinate(),
+            Task::Expel(session) => self.expel(session),
+            Task::LearnOfExpulsion(member, session) => self.learn_of_expulsion(member, session),
+            Task::ReplaceConsumer(member) => self.tell_group_event(member, GroupEvent::ConsumerReplaced),
+            Task::Ask(member, id, question) => self.consider(member, id, question),
+            Task::Answer(member, id, answer) => self.answer(member, id, answer),
+            Task::Fetch(member) => _ = self.processes.entry(member).and_modify(|process| process.may_fetch = true),
             Task::Transform(lease, job) => self.transform(lease, job),
             Task::LookUp(route) => self.finish_lookup(route),
             Task::ReportRoom(member, sink) => self.report_room(member, sink),
             Task::Arrive(request) => self.arrive(request),
             Task::Judge { member, sink, ids, verdict } => self.judge(member, sink, ids, &verdict),
             Task::Land(commit) => self.land(commit),
-            Task::AnswerCommit(member, succeeded) => self.answer_commit(member, succeeded),
+            Task::AnswerCommit { member, consumer, error } => self.answer_commit(member, consumer, error),
+            Task::Transaction(member, number, step) => self.step_transaction(member, number, step),
             Task::Unstick(lease, offset) => self.seek(lease, offset),
         }
     }

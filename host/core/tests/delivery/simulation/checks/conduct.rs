@@ -19,6 +19,7 @@ pub(super) struct Bounds {
 }
 
 impl Check for Bounds {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, ledger, .. }: Context) -> Finding {
         match *event {
             Event::Job { lease, .. } => {
@@ -71,6 +72,7 @@ struct SinkFailures {
 }
 
 impl Check for Attempts {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, .. }: Context) -> Finding {
         let most = plan.settings.retry.attempts.unwrap_or(u32::MAX);
         match *event {
@@ -141,8 +143,9 @@ impl Attempts {
 pub(super) struct KeyOrder;
 
 impl Check for KeyOrder {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, ledger, .. }: Context) -> Finding {
-        let Event::Sent { item: item @ Item { lease, offset, sink, kind: Kind::Tuple(nth) }, .. } = *event else {
+        let Event::Sent { item: item @ Item { lease, offset, sink, kind: Kind::Tuple(nth), .. }, .. } = *event else {
             return Ok(());
         };
         let Some(lane) = lane_of(plan, item) else { return Ok(()) };
@@ -169,6 +172,7 @@ pub(super) struct Pauses {
 }
 
 impl Check for Pauses {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, .. }: Context) -> Finding {
         match *event {
             Event::Paused(lease, true) => _ = self.paused.insert(lease),
@@ -190,6 +194,7 @@ pub(super) struct Instances {
 }
 
 impl Check for Instances {
+    #[inline]
     fn judge(&mut self, event: &Event, _: Context) -> Finding {
         if let Event::Transformed { lease, epoch, ref done, refused } = *event {
             for offset in done.iter().copied().chain(refused.map(|(offset, _)| offset)) {

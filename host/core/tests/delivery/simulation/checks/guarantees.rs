@@ -1,59 +1,43 @@
 //! The three guarantees, judged by what has really arrived and what the group has really committed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use spouthost_core::{GiveUp, Guarantee, Notice, Remedy};
+use spouthost_core::{Guarantee, Notice};
 
 use super::{Check, Context, Finding};
 use crate::simulation::event::{Event, Item, Kind, Lease};
+use crate::simulation::kafka::log::RecordId;
 use crate::simulation::ledger::{all_tuples, bit};
-
-/// A partition and an offset.
-type Place = (usize, i64);
 
 /// No commit passes a record that has not arrived whole or as a dead letter, unless it was skipped or named.
 #[derive(Default)]
 pub(super) struct AtLeastOnce {
-    arrived: BTreeMap<Place, u16>,
-    excused: BTreeSet<Place>,
     /// Whether a member has crashed or a partition was moved, which under at-most-once may lose records unnamed.
     was_disturbed: bool,
 }
 
 impl Check for AtLeastOnce {
+    #[inline]
     fn judge(&mut self, event: &Event, context @ Context { plan, logs, .. }: Context) -> Finding {
         match *event {
-            Event::Arrived(Item { lease, offset, sink, kind }) => match kind {
-                Kind::Tuple(nth) => *self.arrived.entry((lease.partition, offset)).or_default() |= bit(sink, nth),
-                Kind::Letter { .. } => _ = self.excused.insert((lease.partition, offset)),
-            },
-            Event::Noticed { lease: Some(lease), notice: Notice::GaveUp { offset, .. }, .. }
-                if plan.settings.retry.give_up != GiveUp::DeadLetter =>
-            {
-                self.excused.insert((lease.partition, offset));
-            }
-            Event::Sought { lease: Lease { partition, .. }, offset } => {
-                self.excused.extend((0..offset).map(|offset| (partition, offset)));
-                self.was_disturbed = true;
-            }
-            Event::Remedied { lease, offset, remedy: Remedy::Skip } => {
-                self.excused.insert((lease.partition, offset));
-            }
-            Event::Crashed => self.was_disturbed = true,
-            Event::Noticed { lease: Some(lease), notice: Notice::Abandoned { ref offsets, .. }, .. } => {
+            Event::Sought { .. } | Event::Crashed(_) => self.was_disturbed = true,
+            Event::Noticed { notice: Notice::Abandoned { .. }, .. } => {
                 ensure!(plan.is(Guarantee::AtMostOnce), "only at-most-once abandons records");
-                self.excused.extend(offsets.iter().cloned().flatten().map(|offset| (lease.partition, offset)));
             }
-            Event::Landed { ref offsets, ref ranges, .. } if !plan.is(Guarantee::AtMostOnce) => {
-                for (&(lease, offset), ranges) in offsets.iter().zip(ranges) {
-                    self.all_below((lease.partition, offset), context)?;
-                    ranges.iter().try_for_each(|range| self.all_within(lease.partition, range.clone(), context))?;
+            // A commit may be of a log that has changed since, so records that replace others are judged at the end.
+            Event::Landed { ref commits, .. } if !plan.is(Guarantee::AtMostOnce) => {
+                for (lease, commit) in commits {
+                    for offsets in std::iter::once(0..commit.offset).chain(commit.settled.iter().cloned()) {
+                        none_is_lost(lease.partition, offsets, false, context)?;
+                    }
                 }
             }
-            Event::Ended { .. } if !self.was_disturbed => {
-                let mut commits = logs.iter().map(|log| log.committed.unwrap_or(0)).enumerate();
-                commits.try_for_each(|place| self.all_below(place, context))?;
+            Event::Ended { .. } if !self.was_disturbed || !plan.is(Guarantee::AtMostOnce) => {
+                for (partition, log) in logs.iter().enumerate() {
+                    let end = log.committed().unwrap_or(0);
+                    none_is_lost(partition, 0..end, true, context)?;
+                }
             }
             _ => {}
         }
@@ -61,32 +45,24 @@ impl Check for AtLeastOnce {
     }
 }
 
-impl AtLeastOnce {
-    fn all_below(&self, (partition, end): Place, context @ Context { plan, logs, .. }: Context) -> Finding {
-        let start = if plan.is(Guarantee::AtMostOnce) { 0 } else { logs[partition].committed.unwrap_or(0) };
-        self.all_within(partition, start..end, context)
+fn none_is_lost(partition: usize, offsets: Range<i64>, is_final: bool, context: Context) -> Finding {
+    let (log, fates) = (&context.logs[partition], context.fates);
+    for &record in log.within(offsets).iter().filter(|&&record| !fates.is_accounted_for(record, log)) {
+        let may_be_passed = if is_final { fates.is_hidden(partition, record, log) } else { log.is_replacement(record) };
+        ensure!(may_be_passed, "{record:?} of partition {partition} is lost");
     }
-
-    fn all_within(&self, partition: usize, offsets: Range<i64>, Context { plan, logs, .. }: Context) -> Finding {
-        for &offset in logs[partition].within(offsets) {
-            let arrived = self.arrived.get(&(partition, offset)).copied().unwrap_or(0);
-            let is_whole = arrived == all_tuples(plan, partition, offset);
-            ensure!(is_whole || self.excused.contains(&(partition, offset)), "{partition}/{offset} is lost");
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
-/// A tuple is sent only below a confirmed commit, and arrives again only after a seek back to it.
+/// A tuple is sent only below a confirmed commit.
 #[derive(Default)]
 pub(super) struct AtMostOnce {
     committing: BTreeMap<Lease, i64>,
     confirmed: BTreeMap<Lease, i64>,
-    arrivals: BTreeMap<(Place, usize, Kind), usize>,
-    seeks: Vec<Place>,
 }
 
 impl Check for AtMostOnce {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, .. }: Context) -> Finding {
         match *event {
             _ if !plan.is(Guarantee::AtMostOnce) => {}
@@ -95,21 +71,39 @@ impl Check for AtMostOnce {
                 let answered = Vec::from_iter(self.committing.extract_if(.., |lease, _| lease.member == member));
                 self.confirmed.extend(answered.into_iter().filter(|_| succeeded));
             }
-            Event::Sought { lease, offset } => {
+            Event::Moved { lease, .. } => {
                 self.committing.remove(&lease);
                 self.confirmed.remove(&lease);
-                self.seeks.push((lease.partition, offset));
+            }
+            Event::Truncated { lease, offset } => {
+                for commits in [&mut self.committing, &mut self.confirmed] {
+                    commits.entry(lease).and_modify(|commit| *commit = offset.min(*commit));
+                }
             }
             Event::Sent { item, .. } => {
                 ensure!(self.confirmed.get(&item.lease) > Some(&item.offset), "it is uncommitted")
             }
-            Event::Arrived(Item { lease, offset, sink, kind: kind @ Kind::Tuple(_) }) => {
-                let seeks = self.seeks.iter().filter(|&&(partition, to)| partition == lease.partition && to <= offset);
-                let arrivals = self.arrivals.entry(((lease.partition, offset), sink, kind)).or_default();
-                *arrivals += 1;
-                ensure!(*arrivals <= 1 + seeks.count(), "it has arrived before");
-            }
             _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Unless the guarantee is at-least-once, a tuple arrives again only after the group was sent back to its record.
+#[derive(Default)]
+pub(super) struct NoRepeats {
+    arrivals: BTreeMap<(RecordId, usize, Kind), usize>,
+}
+
+impl Check for NoRepeats {
+    #[inline]
+    fn judge(&mut self, event: &Event, Context { plan, fates, .. }: Context) -> Finding {
+        if let Event::Arrived(Item { record, sink, kind, .. }) = *event
+            && (plan.is(Guarantee::ExactlyOnce) || plan.is(Guarantee::AtMostOnce) && matches!(kind, Kind::Tuple(_)))
+        {
+            let arrivals = self.arrivals.entry((record, sink, kind)).or_default();
+            *arrivals += 1;
+            ensure!(*arrivals <= 1 + fates.replays(record), "it has arrived before");
         }
         Ok(())
     }
@@ -118,26 +112,38 @@ impl Check for AtMostOnce {
 /// A transaction holds, once and in order, all the tuples or else the dead letter of records that it commits.
 #[derive(Default)]
 pub(super) struct ExactlyOnce {
-    /// The lowest seek that a lease's commits have not yet gone on from.
-    seeks: BTreeMap<Lease, i64>,
+    /// Where each lease's next transaction may begin.
+    starts: BTreeMap<Lease, i64>,
     /// Likewise, for the commit in flight.
     committing: BTreeMap<Lease, i64>,
+    /// The lowest move of each lease since that commit was made.
+    moves: BTreeMap<Lease, i64>,
 }
 
 impl Check for ExactlyOnce {
+    #[inline]
     fn judge(&mut self, event: &Event, context @ Context { plan, .. }: Context) -> Finding {
         match event {
             _ if !plan.is(Guarantee::ExactlyOnce) => {}
-            Event::Sought { lease, offset } => {
-                self.seeks.insert(*lease, *offset);
+            Event::Assigned { lease, start, .. } => _ = self.starts.insert(*lease, *start),
+            Event::Moved { lease, offset } => {
+                self.starts.insert(*lease, *offset);
+                self.moves.insert(*lease, *offset);
+            }
+            Event::Truncated { lease, offset } => {
+                self.starts.entry(*lease).and_modify(|start| *start = *offset.min(start));
+                self.moves.entry(*lease).and_modify(|start| *start = *offset.min(start)).or_insert(*offset);
             }
             Event::Commit { offsets, .. } => {
-                self.committing.extend(offsets.iter().filter_map(|(lease, _)| self.seeks.remove_entry(lease)));
+                for (lease, _) in offsets {
+                    self.committing.insert(*lease, self.starts[lease]);
+                    self.moves.remove(lease);
+                }
             }
-            Event::Landed { offsets, items, .. } => {
-                let stray = items.iter().find(|item| offsets.iter().all(|&(lease, _)| lease != item.lease));
+            Event::Landed { commits, items } => {
+                let stray = items.iter().find(|item| commits.iter().all(|&(lease, _)| lease != item.lease));
                 ensure!(stray.is_none(), "{stray:?} is of no partition that is committed");
-                offsets.iter().try_for_each(|&(lease, end)| self.land(lease, end, items, context))?;
+                commits.iter().try_for_each(|(lease, commit)| self.land(*lease, commit.offset, items, context))?;
             }
             _ => {}
         }
@@ -146,8 +152,9 @@ impl Check for ExactlyOnce {
 }
 
 impl ExactlyOnce {
-    fn land(&mut self, lease: Lease, end: i64, items: &[Item], Context { plan, logs, .. }: Context) -> Finding {
-        let start = self.committing.remove(&lease).or(logs[lease.partition].committed).unwrap_or(0);
+    fn land(&mut self, lease: Lease, end: i64, items: &[Item], Context { plan, .. }: Context) -> Finding {
+        let start = self.committing[&lease];
+        self.starts.insert(lease, self.moves.get(&lease).map_or(end, |&moved| moved.min(end)));
         let mut items = Vec::from_iter(items.iter().filter(|item| item.lease == lease));
         let destination = |item: &Item| (item.sink, plan.route(lease.partition, item.offset, item.sink));
         items.sort_by_key(|item| destination(item));

@@ -1,4 +1,4 @@
-//! One check for each promise. They see only events, never the inside of a core.
+//! One check for each promise. They see only events, never the inside of a member.
 //!
 //! `SPOUT_CHECK=NAME` runs one of them alone.
 
@@ -13,6 +13,8 @@ macro_rules! ensure {
 
 mod conduct;
 mod guarantees;
+mod losses;
+mod membership;
 mod progress;
 mod ranges;
 mod routes;
@@ -21,8 +23,9 @@ mod settling;
 use std::time::Instant;
 
 use super::event::Event;
+use super::fates::Fates;
+use super::kafka::log::Log;
 use super::ledger::Ledger;
-use super::log::Log;
 use super::plan::Plan;
 
 /// How things stood just before an event.
@@ -31,6 +34,7 @@ pub(super) struct Context<'a> {
     pub(super) plan: &'a Plan,
     pub(super) logs: &'a [Log],
     pub(super) ledger: &'a Ledger,
+    pub(super) fates: &'a Fates,
     pub(super) now: Instant,
 }
 
@@ -40,45 +44,55 @@ trait Check {
     fn judge(&mut self, event: &Event, context: Context) -> Finding;
 }
 
-pub(super) struct Checks(Vec<(&'static str, Box<dyn Check>)>);
-
-impl Checks {
-    pub(super) fn new() -> Self {
-        fn new<C: Check + Default + 'static>() -> Box<dyn Check> {
-            Box::new(C::default())
+/// Makes [`Checks`]. They are fields and not a list, as most events concern few of them, and then cost next to nothing.
+macro_rules! checks {
+    ($($field:ident: $check:ty = $name:literal,)+) => {
+        pub(super) struct Checks {
+            only: Option<String>,
+            $($field: $check,)+
         }
-        let mut checks = vec![
-            ("rule 1", new::<settling::Settled>()),
-            ("rule 2", new::<settling::CommitPoint>()),
-            ("rule 3", new::<settling::Rewinds>()),
-            ("rule 4", new::<settling::Verdicts>()),
-            ("rule 5", new::<progress::Commits>()),
-            ("rule 6", new::<progress::Drains>()),
-            ("rule 7", new::<conduct::Bounds>()),
-            ("rule 8", new::<conduct::Attempts>()),
-            ("rule 9", new::<progress::Convergence>()),
-            ("at-most-once", new::<guarantees::AtMostOnce>()),
-            ("at-least-once", new::<guarantees::AtLeastOnce>()),
-            ("exactly-once", new::<guarantees::ExactlyOnce>()),
-            ("key order", new::<conduct::KeyOrder>()),
-            ("other routes", new::<routes::OtherRoutesFlow>()),
-            ("kept ranges", new::<ranges::KeptRanges>()),
-            ("pauses", new::<conduct::Pauses>()),
-            ("fresh instances", new::<conduct::Instances>()),
-            ("exact timeouts", new::<progress::Wakeups>()),
-        ];
-        if let Ok(only) = std::env::var("SPOUT_CHECK") {
-            checks.retain(|&(name, _)| name == only);
-            assert!(!checks.is_empty(), "SPOUT_CHECK names no check");
-        }
-        Self(checks)
-    }
 
-    pub(super) fn judge(&mut self, event: &Event, context: Context) {
-        for (name, check) in &mut self.0 {
-            if let Err(finding) = check.judge(event, context) {
-                panic!("{name} is broken: {finding}, at {event:?}");
+        impl Checks {
+            pub(super) fn new() -> Self {
+                let only = std::env::var("SPOUT_CHECK").ok();
+                assert!(only.as_deref().is_none_or(|only| [$($name),+].contains(&only)), "SPOUT_CHECK names no check");
+                Self { only, $($field: Default::default(),)+ }
+            }
+
+            pub(super) fn judge(&mut self, event: &Event, context: Context) {
+                $(if self.only.as_deref().is_none_or(|only| only == $name)
+                    && let Err(finding) = self.$field.judge(event, context)
+                {
+                    panic!("in seed {}, {} is broken: {finding}, at {event:?}", context.plan.seed, $name);
+                })+
             }
         }
-    }
+    };
+}
+
+checks! {
+    settled: settling::Settled = "rule 1",
+    commit_point: settling::CommitPoint = "rule 2",
+    rewinds: settling::Rewinds = "rule 3",
+    verdicts: settling::Verdicts = "rule 4",
+    commits: progress::Commits = "rule 5",
+    drains: progress::Drains = "rule 6",
+    bounds: conduct::Bounds = "rule 7",
+    attempts: conduct::Attempts = "rule 8",
+    convergence: progress::Convergence = "rule 9",
+    at_most_once: guarantees::AtMostOnce = "at-most-once",
+    at_least_once: guarantees::AtLeastOnce = "at-least-once",
+    exactly_once: guarantees::ExactlyOnce = "exactly-once",
+    no_repeats: guarantees::NoRepeats = "no repeats",
+    true_reports: losses::TrueReports = "true reports",
+    timely_reports: losses::TimelyReports = "timely reports",
+    rebalances: membership::Rebalances = "rebalances",
+    endings: membership::Endings = "endings",
+    renewals: membership::Renewals = "renewals",
+    key_order: conduct::KeyOrder = "key order",
+    other_routes_flow: routes::OtherRoutesFlow = "other routes",
+    kept_ranges: ranges::KeptRanges = "kept ranges",
+    pauses: conduct::Pauses = "pauses",
+    instances: conduct::Instances = "fresh instances",
+    wakeups: progress::Wakeups = "exact timeouts",
 }

@@ -9,7 +9,7 @@ use super::{Check, Context, Finding};
 use crate::simulation::event::{Event, Lease, MemberId};
 use crate::simulation::ledger::all_tuples;
 
-/// Only owned partitions are committed, one commit at a time, and only a seek makes a commit fall.
+/// Only owned partitions are committed, one commit at a time, and only a seek or data loss makes a commit fall.
 #[derive(Default)]
 pub(super) struct Commits {
     in_flight: BTreeSet<MemberId>,
@@ -17,11 +17,13 @@ pub(super) struct Commits {
 }
 
 impl Check for Commits {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, ledger, .. }: Context) -> Finding {
         match *event {
-            Event::Assigned { lease, start: offset, .. } | Event::Sought { lease, offset } => {
+            Event::Assigned { lease, start: offset, .. } | Event::Moved { lease, offset } => {
                 self.floors.insert(lease, offset);
             }
+            Event::Truncated { lease, offset } => _ = self.floors.entry(lease).and_modify(|it| *it = offset.min(*it)),
             Event::Commit { member, ref offsets } => {
                 ensure!(self.in_flight.insert(member), "a commit is in flight");
                 for &(lease, offset) in offsets {
@@ -51,6 +53,7 @@ pub(super) struct Drains {
 }
 
 impl Check for Drains {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, ledger, now, .. }: Context) -> Finding {
         match event {
             Event::Revoked(lease) => _ = self.deadlines.entry(*lease).or_insert(now + plan.settings.commit.drain),
@@ -86,6 +89,7 @@ pub(super) struct Convergence {
 }
 
 impl Check for Convergence {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, ledger, logs, .. }: Context) -> Finding {
         match *event {
             Event::Noticed { lease: Some(lease), notice: Notice::Stopped { offset, .. }, .. } => {
@@ -98,9 +102,11 @@ impl Check for Convergence {
             Event::Reconciled { member, in_flight, .. } => _ = self.in_flight.insert(member, in_flight),
             Event::Ended { at_rest } => {
                 ensure!(at_rest, "it never came to rest");
-                for (partition, log) in logs.iter().enumerate() {
+                for (partition, log) in logs.iter().enumerate().filter(|(_, log)| log.exists()) {
                     let end = log.end.min(plan.end.unwrap_or(i64::MAX));
-                    ensure!(log.committed == Some(end), "partition {partition} is at {:?} of {end}", log.committed);
+                    let committed = log.committed();
+                    let is_at_end = (Some(end)..=Some(end.max(log.highest_start()))).contains(&committed);
+                    ensure!(is_at_end, "partition {partition} is at {committed:?} of {end}");
                 }
                 for Lease { member, .. } in ledger.accounts.keys() {
                     ensure!(self.in_flight[member] == Bound { records: 0, bytes: 0 }, "member {member} is not empty");
@@ -117,9 +123,10 @@ impl Check for Convergence {
 pub(super) struct Wakeups;
 
 impl Check for Wakeups {
+    #[inline]
     fn judge(&mut self, event: &Event, _: Context) -> Finding {
         if let Event::Reconciled { prompted, actions, sleep, .. } = *event {
-            ensure!(prompted || actions == 0, "there was work that the core had not asked to be woken for");
+            ensure!(prompted || actions == 0, "there was work that the member had not asked to be woken for");
             ensure!(sleep != Some(Duration::ZERO), "the caller would spin");
         }
         Ok(())

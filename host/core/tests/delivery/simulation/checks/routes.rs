@@ -18,6 +18,7 @@ pub(super) struct OtherRoutesFlow {
 }
 
 impl Check for OtherRoutesFlow {
+    #[inline]
     fn judge(&mut self, event: &Event, context @ Context { plan, ledger, .. }: Context) -> Finding {
         match *event {
             Event::OnlyOneRouteIsClosed { member, sink } if plan.is(Guarantee::AtLeastOnce) => {

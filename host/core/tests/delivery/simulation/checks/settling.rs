@@ -14,6 +14,7 @@ use crate::simulation::ledger::{all_tuples, bit};
 pub(super) struct Settled;
 
 impl Check for Settled {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, ledger, .. }: Context) -> Finding {
         if let Event::Status { lease, status } = event {
             let unsettled = || ledger.accounts[lease].unsettled(plan).take_while(|&offset| offset < status.position);
@@ -29,11 +30,14 @@ impl Check for Settled {
 pub(super) struct CommitPoint;
 
 impl Check for CommitPoint {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, ledger, logs, .. }: Context) -> Finding {
         match event {
             Event::Status { lease, status } => {
                 let (account, point) = (&ledger.accounts[lease], status.commit_point);
-                let end = logs[lease.partition].end.min(plan.end.unwrap_or(i64::MAX));
+                let log = &logs[lease.partition];
+                // Retention can leave a log that starts beyond the run's end.
+                let end = log.highest_end().min(plan.end.unwrap_or(i64::MAX)).max(log.highest_start());
                 ensure!(point <= status.position && status.position <= end, "the end is {end}");
                 let is_held =
                     point == status.next_to_transform || account.given_up.contains(&point) || account.is_kept(point);
@@ -67,6 +71,7 @@ pub(super) struct Rewinds {
 }
 
 impl Check for Rewinds {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { plan, ledger, now, .. }: Context) -> Finding {
         let rewinds = plan.is(Guarantee::ExactlyOnce)
             || plan.is(Guarantee::AtLeastOnce) && plan.settings.retry.mode == RetryMode::Rewind;
@@ -80,10 +85,13 @@ impl Check for Rewinds {
                 self.rewinds.remove(&item.lease);
             }
             Event::Noticed { member, lease, ref notice } => self.notice(member, lease, notice, now),
-            Event::Sought { lease, .. } | Event::Remedied { lease, .. } => {
+            Event::Moved { lease, .. } | Event::Truncated { lease, .. } | Event::Remedied { lease, .. } => {
                 _ = (self.failures.remove(&lease), self.rewinds.remove(&lease))
             }
             Event::Read { lease, from } => _ = self.reads.insert(lease, from),
+            Event::ReadingPaused { member, partition } => {
+                self.reads.retain(|lease, _| (lease.member, lease.partition) != (member, partition));
+            }
             Event::Status { lease, ref status } => {
                 let read = self.reads.remove(&lease);
                 ensure!(read.is_none_or(|from| from == status.position), "the consumer was sent to {read:?}");
@@ -128,9 +136,10 @@ pub(super) struct Verdicts {
 }
 
 impl Check for Verdicts {
+    #[inline]
     fn judge(&mut self, event: &Event, Context { ledger, .. }: Context) -> Finding {
         match *event {
-            Event::Sent { id, item: Item { lease, offset, sink, kind }, .. } => {
+            Event::Sent { id, item: Item { lease, offset, sink, kind, .. }, .. } => {
                 ensure!(self.last_ids.insert(lease.member, id) < Some(id), "the id is not new");
                 let record = ledger.accounts.get(&lease).and_then(|account| account.records.get(&offset));
                 if let (Kind::Tuple(nth), Some(record)) = (kind, record) {
