@@ -163,7 +163,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LogLayer {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let mut spans = context.event_scope(event).into_iter().flatten();
         let Some(log) = spans.find_map(|span| span.extensions().get::<Arc<Log>>().cloned()) else { return };
-        let (mut message, mut fields) = (String::new(), String::new());
+        let mut message = String::new();
+        let mut fields = String::new();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             let _ = match field.name() {
                 "message" => write!(message, "{value:?}"),

@@ -141,7 +141,8 @@ fn bytes(json: &RawValue) -> Result<Bytes, String> {
 
 /// Drops the space between tokens, so that a file means the same however it is indented. Numbers keep their digits.
 fn compact(json: &str) -> Vec<u8> {
-    let (mut in_string, mut is_escaped) = (false, false);
+    let mut in_string = false;
+    let mut is_escaped = false;
     let is_kept = |&byte: &u8| {
         in_string ^= byte == b'"' && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;

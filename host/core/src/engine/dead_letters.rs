@@ -34,7 +34,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
             return false;
         }
         if partition.failures.extend_row(partition.span_of(offset)) > retry.max_in_a_row {
-            let (most, last) = (retry.max_in_a_row, &cause.message);
+            let most = retry.max_in_a_row;
+            let last = &cause.message;
             let message = format!("more than {most} records in a row were given up (`retry.max_in_a_row`): {last}");
             self.stop(id, offset, Cause { message: message.into(), ..cause });
             return false;

@@ -8,7 +8,8 @@ use crate::{Action, Bound, PartitionId, Records, Tuples};
 impl<R: Records, T: Tuples> Core<R, T> {
     /// How much may be fetched now. The last record may cross the limit on bytes, so that one of any size gets in.
     pub fn room(&self) -> Bound {
-        let (under_bound, in_shares) = (self.room_under_bound(), self.room_in_shares());
+        let under_bound = self.room_under_bound();
+        let in_shares = self.room_in_shares();
         if under_bound.records == 0 && self.retries_only && self.partitions.any(|it| self.awaits_retry(it)) {
             return Bound { records: 1, bytes: 1 };
         }

@@ -24,7 +24,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.rate_shared_at = self.now;
         self.partitions.wake_all();
         let waiting = || self.partitions.awake().map(|(_, it)| it).filter(|it| waits_for_credit(it));
-        let (count, total) = (waiting().count() as f64, waiting().map(backlog).sum::<f64>());
+        let count = waiting().count() as f64;
+        let total = waiting().map(backlog).sum::<f64>();
         for (_, partition) in self.partitions.awake_mut().filter(|(_, it)| waits_for_credit(it)) {
             let share = rate * (EQUAL_PART / count + (1.0 - EQUAL_PART) * backlog(partition) / total);
             let most = 1.0 + share * BURST.as_secs_f64();

@@ -76,7 +76,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// The most that a partition may hold: what it has, and the room that both its share and the bound leave it.
     pub(super) fn most_load_of(&self, partition: &Partition<R, T>) -> Bound {
         let (records, bytes) = self.input_shares();
-        let (own, all) = (partition.load(), self.partitions.load());
+        let own = partition.load();
+        let all = self.partitions.load();
         let records_under_bound = self.settings.max_in_flight.records.saturating_sub(all.records);
         Bound {
             records: own.records + records.room(own.records).min(records_under_bound),

@@ -103,7 +103,8 @@ fn resolve_start(pipeline: &Pipeline, reader: &OffsetReader, partitions: &[Topic
     let starts = reader.start(position, partitions, source.on_no_match).context("cannot resolve the start")?;
     // A wrong offset would be committed, and then beat the corrected `start`.
     if matches!(position, Position::Offsets(_)) && source.on_data_loss == OnDataLoss::Fail {
-        let (earliest, latest) = (reader.earliest(partitions)?, reader.latest_since(partitions, &starts)?);
+        let earliest = reader.earliest(partitions)?;
+        let latest = reader.latest_since(partitions, &starts)?;
         for (partition, start) in &starts {
             let (first, end) = (earliest[partition], latest[partition]);
             if *start < first {

@@ -5,9 +5,9 @@ use std::time::Instant;
 use anyhow::anyhow;
 
 use super::Member;
-use super::event::Reply;
 use crate::Offsets;
 use crate::config::Pipeline;
+use crate::model::Reply;
 
 #[derive(Default)]
 pub(super) struct CommitWaiters(Vec<Waiter>);

@@ -7,10 +7,11 @@ use anyhow::ensure;
 use spouthost_core::Counts;
 
 use super::Member;
-use super::event::{Event, Mailbox, Reply, Request};
+use super::event::{Event, Mailbox, Request};
 use crate::config::{OnNoMatch, Position};
 use crate::inspection::{Blocker, Inspection};
 use crate::kafka::OffsetReader;
+use crate::model::Reply;
 use crate::{Bound, Offsets, PartitionStatus, Progress, Remedy, TopicPartition};
 
 /// Steers a running pipeline. Clones steer the same one.

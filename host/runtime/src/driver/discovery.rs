@@ -11,7 +11,7 @@ use super::Member;
 use super::event::{Event, Mailbox};
 use super::topic_finder::TopicFinder;
 use crate::config::Topics;
-use crate::kafka::{Lookup, NoSuchTopic, OffsetReader, Source, TopicList};
+use crate::kafka::{Lookup, NoSuchTopic, OffsetReader, SourceClients, TopicList};
 use crate::transform::SharedProvider;
 
 pub(super) struct TopicDiscovery {
@@ -87,7 +87,7 @@ impl TopicDiscovery {
     }
 
     /// Returns whether a refresh has begun. [`Event::Discovered`] then follows.
-    pub(super) fn refresh_if_due(&mut self, source: &Source, now: Instant) -> bool {
+    pub(super) fn refresh_if_due(&mut self, source: &SourceClients, now: Instant) -> bool {
         if self.deadline().is_none_or(|due| now < due) {
             return false;
         }

@@ -12,12 +12,13 @@ use super::discovery::Discovered;
 use super::log_ends::EndsLookup;
 use crate::inspection::{Blocker, Inspection};
 use crate::kafka::{Consumer, Lookup, OffsetReader, Statistics, Waker};
+use crate::model::Reply;
 use crate::{Offsets, Remedy, TopicPartition, sink, stages};
 
 pub(super) enum Event {
     /// A Kafka client has queued something.
     Wake,
-    Stages(stages::Event),
+    Stages(stages::StageEvent),
     Sink(usize, sink::Report),
     /// The cluster's answer to one of the member's questions.
     Answer(QuestionId, anyhow::Result<Answer>),
@@ -57,19 +58,9 @@ pub(super) enum Request {
     Lookups(Reply<(Arc<OffsetReader>, Option<Lookup>)>),
 }
 
-/// Where the answer to a request goes.
-pub(super) struct Reply<T>(Sender<anyhow::Result<T>>);
-
 /// Sends events to one driver. Once its run has ended, they are dropped.
 #[derive(Clone)]
 pub(super) struct Mailbox(Sender<Event>);
-
-impl<T> Reply<T> {
-    pub(super) fn send(self, answer: anyhow::Result<T>) {
-        // A caller that has gone needs no answer.
-        let _ = self.0.send(answer);
-    }
-}
 
 impl Mailbox {
     pub(super) fn new() -> (Self, Receiver<Event>) {
@@ -83,9 +74,7 @@ impl Mailbox {
 
     /// Sends a request, and waits for its answer.
     pub(super) fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> anyhow::Result<T> {
-        let (reply, answer) = crossbeam_channel::bounded(1);
-        self.send(Event::Request(request(Reply(reply))));
-        answer.recv().map_err(|_| anyhow!("the pipeline has ended"))?
+        Reply::wait(|reply| self.send(Event::Request(request(reply))))
     }
 
     pub(super) fn wake(&self) {

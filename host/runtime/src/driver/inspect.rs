@@ -2,35 +2,36 @@
 
 use spouthost_core::PartitionId;
 
-use super::health::{Health, explain};
+use super::diagnosis::{Diagnosis, explain};
 use crate::inspection::{Blocker, Inspection, Load, Partition, Sink, Totals};
-use crate::kafka::{Source, Statistics};
+use crate::kafka::{SourceClients, Statistics};
 use crate::sink::Sinks;
 use crate::{Bound, TopicPartition};
 
 const MAX_RANGES: usize = 64;
 
 /// Everything but the clients' statistics.
-pub(super) fn pipeline(health: &Health<'_>) -> Inspection {
-    let partitions: Vec<_> = health.member.partitions().filter_map(|(name, id)| partition(health, name, id)).collect();
+pub(super) fn pipeline(diagnosis: &Diagnosis<'_>) -> Inspection {
+    let partitions: Vec<_> =
+        diagnosis.member.partitions().filter_map(|(name, id)| partition(diagnosis, name, id)).collect();
     let lag: Option<u64> = partitions.iter().map(|partition| partition.lag).sum();
     Inspection {
-        stalled: health.stall(),
-        trouble: health.trouble(),
-        failing: health.failing(),
-        lag: lag.filter(|_| health.source_trouble().is_none()),
-        in_flight: load(health.member.core().in_flight()),
-        max_in_flight: load(health.pipeline.settings.max_in_flight),
-        totals: totals(health),
+        stalled: diagnosis.stall(),
+        trouble: diagnosis.trouble(),
+        failing: diagnosis.failing(),
+        lag: lag.filter(|_| diagnosis.source_trouble().is_none()),
+        in_flight: load(diagnosis.member.core().in_flight()),
+        max_in_flight: load(diagnosis.pipeline.settings.max_in_flight),
+        totals: totals(diagnosis),
         partitions,
-        sinks: sinks(health),
+        sinks: sinks(diagnosis),
         clients: Vec::new(),
     }
 }
 
-fn totals(health: &Health<'_>) -> Totals {
-    let records = health.member.core().counts();
-    let group = health.member.counts();
+fn totals(diagnosis: &Diagnosis<'_>) -> Totals {
+    let records = diagnosis.member.core().counts();
+    let group = diagnosis.member.counts();
     Totals {
         records_in: records.transformed + records.refused,
         tuples_out: records.acked,
@@ -47,8 +48,8 @@ fn totals(health: &Health<'_>) -> Totals {
     }
 }
 
-fn sinks(health: &Health<'_>) -> Vec<Sink> {
-    let Health { pipeline, member, stats, .. } = health;
+fn sinks(diagnosis: &Diagnosis<'_>) -> Vec<Sink> {
+    let Diagnosis { pipeline, member, stats, .. } = diagnosis;
     let count = member.core().dead_letter_sink() + usize::from(pipeline.dead_letter.is_some());
     let sinks = member.core().sinks().take(count).enumerate().map(|(index, sink)| Sink {
         name: sink.name.to_string(),
@@ -60,11 +61,11 @@ fn sinks(health: &Health<'_>) -> Vec<Sink> {
     sinks.collect()
 }
 
-fn partition(health: &Health<'_>, name: &TopicPartition, id: PartitionId) -> Option<Partition> {
-    let core = health.member.core();
+fn partition(diagnosis: &Diagnosis<'_>, name: &TopicPartition, id: PartitionId) -> Option<Partition> {
+    let core = diagnosis.member.core();
     let status = core.status(id)?;
-    let stats = health.stats.of(id);
-    let end = stats.end.filter(|_| health.why_unanswered().is_none()).map(|end| end.max(status.position));
+    let stats = diagnosis.stats.of(id);
+    let end = stats.end.filter(|_| diagnosis.why_unanswered().is_none()).map(|end| end.max(status.position));
     Some(Partition {
         topic: name.topic.to_string(),
         partition: name.partition,
@@ -78,34 +79,34 @@ fn partition(health: &Health<'_>, name: &TopicPartition, id: PartitionId) -> Opt
         commits: stats.commits,
         paused: status.paused,
         leaving: status.leaving,
-        stalled: health.partition_stall(name, id).is_some(),
-        blocker: core.blocker(id).map(|found| blocker(health, id, found)),
+        stalled: diagnosis.partition_stall(name, id).is_some(),
+        blocker: core.blocker(id).map(|found| blocker(diagnosis, id, found)),
     })
 }
 
-pub(super) fn blocker(health: &Health<'_>, id: PartitionId, blocker: spouthost_core::Blocker) -> Blocker {
-    let core = health.member.core();
+pub(super) fn blocker(diagnosis: &Diagnosis<'_>, id: PartitionId, blocker: spouthost_core::Blocker) -> Blocker {
+    let core = diagnosis.member.core();
     let (waits_for, sink, summary) = explain(&blocker.wait);
     let commit_point = core.status(id).map_or(blocker.offset, |status| status.commit_point);
     let behind = core.settled(id).into_iter().filter(|range| range.start > blocker.offset);
-    let retry_in = blocker.retry_at.map(|time| time.saturating_duration_since(health.now));
+    let retry_in = blocker.retry_at.map(|time| time.saturating_duration_since(diagnosis.now));
     Blocker {
         offset: blocker.offset,
         waits_for,
         sink: sink.map(Into::into),
         summary,
-        waited_seconds: health.stats.of(id).waited(commit_point, health.now).as_secs(),
+        waited_seconds: diagnosis.stats.of(id).waited(commit_point, diagnosis.now).as_secs(),
         attempts: blocker.attempts,
         stage: blocker.cause.as_ref().map(|cause| cause.stage.to_string()),
         error: blocker.cause.map(|cause| cause.message.to_string()),
-        explanation: blocker.explanation.as_deref().filter(|_| health.pipeline.samples).map(Into::into),
+        explanation: blocker.explanation.as_deref().filter(|_| diagnosis.pipeline.samples).map(Into::into),
         retry_in_seconds: retry_in.map(|wait| wait.as_millis() as f64 / 1e3),
         settled_behind: behind.map(|range| range.start.abs_diff(range.end)).sum(),
     }
 }
 
 /// The last statistics of each Kafka client that has any, by the client's name.
-pub(super) fn statistics(source: &Source, sinks: &Sinks) -> Vec<(String, Statistics)> {
+pub(super) fn statistics(source: &SourceClients, sinks: &Sinks) -> Vec<(String, Statistics)> {
     let name = |index| if index == 0 { "producer".into() } else { format!("producer-{}", index + 1) };
     let producers = sinks.statistics().enumerate().map(|(index, statistics)| (name(index), statistics));
     let clients = [("consumer".into(), source.statistics())].into_iter().chain(producers);

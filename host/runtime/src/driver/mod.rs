@@ -6,17 +6,17 @@
 mod bounds;
 mod commit_waiters;
 mod control;
+mod diagnosis;
 mod discovery;
 mod event;
-mod health;
 mod hooks;
 mod inspect;
 mod log_ends;
 mod messages;
 mod offline;
-mod outcome;
 mod perform;
 mod receive;
+mod run_result;
 mod runner;
 mod setup;
 mod stats;
@@ -32,19 +32,19 @@ use spouthost_core::member::Fetched;
 
 use self::commit_waiters::CommitWaiters;
 pub use self::control::{Control, Status};
+use self::diagnosis::Diagnosis;
 use self::discovery::TopicDiscovery;
 use self::event::{Event, Mailbox};
-use self::health::Health;
 use self::hooks::Hooks;
 pub use self::hooks::Rebalance;
-use self::outcome::Outcome;
-pub use self::outcome::Summary;
+use self::run_result::RunResult;
+pub use self::run_result::Summary;
 pub use self::runner::{Runner, Running};
 use self::stats::Stats;
 use self::warning_log::WarningLog;
 use crate::Bound;
 use crate::config::Pipeline;
-use crate::kafka::Source;
+use crate::kafka::SourceClients;
 use crate::sink::{Routed, Sinks};
 use crate::stages::{Batch, StageRunner};
 use crate::tenant::Buffers;
@@ -68,7 +68,7 @@ type Member = spouthost_core::member::Member<Batch, Routed>;
 struct Driver {
     pipeline: Arc<Pipeline>,
     member: Member,
-    source: Source,
+    source: SourceClients,
     discovery: TopicDiscovery,
     stages: StageRunner,
     sinks: Sinks,
@@ -78,7 +78,7 @@ struct Driver {
     stats: Stats,
     log: WarningLog,
     hooks: Hooks,
-    outcome: Outcome,
+    result: RunResult,
     mailbox: Mailbox,
 }
 
@@ -113,8 +113,8 @@ impl Driver {
             core.set_max_bytes(affordable.min(self.pipeline.settings.max_in_flight.bytes));
         }
         if self.stats.sample_if_due(&self.member, now) && !self.member.is_ending() {
-            self.stats.note_trouble(self.health(now).source_trouble().is_some(), now);
-            self.log.note_stall(self.health(now).stall(), now);
+            self.stats.note_trouble(self.diagnosis(now).source_trouble().is_some(), now);
+            self.log.note_stall(self.diagnosis(now).stall(), now);
         }
         if !self.member.is_ending() && self.discovery.refresh_if_due(&self.source, now) && self.member.may_fetch() {
             let restarted = self.source.fetch().restart_silent();
@@ -157,14 +157,14 @@ impl Driver {
         has_fetched
     }
 
-    fn health(&self, now: Instant) -> Health<'_> {
+    fn diagnosis(&self, now: Instant) -> Diagnosis<'_> {
         let Self { pipeline, member, source, discovery, stats, .. } = self;
-        Health { pipeline, member, group: source.group(), discovery, stats, now }
+        Diagnosis { pipeline, member, group: source.group(), discovery, stats, now }
     }
 
     /// Drains, commits and ends. The run's result is the first such error.
     fn fail(&mut self, error: anyhow::Error) {
-        self.outcome.fail(error);
+        self.result.fail(error);
         self.member.stop(Instant::now());
         self.mailbox.wake();
     }
@@ -181,6 +181,6 @@ impl Driver {
         self.log.flush();
         self.source.close(deadline.clamp(now + LEAST_TIME_TO_LEAVE, now + TIME_TO_LEAVE));
         self.sinks.close();
-        self.outcome.finish(&self.member)
+        self.result.finish(&self.member)
     }
 }

@@ -10,7 +10,7 @@ use crate::batch::Stream;
 use crate::config::{BoltSink, Pipeline, SinkKind};
 use crate::invalid;
 use crate::kafka::{Consumer, GroupOffsets, OffsetReader, ProducerFactory};
-use crate::sink::{Setup, Sinks};
+use crate::sink::{SinkSetup, Sinks};
 
 /// A consumer with no broker closes at once.
 const CLOSE: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ pub(super) fn try_clients(mut pipeline: Pipeline, streams: &[Stream]) -> anyhow:
     OffsetReader::new(&pipeline.kafka)?;
     let identity = pipeline.group.as_ref().unwrap_or(&pipeline.name);
     let mut producers = ProducerFactory::new(&pipeline, identity, Arc::new(|_| Ok(1)), Arc::new(|| {}));
-    let setup = Setup {
+    let setup = SinkSetup {
         pipeline: &pipeline,
         tenant: None,
         streams,

@@ -72,7 +72,7 @@ impl Driver {
             MemberAction::SetWanted(partition, is_wanted) => self.sinks.set_wanted(&partition, is_wanted),
 
             MemberAction::Notify(MemberNotice::Failed(failure)) => {
-                self.outcome.fail(messages::failure(&failure, &self.pipeline));
+                self.result.fail(messages::failure(&failure, &self.pipeline));
             }
             MemberAction::Notify(notice) => {
                 messages::log(&notice, &mut self.log, now);

@@ -76,7 +76,7 @@ impl Driver {
         match request {
             Request::Stop => self.member.stop(now),
             Request::Close => {
-                self.outcome.note_closed();
+                self.result.note_closed();
                 self.member.stop_at_once(now);
             }
             Request::Status(reply) => reply.send(Ok(Status::of(&self.member))),
@@ -108,7 +108,10 @@ impl Driver {
             }
             Request::LookUpEnds(reply) => reply.send(Ok(self.stats.look_up_ends(&self.member, now))),
             Request::Inspect(reply) => {
-                reply.send(Ok((inspect::pipeline(&self.health(now)), inspect::statistics(&self.source, &self.sinks))));
+                reply.send(Ok((
+                    inspect::pipeline(&self.diagnosis(now)),
+                    inspect::statistics(&self.source, &self.sinks),
+                )));
             }
             Request::Lookups(reply) => {
                 let group = self.pipeline.group.as_ref().map(|_| self.source.lookup());
@@ -144,6 +147,6 @@ impl Driver {
             _ => "retry",
         };
         tracing::warn!("an operator has chosen to {verb} {partition} offset {}", blocker.offset);
-        Ok(inspect::blocker(&self.health(now), id, blocker))
+        Ok(inspect::blocker(&self.diagnosis(now), id, blocker))
     }
 }

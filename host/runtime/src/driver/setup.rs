@@ -16,7 +16,7 @@ use crate::Guarantee;
 use crate::batch::Stream;
 use crate::config::{OnDataLoss, Pipeline, Topics};
 use crate::kafka::{
-    Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, Source, SourcePartitions,
+    Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, SourceClients, SourcePartitions,
     Transactions, share_reader,
 };
 use crate::sink::{self, Sinks};
@@ -34,7 +34,7 @@ impl Runner {
         let pipeline = Arc::new(self.pipeline);
         let tenant = self.tenant;
         let (factory, consumer) = self.factory.map_or_else(|| default_factory(&pipeline), Ok)?;
-        let mut source = Source::new(factory, consumer, mailbox.waker());
+        let mut source = SourceClients::new(factory, consumer, mailbox.waker());
 
         // The start has a reader of its own, as only a new connection tells at once what is wrong with the cluster.
         let first_reader = Arc::new(OffsetReader::new(&pipeline.kafka)?);
@@ -46,7 +46,7 @@ impl Runner {
         let identity = self.identity.as_ref().or(pipeline.group.as_ref()).unwrap_or(&pipeline.name);
         let mut producers =
             ProducerFactory::new(&pipeline, identity, partition_counter(reader.clone()), mailbox.waker());
-        let sink_setup = sink::Setup {
+        let sink_setup = sink::SinkSetup {
             pipeline: &pipeline,
             tenant: tenant.clone(),
             streams: &streams,
@@ -83,7 +83,7 @@ impl Runner {
 
         let now = Instant::now();
         let checker = finder.clone();
-        let stage_setup = stages::Setup {
+        let stage_setup = stages::StageSetup {
             pipeline: pipeline.clone(),
             tenant: tenant.clone(),
             input: self.restore.map_or(Input::Fetched, Input::DeadLetters),
@@ -110,7 +110,7 @@ impl Runner {
             stats: Stats::new(LogEnds::new(&pipeline, reader, mailbox.clone()), now),
             log: WarningLog::new(),
             hooks: self.hooks,
-            outcome: Default::default(),
+            result: Default::default(),
             mailbox,
             pipeline,
         };

@@ -113,7 +113,8 @@ fn parse_extent(text: &str) -> Option<Extent> {
 
 /// Writes the distance to each start and each end from the one before, in LEB128.
 fn format_ranges(offset: i64, ranges: &[Range<i64>]) -> String {
-    let (mut bytes, mut previous) = (Vec::new(), offset);
+    let mut bytes = Vec::new();
+    let mut previous = offset;
     for edge in ranges.iter().flat_map(|range| [range.start, range.end]) {
         let mut distance = edge.abs_diff(std::mem::replace(&mut previous, edge));
         while distance >= 0x80 {
@@ -126,7 +127,9 @@ fn format_ranges(offset: i64, ranges: &[Range<i64>]) -> String {
 }
 
 fn parse_ranges(offset: i64, text: &str) -> Option<Vec<Range<i64>>> {
-    let (bytes, mut edge, mut edges) = (BASE64.decode(text).ok()?, offset, Vec::new());
+    let bytes = BASE64.decode(text).ok()?;
+    let mut edge = offset;
+    let mut edges = Vec::new();
     for digits in bytes.split_inclusive(|byte| *byte < 0x80) {
         let add_digit = |sum: i64, byte: &u8| Some(sum.checked_mul(0x80)? + i64::from(byte & 0x7f));
         edge = edge.checked_add(digits.iter().rev().try_fold(0, add_digit)?)?;

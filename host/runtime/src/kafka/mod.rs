@@ -29,5 +29,5 @@ pub use librdkafka::mock::InProcessBroker;
 pub(crate) use librdkafka::producer::{ProducerFactory, SourcePartitions};
 pub(crate) use librdkafka::statistics::Statistics;
 pub(crate) use librdkafka::transactions::Transactions;
-pub(crate) use source::Source;
+pub(crate) use source::SourceClients;
 pub use spouthost_core::TopicList;

@@ -9,14 +9,14 @@ use spouthost_core::member::TransactionEvent;
 
 use super::{Consumer, ConsumerFactory, Fetch, Group, Lookup, Statistics, Transactions, Waker};
 
-pub(crate) struct Source {
+pub(crate) struct SourceClients {
     consumer: Consumer,
     factory: Arc<Mutex<Box<dyn ConsumerFactory>>>,
     transactions: Option<Transactions>,
     waker: Waker,
 }
 
-impl Source {
+impl SourceClients {
     /// `consumer` is the first that `factory` has made. `waker` is called whenever a port has something new.
     pub(crate) fn new(factory: Box<dyn ConsumerFactory>, mut consumer: Consumer, waker: Waker) -> Self {
         consumer.wake_with(&waker);

@@ -7,12 +7,14 @@ mod invalid;
 pub(crate) mod json;
 pub(crate) mod letter;
 mod rate;
+mod reply;
 mod text;
 mod transform_error;
 
 pub(crate) use background::drop_in_background;
 pub use invalid::Invalid;
 pub(crate) use rate::{LogThrottle, RateLimit};
+pub(crate) use reply::Reply;
 pub use text::escape_invisible;
 pub(crate) use text::printable;
 pub use transform_error::TransformError;

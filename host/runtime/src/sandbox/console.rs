@@ -105,7 +105,8 @@ impl OutputStream for Console {
         let mut lines = self.0.lock();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let text = piece.strip_suffix(b"\n");
-            let (part, room) = (text.unwrap_or(piece), MAX_LINE - lines.unfinished.len());
+            let part = text.unwrap_or(piece);
+            let room = MAX_LINE - lines.unfinished.len();
             lines.unfinished.extend_from_slice(&part[..part.len().min(room)]);
             if text.is_some() {
                 lines.end_line();

@@ -88,7 +88,8 @@ impl WasmTransformer {
     }
 
     fn report(&self, records: &Records, index: usize, fault: &Fault) {
-        let (partition, offset) = (records.partition(), records.offsets()[index]);
+        let partition = records.partition();
+        let offset = records.offsets()[index];
         let log = &self.factory.spares.config.log;
         log.warn(format_args!("a fresh instance takes over {partition} at offset {offset}: the plugin {fault}"));
     }

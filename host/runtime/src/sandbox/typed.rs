@@ -19,7 +19,8 @@ pub(super) fn call(
     let headers: Vec<_> =
         names.iter().zip(record.headers).map(|(name, header)| HeaderParam { name, value: header.value }).collect();
     let attempt = (attempt > 1).then(|| ("spout.attempt", FieldValueParam::Integer(attempt.into())));
-    let (headers, attributes) = (headers.as_slice(), attempt.as_slice());
+    let headers = headers.as_slice();
+    let attributes = attempt.as_slice();
     let input = ConsumerRecord { topic, partition, offset, timestamp, key, value, headers, attributes };
     Ok(match store.call(|store| guest.call_transform(store, input))? {
         Ok(tuples) => Ok(tuples.iter().try_for_each(check_attributes).map(|()| tuples)?),

@@ -28,7 +28,7 @@ pub use self::delivery::Delivery;
 pub(crate) use self::guarded::Guarded;
 pub(crate) use self::report::{Report, Reporter};
 pub(crate) use self::routed::Routed;
-pub(crate) use self::sinks::{OwnSink, Setup, Sinks};
+pub(crate) use self::sinks::{OwnSink, SinkSetup, Sinks};
 pub(crate) use self::stdout::write_lines;
 use crate::{Order, TopicPartition};
 

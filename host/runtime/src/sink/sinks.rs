@@ -17,6 +17,7 @@ use crate::batch::{Record, Stream};
 use crate::config::{Pipeline, Properties, SinkKind};
 use crate::kafka::Statistics;
 use crate::kafka::produce::SharedProducer;
+use crate::model::drop_in_background;
 use crate::tenant::Tenant;
 use crate::{Guarantee, TopicPartition, invalid};
 
@@ -27,7 +28,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
 pub(crate) type OwnSink = Box<dyn FnOnce(Reporter) -> Box<dyn Sink> + Send>;
 
 /// What the sinks are made from.
-pub(crate) struct Setup<'a> {
+pub(crate) struct SinkSetup<'a> {
     pub(crate) pipeline: &'a Pipeline,
     pub(crate) tenant: Option<Arc<Tenant>>,
     pub(crate) streams: &'a [Stream],
@@ -65,7 +66,7 @@ enum AnySink {
 
 impl Sinks {
     /// `own` stands in for the pipeline's one sink. For a bolt, this blocks until its process is ready.
-    pub(crate) fn start(mut setup: Setup<'_>, mut own: Option<OwnSink>) -> anyhow::Result<Self> {
+    pub(crate) fn start(mut setup: SinkSetup<'_>, mut own: Option<OwnSink>) -> anyhow::Result<Self> {
         let pipeline = setup.pipeline;
         let guarantee = pipeline.settings.guarantee;
         let mut all =
@@ -205,10 +206,10 @@ impl Sinks {
     pub(crate) fn close(self) {
         let Self { sinks, dead_letters, producers, .. } = self;
         drop((sinks, dead_letters));
-        std::thread::spawn(move || drop(producers));
+        drop_in_background(producers);
     }
 
-    fn start_one(&mut self, setup: &mut Setup<'_>, index: usize) -> anyhow::Result<AnySink> {
+    fn start_one(&mut self, setup: &mut SinkSetup<'_>, index: usize) -> anyhow::Result<AnySink> {
         let pipeline = setup.pipeline;
         let config = &pipeline.sinks[index];
         let streams: Vec<_> = setup.streams.iter().filter(|stream| config.takes(stream.name())).cloned().collect();
@@ -231,7 +232,7 @@ impl Sinks {
         })
     }
 
-    fn producer(&mut self, setup: &mut Setup<'_>, cluster: Option<&Properties>) -> anyhow::Result<SharedProducer> {
+    fn producer(&mut self, setup: &mut SinkSetup<'_>, cluster: Option<&Properties>) -> anyhow::Result<SharedProducer> {
         let producer = (setup.producers)(cluster)?;
         if !self.producers.iter().any(|known| Arc::ptr_eq(known, &producer)) {
             self.producers.push(producer.clone());
@@ -249,7 +250,7 @@ impl NamedSink {
     }
 }
 
-impl Setup<'_> {
+impl SinkSetup<'_> {
     fn reporter(&self, sink: usize) -> Reporter {
         let report = self.report.clone();
         Reporter::new(move |it| report(sink, it))

@@ -159,15 +159,19 @@ impl SpoutBuilder {
             return Err(invalid!("say what to read, with `topics`, `assign` or `provider`"));
         }
         let tracks = runner.pipeline.settings.guarantee != Guarantee::AtMostOnce;
-        let (handoff, reporter) = (Arc::<Handoff>::default(), Arc::new(OnceLock::new()));
-        let (its_handoff, slot) = (handoff.clone(), reporter.clone());
+        let handoff = Arc::<Handoff>::default();
+        let reporter = Arc::new(OnceLock::new());
+        let its_handoff = handoff.clone();
+        let slot = reporter.clone();
         runner.own_sink = Some(Box::new(move |reporter| {
             slot.get_or_init(|| reporter);
-            let (unwanted, fresh) = (HashSet::new(), Vec::new());
+            let unwanted = HashSet::new();
+            let fresh = Vec::new();
             Box::new(HandoffSink { handoff: its_handoff, order, times_out, withdraws: tracks, unwanted, fresh })
         }));
         let running = runner.start()?;
-        let (control, streams) = (running.control().clone(), running.streams().clone());
+        let control = running.control().clone();
+        let streams = running.streams().clone();
         Ok(Spout {
             handoff,
             reporter,

@@ -3,20 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
-use crossbeam_channel::Sender;
 use spouthost_core::Transformed;
 
 use super::prepare::{Applied, PreparedSwap, Snapshot};
 use super::probation::Probation;
+use crate::model::Reply;
 use crate::sink::Routed;
 use crate::swap::{Kind, Subscriber, Swapped, Tap, Versions};
 use crate::transform::SharedProvider;
 
-/// A [`Message`] on its way through the pipeline's inbox, which does not look inside.
-pub(crate) struct Event(pub(super) Message);
+/// A [`StageMessage`] on its way through the pipeline's inbox, which does not look inside.
+pub(crate) struct StageEvent(pub(super) StageMessage);
 
-pub(super) enum Message {
+pub(super) enum StageMessage {
     /// A worker has finished a job.
     Transformed {
         transformed: Transformed<Routed>,
@@ -31,11 +30,11 @@ pub(super) enum Message {
         probation: Arc<Probation>,
         why: String,
     },
-    Request(Request),
+    Request(StageRequest),
 }
 
 /// What a [`StageHandle`](super::StageHandle) asks for.
-pub(super) enum Request {
+pub(super) enum StageRequest {
     /// What a swap of the plugin with this name and kind is prepared against.
     Snapshot {
         stage: Option<String>,
@@ -66,31 +65,19 @@ pub(crate) enum Effect {
 
 /// Puts events in the pipeline's inbox. Once the run has ended it drops them.
 #[derive(Clone)]
-pub(crate) struct EventSender(Arc<dyn Fn(Event) + Send + Sync>);
-
-/// Where the answer to a request goes.
-pub(super) struct Reply<T>(Sender<anyhow::Result<T>>);
+pub(crate) struct EventSender(Arc<dyn Fn(StageEvent) + Send + Sync>);
 
 impl EventSender {
-    pub(crate) fn new(send: impl Fn(Event) + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(send: impl Fn(StageEvent) + Send + Sync + 'static) -> Self {
         Self(Arc::new(send))
     }
 
-    pub(super) fn send(&self, message: Message) {
-        (self.0)(Event(message));
+    pub(super) fn send(&self, message: StageMessage) {
+        (self.0)(StageEvent(message));
     }
 
     /// Sends a request, and waits for its answer.
-    pub(super) fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> anyhow::Result<T> {
-        let (reply, answer) = crossbeam_channel::bounded(1);
-        self.send(Message::Request(request(Reply(reply))));
-        answer.recv().map_err(|_| anyhow!("the pipeline has ended"))?
-    }
-}
-
-impl<T> Reply<T> {
-    pub(super) fn send(self, answer: anyhow::Result<T>) {
-        // A caller that has gone needs no answer.
-        let _ = self.0.send(answer);
+    pub(super) fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> StageRequest) -> anyhow::Result<T> {
+        Reply::wait(|reply| self.send(StageMessage::Request(request(reply))))
     }
 }

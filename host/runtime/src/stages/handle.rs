@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{bail, ensure};
 
 use super::comparison::Comparison;
-use super::event::{EventSender, Request};
+use super::event::{EventSender, StageRequest};
 use super::prepare::{Applied, PreparedSwap, Snapshot};
 use super::probation::ProbationTerms;
 use super::version::{Implementation, PluginVersion};
@@ -59,7 +59,7 @@ impl StageHandle {
     }
 
     pub(crate) fn versions(&self) -> anyhow::Result<Vec<Versions>> {
-        self.0.ask(Request::Versions)
+        self.0.ask(StageRequest::Versions)
     }
 
     pub(crate) fn spec(&self, stage: Option<&str>, plugin: &Plugin) -> anyhow::Result<PluginSpec> {
@@ -76,23 +76,23 @@ impl StageHandle {
             return Err(invalid!("only a transformer can be rehearsed, and this is a topic provider"));
         };
         let _entered = snapshot.span.enter();
-        let subscriber = self.0.ask(Request::Rehearse)?;
+        let subscriber = self.0.ask(StageRequest::Rehearse)?;
         let comparison = Comparison::new(&snapshot, live, &swap.plugin, &snapshot.named(&swap.spec))?;
         snapshot.check_against_sinks(comparison.candidate())?;
         comparison.run(&subscriber, length)
     }
 
     pub(crate) fn tap(&self, per_second: u32) -> anyhow::Result<Tap> {
-        self.0.ask(|reply| Request::Tap { per_second, reply })
+        self.0.ask(|reply| StageRequest::Tap { per_second, reply })
     }
 
     fn snapshot(&self, stage: Option<&str>, kind: Option<Kind>) -> anyhow::Result<Snapshot> {
-        self.0.ask(|reply| Request::Snapshot { stage: stage.map(str::to_owned), kind, reply })
+        self.0.ask(|reply| StageRequest::Snapshot { stage: stage.map(str::to_owned), kind, reply })
     }
 
     /// Returns `None`, and changes nothing, if another swap was made after this one's snapshot.
     fn apply(&self, swap: PreparedSwap) -> anyhow::Result<Option<Versions>> {
-        let applied = self.0.ask(|reply| Request::Apply(Box::new(swap), reply))?;
+        let applied = self.0.ask(|reply| StageRequest::Apply(Box::new(swap), reply))?;
         let Some(Applied { versions, old_instances }) = applied else { return Ok(None) };
         // The pipeline takes events in order, so it has called the user's hook by the time that it answers again.
         let _ = self.versions();

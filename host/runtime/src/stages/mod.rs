@@ -1,6 +1,6 @@
 //! Runs a pipeline's stages on worker threads, and swaps their plugins while records flow.
 //!
-//! The pipeline's thread owns the [`StageRunner`]. The workers, and callers with a [`StageHandle`], send it [`Event`]s,
+//! The pipeline's thread owns the [`StageRunner`]. The workers, and callers with a [`StageHandle`], send it [`StageEvent`]s,
 //! and it answers each with the [`Effect`] that the pipeline must carry out.
 
 mod batch;
@@ -23,8 +23,8 @@ use std::time::Instant;
 use spouthost_core::Job;
 
 pub(crate) use self::batch::Batch;
-pub(crate) use self::event::{Effect, Event, EventSender};
-use self::event::{Message, Reply, Request};
+pub(crate) use self::event::{Effect, EventSender, StageEvent};
+use self::event::{StageMessage, StageRequest};
 pub(crate) use self::handle::StageHandle;
 pub(crate) use self::input::{Input, Restore};
 pub(crate) use self::live::LiveStages;
@@ -33,6 +33,7 @@ use self::prepare::{Applied, PreparedSwap, Snapshot};
 use self::version::Implementation;
 use crate::config::Pipeline;
 use crate::invalid;
+use crate::model::Reply;
 use crate::swap::{Broadcast, Kind, ProbationResult, Swapped, Tap};
 use crate::tenant::Tenant;
 use crate::transform::SharedProvider;
@@ -42,14 +43,14 @@ pub(crate) type ProviderCheck = Box<dyn Fn(&SharedProvider) -> anyhow::Result<()
 
 /// Owns the stages' versions, the probation and the workers of one pipeline. None of its methods blocks.
 pub(crate) struct StageRunner {
-    setup: Arc<Setup>,
+    setup: Arc<StageSetup>,
     live: LiveStages,
     workers: WorkerPool,
     broadcast: Arc<Broadcast>,
 }
 
 /// What stays the same throughout a run.
-pub(crate) struct Setup {
+pub(crate) struct StageSetup {
     pub(crate) pipeline: Arc<Pipeline>,
     pub(crate) tenant: Option<Arc<Tenant>>,
     pub(crate) input: Input,
@@ -60,7 +61,7 @@ pub(crate) struct Setup {
 }
 
 impl StageRunner {
-    pub(crate) fn new(live: LiveStages, setup: Setup, now: Instant) -> Self {
+    pub(crate) fn new(live: LiveStages, setup: StageSetup, now: Instant) -> Self {
         let setup = Arc::new(setup);
         let broadcast = Arc::<Broadcast>::default();
         let workers = WorkerPool::new(setup.clone(), broadcast.clone(), live.worker_config(), now);
@@ -85,21 +86,21 @@ impl StageRunner {
     }
 
     /// Takes one event. The caller must carry out the effect before it hands in the next event.
-    pub(crate) fn handle(&mut self, event: Event, now: Instant) -> Option<Effect> {
+    pub(crate) fn handle(&mut self, event: StageEvent, now: Instant) -> Option<Effect> {
         match event.0 {
-            Message::Transformed { transformed, took } => {
+            StageMessage::Transformed { transformed, took } => {
                 self.workers.note_work(took);
                 Some(Effect::Transformed(transformed))
             }
-            Message::WorkerFailed(error) => Some(Effect::Failed(error)),
-            Message::WorkerSwapped => Some(Effect::RetryHeld),
-            Message::ProbationFailed { probation, why } => {
+            StageMessage::WorkerFailed(error) => Some(Effect::Failed(error)),
+            StageMessage::WorkerSwapped => Some(Effect::RetryHeld),
+            StageMessage::ProbationFailed { probation, why } => {
                 let rollback = self.live.rollback_of(&probation, why.clone())?;
                 let (effect, _) = self.apply(rollback, now);
                 probation.report(ProbationResult::Failed(why));
                 Some(effect)
             }
-            Message::Request(request) => self.answer(request, now),
+            StageMessage::Request(request) => self.answer(request, now),
         }
     }
 
@@ -114,13 +115,13 @@ impl StageRunner {
         self.workers.resize(now, partitions);
     }
 
-    fn answer(&mut self, request: Request, now: Instant) -> Option<Effect> {
+    fn answer(&mut self, request: StageRequest, now: Instant) -> Option<Effect> {
         match request {
-            Request::Apply(swap, reply) => return self.apply_if_allowed(*swap, reply, now),
-            Request::Snapshot { stage, kind, reply } => reply.send(self.snapshot(stage.as_deref(), kind)),
-            Request::Versions(reply) => reply.send(Ok(self.live.all_versions())),
-            Request::Rehearse(reply) => reply.send(self.broadcast.subscribe_rehearsal()),
-            Request::Tap { per_second, reply } => reply.send(self.tap(per_second)),
+            StageRequest::Apply(swap, reply) => return self.apply_if_allowed(*swap, reply, now),
+            StageRequest::Snapshot { stage, kind, reply } => reply.send(self.snapshot(stage.as_deref(), kind)),
+            StageRequest::Versions(reply) => reply.send(Ok(self.live.all_versions())),
+            StageRequest::Rehearse(reply) => reply.send(self.broadcast.subscribe_rehearsal()),
+            StageRequest::Tap { per_second, reply } => reply.send(self.tap(per_second)),
         }
         None
     }

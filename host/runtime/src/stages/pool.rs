@@ -10,9 +10,9 @@ use anyhow::anyhow;
 use crossbeam_channel::{Receiver, Sender};
 use spouthost_core::Job;
 
-use super::event::Message;
+use super::event::StageMessage;
 use super::worker::{Task, Worker, WorkerConfig};
-use super::{Batch, Setup};
+use super::{Batch, StageSetup};
 use crate::swap::Broadcast;
 use crate::tenant::Budget;
 use crate::transform::Transformer;
@@ -25,7 +25,7 @@ const LOAD_PERIOD: Duration = Duration::from_millis(200);
 const SHORTAGE_PERIOD: Duration = Duration::from_secs(1);
 
 pub(super) struct WorkerPool {
-    setup: Arc<Setup>,
+    setup: Arc<StageSetup>,
     broadcast: Arc<Broadcast>,
     config: WorkerConfig,
     /// Each worker is started by its first job.
@@ -39,7 +39,7 @@ pub(super) struct WorkerPool {
 }
 
 impl WorkerPool {
-    pub(super) fn new(setup: Arc<Setup>, broadcast: Arc<Broadcast>, config: WorkerConfig, now: Instant) -> Self {
+    pub(super) fn new(setup: Arc<StageSetup>, broadcast: Arc<Broadcast>, config: WorkerConfig, now: Instant) -> Self {
         let fixed = setup.pipeline.workers;
         Self {
             workers: vec![None; fixed.unwrap_or(1)],
@@ -66,7 +66,7 @@ impl WorkerPool {
         let index = slot % self.workers.len();
         let start = || Worker::start(self.setup.clone(), self.broadcast.clone(), self.config.clone());
         if self.workers[index].get_or_insert_with(start).send(Task::Job(job)).is_err() {
-            self.setup.events.send(Message::WorkerFailed(anyhow!("cannot start a thread for the plugin")));
+            self.setup.events.send(StageMessage::WorkerFailed(anyhow!("cannot start a thread for the plugin")));
         }
     }
 
@@ -121,6 +121,6 @@ impl WorkerPool {
     }
 }
 
-fn budget(setup: &Setup) -> Option<&Budget> {
+fn budget(setup: &StageSetup) -> Option<&Budget> {
     setup.tenant.as_ref().map(|tenant| &tenant.budget)
 }

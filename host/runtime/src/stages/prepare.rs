@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 
-use super::Setup;
+use super::StageSetup;
 use super::list::Stages;
 use super::live::{LiveStages, PluginId};
 use super::probation::ProbationTerms;
@@ -24,7 +24,7 @@ pub(super) struct Snapshot {
     pub(super) previous: Option<PluginVersion>,
     pub(super) meter: Arc<Meter>,
     pub(super) stages: Stages,
-    pub(super) setup: Arc<Setup>,
+    pub(super) setup: Arc<StageSetup>,
     /// The pipeline's span, so that the pipeline's log has what a new version says.
     pub(super) span: tracing::Span,
 }
@@ -50,7 +50,7 @@ pub(super) struct Applied {
 
 impl Snapshot {
     /// Call this on the pipeline's thread, whose span it keeps.
-    pub(super) fn new(live: &LiveStages, id: PluginId, setup: Arc<Setup>, workers: usize) -> Self {
+    pub(super) fn new(live: &LiveStages, id: PluginId, setup: Arc<StageSetup>, workers: usize) -> Self {
         let plugin = live.plugin(id);
         Self {
             plugin: id,

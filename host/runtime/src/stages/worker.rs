@@ -9,10 +9,10 @@ use anyhow::{Context, anyhow, ensure};
 use crossbeam_channel::{Receiver, Sender};
 use spouthost_core::{self as core, Cause, Job};
 
-use super::event::Message;
+use super::event::StageMessage;
 use super::list::Stages;
 use super::probation::Probation;
-use super::{Batch, Setup};
+use super::{Batch, StageSetup};
 use crate::batch::{Builder, Records, Tuples};
 use crate::sandbox::STACK_BYTES;
 use crate::sink::Routed;
@@ -37,7 +37,7 @@ pub(super) struct WorkerConfig {
 }
 
 pub(super) struct Worker {
-    setup: Arc<Setup>,
+    setup: Arc<StageSetup>,
     broadcast: Arc<Broadcast>,
     config: WorkerConfig,
     instance: Option<Box<dyn Transformer>>,
@@ -45,7 +45,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn start(setup: Arc<Setup>, broadcast: Arc<Broadcast>, config: WorkerConfig) -> Sender<Task> {
+    pub(super) fn start(setup: Arc<StageSetup>, broadcast: Arc<Broadcast>, config: WorkerConfig) -> Sender<Task> {
         let (sender, tasks) = crossbeam_channel::unbounded();
         let worker = Self { setup, broadcast, config, instance: None, seen: Seen::default() };
         let span = tracing::Span::current();
@@ -61,8 +61,8 @@ impl Worker {
                 Task::Job(job) => {
                     let started = Instant::now();
                     let message = match self.run_job(&job) {
-                        Ok(transformed) => Message::Transformed { transformed, took: started.elapsed() },
-                        Err(error) => Message::WorkerFailed(error),
+                        Ok(transformed) => StageMessage::Transformed { transformed, took: started.elapsed() },
+                        Err(error) => StageMessage::WorkerFailed(error),
                     };
                     self.setup.events.send(message);
                 }
@@ -71,7 +71,7 @@ impl Worker {
                         let _ = return_old.send(old);
                     }
                     self.config = config;
-                    self.setup.events.send(Message::WorkerSwapped);
+                    self.setup.events.send(StageMessage::WorkerSwapped);
                 }
             }
         }
@@ -181,7 +181,7 @@ impl Worker {
     fn fail_probation(&mut self, probation: Arc<Probation>, records: &Records, index: usize, error: &str) {
         let why = format!("{} offset {}: {error}", records.partition(), records.offsets()[index]);
         self.instance = None;
-        self.setup.events.send(Message::ProbationFailed { probation, why });
+        self.setup.events.send(StageMessage::ProbationFailed { probation, why });
     }
 
     fn no_tuples(&mut self, records: &Arc<Records>, index: usize) -> anyhow::Result<Tuples> {

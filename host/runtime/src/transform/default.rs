@@ -93,7 +93,8 @@ impl Deserializer {
 
     fn exactly<const N: usize>(self, part: &str, bytes: &[u8]) -> Result<[u8; N], TransformError> {
         bytes.try_into().map_err(|_| {
-            let (length, cause) = (bytes.len(), likely_cause(bytes));
+            let length = bytes.len();
+            let cause = likely_cause(bytes);
             TransformError::Invalid(format!("the {part} has {length} bytes, but {self:?}Deserializer needs {N}{cause}"))
         })
     }

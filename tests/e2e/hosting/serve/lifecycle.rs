@@ -71,6 +71,8 @@ fn a_failing_pipeline_is_restarted_with_back_off_and_takes_no_other_down() {
     other.live_version();
     assert_eq!(other.status(&server)["restarts"], 0);
 
+    // A deploy that meets one of the failing runs would show that run's error, so it comes early in a long wait.
+    server.process().wait_for_log("restarts in 4s");
     team.deploy(&server, &team.copying("source.on_data_loss = 'warn'")).succeeds();
     assert_eq!(team.output.wait_for_records(5).len(), 5);
     assert_eq!(team.status(&server)["error"], Value::Null);

@@ -180,7 +180,8 @@ pub(super) fn assignors(list: &str) -> Result<Meaning, String> {
 pub(super) fn cipher_suites(list: &str) -> Result<Meaning, String> {
     const TLS_13: &str = "the suites of TLS 1.3 cannot be chosen, and TLS 1.2 or 1.3 is agreed with the broker";
     let is_standard = |name: &str| name.starts_with("TLS_") || name.starts_with("SSL_");
-    let (mut suites, mut names_tls_13) = (Vec::new(), false);
+    let mut suites = Vec::new();
+    let mut names_tls_13 = false;
     for entry in list.trim_matches(['[', ']']).split([',', ':', ' ']).filter(|entry| !entry.is_empty()) {
         match if is_standard(entry) { openssl::ssl::cipher_name(entry) } else { entry } {
             // Lists from Java name suites that are too old for OpenSSL, beside those that are used.

@@ -112,7 +112,9 @@ fn guard(group: Pid, pid_dir: &Path) -> Option<tokio::process::Child> {
 }
 
 async fn log_lines(stderr: ChildStderr) -> Option<String> {
-    let (mut stderr, mut line, mut last) = (BufReader::new(stderr), Vec::new(), None);
+    let mut stderr = BufReader::new(stderr);
+    let mut line = Vec::new();
+    let mut last = None;
     while (&mut stderr).take(MAX_LINE).read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
         let text = printable(String::from_utf8_lossy(&line).trim_end());
         if !text.is_empty() {

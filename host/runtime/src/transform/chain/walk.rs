@@ -148,7 +148,8 @@ impl Link {
     fn onward_records(&mut self, tuples: &Tuples) -> Records {
         let (count, bytes) = self.onward.map_or((0, 0), |_| (tuples.len(), tuples.bytes()));
         let mut records = Records::with_capacity(tuples.records().partition().clone(), count, bytes);
-        let (mut key_text, mut value_text) = (Vec::new(), Vec::new());
+        let mut key_text = Vec::new();
+        let mut value_text = Vec::new();
         for index in (0..count).filter(|&index| Some(tuples.stream_index(index)) == self.onward) {
             let tuple = tuples.get(index);
             let key = bytes_of(tuple.key().unwrap_or(Value::Null), &mut key_text);

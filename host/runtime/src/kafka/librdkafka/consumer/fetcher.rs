@@ -109,7 +109,8 @@ impl Fetcher {
         let (polled, count) = match first.code() {
             0 => {
                 let room = Bound { records: room.records.min(BATCH.records), bytes: room.bytes.min(BATCH.bytes) };
-                let (origin, epoch) = (first.origin(), first.leader_epoch());
+                let origin = first.origin();
+                let epoch = first.leader_epoch();
                 let is_alike = |it: &&Message| it.origin() == origin && it.code() == 0 && it.leader_epoch() == epoch;
                 let records = gather(partition.clone(), messages.take_while(is_alike), room);
                 let count = records.len();
@@ -140,7 +141,8 @@ fn gather<'a>(partition: TopicPartition, messages: impl Iterator<Item = &'a Mess
         messages.clone().take(room.records).fold((0, 0), |(count, bytes), it| (count + 1, bytes + size(it)));
     let mut records = Records::with_capacity(partition, count, bytes.min(room.bytes));
     for message in messages.take(count) {
-        let (offset, headers) = (message.offset(), message.headers());
+        let offset = message.offset();
+        let headers = message.headers();
         if headers.is_none() {
             tracing::warn!(
                 "{} offset {offset}: its headers cannot be read, so it goes on without them",

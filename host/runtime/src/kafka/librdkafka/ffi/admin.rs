@@ -53,7 +53,8 @@ pub(in crate::kafka) fn describe_topics(
     })?;
     // SAFETY: the event answers this request, owns all that is read from it, and outlives this block.
     unsafe {
-        let (result, mut count) = (sys::rd_kafka_event_DescribeTopics_result(event.0.as_ptr()), 0);
+        let result = sys::rd_kafka_event_DescribeTopics_result(event.0.as_ptr());
+        let mut count = 0;
         let topics = sys::rd_kafka_DescribeTopics_result_topics(result, &mut count);
         let topics = (0..count).map(|index| *topics.add(index)).filter(|topic| !topic.is_null());
         Ok(topics.map(|topic| (owned(sys::rd_kafka_TopicDescription_name(topic)), description(topic))).collect())
@@ -78,7 +79,8 @@ pub(in crate::kafka) fn create_topics(
     })?;
     // SAFETY: the event answers this request, owns all that is read from it, and outlives this block.
     unsafe {
-        let (result, mut count) = (sys::rd_kafka_event_CreateTopics_result(event.0.as_ptr()), 0);
+        let result = sys::rd_kafka_event_CreateTopics_result(event.0.as_ptr());
+        let mut count = 0;
         let topics = sys::rd_kafka_CreateTopics_result_topics(result, &mut count);
         let topics = (0..count).map(|index| *topics.add(index)).filter(|topic| !topic.is_null()).map(|topic| {
             let message = owned(sys::rd_kafka_topic_result_error_string(topic));
@@ -164,7 +166,8 @@ unsafe fn description(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<
         let (high, low) = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
         let id = u128::from(high as u64) << 64 | u128::from(low as u64);
 
-        let (mut count, mut allowed) = (0, 0);
+        let mut count = 0;
+        let mut allowed = 0;
         let partitions = sys::rd_kafka_TopicDescription_partitions(topic, &mut count);
         let leaders = (0..count).map(|index| *partitions.add(index)).map(|partition| {
             let leader = sys::rd_kafka_TopicPartitionInfo_leader(partition);

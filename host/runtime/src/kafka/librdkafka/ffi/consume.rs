@@ -138,7 +138,9 @@ impl Message {
             _ => return None,
         };
         Some((0..count).map(move |index| {
-            let (mut name, mut value, mut size) = (c"".as_ptr(), ptr::null(), 0);
+            let mut name = c"".as_ptr();
+            let mut value = ptr::null();
+            let mut size = 0;
             // SAFETY: `index` is within the list, whose names and values live as long as the message.
             unsafe {
                 sys::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size);

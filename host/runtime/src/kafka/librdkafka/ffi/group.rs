@@ -53,7 +53,9 @@ pub(in crate::kafka) fn is_member(client: &dyn Client) -> bool {
 
 /// The end of the log as the last fetch saw it. It costs no request.
 pub(in crate::kafka) fn cached_log_end(client: &dyn Client, partition: &TopicPartition) -> Option<i64> {
-    let (topic, mut low, mut high) = (c_name(&partition.topic), -1, -1);
+    let topic = c_name(&partition.topic);
+    let mut low = -1;
+    let mut high = -1;
     // SAFETY: the client is live, and the other pointers are to locals.
     unsafe {
         sys::rd_kafka_get_watermark_offsets(client.ptr(), topic.as_ptr(), partition.partition, &mut low, &mut high)

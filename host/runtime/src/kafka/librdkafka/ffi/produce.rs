@@ -32,7 +32,8 @@ impl Topic {
 
     /// Where the Java client puts `key`, among a positive number of partitions.
     pub(in crate::kafka) fn murmur2(&self, key: &[u8], partitions: i32) -> i32 {
-        let (topic, unused) = (self.ptr.as_ptr(), ptr::null_mut());
+        let topic = self.ptr.as_ptr();
+        let unused = ptr::null_mut();
         // SAFETY: it only reads the key.
         unsafe {
             sys::rd_kafka_msg_partitioner_murmur2(topic, key.as_ptr().cast(), key.len(), partitions, unused, unused)
@@ -158,8 +159,11 @@ impl ReportQueue {
                         shipment.topic = owned(sys::rd_kafka_topic_name((*message).rkt));
                         shipment.partition = (*message).partition;
                     }
-                    let (ticket, mut bytes) = ((*message)._private.addr() as u64, (*message).len + (*message).key_len);
-                    let (code, has_key, mut remark) = (code_of(message), !(*message).key.is_null(), 0);
+                    let ticket = (*message)._private.addr() as u64;
+                    let mut bytes = (*message).len + (*message).key_len;
+                    let code = code_of(message);
+                    let has_key = !(*message).key.is_null();
+                    let mut remark = 0;
                     if code != 0 {
                         bytes += header_bytes(message);
                         remark = sys::rd_kafka_message_produce_errstr(message).addr();
@@ -179,7 +183,10 @@ impl ReportQueue {
 /// # Safety
 /// `message` must be live.
 unsafe fn header_bytes(message: *const sys::rd_kafka_message_t) -> usize {
-    let (mut list, mut name, mut value, mut size) = (ptr::null_mut(), ptr::null(), ptr::null(), 0);
+    let mut list = ptr::null_mut();
+    let mut name = ptr::null();
+    let mut value = ptr::null();
+    let mut size = 0;
     // SAFETY: the message owns the list and its names, and each index is below the list's length.
     unsafe {
         if sys::rd_kafka_message_headers(message, &mut list) as Code != 0 {
@@ -195,7 +202,9 @@ unsafe fn header_bytes(message: *const sys::rd_kafka_message_t) -> usize {
 
 fn pass_on(event: &Event, context: &impl ClientContext) {
     let event = event.0.as_ptr();
-    let (mut facility, mut text, mut level) = (ptr::null(), ptr::null(), 0);
+    let mut facility = ptr::null();
+    let mut text = ptr::null();
+    let mut level = 0;
     // SAFETY: the event is live, and its texts are copied before it is destroyed.
     unsafe {
         if sys::rd_kafka_event_type(event) == sys::RD_KAFKA_EVENT_ERROR {

@@ -34,6 +34,7 @@ use super::ffi::{ReportQueue, Shipment, Waker};
 use super::statistics::Statistics;
 use crate::config::Properties;
 use crate::kafka::produce::{Contents, Envelope, Found, Outcome, Outgoing, Produce, TopicHandle};
+use crate::model::drop_in_background;
 
 pub(super) type Client = BaseProducer<ClientLog>;
 
@@ -172,7 +173,7 @@ impl KafkaProducer {
             self.topic_cache.doubt_all();
         }
         // Destroying a client waits for its threads.
-        std::thread::spawn(move || drop(old));
+        drop_in_background(old);
         Ok(())
     }
 

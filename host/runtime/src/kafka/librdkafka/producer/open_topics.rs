@@ -62,7 +62,8 @@ impl OpenTopics {
 /// A new client asks for its producer id every half second, and whenever metadata comes while it has a connection.
 /// The first metadata ends the bootstrap connection, so only a later answer spares it the wait.
 fn hasten_start(client: Arc<Client>, topic: Arc<str>) {
-    std::thread::spawn(move || {
+    // With no thread to spare, the client just starts more slowly.
+    let _ = std::thread::Builder::new().name("spout-lookup".into()).spawn(move || {
         (0..3).try_for_each(|_| client.client().fetch_metadata(Some(&topic), Duration::from_millis(500)).map(drop))
     });
 }

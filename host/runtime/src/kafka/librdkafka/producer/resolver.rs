@@ -261,7 +261,8 @@ fn described(topic: &str, result: Result<DescribedTopic, RDKafkaErrorCode>) -> T
 
 fn not_created(topic: &str, failure: &Failure) -> TopicAnswer {
     use RDKafkaErrorCode::*;
-    let (code, message) = (failure.code, printable(&failure.message));
+    let code = failure.code;
+    let message = printable(&failure.message);
     let reason = format!("cannot create topic {topic}: {code}: {message}");
     match code {
         TopicAuthorizationFailed | ClusterAuthorizationFailed => {

@@ -110,7 +110,9 @@ impl KafkaProducer {
         if batch.records > 1 {
             self.batch_size.refused(batch.bytes, now);
         } else if batch.bytes > self.stalls.largest_written {
-            let (bytes, is_alone, reason) = (batch.bytes, backlog.records() == 1, batch.too_large());
+            let bytes = batch.bytes;
+            let is_alone = backlog.records() == 1;
+            let reason = batch.too_large();
             self.stalls.oversized = Some(Oversized { topic: number, bytes, is_alone, reason });
         } else {
             return;

@@ -18,7 +18,7 @@ const SLOW: Duration = Duration::from_secs(2);
 const MANY_GIVEN_UP: u64 = 10;
 
 /// A view of a pipeline at one moment.
-pub(super) struct Health<'a> {
+pub(super) struct Diagnosis<'a> {
     pub(super) pipeline: &'a Pipeline,
     pub(super) member: &'a Member,
     pub(super) group: &'a dyn Group,
@@ -34,7 +34,7 @@ pub(super) struct Stall {
     has_error: bool,
 }
 
-impl Health<'_> {
+impl Diagnosis<'_> {
     /// Why the ends of the logs are not known, if Kafka has been asked and has not said.
     pub(super) fn why_unanswered(&self) -> Option<String> {
         let unanswered = self.stats.unanswered()?;

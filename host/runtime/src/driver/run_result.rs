@@ -16,14 +16,14 @@ pub struct Summary {
 }
 
 #[derive(Default)]
-pub(super) struct Outcome {
+pub(super) struct RunResult {
     /// The first thing that went wrong.
     error: Option<anyhow::Error>,
     /// Whether the library's caller has closed the run, and so wants none of the tuples that it has not taken.
     is_closed: bool,
 }
 
-impl Outcome {
+impl RunResult {
     pub(super) fn fail(&mut self, error: anyhow::Error) {
         if self.error.is_some() {
             tracing::debug!("while stopping: {error:#}");
