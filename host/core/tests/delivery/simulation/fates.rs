@@ -1,11 +1,11 @@
-//! What has become of each record, kept from the events alone. The known limits of Spout's promises are all here.
+//! What has become of each record, kept from the events alone. Known limits excuse a record only here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use spouthost_core::member::DataLoss;
 use spouthost_core::{GiveUp, Notice, Remedy};
 
-use super::event::{Event, Item, Kind, Lease};
+use super::event::{Event, Item, Kind, Lease, MemberId};
 use super::kafka::log::{Log, Record, RecordId};
 use super::ledger::{all_tuples, bit};
 use super::plan::{Metadata, Plan};
@@ -17,6 +17,8 @@ pub(super) struct Fates {
     fetched: Vec<BTreeMap<i64, RecordId>>,
     /// The seeks after which the member has not yet read. Until then the offset stands for no record in particular.
     seeks: BTreeMap<Lease, i64>,
+    /// What each member's last transaction held, from when it landed until the member has concluded how it ended.
+    unconfirmed: BTreeMap<MemberId, Vec<Item>>,
     /// What each partition's last commit cannot show.
     blind_spots: BTreeMap<usize, BlindSpots>,
 }
@@ -49,7 +51,9 @@ impl Fates {
     /// Whether a partition's commit may pass this record, for lack of the metadata that would tell it from an old one.
     pub(super) fn is_hidden(&self, partition: usize, record: Record, log: &Log) -> bool {
         let blind = self.blind_spots.get(&partition).copied().unwrap_or_default();
-        log.cuts_before(record).any(|cut| if cut.is_deletion { blind.recreation } else { blind.truncation })
+        let follows_deletion = || log.cuts.iter().any(|cut| cut.is_deletion && cut.next_record <= record.id);
+        log.cuts_before(record)
+            .any(|cut| blind.truncation && !cut.is_deletion || blind.recreation && follows_deletion())
     }
 
     pub(super) fn replays(&self, record: RecordId) -> usize {
@@ -106,7 +110,16 @@ impl Fates {
                 self.go_to(offset, &logs[partition]);
             }
             Event::Expired { partition } => self.go_to(0, &logs[partition]),
-            Event::Landed { ref commits, .. } => {
+            // Only its commits tell that a transaction has landed, and Kafka deletes them with their topic.
+            Event::Deleted { partition } if plan.deletes_commits => {
+                let items = self.unconfirmed.values().flatten().filter(|item| item.lease.partition == partition);
+                for record in BTreeSet::from_iter(items.map(|item| item.record)) {
+                    self.fates[record].replays += 1;
+                }
+            }
+            Event::CommitAnswered { member, .. } => _ = self.unconfirmed.remove(&member),
+            Event::Landed { ref commits, ref items } => {
+                self.unconfirmed.extend(items.first().map(|first| (first.lease.member, items.clone())));
                 for (lease, commit) in commits {
                     let recreation = plan.metadata == Metadata::Nothing;
                     self.blind_spots

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use spouthost_core::member::DataLoss;
 use spouthost_core::{GiveUp, Guarantee, Notice, Remedy, Verdict};
 
 use super::event::{Event, Item, Kind, Lease, MemberId};
@@ -109,6 +110,13 @@ impl Ledger {
             }
             Event::Remedied { lease, offset, remedy: Remedy::Skip } => {
                 self.accounts.get_mut(&lease).unwrap().needing_no_letter.insert(offset);
+            }
+            // The member had dropped these records, to fetch them again.
+            Event::LossReported { member, loss: DataLoss::Deleted { ref partition, ref offsets }, .. } => {
+                let is_meant = |lease: &Lease| lease.member == member && plan.names[lease.partition] == *partition;
+                for (_, account) in self.accounts.iter_mut().filter(|(lease, _)| is_meant(lease)) {
+                    account.records.split_off(&offsets.start);
+                }
             }
             Event::Status { lease, ref status } => {
                 // At-most-once commits records before it is done with them.

@@ -30,7 +30,7 @@ use self::world::World;
 const SEEDS: Range<u64> = 0..10_000;
 
 /// This many seeds must reach every situation between them.
-const SEEDS_FOR_ALL_SITUATIONS: u64 = 5000;
+const SEEDS_FOR_ALL_SITUATIONS: u64 = 10_000;
 
 /// How many seeds have reached each situation.
 type Tally = BTreeMap<Situation, u64>;

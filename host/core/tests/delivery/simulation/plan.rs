@@ -11,9 +11,6 @@ use spouthost_core::{
 
 pub(super) const MOST_TUPLES: usize = 3;
 
-/// Records and faults come this many times in a storm.
-const TICKS: u32 = 30;
-
 #[derive(Debug)]
 pub(super) struct Plan {
     pub(super) seed: u64,
@@ -43,6 +40,8 @@ pub(super) struct Plan {
     pub(super) commit_retention: Option<Duration>,
     /// Faults stop after this long.
     pub(super) storm: Duration,
+    /// Records and faults come this many times in the storm.
+    ticks: u32,
     pub(super) rates: Rates,
 }
 
@@ -145,6 +144,7 @@ impl Plan {
             deletes_commits: random.bool(),
             commit_retention: commit_retention.filter(|_| mode != Mode::NoGroup),
             storm: millis(random, [300, 1000, 3000]),
+            ticks: pick(random, [10, 10, 15, 30]),
             rates: rates(random),
         };
         if plan.has_transactions() && random.u8(..4) == 0 { plan.with_shared_transactions() } else { plan }
@@ -178,7 +178,7 @@ impl Plan {
     }
 
     pub(super) fn tick(&self) -> Duration {
-        Duration::from_millis((self.storm / TICKS).as_millis() as u64)
+        Duration::from_millis((self.storm / self.ticks).as_millis() as u64)
     }
 
     pub(super) fn number_of(&self, name: &TopicPartition) -> usize {

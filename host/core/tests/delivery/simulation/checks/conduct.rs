@@ -58,6 +58,8 @@ pub(super) struct Attempts {
     failures: BTreeMap<(Lease, i64), u32>,
     /// Records for which one failure is enough.
     hopeless: BTreeSet<(Lease, i64)>,
+    /// Records that the operator has had tried again, which may be beyond the limit.
+    retried: BTreeSet<(Lease, i64)>,
     sinks: BTreeMap<(MemberId, usize), SinkFailures>,
 }
 
@@ -110,14 +112,16 @@ impl Check for Attempts {
                 }
             }
             Event::RejectionForeseen { lease, offset } => self.fail((lease, offset), true),
-            Event::Remedied { lease, offset, remedy } if remedy != Remedy::Retry => self.fail((lease, offset), true),
+            Event::Remedied { lease, offset, remedy: Remedy::Retry } => _ = self.retried.insert((lease, offset)),
+            Event::Remedied { lease, offset, .. } => self.fail((lease, offset), true),
             Event::Noticed { lease: Some(lease), ref notice, .. } => {
                 let failures = |offset| self.failures.get(&(lease, offset)).copied().unwrap_or(0);
                 let is_spent = |offset| failures(offset) >= most || self.hopeless.contains(&(lease, offset));
                 match *notice {
-                    Notice::Retrying { offset, attempts, .. } => {
+                    Notice::Retrying { offset, attempts, wait, .. } => {
                         ensure!(attempts <= failures(offset), "it failed {} times", failures(offset));
-                        ensure!(attempts < most, "it has had its attempts");
+                        let is_free = wait.is_zero() && self.retried.contains(&(lease, offset));
+                        ensure!(attempts < most || is_free, "it has had its attempts");
                     }
                     Notice::GaveUp { offset, .. } | Notice::Stopped { offset, .. } => {
                         ensure!(is_spent(offset), "it failed only {} times", failures(offset));

@@ -134,6 +134,12 @@ impl Check for ExactlyOnce {
                 self.starts.entry(*lease).and_modify(|start| *start = *offset.min(start));
                 self.moves.entry(*lease).and_modify(|start| *start = *offset.min(start)).or_insert(*offset);
             }
+            // The last transaction's commits are gone, so its member may take it for aborted.
+            Event::Deleted { partition } if plan.deletes_commits => {
+                for (lease, start) in self.committing.iter().filter(|(lease, _)| lease.partition == *partition) {
+                    self.starts.entry(*lease).and_modify(|next| *next = *start.min(next));
+                }
+            }
             Event::Commit { offsets, .. } => {
                 for (lease, _) in offsets {
                     self.committing.insert(*lease, self.starts[lease]);

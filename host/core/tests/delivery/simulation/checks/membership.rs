@@ -82,6 +82,8 @@ struct BoundedRun {
     unfinished: BTreeSet<usize>,
     /// This record and all later ones were written after it began.
     next_record: RecordId,
+    /// The partitions that other members have committed since. It cannot tell if they had yet to notice a new log.
+    trusted: BTreeSet<usize>,
 }
 
 impl Check for Endings {
@@ -90,10 +92,16 @@ impl Check for Endings {
         match *event {
             Event::Started { member, ends: Some(ref ends) } => {
                 let unfinished = ends.keys().copied().filter(|it| logs[*it].committed() < Some(ends[it])).collect();
-                self.runs.insert(member, BoundedRun { ends: ends.clone(), unfinished, next_record: fates.count() });
+                let (ends, next_record) = (ends.clone(), fates.count());
+                self.runs.insert(member, BoundedRun { ends, unfinished, next_record, trusted: BTreeSet::new() });
             }
             Event::Landed { ref commits, .. } => {
-                commits.iter().for_each(|(lease, commit)| self.note_commit(lease.partition, commit.offset));
+                for (lease, commit) in commits {
+                    self.note_commit(lease.partition, commit.offset);
+                    for (_, run) in self.runs.iter_mut().filter(|(member, _)| **member != lease.member) {
+                        run.trusted.insert(lease.partition);
+                    }
+                }
             }
             Event::Reset { partition, offset } => self.note_commit(partition, offset),
             // A run does not wait for offsets that its log has lost.
@@ -138,7 +146,9 @@ impl BoundedRun {
             ensure!(!self.unfinished.contains(&partition), "partition {partition} is not committed to {end}");
             let log = &logs[partition];
             for &record in log.within(0..end).iter().filter(|record| record.id < self.next_record) {
-                let is_done = fates.is_accounted_for(record, log) || fates.is_hidden(partition, record, log);
+                let is_done = fates.is_accounted_for(record, log)
+                    || fates.is_hidden(partition, record, log)
+                    || self.trusted.contains(&partition) && log.is_replacement(record);
                 // Under at-most-once another member may have committed it, and be sending it still.
                 ensure!(is_done || plan.is(Guarantee::AtMostOnce), "{partition}/{} is not done", record.offset);
             }
@@ -152,6 +162,8 @@ impl BoundedRun {
 pub(super) struct Renewals {
     /// When each lease began, or its last commit was answered. `None` while a commit is in flight.
     idle_since: BTreeMap<Lease, Option<Instant>>,
+    /// When each member's commit in flight was made.
+    in_flight: BTreeMap<MemberId, Instant>,
 }
 
 impl Check for Renewals {
@@ -160,17 +172,21 @@ impl Check for Renewals {
         let Some(renewal) = plan.commit_renewal().filter(|_| plan.mode == Mode::Assign) else { return Ok(()) };
         match *event {
             Event::Assigned { lease, .. } => _ = self.idle_since.insert(lease, Some(now)),
-            Event::Commit { ref offsets, .. } => self.idle_since.extend(offsets.iter().map(|&(it, _)| (it, None))),
+            Event::Commit { member, ref offsets } => {
+                self.in_flight.insert(member, now);
+                self.idle_since.extend(offsets.iter().map(|&(lease, _)| (lease, None)));
+            }
             Event::CommitAnswered { member, .. } => {
+                // A member's other partitions had to wait for this commit.
+                let waited = self.in_flight.remove(&member).map_or(Duration::ZERO, |made_at| now - made_at);
                 for (_, since) in self.idle_since.iter_mut().filter(|(lease, _)| lease.member == member) {
-                    since.get_or_insert(now);
+                    *since = Some(since.map_or(now, |since| since + waited));
                 }
             }
             Event::Expired { partition } => {
                 let longest = renewal + plan.settings.commit.interval + plan.settings.commit.retry_backoff;
                 for lease in ledger.accounts.keys().filter(|lease| lease.partition == partition) {
-                    let is_busy =
-                        self.idle_since.iter().any(|(it, since)| it.member == lease.member && since.is_none());
+                    let is_busy = self.in_flight.contains_key(&lease.member);
                     let is_overdue = self.idle_since[lease].is_some_and(|since| since + longest < now);
                     ensure!(is_busy || !is_overdue, "{lease:?} has not renewed it");
                 }

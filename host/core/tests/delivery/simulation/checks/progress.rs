@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use spouthost_core::{Bound, Guarantee, Notice};
+use spouthost_core::{Bound, Guarantee, Notice, Remedy};
 
 use super::{Check, Context, Finding};
 use crate::simulation::event::{Event, Lease, MemberId};
@@ -50,6 +50,8 @@ impl Check for Commits {
 #[derive(Default)]
 pub(super) struct Drains {
     deadlines: BTreeMap<Lease, Instant>,
+    /// Records whose letters the operator has asked for. The ledger does not wait for those, and they can be refused.
+    letters: BTreeSet<(Lease, i64)>,
 }
 
 impl Check for Drains {
@@ -57,6 +59,7 @@ impl Check for Drains {
     fn judge(&mut self, event: &Event, Context { plan, ledger, now, .. }: Context) -> Finding {
         match event {
             Event::Revoked(lease) => _ = self.deadlines.entry(*lease).or_insert(now + plan.settings.commit.drain),
+            Event::Remedied { lease, offset, remedy: Remedy::DeadLetter } => _ = self.letters.insert((*lease, *offset)),
             Event::Read { lease, .. } | Event::Job { lease, .. } => {
                 ensure!(!self.deadlines.contains_key(lease), "it is revoked");
             }
@@ -71,7 +74,8 @@ impl Check for Drains {
                     |it: &i64| !account.given_up.contains(it) && all_tuples(plan, lease.partition, *it) != 0;
                 let done = account.records.range(..lowest).rfind(|(offset, _)| was_acked(offset));
                 // A commit stays where it is until the ranges that it came with have been read.
-                let is_committed = !account.kept.is_empty() || done.is_none_or(|(&it, _)| it < uncommitted.start);
+                let is_held = !account.kept.is_empty() || self.letters.contains(&(*lease, uncommitted.start));
+                let is_committed = is_held || done.is_none_or(|(&it, _)| it < uncommitted.start);
                 ensure!(is_committed || now == deadline || !plan.is(Guarantee::AtLeastOnce), "more was settled");
             }
             _ => {}

@@ -108,7 +108,7 @@ impl World {
             Ordering::Greater => Situation::RecreatedWithMorePartitions,
         });
         for (partition, old_end) in topic.zip(old_ends) {
-            self.refill(partition, old_end.min(30));
+            self.refill(partition, old_end.min(20));
         }
         self.soon(Task::Rebalance);
     }

@@ -21,7 +21,7 @@ impl World {
         if self.strikes(self.plan.rates.stop) {
             self.stop(id);
         } else if self.strikes(self.plan.rates.downtime) {
-            self.down_until = self.calm_from.min(self.now + self.random.u32(..15) * self.plan.tick());
+            self.down_until = self.calm_from.min(self.now + self.plan.storm * self.random.u32(..50) / 100);
             self.member_ids().into_iter().for_each(|id| self.stop(id));
         }
     }

@@ -72,6 +72,8 @@ impl World {
                 }
             }
             MemberNotice::Moved { partition, offset } => {
+                let process = self.process(id);
+                process.life.is_cut_short |= process.member.is_ending();
                 self.emit(Event::Moved { lease: self.processes[&id].leases[&partition], offset });
             }
             MemberNotice::Truncated { partition, offset } => {

@@ -18,7 +18,7 @@ use crate::simulation::world::{Task, World};
 pub(super) struct Life {
     started_in_storm: bool,
     pub(super) has_failed: bool,
-    /// Whether it has crashed or met data loss, so that even a bounded run that ends is not complete.
+    /// Whether it has crashed, met data loss or been moved while it ended, so that a bounded run must be made again.
     pub(super) is_cut_short: bool,
     /// How many of the logs' cuts came before it, or are truncations that it has met.
     pub(super) known_cuts: usize,
