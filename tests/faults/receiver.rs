@@ -1,4 +1,4 @@
-//! The endpoint of the HTTP sink. It fails poison records always, and all records in an outage.
+//! The endpoint of the HTTP sink. It fails poison records always, a few others once, and all records in an outage.
 
 use std::sync::{Arc, Mutex};
 
@@ -47,6 +47,10 @@ impl Receiver {
 impl State {
     fn answer(&mut self, value: &str) -> Answer {
         let id = workload::id(value);
+        if workload::rewinds(id) && !self.failed.contains(&id) {
+            self.failed.push(id);
+            return Answer::Status(500);
+        }
         if !self.is_down && !value.contains(POISON) {
             self.accepted.push(Delivery { id, time: now() });
             return Answer::Status(200);

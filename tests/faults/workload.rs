@@ -138,6 +138,12 @@ impl Kind {
     }
 }
 
+/// Whether the endpoint fails the record's first request. Only a sink's failure rewinds past tuples that are in flight.
+pub(crate) fn rewinds(id: u64) -> bool {
+    // A short run needs a few as well.
+    id % if id < 20_000 { 41 * 31 } else { 41 * 499 } == 5
+}
+
 pub(crate) fn id(value: &str) -> u64 {
     value.split(' ').next().and_then(|word| word.parse().ok()).expect("a value that starts with a number")
 }

@@ -40,9 +40,11 @@ pub(crate) fn highest_ack<R: Records, T: Tuples>(partition: &Partition<R, T>) ->
 
 /// `ignore-epoch`: an ack from before a rewind is taken for today's progress, so the partition goes on after it.
 pub(crate) fn ignore_epoch<R: Records, T: Tuples>(partition: &mut Partition<R, T>, run: RunId, offset: i64) {
-    if *CHOSEN == Some(Sabotage::IgnoreEpoch) && partition.acks.run(run).is_none() {
+    let is_stale = partition.acks.run(run).is_none() && offset >= partition.next_to_transform();
+    if *CHOSEN == Some(Sabotage::IgnoreEpoch) && is_stale {
+        // The rewind has put the records back in the queue. No real epoch is this high.
+        partition.discard_from(offset, partition.epoch + (1 << 40));
         partition.advance_to(offset + 1);
-        partition.mark_for_seek();
     }
 }
 
