@@ -144,11 +144,16 @@ pub(super) fn was_committed(sent: &GroupCommits, witnesses: &[Witness], found: &
     };
     let has_offset = |witness: &Witness| {
         let commits = found.get(witness.partition).zip(sent.get(witness.partition));
-        commits.is_some_and(|(found, sent)| found.transaction.is_none() && found.offset == sent.offset)
+        commits.is_some_and(|(found, sent)| found.transaction.is_none() && is_same_place(found, sent))
     };
     sent.iter().any(has_mark)
         || witnesses.iter().any(|witness| witness.is_sure && has_offset(witness))
         || !witnesses.is_empty() && witnesses.iter().all(has_offset)
+}
+
+/// After a truncation the same offset follows other records, which only the leader's epoch shows.
+fn is_same_place(found: &Commit, sent: &Commit) -> bool {
+    found.offset == sent.offset && (found.leader_epoch.is_none() || found.leader_epoch == sent.leader_epoch)
 }
 
 #[cfg(test)]
@@ -198,6 +203,16 @@ mod tests {
     fn without_marks_a_partition_that_was_sought_to_its_own_commit_proves_nothing() {
         assert!(!judge_by(&[(0, false), (1, true)], [(20, None), (10, None)]));
         assert!(judge_by(&[(0, false), (1, false)], [(20, None), (20, None)]));
+    }
+
+    #[test]
+    fn without_marks_the_same_offset_of_a_truncated_log_proves_nothing() {
+        let partition = TopicPartition::new("orders", 0);
+        let commit = |epoch| Commit { leader_epoch: Some(epoch), ..Commit::at(5) };
+        let commits = |epoch| GroupCommits::from([(partition.clone(), commit(epoch))]);
+        let witnesses = [Witness { partition: &partition, is_sure: false }];
+        assert!(!was_committed(&commits(1), &witnesses, &commits(0)));
+        assert!(was_committed(&commits(1), &witnesses, &commits(1)));
     }
 
     #[test]
