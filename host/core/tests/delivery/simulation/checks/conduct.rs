@@ -118,9 +118,11 @@ impl Check for Attempts {
                 let failures = |offset| self.failures.get(&(lease, offset)).copied().unwrap_or(0);
                 let is_spent = |offset| failures(offset) >= most || self.hopeless.contains(&(lease, offset));
                 match *notice {
-                    Notice::Retrying { offset, attempts, wait, .. } => {
+                    Notice::Retrying { offset, attempts, wait, ref cause, .. } => {
                         ensure!(attempts <= failures(offset), "it failed {} times", failures(offset));
-                        let is_free = wait.is_zero() && self.retried.contains(&(lease, offset));
+                        // Neither an operator's retry nor the search of a refused batch is an attempt.
+                        let is_search = &*cause.message == "its batch was refused";
+                        let is_free = wait.is_zero() && (is_search || self.retried.contains(&(lease, offset)));
                         ensure!(attempts < most || is_free, "it has had its attempts");
                     }
                     Notice::GaveUp { offset, .. } | Notice::Stopped { offset, .. } => {

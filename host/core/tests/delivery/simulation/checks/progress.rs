@@ -90,6 +90,8 @@ pub(super) struct Convergence {
     in_flight: BTreeMap<MemberId, Bound>,
     /// A stop that the next status must bear out.
     stops: BTreeMap<Lease, i64>,
+    /// The partitions whose commits have expired, and were not made again. Members stop renewing once all is calm.
+    expired: BTreeSet<usize>,
 }
 
 impl Check for Convergence {
@@ -104,13 +106,18 @@ impl Check for Convergence {
                 ensure!(stop.is_none_or(|offset| status.commit_point == offset), "it stopped at {stop:?}");
             }
             Event::Reconciled { member, in_flight, .. } => _ = self.in_flight.insert(member, in_flight),
+            Event::Expired { partition } => _ = self.expired.insert(partition),
+            Event::Landed { ref commits, .. } => {
+                self.expired.retain(|&partition| commits.iter().all(|(lease, _)| lease.partition != partition));
+            }
             Event::Ended { at_rest } => {
                 ensure!(at_rest, "it never came to rest");
                 for (partition, log) in logs.iter().enumerate().filter(|(_, log)| log.exists()) {
                     let end = log.end.min(plan.end.unwrap_or(i64::MAX));
                     let committed = log.committed();
                     let is_at_end = (Some(end)..=Some(end.max(log.highest_start()))).contains(&committed);
-                    ensure!(is_at_end, "partition {partition} is at {committed:?} of {end}");
+                    let has_expired = committed.is_none() && self.expired.contains(&partition);
+                    ensure!(is_at_end || has_expired, "partition {partition} is at {committed:?} of {end}");
                 }
                 for Lease { member, .. } in ledger.accounts.keys() {
                     ensure!(self.in_flight[member] == Bound { records: 0, bytes: 0 }, "member {member} is not empty");
