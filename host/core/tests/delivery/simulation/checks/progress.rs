@@ -8,6 +8,7 @@ use spouthost_core::{Bound, Guarantee, Notice, Remedy};
 use super::{Check, Context, Finding};
 use crate::simulation::event::{Event, Lease, MemberId};
 use crate::simulation::ledger::all_tuples;
+use crate::simulation::plan::Mode;
 
 /// Only owned partitions are committed, one commit at a time, and only a seek or data loss makes a commit fall.
 #[derive(Default)]
@@ -116,8 +117,12 @@ impl Check for Convergence {
                     let end = log.end.min(plan.end.unwrap_or(i64::MAX));
                     let committed = log.committed();
                     let is_at_end = (Some(end)..=Some(end.max(log.highest_start()))).contains(&committed);
-                    let has_expired = committed.is_none() && self.expired.contains(&partition);
-                    ensure!(is_at_end || has_expired, "partition {partition} is at {committed:?} of {end}");
+                    // With no group, a member that remembers offset 0 of an empty log has nothing new to commit.
+                    let needs_none = self.expired.contains(&partition) || plan.mode == Mode::NoGroup && end == 0;
+                    ensure!(
+                        is_at_end || committed.is_none() && needs_none,
+                        "partition {partition} is at {committed:?} of {end}"
+                    );
                 }
                 for Lease { member, .. } in ledger.accounts.keys() {
                     ensure!(self.in_flight[member] == Bound { records: 0, bytes: 0 }, "member {member} is not empty");
