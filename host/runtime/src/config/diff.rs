@@ -34,6 +34,7 @@ impl<'a> Diff<'a> {
             name,
             kafka,
             group,
+            schema_registry,
             source,
             transforms: _,
             workers,
@@ -60,6 +61,7 @@ impl<'a> Diff<'a> {
             ("`guarantee`", *guarantee == old.settings.guarantee),
             ("`samples`", *samples == old.samples),
             ("[kafka]", same_client),
+            ("[schema_registry]", *schema_registry == old.schema_registry),
             ("[source]", is_same_source(&old.source, source) && same_pace),
             ("the list of plugins", same_plugin_list),
             ("`workers`", *workers == old.workers),
@@ -102,13 +104,14 @@ fn is_same_plugin_list(old: &Pipeline, new: &Pipeline) -> bool {
 }
 
 fn is_same_source(old: &Source, new: &Source) -> bool {
-    let Source { topics, refresh, start, end, start_time_text, end_time_text, on_no_match, on_data_loss } = new;
+    let Source { topics, refresh, start, end, start_time_text, end_time_text, on_no_match, on_data_loss, decode } = new;
     is_same_topics(&old.topics, topics)
         && *refresh == old.refresh
         && is_same_position((&old.start, &old.start_time_text), (start, start_time_text))
         && is_same_position((&old.end, &old.end_time_text), (end, end_time_text))
         && *on_no_match == old.on_no_match
         && *on_data_loss == old.on_data_loss
+        && *decode == old.decode
 }
 
 fn is_same_topics(old: &Topics, new: &Topics) -> bool {

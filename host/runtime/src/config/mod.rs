@@ -1,6 +1,7 @@
 //! What a pipeline is told: its file, positions in the log and Kafka client properties.
 
 mod bundle;
+mod coding;
 mod diff;
 mod document;
 mod file;
@@ -12,6 +13,7 @@ mod pipeline;
 mod plugin;
 mod position;
 mod properties;
+mod registry;
 mod schema;
 mod shape;
 mod sinks;
@@ -26,6 +28,7 @@ mod values;
 
 #[doc(hidden)]
 pub use bundle::Bundle;
+pub use coding::{Decode, Encode, Encoding, EncodingSchema};
 pub use diff::{Diff, Rollout};
 pub use document::Variables;
 pub(crate) use filter::illegal_topic;
@@ -33,13 +36,14 @@ pub use filter::{TopicFilter, is_internal_topic};
 #[doc(hidden)]
 pub use host::{Host, TenantRules, Tls, Token, listen_address};
 #[doc(hidden)]
-pub use load::Flags;
+pub use load::{Flags, StageFlags};
 pub use load::{Origin, Overrides};
 pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
-pub use plugin::{Limits, PluginSpec};
+pub use plugin::{BUILTINS, Limits, PluginSpec};
 pub use position::{OnNoMatch, PartitionTable, Position};
 pub use properties::Properties;
 pub(crate) use properties::{ClientLibrary, Librdkafka, Scope, group_name};
+pub use registry::{RegistryIdentity, RegistryLogin, SchemaRegistry};
 pub use sinks::{BoltSink, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Sink, SinkKind, StatusAction};
 pub use template::TopicTemplate;
 pub(crate) use topic_rules::TopicRules;

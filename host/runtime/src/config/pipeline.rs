@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use spouthost_core::{Guarantee, Settings};
 
-use super::{OnNoMatch, PluginSpec, Position, Properties, Sink, SinkKind, TopicFilter};
+use super::{Decode, OnNoMatch, PluginSpec, Position, Properties, SchemaRegistry, Sink, SinkKind, TopicFilter};
 use crate::TopicPartition;
 use crate::transform::Deserializer;
 
@@ -21,6 +21,8 @@ pub struct Pipeline {
     pub kafka: Properties,
     /// The consumer group. With none, nothing is committed.
     pub group: Option<String>,
+    /// The registry that `decode` and `encode` ask.
+    pub schema_registry: Option<SchemaRegistry>,
     /// What is read.
     pub source: Source,
     /// The plugins that records pass through. With none, the default transformer runs.
@@ -68,6 +70,8 @@ pub struct Source {
     pub on_no_match: OnNoMatch,
     /// What happens when the log no longer holds the next offset.
     pub on_data_loss: OnDataLoss,
+    /// The parts of each record that are decoded.
+    pub decode: Decode,
 }
 
 /// One way of choosing topics.

@@ -1,16 +1,22 @@
 //! What a pipeline says about a plugin.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::spelling;
 use crate::transform::Setting;
+
+/// The plugins that are in the binary. A pipeline names one as `builtin:NAME`.
+pub const BUILTINS: [&str; 7] = ["debezium", "filter", "jq", "passthrough", "redact", "route", "split"];
+
+const BUILTIN_PREFIX: &str = "builtin:";
 
 /// A plugin's file, settings and limits.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PluginSpec {
     /// What logs, errors and dead letters call it.
     pub name: String,
-    /// Its `.wasm` file.
+    /// Its `.wasm` file, or `builtin:NAME`.
     pub path: PathBuf,
     /// Its settings.
     pub settings: Vec<(String, Setting)>,
@@ -34,17 +40,47 @@ pub struct Limits {
 }
 
 impl PluginSpec {
-    /// The plugin at `path`, named after the file's stem, with no settings and the default limits.
+    /// The plugin at `path`, named after the file's stem or the built-in, with no settings and the default limits.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let name =
+            builtin_name(&path).map_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy(), Into::into);
+        let name = name.into_owned();
         Self { name, path, settings: Vec::new(), files: Vec::new(), limits: Limits::default() }
+    }
+
+    /// A stage that runs the jq `program` on each value.
+    pub fn jq(program: &str) -> Self {
+        let mut spec = Self::new("builtin:jq");
+        spec.settings.push(("jq.value".into(), Setting::Text(program.into())));
+        spec
+    }
+
+    /// The NAME of `builtin:NAME`, which need not be one of [`BUILTINS`]. A plugin in a file has none.
+    pub fn builtin(&self) -> Option<&str> {
+        builtin_name(&self.path)
+    }
+
+    /// The plugin that a user means by `path`, whatever the letter case of a built-in. An unknown built-in is refused.
+    pub fn named(path: &Path) -> Result<Self, String> {
+        let text = path.to_str().unwrap_or_default().trim().to_lowercase();
+        let Some(name) = text.strip_prefix(BUILTIN_PREFIX).map(str::trim) else { return Ok(Self::new(path)) };
+        if BUILTINS.contains(&name) {
+            return Ok(Self::new(format!("{BUILTIN_PREFIX}{name}")));
+        }
+        let near = spelling::nearest(name, BUILTINS.into_iter());
+        let hint = near.map(|near| format!("did you mean `{BUILTIN_PREFIX}{near}`? ")).unwrap_or_default();
+        Err(format!("no plugin called {} is built in; {hint}There are {}", spelling::quote(name), BUILTINS.join(", ")))
     }
 
     /// How errors name the plugin.
     pub(crate) fn describe(&self) -> String {
         format!("plugin {:?}", self.path)
     }
+}
+
+fn builtin_name(path: &Path) -> Option<&str> {
+    path.to_str()?.strip_prefix(BUILTIN_PREFIX)
 }
 
 impl Default for Limits {

@@ -9,7 +9,7 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 use spouthost_core::Order;
 
-use super::{Properties, TopicTemplate};
+use super::{Encode, Properties, TopicTemplate};
 
 /// One destination for tuples.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +69,8 @@ pub struct KafkaSink {
     pub create: bool,
     /// The properties of another cluster. With none, it is the source's.
     pub kafka: Option<Properties>,
+    /// The parts of each record that are encoded.
+    pub encode: Encode,
 }
 
 impl KafkaSink {

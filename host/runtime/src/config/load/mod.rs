@@ -18,7 +18,7 @@ use super::file::{self, File};
 use super::spelling::quote;
 use super::validate::{Problem, Replaced};
 use super::values::{self, Names, Typed, or};
-use super::{DeadLetter, Pipeline, Properties, Variables, filter, properties, text};
+use super::{DeadLetter, Decode, Pipeline, PluginSpec, Properties, Variables, filter, properties, text};
 use crate::invalid;
 use crate::transform::TopicPattern;
 
@@ -73,6 +73,16 @@ pub struct Flags {
     pub settings: Vec<(String, String)>,
 }
 
+/// What further flags say about the records of such a pipeline.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct StageFlags {
+    /// The parts that are decoded.
+    pub decode: Decode,
+    /// A jq program, which runs after the plugin if there is one.
+    pub jq: Option<String>,
+}
+
 impl Pipeline {
     /// Reads a pipeline file. It opens no plugin and no connection.
     pub fn load(path: &Path, overrides: &Overrides) -> anyhow::Result<Self> {
@@ -89,6 +99,12 @@ impl Pipeline {
     /// A pipeline with no file. It has a group only if `overrides.group` names one.
     #[doc(hidden)]
     pub fn from_flags(flags: &Flags, overrides: &Overrides) -> anyhow::Result<Self> {
+        Self::from_stage_flags(flags, &StageFlags::default(), overrides)
+    }
+
+    /// Like [`from_flags`](Self::from_flags), with decoding or a jq program.
+    #[doc(hidden)]
+    pub fn from_stage_flags(flags: &Flags, stages: &StageFlags, overrides: &Overrides) -> anyhow::Result<Self> {
         let mut file = File::default();
         file.source.topics = (!flags.topics.is_empty()).then(|| Typed(Names(flags.topics.clone())));
         file.source.pattern = flags.pattern.as_ref().map(|pattern| pattern.include.clone());
@@ -98,7 +114,11 @@ impl Pipeline {
             file.transform.push(file::Transform { plugin: flags.plugin.clone(), settings, ..Default::default() });
         }
         let origin = Origin::file(Path::new("spout"));
-        Loader { document: Document::default(), origin: &origin, warnings: Vec::new() }.pipeline(file, overrides, false)
+        let mut loader = Loader { document: Document::default(), origin: &origin, warnings: Vec::new() };
+        let mut pipeline = loader.pipeline(file, overrides, false)?;
+        pipeline.source.decode = stages.decode;
+        pipeline.transforms.extend(stages.jq.as_deref().map(PluginSpec::jq));
+        Ok(pipeline)
     }
 }
 
@@ -140,6 +160,7 @@ impl Loader<'_> {
             max_poll_records: kafka.max_poll_records(),
             dead_letter: file.dead_letter.as_ref().map(|dead| self.dead_letter(dead)).transpose()?,
             declares_sinks: !file.sink.is_empty(),
+            schema_registry: None,
             warnings: Vec::new(),
             name,
             kafka,

@@ -12,8 +12,8 @@ use super::Loader;
 use crate::config::file::{self, SinkType};
 use crate::config::values::{self, Count, or};
 use crate::config::{
-    BoltSink, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Properties, Sink, SinkKind, StatusAction,
-    TopicTemplate, filter,
+    BoltSink, Encode, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Properties, Sink, SinkKind,
+    StatusAction, TopicTemplate, filter,
 };
 
 const MAX_SINKS: usize = 64;
@@ -67,6 +67,7 @@ impl Loader<'_> {
             partition: or(sink.partition, Partitioning::default()),
             create: or(sink.create, false),
             kafka,
+            encode: Encode::default(),
         })
     }
 

@@ -10,7 +10,7 @@ use super::{Loader, stem};
 use crate::TopicPartition;
 use crate::config::values::{self, Names, Period, Size, Typed, or};
 use crate::config::{
-    Limits, OnDataLoss, OnNoMatch, PluginSpec, Properties, Source, TopicFilter, Topics, file, filter, pattern,
+    Decode, Limits, OnDataLoss, OnNoMatch, PluginSpec, Properties, Source, TopicFilter, Topics, file, filter, pattern,
 };
 use crate::transform::{Setting, TopicPattern};
 
@@ -34,6 +34,7 @@ impl Loader<'_> {
             on_data_loss: or(source.on_data_loss, OnDataLoss::default()),
             start_time_text: source.start.as_ref().and_then(|start| start.0.time_text.clone()),
             end_time_text: source.end.as_ref().and_then(|end| end.0.time_text.clone()),
+            decode: Decode::default(),
             start,
             end,
         })

@@ -19,7 +19,7 @@ pub(crate) use self::names::Scope;
 pub(super) use self::names::canonical;
 use self::translate::Meaning;
 pub(crate) use self::translate::group_name;
-use super::{Position, spelling, text};
+use super::{Position, SchemaRegistry, spelling, text};
 use crate::transform::Deserializer;
 use crate::{Invalid, invalid};
 
@@ -127,6 +127,11 @@ impl Properties {
     /// What `value.deserializer` names.
     pub fn value_deserializer(&self) -> Deserializer {
         self.deserializer("value.deserializer")
+    }
+
+    /// The registry that `schema.registry.url` and its companions describe. It reads the files that they name.
+    pub fn schema_registry(&self) -> anyhow::Result<Option<SchemaRegistry>> {
+        Ok(self.get("schema.registry.url").map(SchemaRegistry::new))
     }
 
     /// `max.poll.records`.
