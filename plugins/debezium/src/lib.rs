@@ -6,9 +6,12 @@
 //!
 //! A column whose value Debezium could not read is left out, and named in the header `unavailable`. With
 //! `unavailable = "invalid"` its record is invalid, and with `"keep"` Debezium's placeholder stays.
+//!
+//! With `route = "table"`, each tuple's route is the name of its table.
 
 mod event;
 mod placeholder;
+mod tables;
 
 use std::borrow::Cow;
 
@@ -17,10 +20,13 @@ use spouthost_sdk::{Error, Header, Output, Record, Settings, Transformer};
 
 use crate::event::{has_no_row, without_schema};
 use crate::placeholder::is_placeholder;
+use crate::tables::Tables;
 
 struct Debezium {
     deletes: Deletes,
     unavailable: Unavailable,
+    /// It is there if tuples are routed by table.
+    tables: Option<Tables>,
 }
 
 /// What a delete becomes.
@@ -59,7 +65,12 @@ impl Transformer for Debezium {
             "keep" => Unavailable::Keep,
             _ => return Err(r#"the setting `unavailable` must be "omit", "invalid" or "keep""#.into()),
         };
-        Ok(Self { deletes, unavailable })
+        let tables = match settings.get("route")?.unwrap_or("none") {
+            "none" => None,
+            "table" => Some(Tables::default()),
+            _ => return Err(r#"the setting `route` must be "table" or "none""#.into()),
+        };
+        Ok(Self { deletes, unavailable, tables })
     }
 
     fn transform(&mut self, record: Record<'_>, out: &mut Output<'_>) -> Result<(), Error> {
@@ -75,8 +86,17 @@ impl Transformer for Debezium {
         };
         let key = record.key.map(|key| Json::parse(key).map_or(key, |key| without_schema(key).text().as_bytes()));
         let omitted = row.as_ref().and_then(|row| row.omitted.as_ref()).map(|names| Header::new("unavailable", names));
-        out.emit("default", [key.into(), row.as_ref().map(|row| row.text.as_bytes()).into()])
-            .headers(record.headers().chain([Header::new("op", &*op)]).chain(omitted));
+        let table = self.tables.as_mut().map(|tables| match event {
+            Some(event) if op == "d" => tables.of_delete(&record, event),
+            Some(event) => tables::of_event(event),
+            None => tables.of_tombstone(&record),
+        });
+        let table = table.transpose()?;
+        let mut tuple = out.emit("default", [key.into(), row.as_ref().map(|row| row.text.as_bytes()).into()]);
+        tuple.headers(record.headers().chain([Header::new("op", &*op)]).chain(omitted));
+        if let Some(table) = table {
+            tuple.route(&table);
+        }
         Ok(())
     }
 }
