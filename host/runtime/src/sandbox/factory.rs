@@ -24,7 +24,7 @@ impl InstanceFactory {
             .require("record-transformer", "transformer")
             .and_then(|()| Spares::new(InstanceConfig::new(plugin, spec, meter)?))
             .with_context(|| spec.describe())?;
-        Ok(Self { stage: Arc::new(Stage::new(&spec.name, Some(plugin.sha256().to_owned()))), spares: Arc::new(spares) })
+        Ok(Self { stage: Arc::new(Stage::new(&spec.name, Some(plugin.version(spec)))), spares: Arc::new(spares) })
     }
 
     /// The same version, with instances and a log of its own, counted by another meter.

@@ -3,6 +3,7 @@
 //! Call it from plain threads, never from an async task: plugins block, and WASI starts a runtime of its own.
 
 mod bindings;
+mod builtins;
 mod cache;
 mod clock;
 mod code;
@@ -24,6 +25,8 @@ mod store;
 mod transformer;
 mod typed;
 
+#[doc(hidden)]
+pub use builtins::builtin_wasm;
 pub(crate) use clock::lower_priority;
 #[doc(hidden)]
 pub use code::Turn;

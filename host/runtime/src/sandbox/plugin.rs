@@ -1,5 +1,6 @@
 //! A compiled plugin.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
@@ -16,7 +17,7 @@ use super::code::Loaded;
 use super::description::CodeDescription;
 use super::engine::Engine;
 use super::store::StoreData;
-use super::{Compiler, cache};
+use super::{Compiler, PluginSpec, builtin_wasm, cache};
 use crate::invalid;
 use crate::model::printable;
 
@@ -88,15 +89,15 @@ impl Plugin {
         Ok(Self { engine, linked, sha256 })
     }
 
-    /// Reads a `.wasm` file and compiles it.
+    /// Reads a `.wasm` file, or takes the plugin `builtin:NAME` from the binary, and compiles it.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        Self::compile(&read_file(path, MAX_BYTES)?)
+        Self::compile(&read_wasm(path)?)
     }
 
-    /// Reads a `.wasm` file and has a child process compile it.
+    /// Like [`read`](Self::read), and has a child process compile it.
     #[doc(hidden)]
     pub fn read_with(path: &Path, compiler: &Compiler) -> anyhow::Result<Self> {
-        Self::compile_with(&read_file(path, MAX_BYTES)?, compiler)
+        Self::compile_with(&read_wasm(path)?, compiler)
     }
 
     /// The SHA-256 of its file, in hexadecimal.
@@ -142,6 +143,13 @@ impl fmt::Debug for Plugin {
 /// The error of a file that the compiler refuses.
 pub(super) fn damaged(cause: &str) -> anyhow::Error {
     invalid!("it is damaged, or uses a feature that Spout lacks ({}). {HOW_TO_BUILD}", printable(cause))
+}
+
+fn read_wasm(path: &Path) -> anyhow::Result<Cow<'static, [u8]>> {
+    match PluginSpec::new(path).builtin() {
+        Some(name) => builtin_wasm(name).map(Cow::Borrowed),
+        None => read_file(path, MAX_BYTES).map(Cow::Owned),
+    }
 }
 
 /// Reads a file, and stops early at one that is too large or has no end.
