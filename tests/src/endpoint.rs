@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode, Uri};
 use axum::serve::Listener;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Runtime;
@@ -29,6 +29,8 @@ pub struct Endpoint {
 /// One request.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// Its method.
+    pub method: Method,
     /// Its path and query.
     pub uri: Uri,
     /// Its headers.
@@ -114,6 +116,10 @@ impl Endpoint {
         };
     }
 
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     /// Its URL, with no path.
     pub fn url(&self) -> String {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
@@ -156,11 +162,12 @@ impl Request {
 
 async fn handle(
     State(shared): State<Arc<Shared>>,
+    method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> (StatusCode, HeaderMap, String) {
-    let mut request = Request { uri, headers, body, attempt: 0, arrived: Instant::now(), answered: None };
+    let mut request = Request { method, uri, headers, body, attempt: 0, arrived: Instant::now(), answered: None };
     let index = {
         let mut log = shared.log.lock().unwrap();
         let attempts = log.attempts.entry(request.header("idempotency-key").to_owned()).or_default();
