@@ -43,12 +43,8 @@ fn other_format(bytes: &[u8]) -> Option<&'static str> {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'\t'..=b'~', 0, 1..=255, 0, ..] | [0, b'\t'..=b'~', 0, 1..=255, ..] => {
             "it is UTF-16; have the producer write UTF-8"
         }
-        [0, _, _, _, _, b'{' | b'[', ..] => {
-            "the JSON is behind a schema registry's prefix; remove the first 5 bytes in an earlier stage"
-        }
-        [0, _, _, _, _, _, ..] => {
-            "it starts as a schema registry's Avro or Protobuf does; decode it in an earlier stage"
-        }
+        [0, _, _, _, _, b'{' | b'[', ..] => "the JSON is behind a schema registry's prefix",
+        [0, _, _, _, _, _, ..] => "it starts as a schema registry's Avro or Protobuf does",
         [3, 0 | 5, ..] => "it starts with the prefix of AWS Glue's schema registry; decode it in an earlier stage",
         [b'O', b'b', b'j', 1, ..] | [0xc3, 1, ..] => "it is Avro; decode it in an earlier stage",
         [0xac, 0xed, ..] => "it is a serialized Java object; have the producer write JSON",

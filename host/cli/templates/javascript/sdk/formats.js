@@ -5,7 +5,7 @@ const FORMATS = [
   [/^$/, "it is empty, which is not the same as a tombstone"],
   [/^(fffe0000|0000feff|[57]b000000)/, "it is UTF-32; have the producer write UTF-8"],
   [/^(fffe|feff|[2-7].00(?!00)..00|00[2-7].00(?!00))/, "it is UTF-16; have the producer write UTF-8"],
-  [/^00.{8}[57]b/, "the JSON is behind a schema registry's prefix; skip the first 5 bytes of `record.value`"],
+  [/^00.{8}[57]b/, "the JSON is behind a schema registry's prefix"],
   [/^00.{10}/, "it starts as a schema registry's Avro or Protobuf does"],
   [/^030[05]/, "it starts with the prefix of AWS Glue's schema registry"],
   [/^(4f626a01|c301)/, "it is Avro"],

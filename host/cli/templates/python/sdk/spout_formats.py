@@ -6,7 +6,7 @@ FORMATS = [
     (rb"\Z", "it is empty, which is not the same as a tombstone"),
     (rb"\xff\xfe\0\0|\0\0\xfe\xff|[{\[]\0\0\0", "it is UTF-32; have the producer write UTF-8"),
     (rb"\xff\xfe|\xfe\xff|[\t-~]\0[^\0]\0|\0[\t-~]\0[^\0]", "it is UTF-16; have the producer write UTF-8"),
-    (rb"\0....[{\[]", "the JSON is behind a schema registry's prefix; skip the first 5 bytes of `record.value`"),
+    (rb"\0....[{\[]", "the JSON is behind a schema registry's prefix"),
     (rb"\0.....", "it starts as a schema registry's Avro or Protobuf does"),
     (rb"\x03[\0\x05]", "it starts with the prefix of AWS Glue's schema registry"),
     (rb"Obj\x01|\xc3\x01", "it is Avro"),
