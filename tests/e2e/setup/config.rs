@@ -3,6 +3,7 @@
 mod java;
 mod limits;
 mod offline;
+mod schemas;
 
 use std::fs;
 use std::io::ErrorKind;

@@ -10,15 +10,16 @@ use rustix::fs::{Mode, OFlags};
 use toml::de::{DeTable, DeValue};
 
 use super::document::{Document, expand};
-use super::file::File;
+use super::file::{Encoding, File, SchemaChoice};
+use super::load::format_of;
 use super::spelling::quote;
-use super::{Variables, shape, text};
+use super::{PluginSpec, Variables, shape, text};
 use crate::{Invalid, invalid};
 
 const MAX_FILES: usize = 4096;
 const MAX_PATH_BYTES: usize = 1024;
 
-/// A pipeline's text, with its variables filled in, and the plugins and files that it names.
+/// A pipeline's text, with its variables filled in, and the plugins, schemas and other files that it names.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Bundle {
@@ -78,7 +79,7 @@ impl Bundle {
         let label = text::label(path);
         let (document, file) = Document::parse::<File>(&label, text, variables)?;
         let name = file.name.clone().unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
-        let paths = paths(file).map_err(|(key, why)| document.error(&key, why))?;
+        let paths = paths(&file).map_err(|(key, why)| document.error(&key, why))?;
         let text = fill_in(text, variables)?;
         let mut files = BTreeMap::new();
         let mut room = Self::MAX_BYTES;
@@ -95,23 +96,49 @@ impl Bundle {
     }
 }
 
-/// The path of every plugin, and of every file that one is handed, each once. A path or an error follows its key.
-fn paths(file: File) -> Result<Vec<(String, String)>, (String, String)> {
-    let transforms = file.transform.iter().enumerate().map(|(index, plugin)| (format!("transform[{index}]"), plugin));
-    let provider = file.source.provider.iter().map(|plugin| ("source.provider".to_owned(), plugin));
+/// The path of every file that a server needs, each once. A path or an error follows its key.
+fn paths(file: &File) -> Result<Vec<(String, String)>, (String, String)> {
     let mut paths = Vec::new();
     let mut seen = BTreeSet::new();
+    for (key, path) in plugin_paths(file)?.into_iter().chain(schema_paths(file)?) {
+        if !seen.insert(path.clone()) {
+            continue;
+        }
+        if let Err(why) = Bundle::check_file(&path, seen.len()) {
+            return Err((key, why.0));
+        }
+        paths.push((key, path));
+    }
+    Ok(paths)
+}
+
+/// The paths of the plugins that are not built in, and of the files that any plugin is handed.
+fn plugin_paths(file: &File) -> Result<Vec<(String, String)>, (String, String)> {
+    let transforms = file.transform.iter().enumerate().map(|(index, plugin)| (format!("transform[{index}]"), plugin));
+    let provider = file.source.provider.iter().map(|plugin| ("source.provider".to_owned(), plugin));
+    let text = |path: &Path| path.to_string_lossy().trim().to_owned();
+    let mut paths = Vec::new();
     for (key, plugin) in transforms.chain(provider) {
-        let own = plugin.plugin.iter().map(|path| (format!("{key}.plugin"), path));
-        for (key, path) in own.chain(plugin.files.iter().map(|(name, path)| (format!("{key}.files.{name}"), path))) {
-            let path = path.to_string_lossy().trim().to_owned();
-            if !seen.insert(path.clone()) {
-                continue;
+        if let Some(path) = &plugin.plugin {
+            let key = format!("{key}.plugin");
+            if PluginSpec::named(path).map_err(|why| (key.clone(), why))?.builtin().is_none() {
+                paths.push((key, text(path)));
             }
-            if let Err(why) = Bundle::check_file(&path, seen.len()) {
-                return Err((key, why.0));
+        }
+        paths.extend(plugin.files.iter().map(|(name, path)| (format!("{key}.files.{name}"), text(path))));
+    }
+    Ok(paths)
+}
+
+fn schema_paths(file: &File) -> Result<Vec<(String, String)>, (String, String)> {
+    let mut paths = Vec::new();
+    for (index, sink) in file.sink.iter().enumerate() {
+        for (part, encoding) in sink.encode.iter().flat_map(|encode| encode.parts()) {
+            if let Some(SchemaChoice::File(path)) = encoding.as_ref().and_then(Encoding::choice) {
+                let key = format!("sink[{index}].encode.{part}");
+                format_of(path).map_err(|why| (key.clone(), why))?;
+                paths.push((key, path.into()));
             }
-            paths.push((key, path));
         }
     }
     Ok(paths)

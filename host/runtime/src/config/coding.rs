@@ -72,7 +72,7 @@ impl Encode {
 pub struct Encoding {
     /// Where the schema comes from.
     pub schema: EncodingSchema,
-    /// The Protobuf message. With none, it is the file's first, or for the source's schema the record's own.
+    /// The Protobuf message. With none, it is the schema's first. The source's schema keeps each record's own.
     pub message: Option<String>,
     /// The schema's subject. With none, it is `TOPIC-key` or `TOPIC-value`.
     pub subject: Option<String>,

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use reqwest::Url;
 use sha2::{Digest, Sha256};
 
-use super::{Limits, Properties, TopicFilter, TopicRules};
+use super::{Limits, Properties, SchemaRegistry, TopicFilter, TopicRules};
 use crate::Invalid;
 
 /// Everything that a server is told.
@@ -59,6 +59,8 @@ pub struct TenantRules {
     pub memory: usize,
     /// The server's client properties, and over them its own.
     pub kafka: Properties,
+    /// The registry of its pipelines: the server's settings, and over them its own.
+    pub schema_registry: Option<SchemaRegistry>,
     /// A folder of pipeline files that takes the place of `spout deploy`.
     pub pipelines: Option<PathBuf>,
     /// The most that each of its plugins may ask for.

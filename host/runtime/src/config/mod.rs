@@ -1,6 +1,7 @@
 //! What a pipeline is told: its file, positions in the log and Kafka client properties.
 
 mod bundle;
+pub(crate) mod certificates;
 mod coding;
 mod diff;
 mod document;
@@ -36,7 +37,7 @@ pub use filter::{TopicFilter, is_internal_topic};
 #[doc(hidden)]
 pub use host::{Host, TenantRules, Tls, Token, listen_address};
 #[doc(hidden)]
-pub use load::{Flags, StageFlags};
+pub use load::{Flags, ReadUpload};
 pub use load::{Origin, Overrides};
 pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
 pub use plugin::{BUILTINS, Limits, PluginSpec};

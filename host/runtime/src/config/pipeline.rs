@@ -140,6 +140,12 @@ impl Pipeline {
         self.transforms.iter_mut().chain(provider)
     }
 
+    /// Whether anything is decoded or encoded.
+    pub fn uses_registry(&self) -> bool {
+        self.source.decode.any()
+            || self.sinks.iter().any(|sink| matches!(&sink.kind, SinkKind::Kafka(sink) if sink.encode.any()))
+    }
+
     /// Whether `topic`, on the source's cluster, takes this pipeline's output or dead letters, and so must not be read.
     pub fn writes_to(&self, topic: &str) -> bool {
         self.dead_letter.as_ref().is_some_and(|dead| dead.topic == topic)

@@ -68,9 +68,9 @@ impl PluginSpec {
         if BUILTINS.contains(&name) {
             return Ok(Self::new(format!("{BUILTIN_PREFIX}{name}")));
         }
-        let near = spelling::nearest(name, BUILTINS.into_iter());
-        let hint = near.map(|near| format!("did you mean `{BUILTIN_PREFIX}{near}`? ")).unwrap_or_default();
-        Err(format!("no plugin called {} is built in; {hint}There are {}", spelling::quote(name), BUILTINS.join(", ")))
+        let near = spelling::nearest(name, BUILTINS);
+        let hint = near.map(|near| format!("; did you mean `{BUILTIN_PREFIX}{near}`?")).unwrap_or_default();
+        Err(format!("no plugin called {} is built in, only {}{hint}", spelling::quote(name), BUILTINS.join(", ")))
     }
 
     /// How errors name the plugin.

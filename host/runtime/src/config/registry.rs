@@ -60,6 +60,8 @@ pub struct RegistryIdentity {
 }
 
 impl SchemaRegistry {
+    pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
     /// The registry at `url`, with no login.
     pub fn new(url: &str) -> Self {
         Self {
@@ -68,7 +70,7 @@ impl SchemaRegistry {
             headers: Vec::new(),
             ca: None,
             identity: None,
-            timeout: Duration::from_secs(30),
+            timeout: Self::DEFAULT_TIMEOUT,
         }
     }
 }

@@ -1,7 +1,9 @@
 //! The topics that a tenant may read and write.
 
+use super::spelling::quote;
 use super::validate::{Problem, refuse};
 use super::{Pipeline, SinkKind, TopicFilter};
+use crate::is_legal_topic;
 
 /// The topics that a tenant may read and write, whether a host file or a program gave them.
 #[derive(Clone, Debug, Default)]
@@ -31,12 +33,26 @@ impl TopicRules {
             return refuse("dead_letter.topic", may_not_write(&dead.topic));
         }
         for (index, sink) in pipeline.sinks.iter().enumerate() {
-            if let SinkKind::Kafka(kafka) = &sink.kind
-                && let Some(topic) = kafka.topic.fixed().filter(|topic| !self.may_write(topic))
-            {
+            let SinkKind::Kafka(kafka) = &sink.kind else { continue };
+            if let Some(topic) = kafka.topic.fixed().filter(|topic| !self.may_write(topic)) {
                 return refuse(format!("sink[{index}].topic"), may_not_write(topic));
+            }
+            for (part, encoding) in kafka.encode.parts() {
+                if let Some(subject) = encoding.subject.as_ref().filter(|subject| !self.may_use_subject(subject)) {
+                    let message = format!(
+                        "tenant {tenant} may not use subject {}, only TOPIC-key and TOPIC-value of topics that it may write",
+                        quote(subject)
+                    );
+                    return refuse(format!("sink[{index}].encode.{part}.subject"), message);
+                }
             }
         }
         Ok(())
+    }
+
+    /// A subject in another context, such as `:.other:orders-value`, is no legal topic's, whatever a pattern matches.
+    fn may_use_subject(&self, subject: &str) -> bool {
+        let topic = subject.strip_suffix("-key").or(subject.strip_suffix("-value"));
+        topic.is_some_and(|topic| is_legal_topic(topic) && self.may_write(topic))
     }
 }

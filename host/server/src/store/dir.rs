@@ -49,7 +49,13 @@ impl DeploymentDir {
     pub(crate) fn put_release(&self, mut upload: Upload, name: &str, rules: &TenantRules) -> anyhow::Result<Release> {
         let turn = Turn::wait(upload.text_bytes(), 0);
         let text: Arc<str> = upload.text()?.into();
-        let paths = uploaded_paths(&Pipeline::parse_upload(&text, name, rules)?, &upload)?;
+        let mut paths = BTreeSet::new();
+        let pipeline = Pipeline::parse_upload(&text, name, rules, &mut |path| {
+            paths.insert(path.to_owned());
+            read_schema(upload.file(path).map_err(|_| not_uploaded())?)
+        })?;
+        paths.extend(uploaded_paths(&pipeline, &upload)?);
+        drop(pipeline);
         drop(turn);
         let mut files = BTreeMap::new();
         for path in paths {
@@ -76,7 +82,9 @@ impl DeploymentDir {
     /// that came with it, so a tenant cannot name a file of the server.
     pub(crate) fn pipeline(&self, release: &Release, name: &str, rules: &TenantRules) -> anyhow::Result<Pipeline> {
         let _turn = Turn::wait(release.text.len(), 0);
-        let mut pipeline = Pipeline::parse_for_tenant(&release.text, name, rules)?;
+        let mut pipeline = Pipeline::parse_stored(&release.text, name, rules, &mut |path| {
+            read_schema(File::open(self.path(release.files.get(path).ok_or_else(not_uploaded)?))?)
+        })?;
         for spec in pipeline.plugins_mut() {
             for path in spec.files.iter_mut().map(|(_, path)| path).chain([&mut spec.path]) {
                 let sha256 = release.files.get(&*path.to_string_lossy());
@@ -140,6 +148,17 @@ fn uploaded_paths(pipeline: &Pipeline, upload: &Upload) -> anyhow::Result<BTreeS
     }
     let paths = data().chain(pipeline.plugins().filter_map(|spec| spec.path.to_str()));
     Ok(paths.filter(|path| upload.file_bytes(path).is_some()).map(String::from).collect())
+}
+
+/// Reads one byte more than a schema may have, if there is one, so that the parser refuses it.
+fn read_schema(file: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(Bundle::MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn not_uploaded() -> io::Error {
+    io::Error::other("it is not among the uploaded files")
 }
 
 /// The SHA-256 of `contents`, in hexadecimal.

@@ -12,22 +12,22 @@ const OAUTH: &str = "security.protocol = 'SASL_PLAINTEXT'\nsasl.mechanism = 'OAU
 const KAFKA_SINK: &str = "[[sink]]\ntype = 'kafka'\ntopic = 'out'";
 
 /// A listener that stands for every broker and endpoint, and that nothing may connect to.
-struct Untouched(TcpListener);
+pub(super) struct Untouched(TcpListener);
 
 impl Untouched {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self(TcpListener::bind("127.0.0.1:0").unwrap())
     }
 
     /// In `toml`, `ADDRESS` stands for the listener's.
-    fn pipeline(&self, toml: &str) -> Pipeline {
+    pub(super) fn pipeline(&self, toml: &str) -> Pipeline {
         let address = self.0.local_addr().unwrap().to_string();
         let source = if toml.contains("source.assign") { "" } else { "source.topics = ['a']" };
         Pipeline::new(&Kafka::at(&address)).with(source).with(toml.replace("ADDRESS", &address))
     }
 
     #[track_caller]
-    fn assert_untouched(&self) {
+    pub(super) fn assert_untouched(&self) {
         self.0.set_nonblocking(true).unwrap();
         assert_eq!(self.0.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
     }

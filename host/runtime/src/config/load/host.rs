@@ -13,7 +13,9 @@ use crate::Invalid;
 use crate::config::document::Document;
 use crate::config::spelling::quote;
 use crate::config::values::{self, Count, FromValue, Size, Typed, or};
-use crate::config::{Host, Properties, TenantRules, Tls, Token, TopicFilter, file, listen_address, pattern, text};
+use crate::config::{
+    Host, Properties, SchemaRegistry, TenantRules, Tls, Token, TopicFilter, file, listen_address, pattern, text,
+};
 use crate::transform::TopicPattern;
 
 const DEFAULT_LISTEN: ([u8; 4], u16) = ([127, 0, 0, 1], 7070);
@@ -33,6 +35,7 @@ struct HostKeys {
     tls: Option<TlsKeys>,
     kafka_config: Option<PathBuf>,
     kafka: Table,
+    schema_registry: Option<file::Registry>,
     tenant: BTreeMap<String, TenantKeys>,
 }
 
@@ -54,18 +57,19 @@ struct TenantKeys {
     memory: Option<Typed<Size>>,
     kafka_config: Option<PathBuf>,
     kafka: Table,
+    schema_registry: Option<file::Registry>,
     pipelines: Option<PathBuf>,
     limits: file::Limits,
     max_pipelines: Option<Typed<Count<10_000>>>,
 }
 
 impl Host {
-    /// Reads a host file. The only files that this opens are those named by `kafka_config`.
+    /// Reads a host file. The only files that this opens are those of `kafka_config`, and a registry's certificates.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let text = text::read(path).map_err(Invalid)?;
         let origin = Origin::file(path);
         let (document, file) = Document::parse(&origin.label, &text, origin.variables)?;
-        Loader { document, origin: &origin, warnings: Vec::new() }.host(&file)
+        Loader::new(document, &origin).host(&file)
     }
 }
 
@@ -75,7 +79,8 @@ impl Loader<'_> {
             let message = format!("a server has 1 to {MAX_TENANTS} tenants, each in a table such as [tenant.acme]");
             return Err(self.document.error("tenant", message));
         }
-        let kafka = self.shared_properties("", file.kafka_config.as_deref(), &file.kafka, Properties::new())?;
+        let mut kafka = self.shared_properties("", file.kafka_config.as_deref(), &file.kafka, Properties::new())?;
+        kafka.merge(&self.registry_table("schema_registry", file.schema_registry.as_ref())?);
         let mut host = Host {
             listen: or(file.listen, DEFAULT_LISTEN.into()),
             state: self.path("state", file.state.as_deref().unwrap_or("state".as_ref()))?,
@@ -85,7 +90,7 @@ impl Loader<'_> {
             warnings: kafka.warnings().to_vec(),
         };
         for (name, tenant) in &file.tenant {
-            let tenant = self.tenant(name, tenant, &kafka)?;
+            let tenant = self.tenant(name, tenant, &kafka, file.schema_registry.is_some())?;
             self.check_apart(&tenant, &host)?;
             host.warnings.extend(tenant.kafka.warnings().iter().skip(kafka.warnings().len()).cloned());
             host.tenants.insert(name.clone(), tenant);
@@ -102,18 +107,29 @@ impl Loader<'_> {
         Ok(Tls { certificate: path("tls.certificate", &tls.certificate)?, key: path("tls.key", &tls.key)? })
     }
 
-    fn tenant(&mut self, name: &str, tenant: &TenantKeys, shared: &Properties) -> anyhow::Result<TenantRules> {
+    fn tenant(
+        &mut self,
+        name: &str,
+        tenant: &TenantKeys,
+        shared: &Properties,
+        shares_registry: bool,
+    ) -> anyhow::Result<TenantRules> {
         let key = |rest: &str| format!("tenant.{name}.{rest}");
         let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
         if !(1..=64).contains(&name.len()) || !name.bytes().all(is_legal) {
             let message = "a tenant's name is 1 to 64 letters, digits, `_` and `-`";
             return Err(self.document.error(&format!("tenant.{name}"), message));
         }
-        let kafka = self.shared_properties(&key(""), tenant.kafka_config.as_deref(), &tenant.kafka, shared.clone())?;
+        let mut kafka =
+            self.shared_properties(&key(""), tenant.kafka_config.as_deref(), &tenant.kafka, shared.clone())?;
+        kafka.merge(&self.registry_table(&key("schema_registry"), tenant.schema_registry.as_ref())?);
         kafka.check().map_err(|why| self.document.error(&key("kafka"), why.trim_end_matches(", or pass -b")))?;
         if tenant.read.is_empty() {
             self.warn(&key("read"), "this tenant may read no topic; list patterns, as in read = ['acme\\..*']");
         }
+        let own_table = tenant.schema_registry.as_ref().map(|_| key("schema_registry"));
+        let table = own_table.or(shares_registry.then(|| "schema_registry".into()));
+        let schema_registry = self.tenants_registry(&key("kafka"), table.as_deref(), &kafka)?;
         let prefix = |url: &String| url_prefix(url).map_err(|why| self.document.error(&key("http"), why));
         Ok(TenantRules {
             name: name.into(),
@@ -127,7 +143,27 @@ impl Loader<'_> {
             max_pipelines: or(tenant.max_pipelines, Count(DEFAULT_MAX_PIPELINES)).0 as usize,
             token: self.token(&key("token"), tenant.token.as_deref())?,
             kafka,
+            schema_registry,
         })
+    }
+
+    /// `table` is the key of the nearest `[schema_registry]`. Without one, properties that cannot work draw a warning
+    /// at `key` and no more, as they may have been written for another program.
+    fn tenants_registry(
+        &mut self,
+        key: &str,
+        table: Option<&str>,
+        kafka: &Properties,
+    ) -> anyhow::Result<Option<SchemaRegistry>> {
+        match (kafka.registry.registry(kafka), table) {
+            (Ok(registry), None) => Ok(registry),
+            (Ok(registry), Some(table)) => self.required(&format!("{table}.url"), registry).map(Some),
+            (Err(problem), Some(_)) => Err(self.locate(problem)),
+            (Err(problem), None) => {
+                self.warn(key, &format!("this tenant gets no schema registry: {}", problem.message));
+                Ok(None)
+            }
+        }
     }
 
     /// Properties that many pipelines will share, over `base`.

@@ -1,9 +1,12 @@
 //! From a file or flags to a [`Pipeline`].
 
+mod encode;
 mod host;
+mod registry;
 mod settings;
 mod sinks;
 mod source;
+mod stages;
 mod tenant;
 mod upload;
 
@@ -13,12 +16,15 @@ use std::time::Duration;
 use spouthost_core::Guarantee;
 use toml::{Table, Value};
 
+pub(super) use self::encode::format_of;
+use self::tenant::Hosted;
+pub use self::tenant::ReadUpload;
 use super::document::Document;
 use super::file::{self, File};
 use super::spelling::quote;
 use super::validate::{Problem, Replaced};
 use super::values::{self, Names, Typed, or};
-use super::{DeadLetter, Decode, Pipeline, PluginSpec, Properties, Variables, filter, properties, text};
+use super::{DeadLetter, Pipeline, Properties, Variables, filter, properties, text};
 use crate::invalid;
 use crate::transform::TopicPattern;
 
@@ -73,38 +79,22 @@ pub struct Flags {
     pub settings: Vec<(String, String)>,
 }
 
-/// What further flags say about the records of such a pipeline.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct StageFlags {
-    /// The parts that are decoded.
-    pub decode: Decode,
-    /// A jq program, which runs after the plugin if there is one.
-    pub jq: Option<String>,
-}
-
 impl Pipeline {
     /// Reads a pipeline file. It opens no plugin and no connection.
     pub fn load(path: &Path, overrides: &Overrides) -> anyhow::Result<Self> {
         Self::parse(&text::read(path).map_err(crate::Invalid)?, &Origin::file(path), overrides)
     }
 
-    /// Reads the text of a pipeline file. The only file that this opens is one named by `kafka_config`.
+    /// Reads the text of a pipeline file. It opens only files of properties, schemas and a registry's certificates.
     pub fn parse(text: &str, origin: &Origin, overrides: &Overrides) -> anyhow::Result<Self> {
         let text = text::decode(text.as_bytes()).map_err(|why| invalid!("cannot read {}: {why}", origin.label))?;
         let (document, file) = Document::parse(&origin.label, &text, origin.variables)?;
-        Loader { document, origin, warnings: Vec::new() }.pipeline(file, overrides, true)
+        Loader::new(document, origin).pipeline(file, overrides, true)
     }
 
     /// A pipeline with no file. It has a group only if `overrides.group` names one.
     #[doc(hidden)]
     pub fn from_flags(flags: &Flags, overrides: &Overrides) -> anyhow::Result<Self> {
-        Self::from_stage_flags(flags, &StageFlags::default(), overrides)
-    }
-
-    /// Like [`from_flags`](Self::from_flags), with decoding or a jq program.
-    #[doc(hidden)]
-    pub fn from_stage_flags(flags: &Flags, stages: &StageFlags, overrides: &Overrides) -> anyhow::Result<Self> {
         let mut file = File::default();
         file.source.topics = (!flags.topics.is_empty()).then(|| Typed(Names(flags.topics.clone())));
         file.source.pattern = flags.pattern.as_ref().map(|pattern| pattern.include.clone());
@@ -114,25 +104,32 @@ impl Pipeline {
             file.transform.push(file::Transform { plugin: flags.plugin.clone(), settings, ..Default::default() });
         }
         let origin = Origin::file(Path::new("spout"));
-        let mut loader = Loader { document: Document::default(), origin: &origin, warnings: Vec::new() };
-        let mut pipeline = loader.pipeline(file, overrides, false)?;
-        pipeline.source.decode = stages.decode;
-        pipeline.transforms.extend(stages.jq.as_deref().map(PluginSpec::jq));
-        Ok(pipeline)
+        Loader::new(Document::default(), &origin).pipeline(file, overrides, false)
     }
 }
 
 struct Loader<'a> {
     document: Document<'a>,
     origin: &'a Origin,
+    /// It is set if the pipeline is a tenant's.
+    tenant: Option<Hosted<'a>>,
+    /// What the schema files that were read so far hold.
+    schema_bytes: usize,
     warnings: Vec<String>,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(document: Document<'a>, origin: &'a Origin) -> Self {
+        Self { document, origin, tenant: None, schema_bytes: 0, warnings: Vec::new() }
+    }
+
     fn pipeline(&mut self, file: File, overrides: &Overrides, has_file: bool) -> anyhow::Result<Pipeline> {
         let name = self.name("name", file.name.as_deref().unwrap_or(&self.origin.name))?;
-        let mut kafka = self.properties("", file.kafka_config.as_deref(), &file.kafka, &overrides.kafka)?;
-        let source = self.source(&file.source, &kafka)?;
+        let mut over = self.registry_table("schema_registry", file.schema_registry.as_ref())?;
+        over.merge(&overrides.kafka);
+        let mut kafka = self.properties("", file.kafka_config.as_deref(), &file.kafka, &over)?;
+        let mut source = self.source(&file.source, &kafka)?;
+        source.decode = overrides.kafka.decode.unwrap_or(source.decode);
         let group = match (overrides.group.clone(), kafka.remove("group.id")) {
             (Some(group), _) => Some(properties::group_name(&group).map_err(crate::Invalid)?),
             (None, Some(group)) if has_file => Some(group),
@@ -169,6 +166,7 @@ impl Loader<'_> {
             sinks,
         };
         self.fit_properties(&mut pipeline)?;
+        self.fit_registry(&mut pipeline, file.schema_registry.is_some())?;
         pipeline.validate(Replaced::default()).map_err(|problem| self.locate(problem))?;
         pipeline.warnings = std::mem::take(&mut self.warnings);
         Ok(pipeline)

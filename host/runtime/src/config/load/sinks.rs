@@ -12,8 +12,8 @@ use super::Loader;
 use crate::config::file::{self, SinkType};
 use crate::config::values::{self, Count, or};
 use crate::config::{
-    BoltSink, Encode, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Properties, Sink, SinkKind,
-    StatusAction, TopicTemplate, filter,
+    BoltSink, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Properties, Sink, SinkKind, StatusAction,
+    TopicTemplate, filter,
 };
 
 const MAX_SINKS: usize = 64;
@@ -62,12 +62,13 @@ impl Loader<'_> {
             self.drop_transactions(&format!("{key}.kafka"), &mut own);
             kafka = Some(own);
         }
+        let encode = sink.encode.as_ref().map(|encode| self.encode(&format!("{key}.encode"), encode)).transpose()?;
         Ok(KafkaSink {
             topic,
             partition: or(sink.partition, Partitioning::default()),
             create: or(sink.create, false),
             kafka,
-            encode: Encode::default(),
+            encode: encode.unwrap_or_default(),
         })
     }
 
@@ -143,6 +144,7 @@ fn foreign_key(sink: &file::Sink, kind: SinkType) -> Option<(&'static str, &'sta
         ("topic", sink.topic.is_some(), kafka),
         ("partition", sink.partition.is_some(), kafka),
         ("create", sink.create.is_some(), kafka),
+        ("encode", sink.encode.is_some(), kafka),
         ("kafka", sink.kafka.is_some(), kafka),
         ("kafka_config", sink.kafka_config.is_some(), kafka),
         ("url", sink.url.is_some(), http),

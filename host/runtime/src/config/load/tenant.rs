@@ -3,6 +3,7 @@
 //! The file is screened before it is loaded, as loading opens files and hands properties to librdkafka, some of which
 //! act as soon as they are set.
 
+use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use crate::config::{Pipeline, Properties, SinkKind, TenantRules, Variables, prop
 use crate::invalid;
 
 const MIB: u32 = 1 << 20;
+
+const NO_OWN_REGISTRY: &str = "the server supplies the schema registry and its settings: take this out";
 
 /// The numbers that a tenant may tune. The lower bounds keep its clients from spinning.
 const TUNING: [(&str, RangeInclusive<u32>); 21] = [
@@ -74,6 +77,15 @@ const MAX_CONCURRENCY: usize = 256;
 const MIN_REFRESH: Duration = Duration::from_secs(1);
 const MAX_DRAIN: Duration = Duration::from_secs(60);
 
+/// Gives the contents of a file that came with a tenant's pipeline, by its path as the text writes it.
+pub type ReadUpload<'a> = &'a mut dyn FnMut(&str) -> io::Result<Vec<u8>>;
+
+/// What a tenant's pipeline gets from the server, in place of what its text may not name.
+pub(super) struct Hosted<'a> {
+    pub(super) rules: &'a TenantRules,
+    pub(super) read_upload: ReadUpload<'a>,
+}
+
 impl Pipeline {
     /// Reads the text of a tenant's pipeline, called `name`, and holds it to `rules`.
     ///
@@ -81,7 +93,13 @@ impl Pipeline {
     /// caller must decide what they mean. Topics that only patterns, providers and templates give are not checked here.
     #[doc(hidden)]
     pub fn parse_for_tenant(text: &str, name: &str, rules: &TenantRules) -> anyhow::Result<Self> {
-        Self::parse_within(text, name, rules, |_, _| Ok(()))
+        Self::parse_stored(text, name, rules, &mut |_| Err(io::Error::other("it is not among the uploaded files")))
+    }
+
+    /// Like [`parse_for_tenant`](Self::parse_for_tenant), for a text that came with schema files.
+    #[doc(hidden)]
+    pub fn parse_stored(text: &str, name: &str, rules: &TenantRules, read: ReadUpload<'_>) -> anyhow::Result<Self> {
+        Self::parse_within(text, name, rules, read, |_, _| Ok(()))
     }
 
     /// `check` sees the file before anything is made from it.
@@ -89,6 +107,7 @@ impl Pipeline {
         text: &str,
         name: &str,
         rules: &TenantRules,
+        read_upload: ReadUpload<'_>,
         check: impl FnOnce(&Document<'_>, &File) -> anyhow::Result<()>,
     ) -> anyhow::Result<Self> {
         let label = format!("pipeline {name}");
@@ -96,7 +115,8 @@ impl Pipeline {
         let text = text::decode(text.as_bytes()).map_err(|why| invalid!("cannot read {}: {why}", origin.label))?;
         let (document, mut file) = Document::parse(&origin.label, &text, origin.variables)?;
         check(&document, &file)?;
-        let mut loader = Loader { document, origin: &origin, warnings: Vec::new() };
+        let mut loader = Loader::new(document, &origin);
+        loader.tenant = Some(Hosted { rules, read_upload });
         let kafka = loader.screen(&mut file, rules)?;
         let mut pipeline = loader.pipeline(file, &Overrides { kafka, group: None }, true)?;
         loader.confine(&mut pipeline, rules)?;
@@ -111,6 +131,9 @@ impl Loader<'_> {
             return Err(self
                 .document
                 .error("kafka_config", "the server supplies brokers and credentials: take it out"));
+        }
+        if file.schema_registry.is_some() {
+            return Err(self.document.error("schema_registry", NO_OWN_REGISTRY));
         }
         if file.sink.is_empty() {
             return Err(self
@@ -248,6 +271,9 @@ fn check_property(name: &str, value: &toml::Value, rules: &TenantRules) -> Resul
     }
     if CHOICES.contains(&name.as_str()) || IDS.contains(&name.as_str()) {
         return Ok(());
+    }
+    if properties::is_about_registry(&name) {
+        return Err(NO_OWN_REGISTRY.into());
     }
     // So that one file serves for `spout run` too.
     if name == "bootstrap.servers" {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::config::document::Document;
 use crate::config::file::{self, File};
-use crate::config::{Bundle, Pipeline, TenantRules, TopicTemplate, shape, text, values};
+use crate::config::{Bundle, Pipeline, ReadUpload, TenantRules, TopicTemplate, shape, text, values};
 use crate::invalid;
 
 /// This counts the settings and files of all the plugins together.
@@ -19,12 +19,12 @@ const MAX_REQUEST_HEAD_BYTES: usize = 64 << 10;
 const MAX_TOPICS_TIMES_TEMPLATES: usize = 10_000;
 
 impl Pipeline {
-    /// Like [`parse_for_tenant`](Self::parse_for_tenant), and first refuses a text that would cost too much to load.
+    /// Like [`parse_stored`](Self::parse_stored), and first refuses a text that would cost too much to load.
     #[doc(hidden)]
-    pub fn parse_upload(text: &str, name: &str, rules: &TenantRules) -> anyhow::Result<Self> {
+    pub fn parse_upload(text: &str, name: &str, rules: &TenantRules, read: ReadUpload<'_>) -> anyhow::Result<Self> {
         let checked = text::decode(text.as_bytes()).and_then(|text| shape::check(&text));
         checked.map_err(|why| invalid!("cannot read pipeline {name}: {why}"))?;
-        Self::parse_within(text, name, rules, |document, file| {
+        Self::parse_within(text, name, rules, read, |document, file| {
             check_plugins(document, file)?;
             check_topics(document, file)?;
             file.sink.iter().enumerate().try_for_each(|(index, sink)| check_sink(document, index, sink))

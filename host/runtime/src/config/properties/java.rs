@@ -1,5 +1,6 @@
 //! The Java client's class names, and its properties that have no equivalent.
 
+use super::registry::is_confluent_class;
 use super::translate::Meaning;
 use crate::config::spelling::{self, quote};
 use crate::transform::Deserializer;
@@ -10,7 +11,7 @@ pub(super) const STORE_TYPES: [&str; 3] = ["PEM", "PKCS12", "JKS"];
 pub(super) const NO_KERBEROS: &str = "Kerberos is not built in; use SCRAM, PLAIN, OAUTHBEARER or a client certificate";
 
 /// Properties that change nothing that Spout promises, by their names or the start of them.
-const IGNORED: [(&[&str], &str); 15] = [
+const IGNORED: [(&[&str], &str); 14] = [
     (&["key.serializer", "value.serializer"], "a sink writes the bytes of a tuple's `key` and `value` fields"),
     (&["buffer.memory", "buffer.memory.", "max.block.ms"], "`max_in_flight` bounds what is buffered"),
     (&["default.api.timeout.ms", "socket.connection.setup.timeout.max.ms"], "`socket.timeout.ms` is the nearest"),
@@ -33,10 +34,6 @@ const IGNORED: [(&[&str], &str); 15] = [
             "sasl.oauthbearer.scope.claim.name",
         ],
         "it is the broker that validates tokens",
-    ),
-    (
-        &["schema.registry.", "basic.auth.", "specific.avro.reader"],
-        "there is no schema registry client; decode in a plugin",
     ),
     (&["metric.reporters", "metrics.", "auto.include.jmx.reporter"], "there is no JMX"),
     (&["sasl.kerberos."], NO_KERBEROS),
@@ -89,10 +86,6 @@ const REFUSED: [(&[&str], &str); 7] = [
 
 /// What becomes of a property that librdkafka lacks, if it is one that people have.
 pub(super) fn without_equivalent(name: &str, value: &str) -> Option<Result<Meaning, String>> {
-    let reason = |table: &[(&[&str], &'static str)]| {
-        let listed = |known: &&str| if known.ends_with('.') { name.starts_with(known) } else { name == *known };
-        table.iter().find(|(names, _)| names.iter().any(listed)).map(|(_, why)| *why)
-    };
     if name == "ssl.truststore.type" {
         let is_file = value.is_empty() || STORE_TYPES.iter().any(|known| value.eq_ignore_ascii_case(known));
         return Some(if is_file { Ok(Meaning::Unset) } else { Err("use a PEM or PKCS12 file".into()) });
@@ -100,11 +93,17 @@ pub(super) fn without_equivalent(name: &str, value: &str) -> Option<Result<Meani
     if let Some(meaning) = built_in_class(name, &class(value)) {
         return Some(Ok(meaning));
     }
-    match reason(&REFUSED) {
+    match listed(&REFUSED, name) {
         Some(_) if value.is_empty() || value.eq_ignore_ascii_case("false") => Some(Ok(Meaning::Unset)),
         Some(why) => Some(Err(why.into())),
-        None => reason(&IGNORED).map(|why| Ok(Meaning::Ignored(why))),
+        None => listed(&IGNORED, name).map(|why| Ok(Meaning::Ignored(why))),
     }
+}
+
+/// The reason beside `name` in a table of names, in which one that ends in a dot stands for all that start so.
+pub(super) fn listed(table: &[(&[&str], &'static str)], name: &str) -> Option<&'static str> {
+    let matches = |known: &&str| if known.ends_with('.') { name.starts_with(known) } else { name == *known };
+    table.iter().find(|(names, _)| names.iter().any(matches)).map(|(_, why)| *why)
 }
 
 /// What one of the Java client's own classes does, if librdkafka does the same.
@@ -129,6 +128,10 @@ fn built_in_class(name: &str, class: &str) -> Option<Meaning> {
 }
 
 pub(super) fn deserializer(value: &str) -> Result<Deserializer, String> {
+    // Such a class is the default for `decode`, and leaves the type of the field alone.
+    if is_confluent_class(value, "deserializer") {
+        return Ok(Deserializer::default());
+    }
     let choices = [
         ("string", Deserializer::String),
         ("bytearray", Deserializer::ByteArray),
@@ -140,7 +143,8 @@ pub(super) fn deserializer(value: &str) -> Result<Deserializer, String> {
     ];
     spelling::choose(class(value).trim_end_matches("deserializer"), &choices).map_err(|_| {
         format!(
-            "{} is not built in; use String, ByteArray, Long, Integer or Double, or decode in a plugin",
+            "{} is not built in; use String, ByteArray, Long, Integer or Double, write `decode` under [source] for a \
+             schema registry's records, or decode in a plugin",
             quote(value)
         )
     })
@@ -217,6 +221,6 @@ pub(super) fn pem(text: &str) -> String {
 }
 
 /// A class's name without its package, in lower case.
-fn class(name: &str) -> String {
+pub(super) fn class(name: &str) -> String {
     name.rsplit('.').next().unwrap_or(name).trim().to_lowercase()
 }

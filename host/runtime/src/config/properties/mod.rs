@@ -4,6 +4,7 @@ mod jaas;
 mod java;
 mod names;
 mod ranges;
+mod registry;
 #[cfg(test)]
 mod tests;
 mod translate;
@@ -17,9 +18,10 @@ use java_properties::{LineContent, PropertiesIter};
 
 pub(crate) use self::names::Scope;
 pub(super) use self::names::canonical;
+pub(super) use self::registry::RegistrySettings;
 use self::translate::Meaning;
 pub(crate) use self::translate::group_name;
-use super::{Position, SchemaRegistry, spelling, text};
+use super::{Decode, Position, SchemaRegistry, spelling, text};
 use crate::transform::Deserializer;
 use crate::{Invalid, invalid};
 
@@ -27,6 +29,8 @@ use crate::{Invalid, invalid};
 const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// Kafka client properties, each checked and kept under one name whichever way it was spelled.
+///
+/// Those of a schema registry are kept apart, and show only in [`schema_registry`](Self::schema_registry).
 ///
 /// ```
 /// use spouthost::config::Properties;
@@ -38,6 +42,9 @@ const MAX_VALUE_BYTES: usize = 1 << 20;
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Properties {
     values: BTreeMap<String, String>,
+    pub(super) registry: RegistrySettings,
+    /// What a command line says to decode. Only the overrides of a pipeline have it, and merging leaves it behind.
+    pub(super) decode: Option<Decode>,
     warnings: Vec<String>,
     /// Whether clients that are made from them connect to nothing.
     is_offline: bool,
@@ -104,6 +111,7 @@ impl Properties {
     /// Adds `other`, whose values win.
     pub fn merge(&mut self, other: &Self) {
         self.values.extend(other.values.clone());
+        self.registry.merge(&other.registry);
         for warning in &other.warnings {
             self.warn(warning.clone());
         }
@@ -131,7 +139,19 @@ impl Properties {
 
     /// The registry that `schema.registry.url` and its companions describe. It reads the files that they name.
     pub fn schema_registry(&self) -> anyhow::Result<Option<SchemaRegistry>> {
-        Ok(self.get("schema.registry.url").map(SchemaRegistry::new))
+        self.registry.registry(self).map_err(|problem| Invalid(problem.message).into())
+    }
+
+    /// The parts whose deserializer is one of Confluent's, for Avro, Protobuf or JSON Schema.
+    pub fn decode(&self) -> Decode {
+        let decodes = |name| self.get(name).is_some_and(|class| registry::is_confluent_class(class, "deserializer"));
+        self.decode.unwrap_or_else(|| Decode::new(decodes("key.deserializer"), decodes("value.deserializer")))
+    }
+
+    /// Says what is decoded, whatever the deserializers or a pipeline file that these properties override say.
+    #[doc(hidden)]
+    pub fn set_decode(&mut self, decode: Decode) {
+        self.decode = Some(decode);
     }
 
     /// `max.poll.records`.
@@ -218,6 +238,12 @@ impl Properties {
             return Err(format!("a value may have {MAX_VALUE_BYTES} bytes, and no NUL"));
         }
         let canonical = names::canonical(name);
+        if let Some(known) = registry::Name::of(&canonical, value) {
+            if let Some(why) = self.registry.add(known, name.trim(), value.trim(), folder) {
+                self.warn(format!("{} is ignored: {why}", spelling::quote(name.trim())));
+            }
+            return Ok(());
+        }
         match translate::meaning(&canonical, value.trim(), folder)? {
             Meaning::Set(pairs) => self.values.extend(pairs),
             Meaning::Nearest((canonical, nearest), why) => {
@@ -279,6 +305,10 @@ impl Properties {
 
 pub(super) fn is_known(name: &str) -> bool {
     names::scope(&names::canonical(name)).is_some()
+}
+
+pub(super) fn is_about_registry(canonical: &str) -> bool {
+    registry::Name::of(canonical, "").is_some()
 }
 
 /// Names a property in an error, unless the "name" looks like a piece of a secret that slipped onto its own line.

@@ -94,11 +94,11 @@ fn spout_acts_on_some_itself() {
 
 #[test]
 fn warns_of_what_it_ignores() {
-    let properties = parse("enable.auto.commit=true\nacks=all\nschema.registry.url=http://a").unwrap();
+    let properties = parse("enable.auto.commit=true\nacks=all\nspecific.avro.reader=true").unwrap();
     assert_eq!(properties.iter().count(), 0);
     let [commit, registry] = properties.warnings() else { panic!("{:?}", properties.warnings()) };
     assert!(commit.starts_with("`enable.auto.commit` is ignored: auto commit is always off"), "{commit}");
-    assert!(registry.contains("decode in a plugin"), "{registry}");
+    assert!(registry.contains("decoded to JSON"), "{registry}");
     let nearest = parse("compression.zstd.level=15").unwrap();
     assert_eq!(nearest.warnings(), ["`compression.zstd.level` is taken as `12`: the range here is 1 to 12"]);
     let quoted = parse("sasl.password=\"a\"").unwrap();
@@ -123,7 +123,7 @@ fn refuses_with_the_way_round_and_no_secret() {
         ("sasl.oauthbearer.token.endpoint.url=file:///sesame", "cannot be read from a file"),
         ("interceptor.classes=a.B", "[[transform]]"),
         ("plugin.library.paths=a.so", "native code cannot be loaded"),
-        ("value.deserializer=io.confluent.KafkaAvroDeserializer", "decode in a plugin"),
+        ("value.deserializer=com.example.OrderDeserializer", "decode in a plugin"),
         ("sasl.jaas.config=Krb5LoginModule required;", "Kerberos is not built in"),
         ("sasl.jaas.config=PlainLoginModule required username=a password=\"sesame;", "expected a login"),
         ("sasl.jaas.config=PlainLoginModule required username=a password=\u{201c}sesame\u{201d};", "expected a login"),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::names::{self, Scope};
-use super::{ClientLibrary, Librdkafka, jaas, java, ranges};
+use super::{ClientLibrary, Librdkafka, jaas, java, ranges, registry};
 use crate::config::spelling::{self, quote};
 use crate::config::values;
 use crate::model::escape_invisible;
@@ -75,7 +75,7 @@ pub(super) fn meaning(name: &str, value: &str, folder: &Path) -> Result<Meaning,
 }
 
 fn unknown(name: &str) -> String {
-    match spelling::nearest(name, names::spellings()) {
+    match spelling::nearest(name, names::spellings().chain(registry::spellings())) {
         Some(near) => format!("unknown property; did you mean `{near}`?"),
         None if matches!(name, "username" | "password") => {
             format!("unknown property; use `sasl.{name}`, or end the line before with a backslash to continue it")
@@ -198,7 +198,7 @@ pub(crate) fn group_name(name: &str) -> Result<String, String> {
     Ok(name.into())
 }
 
-fn path(value: &str, folder: &Path) -> String {
+pub(super) fn path(value: &str, folder: &Path) -> String {
     // `probe` is librdkafka's word for the system's authorities.
     if value == "probe" { value.into() } else { folder.join(value).to_string_lossy().into_owned() }
 }

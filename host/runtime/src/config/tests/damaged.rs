@@ -20,6 +20,8 @@ const PROPERTIES: &[&str] = &[
     "bootstrap.servers = a:9092, SSL://[::1]:9093\n# note\nfetch.max.wait.ms: 50\nclient.id caf\\u00e9\\ud83d\\ude00",
     "sasl.jaas.config=a.PlainLoginModule required \\\n  username=\"a\" \\\n  password='b\\\\'c';",
     "auto.offset.reset=by_duration:PT2H\npartition.assignment.strategy=a.RangeAssignor\nssl.ca.pem=-----A----- b -----C-----",
+    "schema.registry.url=https://a:b%2F@c:1/d,http://e\nkey.converter.basic.auth.user.info=a:b\nhttp.read.timeout.ms=5",
+    "schema.registry.url=http://a\nbearer.auth.token=b\nschema.registry.ssl.ca.pem=-----BEGIN A----- b -----END A-----",
 ];
 const SPLINTERS: &[&str] = &[
     "",
@@ -90,7 +92,10 @@ proptest! {
     #[test]
     fn properties(text in damaged(PROPERTIES)) {
         match Properties::parse(&text, Path::new("")) {
-            Ok(properties) => assert!(properties.iter().all(|(_, value)| !value.contains('\0'))),
+            Ok(properties) => {
+                assert!(properties.iter().all(|(_, value)| !value.contains('\0')));
+                properties.schema_registry().map_err(is_tidy).ok();
+            }
             Err(error) => is_tidy(error),
         }
     }

@@ -1,11 +1,16 @@
+mod coding;
 mod damaged;
 mod diff;
 mod file;
 mod host;
 mod position;
 mod refusals;
+mod registry;
+mod registry_tls;
+mod stages;
+mod tenant_schemas;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Origin, Overrides, Pipeline};
 use crate::Invalid;
@@ -24,6 +29,32 @@ fn with_broker(text: &str) -> anyhow::Result<Pipeline> {
 /// `text` starts on line 3, after lines that name a broker and the topic `in`.
 fn with_topic(text: &str) -> anyhow::Result<Pipeline> {
     with_broker(&format!("source.topics = ['in']\n{text}"))
+}
+
+/// A folder for a pipeline and the files that it names.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
+        self.write(name, contents);
+        self
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.0.path().join(name);
+        std::fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// Like [`with_topic`], for a file in this folder.
+    fn with_topic(&self, text: &str) -> anyhow::Result<Pipeline> {
+        let text = format!("kafka.bootstrap.servers = 'a:9092'\nsource.topics = ['in']\n{text}");
+        Pipeline::load(&self.write("orders.toml", text), &Overrides::default())
+    }
 }
 
 #[track_caller]

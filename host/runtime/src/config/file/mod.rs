@@ -1,5 +1,8 @@
 //! The keys of a pipeline file, as written. Their comments are the descriptions in its JSON Schema.
 
+mod schemas;
+mod text_or;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,11 +12,13 @@ use serde::Deserialize;
 use spouthost_core::{CommitMode, GiveUp, Guarantee, Order, RetryMode};
 use toml::{Table, Value};
 
+pub(super) use self::schemas::{Encode, Encoding, Registry, SchemaChoice};
+pub(super) use self::text_or::TextOr;
 use super::position::WrittenPosition;
 use super::schema::AnyTable;
 use super::spelling::quote;
 use super::values::{self, Count, FromValue, Names, Period, Size, Typed, words};
-use super::{HttpBody, IdempotencyKey, OnDataLoss, OnNoMatch, Partitioning, StatusAction};
+use super::{Decode, HttpBody, IdempotencyKey, OnDataLoss, OnNoMatch, Partitioning, StatusAction};
 
 const BILLION: u32 = 1_000_000_000;
 
@@ -32,9 +37,11 @@ pub(super) struct File {
     /// Client properties, in librdkafka's or the Java client's spelling.
     #[schemars(with = "AnyTable")]
     pub(super) kafka: Table,
+    /// The schema registry that `decode` and `encode` ask. It overrides the same in `[kafka]`.
+    pub(super) schema_registry: Option<Registry>,
     /// What to read. Give exactly one of topics, pattern, provider and assign.
     pub(super) source: Source,
-    /// The plugins that each record passes through, in order.
+    /// The stages that each record passes through, in order.
     pub(super) transform: Vec<Transform>,
     /// Where tuples go. Default: stdout.
     pub(super) sink: Vec<Sink>,
@@ -70,6 +77,8 @@ pub(super) struct Source {
     pub(super) on_no_match: Option<Typed<OnNoMatch>>,
     /// What to do when the log no longer holds the next offset. Default: "fail".
     pub(super) on_data_loss: Option<Typed<OnDataLoss>>,
+    /// The parts that the schema registry turns into JSON: "value", "key" or both.
+    pub(super) decode: Option<Typed<Decode>>,
     /// Records a second, over all partitions.
     pub(super) rate: Option<Typed<Rate>>,
     /// How much may be fetched and not yet settled.
@@ -86,12 +95,14 @@ pub(super) struct InFlight {
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a table with the key `plugin`")]
-#[schemars(extend("required" = ["plugin"]))]
+#[serde(default, deny_unknown_fields, expecting = "a table with the key `plugin` or `jq`")]
+#[schemars(extend("oneOf" = [{ "required": ["plugin"] }, { "required": ["jq"] }]))]
 pub(super) struct Transform {
-    /// A WebAssembly component.
+    /// A WebAssembly component, or a built-in one such as "builtin:redact".
     pub(super) plugin: Option<PathBuf>,
-    /// Names this stage in errors. Default: the plugin file's stem.
+    /// A jq program for the value, or a table of programs, in place of a plugin.
+    pub(super) jq: Option<TextOr<Jq>>,
+    /// Names this stage in errors. Default: the plugin file's stem, or "jq", "jq-2" and so on.
     pub(super) name: Option<String>,
     /// What the plugin is configured with.
     #[schemars(with = "AnyTable")]
@@ -102,6 +113,21 @@ pub(super) struct Transform {
     pub(super) workers: Option<Typed<Count<1024>>>,
     /// What the plugin may use.
     pub(super) limits: Limits,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Jq {
+    /// Runs on each value, and each of its outputs is a record. Default: ".".
+    pub(super) value: Option<String>,
+    /// Runs on each output, and gives its key.
+    pub(super) key: Option<String>,
+    /// Runs on each output, and gives its route.
+    pub(super) route: Option<String>,
+    /// Runs on each output, and gives headers to merge into the record's.
+    pub(super) headers: Option<String>,
+    /// Whether a value that is a string is written without its quotes. Default: false.
+    pub(super) raw: Option<Typed<bool>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -132,6 +158,8 @@ pub(super) struct Sink {
     pub(super) partition: Option<Typed<Partitioning>>,
     /// For kafka: make a missing topic, like its source. Default: false.
     pub(super) create: Option<Typed<bool>>,
+    /// For kafka: the schemas to write with, such as { value = "source" }.
+    pub(super) encode: Option<TextOr<Encode>>,
     /// For kafka: the client properties of another cluster.
     #[schemars(with = "AnyTable")]
     pub(super) kafka: Option<Table>,
@@ -225,8 +253,9 @@ pub(super) struct Commit {
 pub(super) fn home_of(key: &str) -> Option<&'static str> {
     Some(match key {
         "name" | "guarantee" | "samples" | "kafka_config" => "at the top of the file, before any [table]",
-        "topics" | "pattern" | "assign" | "start" | "end" | "rate" | "max_in_flight" => "under [source]",
-        "plugin" | "settings" | "limits" | "workers" => "under [[transform]]",
+        "topics" | "pattern" | "assign" | "start" | "end" | "rate" | "max_in_flight" | "decode" => "under [source]",
+        "plugin" | "jq" | "settings" | "limits" | "workers" => "under [[transform]]",
+        "encode" => "under a [[sink]] of type kafka",
         "attempts" | "backoff" | "timeout" | "give_up" | "outage_after" => "under [retry]",
         "bootstrap" | "group" => "under [kafka]",
         _ if super::properties::is_known(key) => "under [kafka]",

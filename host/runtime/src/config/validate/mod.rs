@@ -2,6 +2,8 @@
 //!
 //! A pipeline's fields are public, so it is checked when its file is read and again when it starts.
 
+mod coding;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -48,6 +50,10 @@ impl Pipeline {
         self.check_counts()?;
         self.check_times()?;
         self.check_giving_up(replaced)?;
+        self.check_decoding(replaced)?;
+        if !replaced.sink {
+            self.check_encoding()?;
+        }
         if !replaced.topics {
             self.check_positions()?;
             self.check_loops()?;
