@@ -7,6 +7,7 @@ mod harness_tests;
 mod hosting;
 mod plugins;
 mod published;
+mod schemas;
 mod setup;
 mod sinks;
 mod source;
