@@ -87,6 +87,8 @@ pub enum Refusal {
     Retry,
     /// The record is good, and must wait for a plugin that can handle it.
     Hold,
+    /// The record is good, and a service that the stage needs is down. The cause's `stage` names that service.
+    Unavailable,
 }
 
 /// Tuples for one sink.

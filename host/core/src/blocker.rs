@@ -41,7 +41,7 @@ pub enum Wait {
     Room(Arc<str>),
     /// The record waits for this sink's verdict.
     Verdict(Arc<str>),
-    /// The record waits for the end of this sink's outage.
+    /// The record waits for the end of an outage of this sink, or of this service that a stage needs.
     Unavailable(Arc<str>),
     /// The record waits for its dead letter to be confirmed.
     DeadLetter,

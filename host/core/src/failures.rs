@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::Refusal;
 use crate::run::RunId;
 
 /// How many separate rows of give-ups are remembered. Only the rows near the work in flight can still grow.
@@ -62,8 +63,10 @@ pub(crate) struct History {
     /// Set once the record is given up.
     pub(crate) letter: Option<Letter>,
     pub(crate) payload_refused: bool,
-    /// Whether the latest cause is that the plugin held the record.
-    pub(crate) held: bool,
+    /// The kind of the latest cause, if that came from a stage.
+    pub(crate) refusal: Option<Refusal>,
+    /// How often the record has found a service unavailable. That costs no attempt, but lengthens the back-off.
+    pub(crate) outages: u32,
     /// Whether an operator wants a dead letter for the record, which overrides the pipeline's setting.
     pub(crate) wants_letter: Option<bool>,
 }
@@ -78,7 +81,8 @@ impl History {
             first_failures: Vec::new(),
             letter: None,
             payload_refused: false,
-            held: false,
+            refusal: None,
+            outages: 0,
             wants_letter: None,
         }
     }
@@ -147,7 +151,7 @@ impl FailureRegistry {
         let history = self.histories.entry(offset).or_insert_with(|| History::new(cause.clone()));
         history.cause = cause.clone();
         history.explanation = None;
-        history.held = false;
+        history.refusal = None;
         history
     }
 

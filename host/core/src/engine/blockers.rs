@@ -7,7 +7,8 @@ use crate::failures::{Failure, Letter, Replay};
 use crate::outbox::{Outbox, Whereabouts};
 use crate::partition::Partition;
 use crate::{
-    Action, Blocker, Cause, Guarantee, NoRemedy, Notice, PartitionId, Records, Remedy, SinkStatus, Tuples, Wait,
+    Action, Blocker, Cause, Guarantee, NoRemedy, Notice, PartitionId, Records, Refusal, Remedy, SinkStatus, Tuples,
+    Wait,
 };
 
 impl<R: Records, T: Tuples> Core<R, T> {
@@ -90,11 +91,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
             return (Wait::DeadLetter, outbox.health.not_before().filter(|&time| time > self.now), outbox.outage());
         }
         let Some((run, record)) = partition.acks.find(offset) else {
-            let is_held = partition.failures.history(offset).is_some_and(|history| history.held);
-            let wait = match partition.backoff_until {
-                _ if is_held => Wait::Hold,
-                Some(_) => Wait::BackOff,
-                None => Wait::Plugin,
+            let refused = partition.failures.history(offset).and_then(|it| Some((it.refusal?, &it.cause)));
+            let wait = match refused {
+                Some((Refusal::Hold, _)) => Wait::Hold,
+                Some((Refusal::Unavailable, cause)) => Wait::Unavailable(cause.stage.clone()),
+                _ if partition.backoff_until.is_some() => Wait::BackOff,
+                _ => Wait::Plugin,
             };
             return (wait, partition.backoff_until, None);
         };

@@ -49,14 +49,19 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let partition = &mut self.partitions[id];
         let offset = partition.next_to_transform();
         let history = partition.failures.note(offset, &cause);
-        history.held = refusal == Refusal::Hold;
-        if !history.held {
-            history.attempts = history.attempts.saturating_add(1);
-            self.counts.failed += 1;
+        history.refusal = Some(refusal);
+        match refusal {
+            Refusal::Hold => {}
+            Refusal::Unavailable => history.outages = history.outages.saturating_add(1),
+            Refusal::Retry | Refusal::Invalid => {
+                history.attempts = history.attempts.saturating_add(1);
+                self.counts.failed += 1;
+            }
         }
         let attempts = history.attempts;
         let wait = match refusal {
             Refusal::Hold => retry.backoff.max,
+            Refusal::Unavailable => retry.backoff.after(history.outages),
             Refusal::Retry if retry.attempts.is_none_or(|most| attempts < most) => retry.backoff.after(attempts),
             Refusal::Retry | Refusal::Invalid => return self.give_up(id, offset, cause),
         };

@@ -116,3 +116,12 @@ fn a_held_record_is_tried_for_ever_and_never_charged() {
     rig.refuses = |_, _, _| None;
     assert_eq!(rig.serve(|_| Verdict::Ack).emitted(), [0, 1, 2]);
 }
+
+#[test]
+fn a_record_whose_service_is_down_waits_for_it_and_is_never_charged() {
+    let mut rig = giving_up(GiveUp::Skip);
+    rig.refuses = |_, offset, _| (offset == 1).then_some(Refusal::Unavailable);
+    assert_eq!((rig.assign(0..3).serve(|_| Verdict::Ack).committed(), rig.core.counts().failed), (1, 0));
+    rig.refuses = |_, _, _| None;
+    assert_eq!(rig.serve(|_| Verdict::Ack).emitted(), [0, 1, 2]);
+}

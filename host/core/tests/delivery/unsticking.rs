@@ -64,6 +64,7 @@ fn a_held_or_stopped_record_takes_each_remedy_under_each_guarantee() {
     type Refuses = fn(usize, i64, u32) -> Option<Refusal>;
     let troubles: [(Refuses, Wait); 2] = [
         (|_, offset, _| (offset == 1).then_some(Refusal::Hold), Wait::Hold),
+        (|_, offset, _| (offset == 1).then_some(Refusal::Unavailable), Wait::Unavailable("plugin".into())),
         (|_, offset, _| (offset == 1).then_some(Refusal::Invalid), Wait::Stopped),
     ];
     for guarantee in GUARANTEES {

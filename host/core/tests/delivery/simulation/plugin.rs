@@ -32,6 +32,7 @@ impl World {
         match self.plan.flaw(partition, offset)? {
             Flaw::Invalid => Some(Refusal::Invalid),
             Flaw::RetriedUntil(good) => (attempt < good).then_some(Refusal::Retry),
+            Flaw::Held if offset % 2 == 1 => (!self.is_calm()).then_some(Refusal::Unavailable),
             Flaw::Held => (!self.is_calm()).then_some(Refusal::Hold),
             Flaw::FailedBy(_) | Flaw::RejectedBy(_) | Flaw::Upsets(_) => None,
         }

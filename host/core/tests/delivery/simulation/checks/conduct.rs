@@ -78,7 +78,11 @@ impl Check for Attempts {
     fn judge(&mut self, event: &Event, Context { plan, .. }: Context) -> Finding {
         let most = plan.settings.retry.attempts.unwrap_or(u32::MAX);
         match *event {
-            Event::Transformed { lease, refused: Some((offset, refusal)), .. } if refusal != Refusal::Hold => {
+            Event::Transformed {
+                lease,
+                refused: Some((offset, refusal @ (Refusal::Invalid | Refusal::Retry))),
+                ..
+            } => {
                 self.fail((lease, offset), refusal == Refusal::Invalid);
             }
             Event::Judged { member, id, item: Some(item @ Item { lease, offset, sink, .. }), ref verdict, .. } => {
