@@ -3,6 +3,7 @@
 mod background;
 pub mod batch;
 pub(crate) mod frames;
+pub(crate) mod http;
 mod invalid;
 pub(crate) mod json;
 pub(crate) mod letter;
@@ -11,7 +12,7 @@ mod reply;
 mod text;
 mod transform_error;
 
-pub(crate) use background::drop_in_background;
+pub(crate) use background::{drop_in_background, io_runtime};
 pub use invalid::Invalid;
 pub(crate) use rate::{LogThrottle, RateLimit};
 pub(crate) use reply::Reply;

@@ -13,8 +13,8 @@ use spouthost_core::SinkPolicy;
 use tokio::sync::mpsc;
 
 use self::process::{BoltProcess, BoltRequest};
-use super::context::io_runtime;
 use super::{Context, Delivery, Sink};
+use crate::model::io_runtime;
 use crate::{config, invalid};
 
 /// The driver's handle on a [`BoltProcess`].

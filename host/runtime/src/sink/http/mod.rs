@@ -2,29 +2,22 @@
 
 mod verdict;
 
-use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Certificate, Client, RequestBuilder, Response, Url, redirect};
+use reqwest::{Certificate, Client, RequestBuilder, Response};
 use sha2::{Digest, Sha256};
 use spouthost_core::{SinkPolicy, Verdict};
 use tokio::runtime::Handle;
 
-use super::context::io_runtime;
 use super::{Context, Delivery, Report, Reporter, Sink};
 use crate::batch::{Tuple, Value};
 use crate::config::{self, HttpBody, IdempotencyKey};
 use crate::invalid;
-use crate::model::{escape_invisible, json};
-
-const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
-
-/// Under the five seconds for which many servers keep an idle connection, so that none closes just as it is used.
-const IDLE_TIME: Duration = Duration::from_secs(4);
+use crate::model::{escape_invisible, http, io_runtime, json};
 
 /// A response's body is read so that its connection can be used again. Past either limit, that is not worth it.
 const MAX_BODY: usize = 64 << 10;
@@ -116,16 +109,8 @@ impl Endpoint {
 }
 
 fn client(config: &config::HttpSink, timeout: Duration) -> anyhow::Result<Client> {
-    let builder = Client::builder()
-        .user_agent(concat!("spout/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .tls_certs_merge(config.ca.as_deref().map(authorities).transpose()?.unwrap_or_default())
-        .retry(reqwest::retry::never())
-        .pool_idle_timeout(IDLE_TIME)
-        // A host that cannot be reached must be found unavailable before its tuple's time is up.
-        .connect_timeout((timeout / 2).min(MAX_CONNECT_TIME))
-        .timeout(timeout);
-    let builder = if is_loopback(&config.url) { builder.no_proxy() } else { builder };
+    let authorities = config.ca.as_deref().map(authorities).transpose()?.unwrap_or_default();
+    let builder = http::client_builder([&config.url], timeout).tls_certs_merge(authorities);
     builder.build().context("cannot set up the HTTP client")
 }
 
@@ -134,11 +119,6 @@ fn authorities(file: &Path) -> anyhow::Result<Vec<Certificate>> {
     let certificates = Certificate::from_pem_bundle(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem));
     let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
     certificates.ok_or_else(|| invalid!("the http sink's `ca`, {file:?}, does not hold certificates in PEM format"))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host.rsplit('.').next() == Some("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }
 
 /// The content type and the bytes, unless the tuple lacks the field that is wanted.
@@ -198,12 +178,5 @@ mod tests {
         let key = |body| idempotency_key("billing", &delivery.routed.get(0, 7), body);
         assert_eq!(key(None), "a06dd1081c731890484dd61b1e887a40");
         assert_eq!(key(Some(b"body")), "4b8635017c31db498a56c2a5c6b928a5");
-    }
-
-    #[test]
-    fn only_this_machine_is_loopback() {
-        let is = |host| is_loopback(&format!("http://{host}:1/").parse().unwrap());
-        assert_eq!(["localhost", "api.LOCALHOST", "127.3.0.1", "[::1]"].map(is), [true; 4]);
-        assert_eq!(["localhost.example.com", "192.0.2.1"].map(is), [false; 2]);
     }
 }
