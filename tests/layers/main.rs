@@ -13,7 +13,7 @@ const RUNTIME_LAYERS: &[&[&str]] = &[
     &["transform", "inspection"],
     &["config"],
     &["tenant"],
-    &["kafka", "sandbox"],
+    &["kafka", "registry", "sandbox"],
     &["sink"],
     &["swap"],
     &["stages"],

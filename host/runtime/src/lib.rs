@@ -17,6 +17,8 @@ pub mod kafka;
 mod model;
 #[doc(hidden)]
 pub mod multilang;
+#[doc(hidden)]
+pub mod registry;
 pub mod sandbox;
 pub mod sink;
 mod spout;

@@ -10,6 +10,7 @@ use crate::batch::Stream;
 use crate::config::{BoltSink, Pipeline, SinkKind};
 use crate::invalid;
 use crate::kafka::{Consumer, GroupOffsets, OffsetReader, ProducerFactory};
+use crate::registry::Registry;
 use crate::sink::{SinkSetup, Sinks};
 
 /// A consumer with no broker closes at once.
@@ -35,6 +36,7 @@ pub(super) fn try_clients(mut pipeline: Pipeline, streams: &[Stream]) -> anyhow:
     }
     Consumer::new(&member)?.close(Instant::now() + CLOSE);
     OffsetReader::new(&pipeline.kafka)?;
+    pipeline.schema_registry.as_ref().map(Registry::new).transpose()?;
     let identity = pipeline.group.as_ref().unwrap_or(&pipeline.name);
     let mut producers = ProducerFactory::new(&pipeline, identity, Arc::new(|_| Ok(1)), Arc::new(|| {}));
     let setup = SinkSetup {

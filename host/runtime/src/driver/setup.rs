@@ -19,6 +19,7 @@ use crate::kafka::{
     Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, SourceClients, SourcePartitions,
     Transactions, share_reader,
 };
+use crate::registry::Registry;
 use crate::sink::{self, Sinks};
 use crate::stages::{self, Input, StageRunner};
 use crate::tenant::Buffers;
@@ -33,6 +34,7 @@ impl Runner {
         let streams = live.streams()?;
         let pipeline = Arc::new(self.pipeline);
         let tenant = self.tenant;
+        let registry = pipeline.schema_registry.as_ref().map(Registry::new).transpose()?;
         let (factory, consumer) = self.factory.map_or_else(|| default_factory(&pipeline), Ok)?;
         let mut source = SourceClients::new(factory, consumer, mailbox.waker());
 
@@ -87,6 +89,7 @@ impl Runner {
             pipeline: pipeline.clone(),
             tenant: tenant.clone(),
             input: self.restore.map_or(Input::Fetched, Input::DeadLetters),
+            registry,
             has_fixed_streams,
             check_provider: Box::new(move |provider| checker.try_provider(provider)),
             events: mailbox.stage_events(),

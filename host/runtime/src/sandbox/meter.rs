@@ -69,7 +69,7 @@ impl Meter {
     }
 
     /// Counts the CPU time of `work`, and sleeps if the tenant is over its budget.
-    pub(super) fn time<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(crate) fn time<T>(&self, work: impl FnOnce() -> T) -> T {
         if COUNTED_TO.get().is_some() {
             return work();
         }

@@ -88,7 +88,9 @@ impl Delivery {
         self.ids().zip(self.tuples())
     }
 
-    fn index(&self, id: u64) -> usize {
+    /// The index, among the sink's tuples, of the one with this id.
+    #[inline]
+    pub(super) fn index(&self, id: u64) -> usize {
         self.range.start + (id - self.first_id) as usize
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use spouthost_core::Rejection;
 
+use super::encoded::{Encoded, Parts};
 use crate::batch::{Tuple, Tuples, Value};
 
 /// The tuples of one batch, sorted out by sink.
@@ -14,7 +15,19 @@ pub(crate) struct Routed(Arc<Inner>);
 struct Inner {
     tuples: Tuples,
     shares: Vec<Share>,
+    coded: Coded,
+    /// What is added to a record's index in the tuples' batch to give its index in the core's.
+    shift: isize,
     rejections: OnceLock<Vec<Rejection>>,
+}
+
+/// What `decode` and `encode` add to a batch.
+#[derive(Default)]
+pub(crate) struct Coded {
+    /// The size of the decoded records, which the tuples keep in memory beside the fetched ones.
+    pub(crate) decoded_bytes: usize,
+    /// Each sink's keys and values. It is empty if no sink encodes.
+    pub(crate) encoded: Vec<Option<Encoded>>,
 }
 
 /// What decides where a sink sends a tuple, besides the partition that it came from.
@@ -40,13 +53,15 @@ struct Share {
 }
 
 impl Routed {
-    /// `takes(sink, stream)` says who gets what, and `source` maps a tuple's record to its place in the core's batch.
+    /// `takes(sink, stream)` says who gets what, and `shift` moves a tuple's record to its place in the core's batch.
     pub(crate) fn new(
         tuples: Tuples,
         sinks: usize,
         takes: impl Fn(usize, &str) -> bool,
-        source: impl Fn(usize) -> usize,
+        shift: isize,
+        coded: Coded,
     ) -> Self {
+        let source = |index: usize| index.wrapping_add_signed(shift);
         let share = |sink| {
             let taken: Vec<bool> = tuples.streams().iter().map(|stream| takes(sink, stream.name())).collect();
             let indices = (0..tuples.len()).filter(|&index| taken[tuples.stream_index(index)]);
@@ -54,7 +69,7 @@ impl Routed {
             Share { tuples, sources }
         };
         let shares = (0..sinks).map(share).collect();
-        Self(Arc::new(Inner { tuples, shares, rejections: OnceLock::new() }))
+        Self(Arc::new(Inner { tuples, shares, coded, shift, rejections: OnceLock::new() }))
     }
 
     pub(crate) fn all(&self) -> &Tuples {
@@ -66,6 +81,15 @@ impl Routed {
         self.all().get(self.0.shares[sink].tuples[index] as usize)
     }
 
+    /// What the sink's `encode` made of a tuple, or why it must reject it.
+    #[inline]
+    pub(super) fn encoded(&self, sink: usize, index: usize) -> Result<Parts<&[u8]>, &Arc<str>> {
+        match self.0.coded.encoded.get(sink) {
+            Some(Some(encoded)) => encoded.get(self.0.shares[sink].tuples[index] as usize),
+            _ => Ok(Parts::NONE),
+        }
+    }
+
     /// Names the records that sinks are known to reject. Only the first call counts.
     pub(super) fn set_rejections(&self, mut rejections: Vec<Rejection>) {
         rejections.sort_by_key(|rejection| rejection.record);
@@ -75,7 +99,8 @@ impl Routed {
 
 impl spouthost_core::Tuples for Routed {
     fn bytes(&self) -> usize {
-        self.all().bytes()
+        let Coded { decoded_bytes, encoded } = &self.0.coded;
+        self.all().bytes() + decoded_bytes + encoded.iter().flatten().map(Encoded::bytes).sum::<usize>()
     }
 
     fn sources(&self, sink: usize) -> &[u32] {
@@ -108,10 +133,17 @@ impl spouthost_core::Tuples for Routed {
     }
 
     fn of_records(&self, indexes: &[usize]) -> Option<Self> {
-        let Inner { tuples: all, shares, .. } = &*self.0;
+        let Inner { tuples: all, shares, coded, shift, .. } = &*self.0;
         let takes = |sink: usize, stream: &str| {
             shares[sink].tuples.iter().any(|&tuple| all.streams()[all.stream_index(tuple as usize)].name() == stream)
         };
-        Some(Self::new(all.of_records(indexes)?, shares.len(), takes, |source| source))
+        let indexes: Vec<_> = indexes.iter().map(|index| index.wrapping_add_signed(-shift)).collect();
+        let copy = all.of_records(&indexes)?;
+        let kept = || (0..all.len()).filter(|&tuple| indexes.binary_search(&all.source(tuple)).is_ok());
+        let coded = Coded {
+            decoded_bytes: coded.decoded_bytes.min(copy.records().bytes(0..indexes.len())),
+            encoded: coded.encoded.iter().map(|encoded| Some(encoded.as_ref()?.subset(kept()))).collect(),
+        };
+        Some(Self::new(copy, shares.len(), takes, 0, coded))
     }
 }

@@ -223,7 +223,8 @@ impl Sinks {
         Ok(match &config.kind {
             SinkKind::Kafka(config) => {
                 let producer = self.producer(setup, config.kafka.as_ref())?;
-                AnySink::Kafka(Box::new(KafkaSink::new(config, index, setup.tenant.clone(), producer)))
+                let knows_schemas = pipeline.source.decode.any() || config.encode.any();
+                AnySink::Kafka(Box::new(KafkaSink::new(config, index, setup.tenant.clone(), producer, knows_schemas)))
             }
             SinkKind::Stdout => AnySink::Other(Box::new(StdoutSink::start(context.reporter)?)),
             SinkKind::Http(config) => AnySink::Other(Box::new(HttpSink::start(config, context)?)),

@@ -28,7 +28,7 @@ pub(super) fn deliveries(count: usize) -> Delivery {
     for offset in 0..count as i64 {
         records.push(offset, None, None, Some(offset.to_string().as_bytes()), []);
     }
-    let routed = Routed::new(tuples(records), 1, |_, _| true, |source| source);
+    let routed = Routed::new(tuples(records), 1, |_, _| true, 0, Default::default());
     Delivery { routed, sink: 0, range: 0..count, first_id: 0, alone: false, reporter: Reporter::new(drop) }
 }
 

@@ -3,8 +3,11 @@
 //! The pipeline's thread owns the [`StageRunner`]. The workers, and callers with a [`StageHandle`], send it [`StageEvent`]s,
 //! and it answers each with the [`Effect`] that the pipeline must carry out.
 
+mod answer;
 mod batch;
+mod coding;
 mod comparison;
+mod decoded;
 mod event;
 mod handle;
 mod input;
@@ -34,6 +37,7 @@ use self::version::Implementation;
 use crate::config::Pipeline;
 use crate::invalid;
 use crate::model::Reply;
+use crate::registry::Registry;
 use crate::swap::{Broadcast, Kind, ProbationResult, Swapped, Tap};
 use crate::tenant::Tenant;
 use crate::transform::SharedProvider;
@@ -54,6 +58,7 @@ pub(crate) struct StageSetup {
     pub(crate) pipeline: Arc<Pipeline>,
     pub(crate) tenant: Option<Arc<Tenant>>,
     pub(crate) input: Input,
+    pub(crate) registry: Option<Arc<Registry>>,
     /// Whether the tuples' consumer was told the streams at the start, so that no swap may change them.
     pub(crate) has_fixed_streams: bool,
     pub(crate) check_provider: ProviderCheck,

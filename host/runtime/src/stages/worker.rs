@@ -7,16 +7,19 @@ use std::time::Instant;
 
 use anyhow::{Context, anyhow, ensure};
 use crossbeam_channel::{Receiver, Sender};
-use spouthost_core::{self as core, Cause, Job};
+use spouthost_core::{self as core, Job};
 
+use super::answer::Answer;
+use super::coding::{Coding, misfits};
+use super::decoded::View;
 use super::event::StageMessage;
 use super::list::Stages;
 use super::probation::Probation;
 use super::{Batch, StageSetup};
 use crate::batch::{Builder, Records, Tuples};
 use crate::sandbox::STACK_BYTES;
-use crate::sink::Routed;
-use crate::swap::{Broadcast, Sample};
+use crate::sink::{Coded, Cut, Encoded, Routed, Sources};
+use crate::swap::Broadcast;
 use crate::transform::{Refusal, Seen, TransformError, Transformed, Transformer};
 
 pub(super) enum Task {
@@ -42,12 +45,14 @@ pub(super) struct Worker {
     config: WorkerConfig,
     instance: Option<Box<dyn Transformer>>,
     seen: Seen,
+    coding: Coding,
 }
 
 impl Worker {
     pub(super) fn start(setup: Arc<StageSetup>, broadcast: Arc<Broadcast>, config: WorkerConfig) -> Sender<Task> {
         let (sender, tasks) = crossbeam_channel::unbounded();
-        let worker = Self { setup, broadcast, config, instance: None, seen: Seen::default() };
+        let worker =
+            Self { coding: Coding::new(&setup), setup, broadcast, config, instance: None, seen: Seen::default() };
         let span = tracing::Span::current();
         let thread = std::thread::Builder::new().name("spout-plugin".into()).stack_size(STACK_BYTES);
         // If the thread cannot start, the channel closes and the first job reports it.
@@ -81,18 +86,17 @@ impl Worker {
         let input = catch_panic(|| self.setup.input.read(job)).context("the redrive cannot go on")?;
         let answer = catch_panic(|| {
             self.enter_epoch(job);
-            match input {
-                Some((records, range)) => {
-                    let transformed = self.transform(&records, range.clone(), job.attempt)?;
-                    Ok(self.answer(job, range.start, transformed))
-                }
-                None => {
-                    let tuples = self.no_tuples(&job.records.0, job.range.start)?;
-                    Ok(self.answer(job, job.range.start, Transformed { tuples, done: 1, refusal: None }))
-                }
+            let Some((fetched, range)) = input else {
+                let tuples = self.no_tuples(&job.records.0, job.range.start)?;
+                return Ok(Answer::new(job.range.start, Transformed { tuples, done: 1, refusal: None }));
+            };
+            match self.coding.view(&fetched, range.clone()) {
+                Ok(view) => self.transform_and_encode(&fetched, view, job.attempt),
+                Err(error) => Ok(Answer::undecoded(range.start, self.no_tuples(&fetched, range.start)?, error)),
             }
         });
-        answer.with_context(|| format!("transformer {} cannot go on", self.config.stages.names()))
+        let answer = answer.with_context(|| format!("transformer {} cannot go on", self.config.stages.names()))?;
+        Ok(answer.for_core(job, &self.setup.pipeline, &self.broadcast))
     }
 
     /// Drops the instance if it has seen the job's partition in another epoch.
@@ -104,22 +108,18 @@ impl Worker {
         self.seen.note_epoch(partition, job.epoch);
     }
 
-    /// Sorts the tuples by sink, and shows them to subscribers.
-    ///
-    /// `first` is the index, in the tuples' batch, of the record that stands for the job's first.
-    fn answer(&self, job: &Job<Batch>, first: usize, transformed: Transformed) -> core::Transformed<Routed> {
-        let answered = transformed.answered();
-        let Transformed { tuples, done, refusal } = transformed;
-        let sinks = &self.setup.pipeline.sinks;
-        let index_in_job = |index| job.range.start + (index - first);
-        let tuples = Routed::new(tuples, sinks.len(), |sink, stream| sinks[sink].takes(stream), index_in_job);
-        self.broadcast.send(|| Sample {
-            tuples: tuples.clone(),
-            range: first..first + answered,
-            attempt: job.attempt,
-            refusal: refusal.clone(),
-        });
-        core::Transformed { partition: job.partition, epoch: job.epoch, done, tuples, refusal: refusal.map(classify) }
+    fn transform_and_encode(&mut self, fetched: &Arc<Records>, view: View, attempt: u32) -> anyhow::Result<Answer> {
+        let sources = Sources { records: fetched, start: view.start };
+        let mut answer = Answer::new(view.range.start, self.transform(&view.records, view.range.clone(), attempt)?);
+        let (encoded, cut) = self.coding.encode(&mut answer.transformed.tuples, sources);
+        if let Some(cut) = self.try_old_version_on_misfits(&answer.transformed.tuples, &encoded, sources).or(cut) {
+            // The instance has seen records that will come again.
+            self.replace_instance(None);
+            answer.cut(cut);
+        }
+        answer.coded =
+            Coded { decoded_bytes: self.coding.finish(fetched, view, answer.transformed.answered()), encoded };
+        Ok(answer)
     }
 
     fn transform(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<Transformed> {
@@ -174,6 +174,26 @@ impl Worker {
         }
     }
 
+    /// On probation, looks for a record that fits a sink's schema only when the old version transforms it.
+    fn try_old_version_on_misfits(
+        &mut self,
+        tuples: &Tuples,
+        encoded: &[Option<Encoded>],
+        sources: Sources<'_>,
+    ) -> Option<Cut> {
+        let probation = self.probation()?;
+        let records = tuples.records();
+        let (record, reason) = misfits(tuples, encoded).into_iter().find(|&(record, _)| {
+            let old =
+                probation.old_stages.lazy().and_then(|mut old| old.transform_batch(records, record..record + 1, 1));
+            let Ok(Transformed { mut tuples, refusal: None, .. }) = old else { return false };
+            let (encoded, _) = self.coding.encode(&mut tuples, sources);
+            misfits(&tuples, &encoded).is_empty()
+        })?;
+        self.fail_probation(probation, records, record, &reason);
+        Some(Cut { record, outage: None })
+    }
+
     fn probation(&self) -> Option<Arc<Probation>> {
         self.config.probation.clone().filter(|probation| !probation.is_over(Instant::now()))
     }
@@ -204,18 +224,4 @@ impl Worker {
 
 fn catch_panic<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("it panicked")))
-}
-
-fn classify(refusal: Refusal) -> (core::Refusal, Cause) {
-    let kind = match refusal.error {
-        TransformError::Invalid(_) => core::Refusal::Invalid,
-        TransformError::Retry(_) => core::Refusal::Retry,
-        TransformError::Hold(_) => core::Refusal::Hold,
-    };
-    let cause = Cause {
-        stage: refusal.stage.name.as_str().into(),
-        version: refusal.stage.sha256.as_deref().map(Arc::from),
-        message: refusal.error.message().into(),
-    };
-    (kind, cause)
 }

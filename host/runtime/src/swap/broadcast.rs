@@ -38,6 +38,8 @@ pub(crate) struct Sample {
     pub(crate) attempt: u32,
     /// Why the last record was refused, if it was.
     pub(crate) refusal: Option<Refusal>,
+    /// Whether the stages were given the records. A rehearsal has no use for one that could not be decoded.
+    pub(crate) has_run: bool,
 }
 
 /// Receives samples until it is dropped.
@@ -114,7 +116,8 @@ impl SubscriberQueue {
     fn offer(&self, sample: &Sample) -> bool {
         let Some(counters) = self.counters.upgrade() else { return false };
         counters.offered_records.fetch_add(sample.range.len() as u64, Relaxed);
-        if sample.range.is_empty() || self.samples.is_full() || counters.queued_bytes.load(Relaxed) >= QUEUED_BYTES {
+        let is_useless = sample.range.is_empty() || !sample.has_run && self.purpose == SubscriberKind::Rehearsal;
+        if is_useless || self.samples.is_full() || counters.queued_bytes.load(Relaxed) >= QUEUED_BYTES {
             return true;
         }
         counters.queued_bytes.fetch_add(sample.bytes(), Relaxed);

@@ -31,6 +31,8 @@ pub enum Deserializer {
     Integer,
     /// A big-endian float of 8 bytes.
     Double,
+    /// One JSON document, which is what `decode` makes.
+    Json,
 }
 
 impl DefaultTransformer {
@@ -85,6 +87,10 @@ impl Deserializer {
                 *text = String::from_utf8_lossy(bytes);
                 Value::Text(text)
             }
+            Self::Json => {
+                let not_text = |_| TransformError::Invalid(format!("the {part} is not JSON, as it is not UTF-8"));
+                Value::Json(str::from_utf8(bytes).map_err(not_text)?)
+            }
             Self::Long => Value::Integer(i64::from_be_bytes(self.exactly(part, bytes)?)),
             Self::Integer => Value::Integer(i32::from_be_bytes(self.exactly(part, bytes)?).into()),
             Self::Double => Value::Float(f64::from_be_bytes(self.exactly(part, bytes)?)),
@@ -104,7 +110,7 @@ impl Deserializer {
 fn likely_cause(bytes: &[u8]) -> &'static str {
     match bytes {
         [0, _, _, _, _, _, ..] if bytes.len() != 8 => {
-            ": it starts as a schema registry's prefix does; decode it in a plugin, or use ByteArray"
+            ": it starts as a schema registry's prefix does; set `decode`, or use ByteArray"
         }
         [b'{' | b'[' | b'"', ..] | [0xef, 0xbb, 0xbf, ..] => ": it looks like text; use String",
         _ => "",

@@ -2,6 +2,7 @@
 
 mod chain;
 mod default;
+mod hint;
 mod pattern;
 mod seen;
 mod setting;
@@ -121,7 +122,10 @@ impl Stage {
 
 impl Transformed {
     pub(crate) fn new(answer: Answer, transformer: &(impl Transformer + ?Sized)) -> Self {
-        let refusal = answer.error.map(|error| Refusal { error, stage: transformer.stage() });
+        let refusal = answer.error.map(|error| {
+            let record = answer.tuples.records().get(answer.start + answer.done);
+            Refusal { error: hint::for_framed(error, &record), stage: transformer.stage() }
+        });
         Self { tuples: answer.tuples, done: answer.done, refusal }
     }
 

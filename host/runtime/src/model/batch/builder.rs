@@ -12,6 +12,8 @@ pub(crate) struct Answer {
     pub(crate) tuples: Tuples,
     pub(crate) done: usize,
     pub(crate) error: Option<TransformError>,
+    /// The index of the first record.
+    pub(crate) start: usize,
 }
 
 impl Answer {
@@ -99,6 +101,6 @@ impl Builder {
 
     /// Ends the batch, with the error of the next record if it had one.
     pub(crate) fn finish(self, error: Option<TransformError>) -> Answer {
-        Answer { tuples: self.tuples, done: self.done, error }
+        Answer { tuples: self.tuples, done: self.done, error, start: self.start }
     }
 }

@@ -136,6 +136,13 @@ impl Records {
         subset
     }
 
+    /// Gives back the room that was not needed, which no bound counts.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.buffer.shrink_to_fit();
+        self.offsets.shrink_to_fit();
+        self.bounds.shrink_to_fit();
+    }
+
     /// Numbers the records, so that those which share an offset differ in their [`place`](Self::place).
     pub(crate) fn number_from(&mut self, first: u64) {
         self.first_number = Some(first);

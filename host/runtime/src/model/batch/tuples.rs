@@ -142,6 +142,12 @@ impl Tuples {
         first.map_or(self.buffer.len(), |entry| entry.values as usize - TUPLE_HEAD)
     }
 
+    /// Drops the tuples of the record at `source`, and of all later ones. Their bytes are still held, and counted.
+    pub(crate) fn end_before(&mut self, source: usize) {
+        self.buffer.truncate(self.start_of(source));
+        self.index.truncate(self.index.partition_point(|entry| (entry.source as usize) < source));
+    }
+
     pub(crate) fn mark_verbatim(&mut self) {
         self.verbatim = true;
     }

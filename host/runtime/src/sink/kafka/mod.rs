@@ -2,6 +2,7 @@
 //!
 //! This sink keeps no tuples. It returns those whose topic is not ready to the core, and says when they may come again.
 
+mod encode;
 mod records;
 mod router;
 
@@ -11,7 +12,8 @@ use std::sync::Arc;
 
 use spouthost_core::{Availability, Core, Records, Rejection, SinkPolicy, Tuples as _, Verdict};
 
-use self::records::{DeliveryRecords, Encoder};
+pub(crate) use self::encode::{Cut, SinkEncoder, Sources};
+use self::records::{DeliveryRecords, RecordMaker};
 use self::router::{Router, Target, Way};
 use super::routed::Address;
 use super::{Delivery, Routed, Sink};
@@ -24,7 +26,7 @@ pub(super) struct KafkaSink {
     sink: usize,
     producer: SharedProducer,
     router: Router,
-    encoder: Encoder,
+    maker: RecordMaker,
     /// The batch that is being put together. It is kept for its capacity.
     envelopes: Vec<Envelope>,
     /// The core's destinations that are not open, and what each of them stands for.
@@ -46,12 +48,13 @@ impl KafkaSink {
         sink: usize,
         tenant: Option<Arc<Tenant>>,
         producer: SharedProducer,
+        knows_schemas: bool,
     ) -> Self {
         Self {
             sink,
             producer,
             router: Router::new(config, tenant),
-            encoder: Encoder::default(),
+            maker: RecordMaker::new(sink, knows_schemas),
             envelopes: Vec::new(),
             awaited: HashMap::new(),
             unsent: Vec::new(),
@@ -114,21 +117,20 @@ impl KafkaSink {
         }
     }
 
-    /// The records of which a topic is known to refuse a tuple.
+    /// The records of which a tuple could not be encoded, or a topic is known to refuse one.
     pub(super) fn foresee_rejections(&mut self, tuples: &Routed) -> Vec<Rejection> {
         let producer = &mut *self.producer.lock();
+        let has_met_refusals = producer.has_met_refusals();
         let mut rejections = Vec::new();
-        if !producer.has_met_refusals() {
-            return rejections;
-        }
         for (index, &record) in tuples.sources(self.sink).iter().enumerate() {
-            let tuple = tuples.get(self.sink, index);
-            let Ok(topic) = self.router.topic_of(&tuple) else { continue };
-            self.encoder.read(&tuple, tuples.all().is_verbatim(), &mut |outgoing| {
-                if let Some(reason) = producer.foresee_refusal(topic, outgoing) {
-                    rejections.push(Rejection { record: record as usize, sink: self.sink, reason });
-                }
-            });
+            let mut reject = |reason| rejections.push(Rejection { record: record as usize, sink: self.sink, reason });
+            if let Err(reason) = tuples.encoded(self.sink, index) {
+                reject(reason.clone());
+            } else if has_met_refusals && let Ok(topic) = self.router.topic_of(&tuples.get(self.sink, index)) {
+                self.maker.read(tuples, index, &mut |outgoing| {
+                    producer.foresee_refusal(topic, outgoing).into_iter().for_each(&mut reject);
+                });
+            }
         }
         rejections
     }
@@ -145,7 +147,11 @@ impl Sink for KafkaSink {
             if is_new_address {
                 way = self.router.way(producer, &tuple);
             }
+            let misfit = delivery.routed.encoded(self.sink, delivery.index(id)).err();
             match (&way, self.unsent.last_mut()) {
+                (Way::Go(..), _) if let Some(reason) = misfit => {
+                    delivery.reporter.verdict(id, Verdict::Reject(reason.clone()));
+                }
                 (Way::Go(..), _) if tuple.timestamp().is_some_and(|time| time < 0) => {
                     delivery.reporter.verdict(id, Verdict::Reject("its `timestamp` is negative".into()));
                 }
@@ -162,7 +168,7 @@ impl Sink for KafkaSink {
         if self.envelopes.len() > delivery.routed.all().len() / 2 {
             delivery.routed.all().warm();
         }
-        producer.send(self.sink, &self.envelopes, &mut DeliveryRecords::new(&delivery, &mut self.encoder));
+        producer.send(self.sink, &self.envelopes, &mut DeliveryRecords { delivery: &delivery, maker: &mut self.maker });
         self.envelopes.clear();
     }
 

@@ -10,6 +10,8 @@ use crate::is_legal_topic;
 use crate::kafka::produce::{Found, Produce, TopicHandle};
 use crate::tenant::Tenant;
 
+pub(super) const TOPIC_FORBIDDEN: &str = "the tenant may not write its topic: see `write` in the host file";
+
 pub(super) struct Router {
     config: config::KafkaSink,
     tenant: Option<Arc<Tenant>>,
@@ -43,6 +45,10 @@ impl Router {
 
     pub(super) fn uses_route(&self) -> bool {
         self.config.topic.uses_route()
+    }
+
+    pub(super) fn is_fixed(&self) -> bool {
+        self.config.topic.fixed().is_some()
     }
 
     /// The target of the last tuple whose way was to go or to wait.
@@ -99,7 +105,7 @@ impl Router {
             // A fixed topic was allowed at the start, so the rules have changed, which is no record's fault.
             return match self.config.topic.fixed() {
                 Some(_) => Way::Wait(Availability::Pending),
-                None => Way::reject("the tenant may not write its topic: see `write` in the host file"),
+                None => Way::reject(TOPIC_FORBIDDEN),
             };
         }
         let like = self.config.create.then_some(target.source.as_str());
