@@ -20,7 +20,7 @@ fn with_traffic(input: &Topic, record: &Record, command: Spout) -> Vec<Value> {
 #[test]
 fn run_with_no_file_prints_what_it_decodes() {
     let (registry, [input]) = (Registry::shared(), topics());
-    let keys = Serializer::keys(&input, &Schema::avro(r#""long""#)).write([json!(7)]);
+    let keys = Serializer::keys(&input, &primitive("long")).write([json!(7)]);
     input.produce(Serializer::values(&input, &orders(&input, 1)).write_into(keys, [order(ODD_LONG, 1)]));
     let run = |flags: &str| {
         let words = format!("run -b {} -t {input} --end latest {flags}", input.kafka().servers());
@@ -37,16 +37,16 @@ fn run_with_no_file_prints_what_it_decodes() {
 #[test]
 fn a_tap_and_a_rehearsal_show_json_and_plugin_test_takes_the_taps_lines() {
     let [input, output] = topics();
-    let record = order_records(&input, 1, [1]).remove(0);
+    let record = order_records(&input, 1, [ODD_LONG]).remove(0);
     let pipeline = decoding(&input).transform("builtin:redact", "settings.fields = 'email'");
     let pipeline = pipeline.with(encoding(&output, "value = 'source'"));
     let watched = Watched::start(&pipeline);
     input.produce([record.clone()]);
     output.wait_for_records(1);
-    let masked = json!({ "id": 1, "email": "***" });
+    let masked = json!({ "id": ODD_LONG, "email": "***" });
 
     let sample = with_traffic(&input, &record, watched.call("tap", &["--count", "1"])).remove(0);
-    assert_eq!(parsed(&sample["value"]), order(1, 1));
+    assert_eq!(parsed(&sample["value"]), order(ODD_LONG, 1));
     assert_eq!(parsed(&sample["tuples"][0]["fields"]["value"]), masked);
     let tuples = printed(&AuthorDir::new().test(pipeline.path(), "", sample.to_string()));
     assert_eq!(parsed(&tuples[0]["fields"]["value"]), masked);
@@ -56,7 +56,7 @@ fn a_tap_and_a_rehearsal_show_json_and_plugin_test_takes_the_taps_lines() {
         with_traffic(&input, &record, rehearsal).pop().filter(|report| report["records"] != 0)
     });
     assert_eq!((&report["changed"], &report["failing"]), (&report["records"], &json!(0)), "{report}");
-    assert_eq!(parsed(&report["samples"][0]["candidate"]["tuples"][0]["fields"]["value"]), order(1, 1));
+    assert_eq!(parsed(&report["samples"][0]["candidate"]["tuples"][0]["fields"]["value"]), order(ODD_LONG, 1));
 
     pipeline.group().wait_until_caught_up(&input);
     assert!(deserialize_values(&output.read()).iter().all(|datum| *datum == masked));

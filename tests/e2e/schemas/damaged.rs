@@ -93,7 +93,7 @@ fn each_damaged_value_is_a_dead_letter_with_its_bytes_while_its_neighbours_flow(
 #[test]
 fn a_damaged_key_is_named_and_stops_a_run_that_has_no_dead_letters() {
     let [input] = topics();
-    let keys = Serializer::keys(&input, &Schema::avro(r#""string""#)).write([json!("good")]);
+    let keys = Serializer::keys(&input, &primitive("string")).write([json!("good")]);
     input.produce([keys[0].clone(), Record::tombstone().key("bare"), keys[0].clone()]);
     let pipeline = with_registry(&input, Registry::shared().url()).with("source.decode = ['key']").bounded();
 

@@ -53,7 +53,7 @@ fn avro_has_bare_unions_exact_longs_and_readable_logical_types() {
     let expected = cases.iter().map(|(name, _, _, shown)| (*name, shown.clone())).collect();
 
     let mut records = Serializer::values(&input, &avro_record(&input, "All", fields)).write([datum, Value::Null]);
-    records.extend(Serializer::values(&input, &Schema::avro(r#""bytes""#)).write([json!({ "$bytes": "/wA=" })]));
+    records.extend(Serializer::values(&input, &primitive("bytes")).write([json!({ "$bytes": "/wA=" })]));
     assert_round_trip(&input, records, &[expected, Value::Null, json!("/wA=")]);
 }
 
@@ -190,7 +190,7 @@ fn a_schema_evolves_under_a_running_pipeline() {
     let versions = [1, 2, 1, 3];
     for (count, version) in (1..).zip(versions) {
         input.produce(order_records(&input, version, [7]));
-        output.wait_for_records(count);
+        spout.wait_until("the record", || output.ends() == [count]);
     }
     spout.stop();
 

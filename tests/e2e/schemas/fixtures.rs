@@ -30,6 +30,11 @@ pub(super) fn avro_record(topic: &Topic, name: &str, fields: Value) -> Schema {
     Schema::avro(json!({ "type": "record", "name": name, "namespace": "shop", "doc": topic.name(), "fields": fields }))
 }
 
+/// A primitive Avro type, in the long form that Python's serializer needs.
+pub(super) fn primitive(name: &str) -> Schema {
+    Schema::avro(json!({ "type": name }))
+}
+
 /// An order with an `id` and an `email`. Each version after the first adds a field with a default: `v2`, `v3` and so on.
 pub(super) fn orders(topic: &Topic, version: u32) -> Schema {
     let first = [json!({ "name": "id", "type": "long" }), json!({ "name": "email", "type": "string" })];

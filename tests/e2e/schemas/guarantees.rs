@@ -26,7 +26,7 @@ fn encoded_records_keep_their_guarantee_across_a_kill() {
             .with(encoding(by_file, "value = 'order.avsc'"));
 
         let first = pipeline.start();
-        by_file.wait_for_records(30);
+        first.wait_until("some output", || by_file.read().len() >= 30);
         first.kill();
         let committed: i64 = pipeline.group().committed(&input).iter().map(|offset| offset.max(&0)).sum();
         assert!(committed < COUNT, "the kill came too late");

@@ -10,7 +10,7 @@ const VALUE_HEADERS: [&str; 2] = ["__value_schema_id", "apicurio.value.encoding"
 
 /// A record with a GUID and one of Apicurio's headers for each part, and one header of its own.
 fn with_every_header(input: &Topic) -> Record {
-    let keys = Serializer::keys(input, &Schema::avro(r#""string""#)).in_headers().write([json!("ada")]);
+    let keys = Serializer::keys(input, &primitive("string")).in_headers().write([json!("ada")]);
     let record = Serializer::values(input, &orders(input, 1)).in_headers().write_into(keys, [order(1, 1)]).remove(0);
     record.header(KEY_HEADERS[1], "BINARY").header(VALUE_HEADERS[1], "BINARY").header("trace", "abc")
 }
