@@ -22,7 +22,9 @@ impl Encoder<'_> {
         let nodes = self.nodes;
         let usual = (0..branches.len()).filter(|&at| nodes[branches[at].node].usual_kind() == Some(kind));
         let tolerant = (0..branches.len()).filter(|&at| nodes[branches[at].node].tolerated_kind() == Some(kind));
-        let mut candidates = usual.chain(tolerant);
+        // A string is read as a number only where it could be nothing else.
+        let is_text = kind == Kind::String && usual.clone().next().is_some();
+        let mut candidates = usual.chain(tolerant.take_while(|_| !is_text));
         match (candidates.next(), candidates.next()) {
             (None, _) => Err(DataError::expected(describe(nodes, &nodes[id]), kind)),
             (Some(only), None) => self.branch(branches, only, depth),
@@ -62,6 +64,9 @@ impl Encoder<'_> {
         };
         let value = ahead;
         ahead.skip(deeper(depth)?)?;
+        if self.choices.is_some() {
+            self.spend(ahead.position() - value.position())?;
+        }
         if ahead.has_member(1)? {
             return Ok(None);
         }
@@ -93,11 +98,7 @@ impl Encoder<'_> {
                 Err(error) => error,
             };
             let read = self.json.position() - json.position();
-            self.allowance = self.allowance.checked_sub(read + COST_OF_A_TRY).ok_or_else(|| {
-                DataError::conclusive(
-                    "finding the branches of its unions takes too long; tag them, as {\"name\": value}",
-                )
-            })?;
+            self.spend(read + COST_OF_A_TRY)?;
             if nearest.as_ref().is_none_or(|(farthest, _)| read > *farthest) {
                 nearest = Some((read, error));
             }
@@ -111,6 +112,13 @@ impl Encoder<'_> {
                 Err(DataError::expected(describe(self.nodes, &self.nodes[id]), format_args!("{kind} that fits none")))
             }
         }
+    }
+
+    /// Counts bytes that are read more than once because branches are being tried.
+    fn spend(&mut self, bytes: usize) -> Result<(), DataError> {
+        let advice = r#"finding the branches of its unions takes too long; tag them, as {"name": value}"#;
+        self.allowance = self.allowance.checked_sub(bytes).ok_or_else(|| DataError::conclusive(advice))?;
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Bounds the stack and the time that validating a value can take, before it starts, as the validator cannot be stopped.
+//! Bounds the stack and the time that validating a value can take. The validator cannot be stopped once it starts.
 
 use serde_json::Value;
 

@@ -42,7 +42,11 @@ impl Decoder<'_> {
         for (position, field) in message.fields.iter().enumerate() {
             let values = values_of(values, position);
             match field.shape {
-                Shape::Optional | Shape::Oneof(_) if values.is_empty() => continue,
+                Shape::Optional | Shape::Oneof(_) if values.is_empty() => {
+                    // Passing over thousands of unset fields takes time, and so counts as output.
+                    self.limit = self.limit.saturating_sub(1);
+                    continue;
+                }
                 Shape::Required if values.is_empty() => return Err(self.types.missing(field)),
                 _ => {}
             }

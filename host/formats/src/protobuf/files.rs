@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use prost_reflect::DescriptorPool;
 use prost_reflect::prost::Message;
+use prost_reflect::prost_types::uninterpreted_option::NamePart;
 use prost_reflect::prost_types::{
     DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorProto, MessageOptions,
     UninterpretedOption,
@@ -18,6 +19,9 @@ use crate::limits::MAX_NAME_BYTES;
 
 /// The name of the schema's own file, which no import is likely to have.
 const ROOT: &str = "(schema)";
+
+/// The linker searches all of a file's places for each error, so the errors of a larger file name no line.
+const MAX_LOCATED_BYTES: usize = 64 << 10;
 
 const NO_EDITIONS: &str = "Protobuf editions are not supported; use syntax = \"proto3\" or \"proto2\"";
 
@@ -48,8 +52,15 @@ fn parse(name: &str, text: &str) -> Result<(FileDescriptorProto, bool), String> 
             (file, !has_map_fields)
         }
     };
-    if file.syntax() == "editions" {
-        return Err(NO_EDITIONS.into());
+    // prost-reflect panics on a syntax that it does not know.
+    match file.syntax() {
+        "" => file.syntax = None,
+        "proto2" | "proto3" => {}
+        "editions" => return Err(NO_EDITIONS.into()),
+        other => return Err(format!("the syntax {} is not known", quoted(other))),
+    }
+    if text.len() > MAX_LOCATED_BYTES {
+        file.source_code_info = None;
     }
     file.name = Some(name.into());
     file.options = None;
@@ -138,8 +149,8 @@ fn simplify_field(field: &mut FieldDescriptorProto) {
 
 /// Empties a list of options, and gives the value of one of Protobuf's own flags.
 fn take_flag(options: &mut Vec<UninterpretedOption>, flag: &str) -> Option<bool> {
-    let is_flag = |option: &UninterpretedOption| matches!(&option.name[..], [only] if !only.is_extension && only.name_part == flag);
-    options.drain(..).find(is_flag).map(|option| option.identifier_value() == "true")
+    let name = [NamePart { name_part: flag.into(), is_extension: false }];
+    options.drain(..).find(|option| option.name == name).map(|option| option.identifier_value() == "true")
 }
 
 fn too_long(name: &str) -> String {

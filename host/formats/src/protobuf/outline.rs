@@ -36,9 +36,7 @@ impl Outline {
     /// The message's full name, and the indexes to write for it.
     pub(super) fn find(&self, message: Message<'_>) -> Result<(&str, &[u32]), String> {
         let place = match message {
-            Message::First => {
-                self.top_level().next().ok_or("the schema has no message".into()).and_then(|name| self.named(name))?
-            }
+            Message::First => self.named(self.top_level().next().ok_or("the schema has no message")?)?,
             Message::Indexes(indexes) => self.at(indexes)?,
             Message::Named(name) => self.named(name.trim().trim_start_matches('.'))?,
         };
