@@ -1,6 +1,7 @@
 //! The keys of a pipeline file, as written. Their comments are the descriptions in its JSON Schema.
 
 mod schemas;
+mod stages;
 mod text_or;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use spouthost_core::{CommitMode, GiveUp, Guarantee, Order, RetryMode};
 use toml::{Table, Value};
 
 pub(super) use self::schemas::{Encode, Encoding, Registry, SchemaChoice};
+pub(super) use self::stages::{Jq, Limits, Transform};
 pub(super) use self::text_or::TextOr;
 use super::position::WrittenPosition;
 use super::schema::AnyTable;
@@ -92,55 +94,6 @@ pub(super) struct InFlight {
     pub(super) records: Option<Typed<Count<BILLION>>>,
     /// The most bytes. Default: "64MiB".
     pub(super) bytes: Option<Typed<Size>>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a table with the key `plugin` or `jq`")]
-#[schemars(extend("oneOf" = [{ "required": ["plugin"] }, { "required": ["jq"] }]))]
-pub(super) struct Transform {
-    /// A WebAssembly component, or a built-in one such as "builtin:redact".
-    pub(super) plugin: Option<PathBuf>,
-    /// A jq program for the value, or a table of programs, in place of a plugin.
-    pub(super) jq: Option<TextOr<Jq>>,
-    /// Names this stage in errors. Default: the plugin file's stem, or "jq", "jq-2" and so on.
-    pub(super) name: Option<String>,
-    /// What the plugin is configured with.
-    #[schemars(with = "AnyTable")]
-    pub(super) settings: Table,
-    /// Names and paths of files that the plugin gets as further settings.
-    pub(super) files: BTreeMap<String, PathBuf>,
-    /// Plugin threads. Default: up to one a core.
-    pub(super) workers: Option<Typed<Count<1024>>>,
-    /// What the plugin may use.
-    pub(super) limits: Limits,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Jq {
-    /// Runs on each value, and each of its outputs is a record. Default: ".".
-    pub(super) value: Option<String>,
-    /// Runs on each output, and gives its key.
-    pub(super) key: Option<String>,
-    /// Runs on each output, and gives its route.
-    pub(super) route: Option<String>,
-    /// Runs on each output, and gives headers to merge into the record's.
-    pub(super) headers: Option<String>,
-    /// Whether a value that is a string is written without its quotes. Default: false.
-    pub(super) raw: Option<Typed<bool>>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a table, such as { memory = \"128MiB\", time = \"1s\" }")]
-pub(super) struct Limits {
-    /// The memory of one instance. Default: "128MiB".
-    pub(super) memory: Option<Typed<Size>>,
-    /// CPU time for one record. Default: "1s".
-    pub(super) time: Option<Typed<Period>>,
-    /// The output for one record. Default: "16MiB".
-    pub(super) output: Option<Typed<Size>>,
-    /// CPU time to start and configure an instance. Default: "10s".
-    pub(super) configure: Option<Typed<Period>>,
 }
 
 /// The keys of all kinds together, as serde loses the lines inside a tagged enum.

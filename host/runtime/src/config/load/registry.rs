@@ -63,24 +63,26 @@ impl Loader<'_> {
         self.fit_sinks(pipeline, &settings)
     }
 
-    fn fit_sinks(&mut self, pipeline: &mut Pipeline, settings: &RegistrySettings) -> anyhow::Result<()> {
+    /// The properties of a sink's own cluster may say how it encodes, but may not bring a second registry.
+    fn fit_sinks(&mut self, pipeline: &mut Pipeline, shared: &RegistrySettings) -> anyhow::Result<()> {
         for (index, sink) in pipeline.sinks.iter_mut().enumerate() {
             let SinkKind::Kafka(sink) = &mut sink.kind else { continue };
-            let key = format!("sink[{index}].encode");
-            let own = sink.kafka.as_mut().map(|kafka| std::mem::take(&mut kafka.registry));
-            if let Some(own) = own.as_ref().filter(|own| own.has_url()) {
-                let key = format!("sink[{index}].kafka");
-                if !sink.encode.any() {
-                    self.warn(&key, "this cluster's schema registry is not used, as the sink has no `encode`");
-                } else if own.addresses() != settings.addresses() {
-                    let message = "a pipeline has one schema registry, which `encode` uses: name it in \
-                                   [schema_registry], and take any other out of the sink's properties";
-                    return Err(self.document.error(&key, message));
+            let (kafka_key, encode_key) = (format!("sink[{index}].kafka"), format!("sink[{index}].encode"));
+            let mut settings = shared.clone();
+            if let Some(own) = sink.kafka.as_mut().map(|kafka| std::mem::take(&mut kafka.registry)) {
+                settings.merge(&own);
+                let is_same = || settings.registry(&pipeline.kafka).is_ok_and(|it| it == pipeline.schema_registry);
+                if sink.encode.any() && !is_same() {
+                    let message = "a pipeline has one schema registry, with one login: give them in [schema_registry], \
+                                   and take any other out of the sink's properties";
+                    return Err(self.document.error(&kafka_key, message));
+                }
+                if !sink.encode.any() && own.has_url() {
+                    self.warn(&kafka_key, "this cluster's schema registry is not used, as the sink has no `encode`");
                 }
             }
-            let writing = own.as_ref().unwrap_or(settings);
-            for warning in writing.check_writing(&sink.encode).map_err(|why| self.document.error(&key, why))? {
-                self.warn(&key, &warning);
+            for warning in settings.check_writing(&sink.encode).map_err(|why| self.document.error(&encode_key, why))? {
+                self.warn(&encode_key, &warning);
             }
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! Kafka client properties, in librdkafka's spelling or the Java client's.
 
+mod check;
+mod file;
 mod jaas;
 mod java;
 mod names;
@@ -13,8 +15,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::time::Duration;
-
-use java_properties::{LineContent, PropertiesIter};
 
 pub(crate) use self::names::Scope;
 pub(super) use self::names::canonical;
@@ -200,38 +200,6 @@ impl Properties {
         self.is_offline
     }
 
-    /// Refuses properties that are missing, or that cannot work together.
-    pub(crate) fn check(&self) -> Result<(), String> {
-        if self.get("bootstrap.servers").is_none() {
-            return Err("no broker is named: set `bootstrap.servers`, such as \"localhost:9092\", or pass -b".into());
-        }
-        if !self.uses_sasl() {
-            return Ok(());
-        }
-        match self.get("sasl.mechanism") {
-            None => Err("set `sasl.mechanism` to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER".into()),
-            Some("GSSAPI") => Err(format!("`sasl.mechanism` is GSSAPI, and {}", java::NO_KERBEROS)),
-            Some("OAUTHBEARER") => self.check_token_source(),
-            Some(_) if self.get("sasl.username").is_some() && self.get("sasl.password").is_some() => Ok(()),
-            Some(mechanism) => {
-                Err(format!("{mechanism} needs `sasl.username` and `sasl.password`, or `sasl.jaas.config`"))
-            }
-        }
-    }
-
-    /// A client with nowhere to get a token would wait for one for ever.
-    fn check_token_source(&self) -> Result<(), String> {
-        let is_unsigned = self.get("enable.sasl.oauthbearer.unsecure.jwt") == Some("true");
-        match (self.get("sasl.oauthbearer.method"), self.get("sasl.oauthbearer.token.endpoint.url")) {
-            // librdkafka checks the rest.
-            (Some("oidc"), _) | (None, Some(_)) => Ok(()),
-            _ if is_unsigned && self.get("sasl.oauthbearer.config").is_some() => Ok(()),
-            _ if is_unsigned => Err("an unsigned token needs `sasl.oauthbearer.config`, as in `principal=me`".into()),
-            (Some(_), Some(_)) => Err("the token endpoint is used only with `sasl.oauthbearer.method=oidc`".into()),
-            (_, None) => Err("OAUTHBEARER needs `sasl.oauthbearer.token.endpoint.url`, to get its tokens from".into()),
-        }
-    }
-
     /// Sets a property whose paths are relative to `folder`. The error does not repeat the name.
     pub(super) fn add(&mut self, name: &str, value: &str, folder: &Path) -> Result<(), String> {
         if value.len() > MAX_VALUE_BYTES || value.contains('\0') {
@@ -254,39 +222,6 @@ impl Properties {
                 self.values.remove(&canonical);
             }
             Meaning::Ignored(why) => self.warn(format!("{} is ignored: {why}", spelling::quote(name.trim()))),
-        }
-        Ok(())
-    }
-
-    pub(super) fn parse(text: &str, folder: &Path) -> Result<Self, String> {
-        // A space after a backslash would end a continued line, and nobody can see it.
-        let lines: Vec<_> = text.lines().map(str::trim).collect();
-        let text = lines.join("\n") + "\n\n";
-        let mut properties = Self::new();
-        for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
-            let line = line.map_err(|error| {
-                format!(
-                    "line {}: a backslash starts a bad escape; write `\\\\` for one",
-                    error.line_number().unwrap_or(1)
-                )
-            })?;
-            if let LineContent::KVPair(name, value) = line.content() {
-                properties
-                    .add_line(name, value, folder)
-                    .map_err(|why| format!("line {}: {why}", line.line_number()))?;
-            }
-        }
-        Ok(properties)
-    }
-
-    fn add_line(&mut self, name: &str, value: &str, folder: &Path) -> Result<(), String> {
-        const QUOTES: &str = "in a .properties file, quotes are part of the value";
-        let is_quoted = ['"', '\''].into_iter().any(|quote| value.starts_with(quote) && value.ends_with(quote));
-        match self.add(name, value, folder) {
-            Ok(()) if is_quoted => self.warn(format!("{}{QUOTES}", label(name))),
-            Ok(()) => {}
-            Err(why) if is_quoted => return Err(format!("{}{why} ({QUOTES})", label(name))),
-            Err(why) => return Err(label(name) + &why),
         }
         Ok(())
     }

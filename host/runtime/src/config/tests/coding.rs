@@ -193,8 +193,13 @@ fn a_serializers_properties_are_followed_or_answered() {
 }
 
 #[test]
-fn another_cluster_does_not_bring_another_registry() {
-    let own = |url| format!("'latest'\nkafka = {{ bootstrap.servers = 'b:1', schema.registry.url = '{url}' }}");
-    assert!(refusal(encoding(&Folder::new(), "", &own("http://other"))).contains("a pipeline has one schema registry"));
-    assert_eq!(encoding(&Folder::new(), "", &own("http://registry:8081/")).unwrap().warnings, [""; 0]);
+fn another_cluster_brings_no_other_registry_or_login() {
+    let with =
+        |top, own| encoding(&schemas(), top, &format!("'order.avsc'\nkafka = {{ bootstrap.servers = 'b:1', {own} }}"));
+    for own in ["schema.registry.url = 'http://other'", "basic.auth.user.info = 'other:login'"] {
+        assert!(refusal(with("", own)).contains("a pipeline has one schema registry"), "{own}");
+    }
+    let same = "schema.registry.url = 'http://registry:8081/'";
+    assert_eq!(with("", same).unwrap().warnings, [""; 0]);
+    assert!(refusal(with("kafka.auto.register.schemas = false", same)).contains("asks that no schema be registered"));
 }

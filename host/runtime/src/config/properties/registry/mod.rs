@@ -88,7 +88,7 @@ impl RegistrySettings {
     }
 
     /// Adds `other`, whose values win. Its login or certificate replaces one that is given in another way.
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub(in crate::config) fn merge(&mut self, other: &Self) {
         if other.named("url").any(|url| url.value.contains('@')) {
             self.remove(&BASIC);
             self.remove(&BEARER);
@@ -114,11 +114,6 @@ impl RegistrySettings {
 
     pub(in crate::config) fn has_url(&self) -> bool {
         self.has("url")
-    }
-
-    /// The registry's addresses, if they are given and sound.
-    pub(in crate::config) fn addresses(&self) -> Option<Vec<String>> {
-        Some(address::parse(&self.get("url").ok()??.value).ok()?.urls)
     }
 
     /// The registry, if there is a URL. It may inherit the login of `kafka`.
