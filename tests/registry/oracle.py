@@ -123,7 +123,9 @@ def read_protobuf(file: Any, data: bytes, context: SerializationContext) -> Any:
     first, *nested = schema_id.message_indexes or []
     descriptor = file.message_types_by_name.values()[first]
     for index in nested:
-        descriptor = descriptor.nested_types[index]
+        # Java counts the messages in the text, and Python also counts the entries that maps are compiled to.
+        declared = [each for each in descriptor.nested_types if not each.GetOptions().map_entry]
+        descriptor = (declared if index < len(declared) else descriptor.nested_types)[index]
     message = ProtobufDeserializer(message_factory.GetMessageClass(descriptor), BY_TOPIC)(data, context)
     return json_format.MessageToDict(message, preserving_proto_field_name=True)
 

@@ -23,7 +23,7 @@ fn run_with_no_file_prints_what_it_decodes() {
     let keys = Serializer::keys(&input, &primitive("long")).write([json!(7)]);
     input.produce(Serializer::values(&input, &orders(&input, 1)).write_into(keys, [order(ODD_LONG, 1)]));
     let run = |flags: &str| {
-        let words = format!("run -b {} -t {input} --end latest {flags}", input.kafka().servers());
+        let words = format!("run -b {} -t {input} --from earliest --to latest {flags}", input.kafka().servers());
         Spout::run(words.split(' '))
     };
 

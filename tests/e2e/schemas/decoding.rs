@@ -123,13 +123,19 @@ fn protobuf_gives_any_message_of_a_file_with_its_imports_and_default_values() {
     let [input] = topics();
     let schema = shop_proto(&input);
     let write = |message, datum| Serializer::values(&input, &schema).message(message).write([datum]);
+    let by_python = write("shop.Order.Line", json!({ "sku": "y" }));
+    // Java does not count the map's entry, so its indexes are [1, 0] where Python's are [1, 1].
+    let mut by_java = by_python.clone();
+    assert_eq!(std::mem::replace(&mut by_java[0].value.as_mut().unwrap()[7], 0), 2);
     let records = [
         write("shop.Ping", json!({})),
         write("shop.Order", shop_order()),
-        write("shop.Order.Line", json!({ "sku": "y" })),
-        write("shop.Order", Value::Null),
+        by_python,
+        by_java,
+        vec![Record::tombstone()],
     ];
-    let expected = [json!({ "is_up": false }), shop_order(), json!({ "sku": "y", "code": "" }), Value::Null];
+    let line = json!({ "sku": "y", "code": "" });
+    let expected = [json!({ "is_up": false }), shop_order(), line.clone(), line, Value::Null];
     assert_round_trip(&input, records.concat(), &expected);
 }
 
@@ -167,8 +173,10 @@ fn keys_and_values_of_every_format_share_a_topic_with_ids_in_prefixes_and_guids_
     for in_headers in [false, true] {
         let framing = |serializer: Serializer| if in_headers { serializer.in_headers() } else { serializer };
         for ((key_schema, key), (value_schema, value)) in formats.iter().zip(formats.iter().cycle().skip(1)) {
-            let records = framing(Serializer::keys(&input, key_schema).message("shop.Order")).write([key.clone()]);
-            let serializer = framing(Serializer::values(&input, value_schema).message("shop.Order"));
+            // Apicurio keeps a subject to one format.
+            let owner = input.kafka().missing_topic(unique("owner"));
+            let records = framing(Serializer::keys(&owner, key_schema).message("shop.Order")).write([key.clone()]);
+            let serializer = framing(Serializer::values(&owner, value_schema).message("shop.Order"));
             // The second record is a tombstone, and the third has no key.
             let records = [records[0].clone(), records[0].clone(), Record::default()];
             input.produce(serializer.write_into(records, [value.clone(), Value::Null, value.clone()]));
