@@ -1,7 +1,7 @@
 //! What a record costs in a transformer, with no broker: `cargo bench --bench crossing`.
 
-#[path = "shared/json.rs"]
-mod json;
+#[path = "shared/order.rs"]
+mod order;
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -66,7 +66,7 @@ fn typed(spec: &PluginSpec) -> Box<dyn Transformer> {
 
 /// Every batch has new offsets, since a record that came again would be given a fresh instance.
 fn nanos_a_record(transformer: &mut dyn Transformer, next_offset: &mut i64) -> f64 {
-    let orders: Vec<_> = (0..BATCH).map(|id| (id.to_string(), json::order(id, SIZE, "", false))).collect();
+    let orders: Vec<_> = (0..BATCH).map(|id| (id.to_string(), order::Order::new(id, SIZE, "", false).json())).collect();
     let (mut spent, mut count) = (Duration::ZERO, 0);
     while spent < ROUND_TIME {
         let mut records = Records::with_capacity(TopicPartition::new("orders", 0), orders.len(), 0);

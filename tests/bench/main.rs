@@ -30,6 +30,8 @@ enum Benchmark {
     Compare(compare::Compare),
     /// Redaction by this binary and by another, in turn
     Binaries(compare::Binaries),
+    /// Redaction of Avro, and redaction by jq, beside Kafka Streams
+    Formats(compare::Formats),
     /// Spout alone, at ten times the usual in each direction
     Scale(scale::Scale),
     /// What it costs when 1% of records fail
@@ -50,6 +52,7 @@ fn main() -> anyhow::Result<ExitCode> {
     Ok(match benchmark.unwrap_or(Benchmark::Compare(compare)) {
         Benchmark::Compare(compare) => compare.run(),
         Benchmark::Binaries(binaries) => binaries.run(),
+        Benchmark::Formats(formats) => formats.run(),
         Benchmark::Scale(scale) => scale.run(),
         Benchmark::Failures(failures) => failures.run(),
         Benchmark::Order(order) => order.run(),

@@ -1,12 +1,12 @@
 //! The contenders. To add one, add a variant, and say what its job is and how it starts.
 
 use std::fmt;
-use std::path::PathBuf;
 use std::process::Command;
 
 use clap::ValueEnum;
-use spouthost_tests::{Pipeline, Topic, root};
+use spouthost_tests::{Pipeline, Topic};
 
+use super::peer::{Peer, Tuning};
 use crate::shared::pipelines::{run_command, with_plugin};
 use crate::shared::workload::Job;
 
@@ -28,13 +28,6 @@ pub(crate) enum Contender {
     FlinkCopy,
     /// Kafka Streams, copying.
     StreamsCopy,
-}
-
-/// What the peers are tuned for. Spout always has its defaults.
-#[derive(Clone, Copy)]
-pub(crate) enum Tuning {
-    Rate,
-    Latency,
 }
 
 impl Contender {
@@ -63,8 +56,7 @@ impl Contender {
     /// Fetches and compiles a peer. The other contenders need no build.
     pub(crate) fn build(self) {
         if let Some(peer) = self.peer() {
-            let status = Command::new(peers().join("build")).arg(peer).status().expect("the peers' build script");
-            assert!(status.success(), "{peer} does not build");
+            peer.build();
         }
     }
 
@@ -78,39 +70,23 @@ impl Contender {
             let pipeline = with_plugin(self.job(), pipeline);
             return (run_command(&pipeline), pipeline);
         }
-        let arguments = [input.kafka().servers(), pipeline.name(), input.name(), output.name()];
         let command = match self.peer() {
-            Some(peer) => self.java(peer, tuning, &pipeline, arguments),
+            Some(peer) => peer.command(self.job(), tuning, &pipeline, input, output),
             None => {
                 let mut command = Command::new(std::env::current_exe().expect("this program's path"));
-                command.arg("bare-loop").args(arguments);
+                command.arg("bare-loop").args([input.kafka().servers(), pipeline.name(), input.name(), output.name()]);
                 command
             }
         };
         (command, pipeline)
     }
 
-    fn peer(self) -> Option<&'static str> {
+    fn peer(self) -> Option<Peer> {
         match self {
-            Self::FlinkRedact | Self::FlinkCopy => Some("flink"),
-            Self::StreamsRedact | Self::StreamsCopy => Some("streams"),
+            Self::FlinkRedact | Self::FlinkCopy => Some(Peer::Flink),
+            Self::StreamsRedact | Self::StreamsCopy => Some(Peer::Streams),
             _ => None,
         }
-    }
-
-    fn java(self, peer: &str, tuning: Tuning, pipeline: &Pipeline, arguments: [&str; 4]) -> Command {
-        let mut java = Command::new("java");
-        java.current_dir(peers().join(peer))
-            .args(["-Xmx2g", "-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"])
-            .arg(format!("-Djava.io.tmpdir={}", pipeline.folder().display()))
-            .args(["-cp", "classes:libs/*", "Peer"])
-            .args(arguments)
-            .arg(if self.job() == Job::Redact { "redact" } else { "copy" })
-            .arg(match tuning {
-                Tuning::Rate => "20",
-                Tuning::Latency => "5",
-            });
-        java
     }
 }
 
@@ -118,8 +94,4 @@ impl fmt::Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.to_possible_value().expect("no variant is skipped").get_name())
     }
-}
-
-fn peers() -> PathBuf {
-    root().join("tests/bench/compare/peers")
 }

@@ -11,7 +11,8 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::Serialize;
 use spouthost_tests::{Kafka, PATIENCE, Spout, Topic, unique};
 
-use super::contender::{Contender, Tuning};
+use super::contender::Contender;
+use super::peer::Tuning;
 use crate::shared::disk;
 use crate::shared::figures::{cell, count, number};
 use crate::shared::rounds::Results;

@@ -4,7 +4,9 @@ pub(crate) mod bare;
 mod binaries;
 mod chart;
 mod contender;
+mod formats;
 mod latency;
+mod peer;
 mod rate;
 mod targets;
 
@@ -16,6 +18,7 @@ use clap::{Args, ValueEnum};
 
 pub(crate) use self::binaries::Binaries;
 use self::contender::Contender;
+pub(crate) use self::formats::Formats;
 use self::latency::{Flow, Latency};
 use self::rate::Backlog;
 use crate::shared::figures::count;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use spouthost_tests::{Kafka, Pipeline, Spout, Topic};
 
-use super::contender::{Contender, Tuning};
+use super::contender::Contender;
+use super::peer::Tuning;
 use crate::shared::disk;
 use crate::shared::figures::{cell, count, number};
 use crate::shared::measure::{self, Run};
@@ -64,20 +65,29 @@ pub(crate) fn caption(workload: &Workload) -> String {
 }
 
 pub(crate) fn table(workload: &Workload, results: &Results<Contender, Run>) -> String {
+    let job = |contender: Contender| if contender.job() == Job::Copy { "Copy" } else { "Redaction" };
+    table_of(workload, results, |contender| (job(contender), contender.title()))
+}
+
+/// A table of rates, with the job and the contender that `titles` gives for each entry.
+pub(crate) fn table_of<E: Copy + PartialEq>(
+    workload: &Workload,
+    results: &Results<E, Run>,
+    titles: impl Fn(E) -> (&'static str, &'static str),
+) -> String {
     let mut lines = vec![
         caption(workload),
         "| Job | Contender | Records a second | CPU, µs a record | Peak MiB | Last third over middle third |".into(),
         "|---|---|--:|--:|--:|--:|".into(),
     ];
-    lines.extend(results.entries().map(|contender| {
+    lines.extend(results.entries().map(|entry| {
+        let (job, contender) = titles(entry);
         format!(
-            "| {} | {} | {} | {} | {} | {} |",
-            if contender.job() == Job::Copy { "Copy" } else { "Redaction" },
-            contender.title(),
-            cell(results.spread(contender, |run| run.records_a_second)),
-            cell(results.spread(contender, |run| run.cpu_micros_a_record)),
-            cell(results.spread(contender, |run| run.peak_mib)),
-            results.median(contender, |run| run.speed_up).map_or(cell(None), number),
+            "| {job} | {contender} | {} | {} | {} | {} |",
+            cell(results.spread(entry, |run| run.records_a_second)),
+            cell(results.spread(entry, |run| run.cpu_micros_a_record)),
+            cell(results.spread(entry, |run| run.peak_mib)),
+            results.median(entry, |run| run.speed_up).map_or(cell(None), number),
         )
     }));
     lines.join("\n")

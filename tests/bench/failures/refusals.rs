@@ -45,6 +45,7 @@ impl Refusals {
             cpu_micros_a_record: cpu_time(process.pid()).as_micros() as f64 / records as f64,
             peak_mib: peak_mib(process.pid()),
             speed_up: f64::NAN,
+            thread_shares: None,
         }
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use spouthost_tests::{PATIENCE, Spout, Topic};
 
 use super::figures::number;
-use super::process::{cpu_time, peak_mib};
+use super::process::{ThreadShares, cpu_time, peak_mib};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
 
@@ -27,6 +27,7 @@ pub(crate) struct Run {
     pub(crate) peak_mib: f64,
     /// The rate of the last third over that of the middle third. A figure well above 1 means too short a warm-up.
     pub(crate) speed_up: f64,
+    pub(crate) thread_shares: Option<ThreadShares>,
 }
 
 impl fmt::Display for Run {
@@ -56,6 +57,7 @@ pub(crate) fn time(process: &Spout, records: u64, deadline: Duration, progress: 
         cpu_micros_a_record: (last.cpu - first.cpu).as_micros() as f64 / (last.done - first.done) as f64,
         peak_mib: peak_mib(process.pid()),
         speed_up: rate(middle, last) / rate(first, middle),
+        thread_shares: ThreadShares::of(process.pid()),
     }
 }
 

@@ -1,9 +1,10 @@
 //! What the benchmarks share: their input, their measurements and their reports.
 
+pub(crate) mod avro;
 pub(crate) mod disk;
 pub(crate) mod figures;
-mod json;
 pub(crate) mod measure;
+mod order;
 pub(crate) mod pipelines;
 pub(crate) mod process;
 pub(crate) mod report;

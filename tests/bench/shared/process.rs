@@ -3,15 +3,45 @@
 use std::fs;
 use std::time::Duration;
 
+use serde::Serialize;
+
 /// Linux counts CPU time in these.
 const TICK: Duration = Duration::from_millis(10);
 
+/// The shares of a Spout's CPU time since its launch that each kind of thread has used.
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct ThreadShares {
+    /// librdkafka's own threads, which talk to the brokers.
+    pub(crate) client: f64,
+    /// The thread that takes each record from librdkafka's consumer, and hands it to its producer.
+    pub(crate) driver: f64,
+    /// The threads that decode, run the stages and encode.
+    pub(crate) workers: f64,
+}
+
+impl ThreadShares {
+    /// Returns `None` for a process that is not Spout.
+    pub(crate) fn of(pid: u32) -> Option<ThreadShares> {
+        let folders = fs::read_dir(format!("/proc/{pid}/task")).expect("Linux's /proc").flatten();
+        // A thread may end between the listing and the reading.
+        let stats: Vec<_> = folders.filter_map(|folder| fs::read_to_string(folder.path().join("stat")).ok()).collect();
+        let total = cpu_time(pid);
+        let share = |prefix: &str| {
+            let threads = stats.iter().map(|stat| name_and_cpu_time(stat));
+            let times = threads.filter(|(name, _)| name.starts_with(prefix)).map(|(_, time)| time);
+            Some(times.reduce(Duration::saturating_add)?.div_duration_f64(total))
+        };
+        Some(ThreadShares {
+            client: share("rdk:")?,
+            driver: share("spout-driver")?,
+            workers: share("spout-plugin").unwrap_or(0.0),
+        })
+    }
+}
+
 /// The user and system time of all its threads.
 pub(crate) fn cpu_time(pid: u32) -> Duration {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("Linux's /proc");
-    let (_, after_name) = stat.rsplit_once(')').expect("a process name");
-    let user_and_system = after_name.split_whitespace().skip(11).take(2);
-    user_and_system.map(|ticks| TICK * ticks.parse::<u32>().expect("a number")).sum()
+    name_and_cpu_time(&fs::read_to_string(format!("/proc/{pid}/stat")).expect("Linux's /proc")).1
 }
 
 pub(crate) fn peak_mib(pid: u32) -> f64 {
@@ -28,6 +58,13 @@ pub(crate) fn threads(pid: u32) -> u64 {
 
 pub(crate) fn open_files(pid: u32) -> usize {
     fs::read_dir(format!("/proc/{pid}/fd")).expect("Linux's /proc").count()
+}
+
+/// Reads the file `stat` of a process or of a thread.
+fn name_and_cpu_time(stat: &str) -> (&str, Duration) {
+    let (name, after_name) = stat.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')')).expect("a name");
+    let user_and_system = after_name.split_whitespace().skip(11).take(2);
+    (name, user_and_system.map(|ticks| TICK * ticks.parse::<u32>().expect("a number")).sum())
 }
 
 fn status(pid: u32, label: &str) -> u64 {

@@ -6,10 +6,11 @@ use std::thread;
 
 use clap::Args;
 use serde_json::Value;
-use spouthost_tests::{Record, Topic};
+use spouthost_tests::{Record, Topic, framed};
 
+use super::avro;
 use super::disk::{self, Digest};
-use super::json::order;
+use super::order::Order;
 
 #[derive(Args, Clone)]
 pub(crate) struct Workload {
@@ -28,6 +29,18 @@ pub(crate) struct Workload {
     /// What one record in a hundred tells the scripted guest.
     #[arg(skip)]
     pub(crate) marker: &'static str,
+    #[arg(skip)]
+    pub(crate) format: Format,
+}
+
+/// How the values are written, in the input and in the output.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Format {
+    #[default]
+    Json,
+    Avro {
+        schema_id: u32,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +59,7 @@ pub(crate) struct Expected {
 
 impl Workload {
     pub(crate) fn of(records: u64) -> Workload {
-        Workload { records, size: 200, partitions: 6, compression: "none".into(), marker: "" }
+        Workload { records, size: 200, partitions: 6, compression: "none".into(), marker: "", format: Format::Json }
     }
 
     /// Spreads the records evenly over the topics and their partitions.
@@ -77,8 +90,12 @@ impl Workload {
         (0..self.records).filter(move |id| ((id / partitions) as i64) < commits[(id % partitions) as usize])
     }
 
-    fn value(&self, id: u64, job: Job) -> String {
-        order(id, self.size, if self.is_marked(id) { self.marker } else { "" }, job == Job::Redact)
+    fn value(&self, id: u64, job: Job) -> Vec<u8> {
+        let order = Order::new(id, self.size, if self.is_marked(id) { self.marker } else { "" }, job == Job::Redact);
+        match self.format {
+            Format::Json => order.json().into(),
+            Format::Avro { schema_id } => framed(schema_id, avro::encode(&order)),
+        }
     }
 }
 
@@ -102,16 +119,20 @@ impl Expected {
         for record in outputs.iter().flat_map(|topic| topic.reader(&[])) {
             let id: u64 = record.key_text().parse().expect("a key that is a number");
             assert!(seen.insert(id), "record {id} is in the output twice");
-            let expected = self.workload.value(id, self.job);
-            if record.text() != expected {
-                assert_eq!(parse(record.text()), parse(&expected), "record {id}");
+            let (found, expected) = (record.value.expect("a value"), self.workload.value(id, self.job));
+            match self.workload.format {
+                _ if found == expected => {}
+                Format::Json => assert_eq!(parse(&found), parse(&expected), "record {id}"),
+                Format::Avro { .. } => {
+                    panic!("record {id} is {}, not {}", found.escape_ascii(), expected.escape_ascii())
+                }
             }
         }
         seen
     }
 
     fn compute_digest(&self) -> Digest {
-        let of = |id: u64| Digest::of(id.to_string().as_bytes(), self.workload.value(id, self.job).as_bytes());
+        let of = |id: u64| Digest::of(id.to_string().as_bytes(), &self.workload.value(id, self.job));
         let every_other = |first| (first..self.workload.records).step_by(2).map(of).sum::<Digest>();
         thread::scope(|scope| {
             let odd = scope.spawn(|| every_other(1));
@@ -120,6 +141,6 @@ impl Expected {
     }
 }
 
-fn parse(json: &str) -> Value {
-    serde_json::from_str(json).unwrap_or_else(|error| panic!("{error}: {json}"))
+fn parse(json: &[u8]) -> Value {
+    serde_json::from_slice(json).unwrap_or_else(|error| panic!("{error}: {}", json.escape_ascii()))
 }

@@ -1,10 +1,14 @@
+import java.util.Arrays;
+import java.util.Optional;
 import java.util.Properties;
 
 /** What the benchmark asks of a peer, and the client settings that both peers share. */
-record Job(String servers, String group, String from, String to, boolean redacts, String lingerMillis) {
-    /** Reads SERVERS GROUP FROM TO copy|redact LINGER_MS. */
+record Job(String servers, String group, String from, String to, boolean redacts, String lingerMillis,
+        Optional<String> registry) {
+    /** Reads SERVERS GROUP FROM TO copy|redact LINGER_MS [REGISTRY_URL]. With a registry, the values are Avro. */
     static Job parse(String[] args) {
-        return new Job(args[0], args[1], args[2], args[3], args[4].equals("redact"), args[5]);
+        Optional<String> registry = Arrays.stream(args).skip(6).findFirst();
+        return new Job(args[0], args[1], args[2], args[3], args[4].equals("redact"), args[5], registry);
     }
 
     Properties consumer() {

@@ -16,7 +16,10 @@ final class Peer {
         StreamsBuilder builder = new StreamsBuilder();
         KStream<byte[], byte[]> records =
                 builder.stream(job.from(), Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()));
-        if (job.redacts()) {
+        if (job.redacts() && job.registry().isPresent()) {
+            Registry registry = new Registry(job.registry().get(), job.to() + "-value");
+            records = records.processValues(() -> new AvroRedactor(registry));
+        } else if (job.redacts()) {
             records = records.mapValues(Redactor::redact);
         }
         records.to(job.to(), Produced.with(Serdes.ByteArray(), Serdes.ByteArray()));
