@@ -4,15 +4,12 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use spouthost_formats::limits::{MAX_REFERENCES, MAX_SCHEMA_BYTES};
 use spouthost_formats::{Reference, SchemaId};
 
 use super::CodingError;
 use super::connection::{Connection, Failure, FailureKind, Request};
 use super::schema::{Definition, Resolved};
-
-/// The limits on all that one schema refers to, directly or not.
-const MAX_REFERENCES: usize = 1000;
-const MAX_REFERENCE_BYTES: usize = 16 << 20;
 
 /// One version of a subject.
 #[derive(Deserialize)]
@@ -96,8 +93,8 @@ impl Connection {
                 )));
             };
             bytes += definition.schema.len();
-            if met.len() > MAX_REFERENCES || bytes > MAX_REFERENCE_BYTES {
-                let limits = format!("{MAX_REFERENCES} schemas or {} MiB", MAX_REFERENCE_BYTES >> 20);
+            if met.len() > MAX_REFERENCES || bytes > MAX_SCHEMA_BYTES {
+                let limits = format!("{MAX_REFERENCES} schemas or {} MiB", MAX_SCHEMA_BYTES >> 20);
                 return Err(CodingError::invalid(format_args!("it refers to more than {limits}")));
             }
             let links = definition.links().to_vec();

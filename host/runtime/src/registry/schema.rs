@@ -70,8 +70,10 @@ impl Resolved {
 
     pub(super) fn parsed(&self) -> Result<&Schema, CodingError> {
         let Self { definition, references, parsed } = self;
-        let parse =
-            || Schema::parse(definition.format()?, &definition.schema, references).map_err(CodingError::invalid);
+        let parse = || {
+            Schema::parse_for_decoding(definition.format()?, &definition.schema, references)
+                .map_err(CodingError::invalid)
+        };
         parsed.get_or_init(parse).as_ref().map_err(Clone::clone)
     }
 }
