@@ -49,7 +49,8 @@ pub fn read_id(bytes: &[u8]) -> Result<(SchemaId, &[u8]), DataError> {
 /// Splits what follows the id of a Protobuf schema into the positions of its message, outermost first, and the rest.
 pub fn read_indexes(bytes: &[u8]) -> Result<(Vec<u32>, &[u8]), DataError> {
     let mut reader = Reader(bytes);
-    let mut next = || reader.varint().ok().filter(|zigzag| zigzag % 2 == 0).and_then(|n| u32::try_from(n / 2).ok());
+    let mut next =
+        || reader.varint().ok().filter(|zigzag| zigzag.is_multiple_of(2)).and_then(|n| u32::try_from(n / 2).ok());
     let indexes = match next() {
         Some(0) => Some(vec![0]),
         Some(count) if count as usize <= MAX_DEPTH => (0..count).map(|_| next()).collect(),

@@ -15,9 +15,12 @@ pub(super) struct Encoder<'a> {
     pub(super) out: &'a mut Vec<u8>,
     /// How many more bytes may be filled in from defaults, or be read again for another branch of a union.
     pub(super) allowance: usize,
-    /// The branch that fitted, or the reason that none did, for each union and place where several were tried.
-    pub(super) choices: Option<HashMap<(NodeId, usize), Result<usize, DataError>>>,
+    /// There are none until several branches of a union are tried on an array or an object.
+    pub(super) choices: Option<Choices>,
 }
+
+/// The branch that fitted, or the reason that none did, by union and place in the JSON.
+type Choices = HashMap<(NodeId, usize), Result<usize, DataError>>;
 
 pub(super) fn encode(nodes: &[Node], root: NodeId, json: &[u8], out: &mut Vec<u8>) -> Result<(), DataError> {
     let (start, allowance) = (out.len(), max_output_bytes(json.len()));

@@ -64,7 +64,7 @@ impl Temporal {
             return Err(DataError::expected(wanted, "another string"));
         };
         let nanos_per_unit = 10_u32.pow(9 - self.digits);
-        if nanos % nanos_per_unit != 0 {
+        if !nanos.is_multiple_of(nanos_per_unit) {
             return Err(DataError::expected(self.name, "a finer time, which would have to be rounded"));
         }
         Ok(match self.layout {

@@ -62,7 +62,7 @@ pub(super) fn parse_mask(text: &str) -> impl Iterator<Item = String> {
 /// The fraction of a second in as few groups of three digits as will do, and how many digits that is.
 fn shortest(nanos: u32) -> (u32, u32) {
     let (mut fraction, mut digits) = (nanos, 9);
-    while digits > 0 && fraction % 1000 == 0 {
+    while digits > 0 && fraction.is_multiple_of(1000) {
         (fraction, digits) = (fraction / 1000, digits - 3);
     }
     (fraction, digits)

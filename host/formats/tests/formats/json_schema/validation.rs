@@ -4,7 +4,7 @@ use serde_json::json;
 use spouthost_formats::{Format, Message, Schema};
 
 use super::{parse, validating};
-use crate::support::{assert_refused, decode, encode, reference};
+use crate::support::{assert_refused, decode, encode, nested, reference};
 
 #[test]
 fn a_payload_keeps_its_bytes_and_is_validated_only_when_written() {
@@ -79,6 +79,25 @@ fn a_ref_finds_references_by_their_names_whatever_the_base() {
         assert!(encode(&codec, r#"[{"id": 1, "name": "a"}]"#).is_ok());
         assert_refused(encode(&codec, r#"[{"id": "1"}]"#), "field [0].id: expected integer");
         assert_refused(encode(&codec, r#"[{"name": 1}]"#), "field [0].name: expected string");
+    }
+}
+
+#[test]
+fn a_ref_may_be_dynamic_or_lead_to_an_anchor_or_a_drafts_own_schema() {
+    let tree = validating(json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "$dynamicAnchor": "node",
+        "properties": {"children": {"items": {"$dynamicRef": "#node"}}, "id": {"$ref": "#id"}},
+        "unevaluatedProperties": false,
+        "$defs": {"id": {"$anchor": "id", "type": "integer"}},
+    }));
+    assert!(encode(&tree, nested(r#"{"children": ["#, r#"{"id": 1}"#, "]}", 20)).is_ok());
+    assert_refused(encode(&tree, r#"{"children": [{"id": "1"}]}"#), "field .children[0].id: expected integer");
+
+    for draft in ["http://json-schema.org/draft-07/schema#", "https://json-schema.org/draft/2020-12/schema"] {
+        let schemas = validating(json!({"$schema": draft, "$ref": draft}));
+        assert!(encode(&schemas, r#"{"properties": {"a": {"items": {"type": "string"}}}}"#).is_ok());
+        assert_refused(encode(&schemas, r#"{"minLength": "1"}"#), "expected integer");
     }
 }
 
