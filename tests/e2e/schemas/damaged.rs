@@ -102,3 +102,19 @@ fn a_damaged_key_is_named_and_stops_a_run_that_has_no_dead_letters() {
     assert_eq!(printed_json(&spout, "key")[0], "good");
     assert_eq!(pipeline.group().committed(&input), [1]);
 }
+
+#[test]
+fn small_records_that_each_decode_to_a_megabyte_are_not_all_held_at_once() {
+    const COUNT: usize = 1000;
+    let [input] = topics();
+    // An item takes no bytes of Avro, and a kilobyte of JSON.
+    let item = json!({ "type": "record", "name": "Item", "fields": [{ "name": "n".repeat(1000), "type": "null" }] });
+    let schema = avro_record(&input, "List", json!([{ "name": "x", "type": { "type": "array", "items": item } }]));
+    let id = Registry::shared().register(&value_subject(&input), &schema);
+    input.produce(vec![Record::new(framed(id, [long(900), long(0)].concat())); COUNT]);
+    let pipeline = decoding(&input).with("[[sink]]\ntype = 'drop'");
+
+    let spout = pipeline.start();
+    spout.wait_until("the last commit", || pipeline.group().committed(&input) == [COUNT as i64]);
+    assert!(spout.peak_memory() < 512 << 20, "{} bytes", spout.peak_memory());
+}

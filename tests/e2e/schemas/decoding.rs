@@ -191,6 +191,14 @@ fn keys_and_values_of_every_format_share_a_topic_with_ids_in_prefixes_and_guids_
 }
 
 #[test]
+fn an_http_sink_posts_the_json() {
+    let ([input], endpoint) = (topics(), Endpoint::start(|_| Answer::Status(200)));
+    input.produce(order_records(&input, 1, [1]));
+    decoding(&input).with(endpoint.sink("body = 'value'")).bounded().run().succeeds();
+    assert_eq!(serde_json::from_slice::<Value>(&endpoint.requests()[0].body).unwrap(), order(1, 1));
+}
+
+#[test]
 fn a_schema_evolves_under_a_running_pipeline() {
     let [input, output] = topics();
     let pipeline = decoding(&input).with(jq(r#".email = "***""#)).with(encoding(&output, "value = 'source'"));

@@ -49,3 +49,15 @@ fn the_latest_of_several_versions_is_taken_in_any_format() {
     assert_eq!(deserialize_values(&written), [order(ODD_LONG, 3), canonical, order(ODD_LONG, 1)]);
     assert_eq!(written.iter().map(|record| schema_id(&record.value)).collect::<Vec<_>>(), latest);
 }
+
+#[test]
+fn a_value_may_use_a_version_that_was_registered_while_the_pipeline_ran() {
+    let (registry, [input, output]) = (Registry::shared(), topics());
+    let spout = with_registry(&input, registry.url()).with(encoding(&output, "value = 'latest'")).start();
+    for version in 1..=4 {
+        registry.register(&value_subject(&output), &orders(&output, version));
+        input.produce([order(1, version).to_string()]);
+        spout.wait_until("the record", || output.ends() == [i64::from(version)]);
+    }
+    assert_eq!(deserialize_values(&output.read()), [1, 2, 3, 4].map(|version| order(1, version)));
+}

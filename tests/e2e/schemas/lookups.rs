@@ -5,7 +5,7 @@ use spouthost_tests::*;
 use super::fixtures::*;
 
 #[test]
-fn each_id_is_asked_for_once_and_registered_once_by_all_workers_together() {
+fn each_id_is_asked_for_once_by_all_workers_together() {
     let (proxy, input, [output]) = (RegistryProxy::start(), Kafka::shared().topic(8), topics());
     let by_guid = Serializer::values(&input, &orders(&input, 3)).in_headers().write([order(3, 3)]);
     let kinds = [order_records(&input, 1, [1]), order_records(&input, 2, [2]), by_guid].concat();
@@ -23,6 +23,7 @@ fn each_id_is_asked_for_once_and_registered_once_by_all_workers_together() {
     assert_eq!(output.ends(), [2400]);
     let ids = Registry::shared().ids(&value_subject(&input));
     assert_eq!(ids.iter().map(|id| proxy.lookups(*id)).collect::<Vec<_>>(), [1, 1, 1]);
+    assert_eq!(Registry::shared().ids(&value_subject(&output)), ids);
     assert!(proxy.requests().len() < 40, "{:#?}", proxy.requests().iter().map(|it| &it.uri).collect::<Vec<_>>());
 }
 

@@ -52,6 +52,25 @@ fn a_misfit_is_a_dead_letter_with_the_sources_bytes_and_can_be_redriven() {
 }
 
 #[test]
+fn a_version_on_probation_whose_output_does_not_fit_is_rolled_back() {
+    let [input, output, dead] = topics();
+    let pipeline = decoding(&input).transform("builtin:redact", "settings.fields = 'email'");
+    let pipeline = pipeline.with(encoding(&output, "value = 'source'")).dead_letters(&dead);
+    let records = order_records(&input, 1, 0..3);
+    let watched = Watched::start(&pipeline);
+    input.produce(records[..1].to_vec());
+    output.wait_for_records(1);
+
+    // The mask is text, and `id` is a long.
+    watched.call("swap", &["builtin:redact", "--set", "fields=id", "--probation", "10m"]).succeeds();
+    input.produce(records[1..].to_vec());
+    pipeline.group().wait_until_caught_up(&input);
+
+    assert_eq!(deserialize_values(&output.read()), [0, 1, 2].map(|id| json!({ "id": id, "email": "***" })));
+    assert_eq!(dead.read(), []);
+}
+
+#[test]
 fn json_schema_is_validated_through_its_references() {
     let (registry, [input, output, dead]) = (Registry::shared(), topics());
     let subject = format!("{input}/email.json");

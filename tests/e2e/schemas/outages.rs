@@ -78,15 +78,41 @@ fn each_kind_of_outage_is_shown_and_waited_for_under_each_guarantee() {
 }
 
 #[test]
-fn known_schemas_flow_through_an_outage() {
-    let proxy = RegistryProxy::start();
-    let flow = Flow::start("at-least-once", &proxy.url());
-    let records = order_records(&flow.input, 1, 0..2);
-    flow.input.produce([records[0].clone()]);
-    flow.output.wait_for_records(1);
-    proxy.suffer(Trouble::Status(500));
-    flow.input.produce([records[1].clone()]);
-    flow.finish();
+fn a_partition_whose_schemas_are_known_flows_while_another_waits() {
+    for_each(GUARANTEES, |guarantee| {
+        let (proxy, input, [output]) = (RegistryProxy::start(), Kafka::shared().topic(2), topics());
+        let (known, new) = (order_records(&input, 1, [1]).remove(0), order_records(&input, 2, [2]).remove(0));
+        let pipeline = decoding_through(&input, &proxy.url()).with(format!("guarantee = '{guarantee}'"));
+        let pipeline = pipeline.with(encoding(&output, "value = 'source'"));
+        input.produce([known.clone(), known.clone().partition(1)]);
+        let spout = pipeline.start();
+        pipeline.group().wait_for_commits(&input, &[1, 1]);
+
+        proxy.suffer(Trouble::Status(500));
+        input.produce([known.clone(), new, known.clone()]);
+        spout.wait_for_log("Internal Server Error");
+        input.produce([known.partition(1)]);
+        pipeline.group().wait_for_commits(&input, &[2, 2]);
+        proxy.heal();
+        pipeline.group().wait_for_commits(&input, &[4, 2]);
+        spout.stop();
+        assert_eq!(output.wait_for_records(6).len(), 6);
+    });
+}
+
+#[test]
+fn an_operator_can_give_up_a_record_whose_schema_is_refused() {
+    for_each(GUARANTEES, |guarantee| {
+        let proxy = RegistryProxy::start();
+        proxy.suffer(Trouble::ReadOnly);
+        let flow = Flow::start(guarantee, &proxy.url());
+        let record = order_records(&flow.input, 1, [1]);
+        flow.waits_with(record.clone(), &["registry", "read-only"], || {
+            flow.watched.call("unstick", &[flow.input.name(), "0", "--dead-letter"]).succeeds();
+        });
+        assert_eq!(flow.dead.wait_for_records(1)[0].value, record[0].value);
+        assert_eq!(flow.output.wait_for_records(1)[0].key_text(), "behind");
+    });
 }
 
 #[test]

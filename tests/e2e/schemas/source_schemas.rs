@@ -1,33 +1,64 @@
 //! `encode = { value = "source" }`, and what it registers.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use spouthost_tests::*;
 
 use super::fixtures::*;
 
+/// Schemas of which each can read the one before but not the one after, and records of the last, first and second.
+fn newest_first(owner: &Topic) -> ([u32; 3], Vec<Record>) {
+    let versions = ["int", "long", "double"].map(|kind| count_schema(owner, kind));
+    let ids = versions.each_ref().map(|schema| Registry::shared().register(&value_subject(owner), schema));
+    let write = |(index, n): (usize, Value)| Serializer::values(owner, &versions[index]).write([json!({ "n": n })]);
+    (ids, [(2, json!(0.5)), (0, json!(1)), (1, json!(ODD_LONG))].into_iter().flat_map(write).collect())
+}
+
+fn count_schema(owner: &Topic, kind: &str) -> Schema {
+    avro_record(owner, "Count", json!([{ "name": "n", "type": kind }]))
+}
+
+/// Requires that the records are copied to a subject that takes only these `ids` in this order.
+#[track_caller]
+fn assert_copied_in_order(input: &Topic, ids: [u32; 3], records: Vec<Record>) {
+    let (registry, [output]) = (Registry::shared(), topics());
+    registry.set_compatibility(&value_subject(&output), "BACKWARD");
+    input.produce(records.clone());
+
+    let spout = decoding(input).with(encoding(&output, "value = 'source'")).bounded().start();
+    spout.wait_until("the end of the run, or a refusal", || !spout.is_running() || spout.log().contains("Conflict"));
+    spout.never_logged("Conflict").succeeds();
+
+    assert_eq!(registry.ids(&value_subject(&output)), ids);
+    assert!(output.read().into_iter().map(|it| it.value).eq(records.into_iter().map(|it| it.value)));
+}
+
 #[test]
 fn versions_are_registered_in_the_sources_order_though_the_newest_is_met_first() {
-    let (registry, [input, output]) = (Registry::shared(), topics());
-    // A reader of each version can read the one before, but not the one after.
-    let version = |kind: &str| avro_record(&input, "Count", json!([{ "name": "n", "type": kind }]));
-    let versions = ["int", "long", "double"].map(version);
+    let [input] = topics();
     // Another subject has the same schemas the other way round, and is not the source's.
-    for schema in versions.iter().rev() {
-        registry.register(&format!("another-{input}"), schema);
+    for kind in ["double", "long", "int"] {
+        Registry::shared().register(&format!("another-{input}"), &count_schema(&input, kind));
     }
-    let ids = versions.each_ref().map(|schema| registry.register(&value_subject(&input), schema));
-    registry.set_compatibility(&value_subject(&output), "BACKWARD");
-    let data = [(2, json!({ "n": 0.5 })), (0, json!({ "n": 1 })), (1, json!({ "n": ODD_LONG }))];
-    for (index, datum) in data.clone() {
-        input.produce(Serializer::values(&input, &versions[index]).write([datum]));
-    }
+    let (ids, records) = newest_first(&input);
+    assert_copied_in_order(&input, ids, records);
+}
+
+/// That is how it is with `RecordNameStrategy`, and for a topic that another was copied to.
+#[test]
+fn versions_keep_their_order_when_their_subject_is_not_named_after_the_topic() {
+    let [input, owner] = topics();
+    let (ids, records) = newest_first(&owner);
+    assert_copied_in_order(&input, ids, records);
+}
+
+#[test]
+fn a_version_that_was_deleted_is_still_read_and_written() {
+    let (registry, [input, output]) = (Registry::shared(), topics());
+    input.produce([order_records(&input, 1, [1]), order_records(&input, 2, [2])].concat());
+    registry.call("DELETE", &format!("/subjects/{}/versions/1", value_subject(&input)), &Value::Null);
 
     decoding(&input).with(encoding(&output, "value = 'source'")).bounded().run().succeeds();
-
-    let written = output.read();
-    assert_eq!(registry.ids(&value_subject(&output)), ids);
-    assert_eq!(written.iter().map(|record| schema_id(&record.value)).collect::<Vec<_>>(), [ids[2], ids[0], ids[1]]);
-    assert_eq!(deserialize_values(&written), data.map(|(_, datum)| datum));
+    assert_eq!(deserialize_values(&output.read()), [order(1, 1), order(2, 2)]);
 }
 
 #[test]
@@ -52,9 +83,9 @@ fn each_version_keeps_its_own_references() {
 }
 
 #[test]
-fn a_schema_that_is_not_under_the_topics_subject_is_registered_all_the_same() {
-    let [input, elsewhere, output] = topics();
-    input.produce(order_records(&elsewhere, 1, [1]));
+fn the_long_form_names_the_subject() {
+    let [input, output] = topics();
+    input.produce(order_records(&input, 1, [1]));
     let subject = unique("shop.Order");
 
     let encode = format!("value = {{ schema = 'source', subject = '{subject}' }}");

@@ -4,6 +4,7 @@ use serde_json::json;
 use spouthost_tests::*;
 
 use super::fixtures::*;
+use crate::support::A_WHILE;
 use crate::support::tenants::ACME;
 
 /// A server whose tenant may write only the topics whose names start with that of `input` and a dot.
@@ -67,4 +68,31 @@ fn a_tenant_names_no_registry_and_registers_under_no_subject_of_another() {
     assert_eq!(deserialize_values(&output.wait_for_records(1)), [order(1, 1)]);
     assert_eq!(offsets_of(&dead.wait_for_records(1)), [0]);
     assert!(Registry::shared().ids(&subject).is_empty() && its_own.requests().is_empty());
+}
+
+#[test]
+fn decoding_is_held_to_the_tenants_cpu_though_it_has_no_plugin() {
+    const COUNT: usize = 2000;
+    let (registry, [input]) = (Registry::shared(), topics());
+    let schema = avro_record(&input, "List", json!([{ "name": "x", "type": { "type": "array", "items": "null" } }]));
+    // These bytes are 131,072 nulls, which take at least 0.1 ms to write out, and so 10 ms of this budget.
+    input.produce(vec![
+        Record::new(framed(registry.register(&value_subject(&input), &schema), b"\x80\x80\x10\0"));
+        COUNT
+    ]);
+    let server = Server::start(&format!(
+        "schema_registry.url = '{}'\n[tenant.acme]\ntoken = '{ACME}'\nread = ['.*']\ncpu = 0.01",
+        registry.url()
+    ));
+    let name = unique("orders");
+    deploy(&server, &input, &format!("name = '{name}'\nsink = [{{ type = 'drop' }}]")).succeeds();
+
+    let throttled = || {
+        let metrics = server.request("GET", "/metrics", Some(ACME), "").1;
+        let line = metrics.lines().find(|line| line.starts_with("spout_tenant_throttled_seconds_total"))?;
+        line.rsplit(' ').next()?.parse::<f64>().ok()
+    };
+    wait_until("the tenant to be slowed", || throttled() > Some(0.0));
+    let group = input.kafka().group(format!("acme.{name}"));
+    holds_for(A_WHILE, "records are left", || group.committed(&input)[0] < COUNT as i64);
 }
