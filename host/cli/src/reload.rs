@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::Context;
-use spouthost::config::{Diff, Pipeline};
+use spouthost::config::{Diff, OnlyStage, Pipeline};
 use spouthost::sandbox::{Plugin, PluginSpec};
 use spouthost::swap::Swap;
 use spouthost::{Control, Invalid, Runner};
@@ -20,7 +20,7 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reloader {
     load: Box<dyn Fn() -> anyhow::Result<Pipeline> + Send>,
-    /// The pipeline as it was started.
+    /// The pipeline as it was started, but for an only stage that has come or gone since.
     pipeline: Pipeline,
     stages: Vec<WatchedPlugin>,
     hangups: Receiver<()>,
@@ -58,7 +58,7 @@ impl Reloader {
             let _entered = span.enter();
             loop {
                 if self.hangups.recv_timeout(POLL).is_ok() {
-                    self.read_again();
+                    self.read_again(&control);
                 } else {
                     for stage in &mut self.stages {
                         stage.poll(&control);
@@ -68,7 +68,7 @@ impl Reloader {
         });
     }
 
-    fn read_again(&mut self) {
+    fn read_again(&mut self, control: &Control) {
         let new = match (self.load)() {
             Ok(new) => new,
             Err(error) => return tracing::error!("cannot reload, so the pipeline runs on as it is: {error:#}"),
@@ -77,11 +77,34 @@ impl Reloader {
         if !diff.needs_restart.is_empty() {
             tracing::warn!("these changes need a restart: {}", diff.needs_restart.join(", "));
         }
-        for (stage, (_, spec)) in self.stages.iter_mut().zip(diff.plugins) {
+        // An only stage that goes is in none of the pairs.
+        let unpaired = usize::from(diff.only_stage == Some(OnlyStage::Removed));
+        for (stage, (_, spec)) in self.stages.iter_mut().skip(unpaired).zip(diff.plugins) {
             stage.want(spec);
+        }
+        match diff.only_stage {
+            Some(OnlyStage::Added(spec)) => self.add_stage(spec.clone()),
+            Some(OnlyStage::Removed) => self.remove_stage(control),
+            None => {}
         }
         let count = self.stages.iter().filter(|stage| !stage.is_live).count();
         tracing::info!("read the pipeline again; plugins to swap: {count}");
+    }
+
+    fn add_stage(&mut self, spec: PluginSpec) {
+        let mut stage = WatchedPlugin::new(&spec);
+        stage.is_live = false;
+        stage.want(&spec);
+        self.stages.insert(0, stage);
+        self.pipeline.transforms.push(spec);
+    }
+
+    fn remove_stage(&mut self, control: &Control) {
+        if let Err(error) = control.remove_stage() {
+            return tracing::error!("cannot take the stage out, so it runs on: {error:#}");
+        }
+        self.stages.remove(0);
+        self.pipeline.transforms.clear();
     }
 }
 
@@ -136,5 +159,6 @@ impl WatchedPlugin {
 }
 
 fn stamps(spec: &PluginSpec) -> Stamps {
-    Stamps::of(spec.files.iter().map(|(_, path)| path).chain([&spec.path]))
+    let wasm = spec.builtin().is_none().then_some(&spec.path);
+    Stamps::of(spec.files.iter().map(|(_, path)| path).chain(wasm))
 }

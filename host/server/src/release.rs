@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use spouthost::invalid;
-use spouthost::sandbox::PluginSpec;
+use spouthost::sandbox::{Limits, PluginSpec};
 use spouthost::transform::Setting;
 
 /// The limit on the settings of all swaps together, as they add up from one swap to the next.
@@ -18,13 +18,15 @@ pub(crate) struct Release {
     pub(crate) text: Arc<str>,
     /// The SHA-256 of what each path in the text stands for.
     pub(crate) files: BTreeMap<String, String>,
-    /// What `spout swap` has changed since, by stage.
+    /// What `spout swap` has changed since, by stage. If the text has no stage, one of these may be the stage.
     pub(crate) swaps: BTreeMap<String, Replacement>,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Replacement {
-    pub(crate) sha256: String,
+    /// The SHA-256 of an uploaded file, or `builtin:NAME`, which is whatever the running binary has by that name.
+    #[serde(rename = "sha256")]
+    pub(crate) plugin: String,
     pub(crate) settings: BTreeMap<String, String>,
 }
 
@@ -33,12 +35,12 @@ impl Release {
     pub(crate) fn swapped(
         &self,
         stage: &str,
-        sha256: &str,
+        plugin: &str,
         settings: &BTreeMap<String, String>,
     ) -> anyhow::Result<Self> {
         let mut release = self.clone();
         let replacement = release.swaps.entry(stage.into()).or_default();
-        replacement.sha256 = sha256.into();
+        replacement.plugin = plugin.into();
         replacement.settings.extend(settings.clone());
         let all = release.swaps.values().flat_map(|swap| &swap.settings);
         if !settings.is_empty() && all.map(|(name, text)| name.len() + text.len()).sum::<usize>() > MAX_SWAPPED_BYTES {
@@ -49,7 +51,7 @@ impl Release {
     }
 
     pub(crate) fn digests(&self) -> impl Iterator<Item = &str> {
-        self.files.values().chain(self.swaps.values().map(|swap| &swap.sha256)).map(String::as_str)
+        self.files.values().chain(self.swaps.values().map(|swap| &swap.plugin)).map(String::as_str)
     }
 }
 
@@ -61,13 +63,31 @@ fn read_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<str>, D::
     String::deserialize(deserializer).map(Into::into)
 }
 
+/// The stage that a swap gives a pipeline with none. It has the default limits, or the tenant's where they are lower.
+pub(crate) fn new_stage(name: &str, tenants: Option<Limits>) -> PluginSpec {
+    let usual = Limits::default();
+    let most = tenants.unwrap_or(usual);
+    let limits = Limits {
+        memory: usual.memory.min(most.memory),
+        time: usual.time.min(most.time),
+        output: usual.output.min(most.output),
+        configure: usual.configure.min(most.configure),
+    };
+    PluginSpec { name: name.into(), limits, ..PluginSpec::new(name) }
+}
+
 /// Each of `settings` takes the place of the setting or file of its name.
 pub(crate) fn override_settings(spec: &mut PluginSpec, settings: &BTreeMap<String, String>) -> anyhow::Result<()> {
     if settings.keys().any(|name| name.starts_with("spout.")) {
         return Err(invalid!("settings whose names start with `spout.` are the host's"));
     }
     spec.files.retain(|(name, _)| !settings.contains_key(name));
-    spec.settings.retain(|(name, _)| !settings.contains_key(name));
-    spec.settings.extend(settings.iter().map(|(name, text)| (name.clone(), Setting::Text(text.clone()))));
+    let mut unplaced = settings.clone();
+    for (name, setting) in &mut spec.settings {
+        if let Some(text) = unplaced.remove(name) {
+            *setting = Setting::Text(text);
+        }
+    }
+    spec.settings.extend(unplaced.into_iter().map(|(name, text)| (name, Setting::Text(text))));
     Ok(())
 }

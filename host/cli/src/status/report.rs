@@ -82,7 +82,8 @@ fn plugin(versions: &Versions) -> Vec<(&'static str, String)> {
     };
     let mut lines = vec![("plugin", format!("{stage} {sha256:.12}, since {}", time(*since_ms)))];
     lines.extend(versions.probation_until_ms.map(|until| ("", format!("on probation until {}", time(until)))));
-    if let Some(previous) = versions.previous.as_ref().and_then(|previous| previous.sha256.as_ref()) {
+    if let Some(previous) = versions.previous.as_ref().map(|previous| previous.sha256.as_deref().unwrap_or("no stage"))
+    {
         lines.push(("", format!("replaced {previous:.12}")));
         for (topic, offsets) in first_offsets {
             let offsets: Vec<_> = offsets.iter().map(|(partition, offset)| format!("{partition}:{offset}")).collect();

@@ -10,8 +10,21 @@ use super::{Pipeline, PluginSpec, Position, Source, Topics};
 pub struct Diff<'a> {
     /// The parts of the file that differ and that no swap can change, as a message names them.
     pub needs_restart: Vec<&'static str>,
-    /// Each plugin, old and new, in the order of [`Pipeline::plugins`]. It is empty if plugins came, went or moved.
+    /// Each plugin that stays, old and new, in the order of [`Pipeline::plugins`]. It is empty if plugins came, went or
+    /// moved, other than an only stage.
     pub plugins: Vec<(&'a PluginSpec, &'a PluginSpec)>,
+    /// The change between no stage and one, which a swap can make.
+    pub only_stage: Option<OnlyStage<'a>>,
+}
+
+/// What becomes of a pipeline's only stage.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OnlyStage<'a> {
+    /// The pipeline had no stage, and now has this one.
+    Added(&'a PluginSpec),
+    /// The pipeline is left with no stage.
+    Removed,
 }
 
 /// How to get to the new pipeline in one step, which succeeds or fails as a whole.
@@ -20,8 +33,10 @@ pub struct Diff<'a> {
 pub enum Rollout<'a> {
     /// Nothing differs.
     Unchanged,
-    /// This plugin has another file, other settings or other files, and nothing else differs.
+    /// This plugin has another file, other settings or other files, or is the first stage. Nothing else differs.
     Swap(&'a PluginSpec),
+    /// The only stage has gone, and nothing else differs.
+    RemoveStage,
     /// The old pipeline must drain, and the new one start.
     Restart,
 }
@@ -55,7 +70,12 @@ impl<'a> Diff<'a> {
             && *value_deserializer == old.value_deserializer
             && *max_poll_records == old.max_poll_records;
         let same_pace = *rate == old.settings.rate && *max_in_flight == old.settings.max_in_flight;
-        let same_plugin_list = is_same_plugin_list(old, new);
+        let only_stage = match (&old.transforms[..], &new.transforms[..]) {
+            ([], [added]) => Some(OnlyStage::Added(added)),
+            ([_], []) => Some(OnlyStage::Removed),
+            _ => None,
+        };
+        let plugins = plugin_pairs(old, new, only_stage.is_some());
         let parts = [
             ("`name`", *name == old.name),
             ("`guarantee`", *guarantee == old.settings.guarantee),
@@ -63,7 +83,7 @@ impl<'a> Diff<'a> {
             ("[kafka]", same_client),
             ("[schema_registry]", *schema_registry == old.schema_registry),
             ("[source]", is_same_source(&old.source, source) && same_pace),
-            ("the list of plugins", same_plugin_list),
+            ("the list of plugins", plugins.is_some()),
             ("`workers`", *workers == old.workers),
             ("[[sink]]", *sinks == old.sinks),
             ("[retry]", *retry == old.settings.retry && *outage_after == old.outage_after),
@@ -72,7 +92,8 @@ impl<'a> Diff<'a> {
         ];
         Self {
             needs_restart: parts.into_iter().filter(|(_, is_same)| !is_same).map(|(part, _)| part).collect(),
-            plugins: if same_plugin_list { old.plugins().zip(new.plugins()).collect() } else { Vec::new() },
+            only_stage: only_stage.filter(|_| plugins.is_some()),
+            plugins: plugins.unwrap_or_default(),
         }
     }
 
@@ -82,9 +103,11 @@ impl<'a> Diff<'a> {
             return Rollout::Restart;
         }
         let changed: Vec<_> = self.plugins.iter().filter(|(old, new)| old != new).collect();
-        match changed[..] {
-            [] => Rollout::Unchanged,
-            [(old, new)] => {
+        match (self.only_stage, &changed[..]) {
+            (None, []) => Rollout::Unchanged,
+            (Some(OnlyStage::Added(spec)), []) => Rollout::Swap(spec),
+            (Some(OnlyStage::Removed), []) => Rollout::RemoveStage,
+            (None, [(old, new)]) => {
                 let PluginSpec { name, limits, path: _, settings: _, files: _ } = new;
                 if *name == old.name && *limits == old.limits { Rollout::Swap(new) } else { Rollout::Restart }
             }
@@ -93,14 +116,26 @@ impl<'a> Diff<'a> {
     }
 }
 
+/// The plugins that are in the same places, unless the list has changed. With `skips_stages`, that is only the provider.
+fn plugin_pairs<'a>(
+    old: &'a Pipeline,
+    new: &'a Pipeline,
+    skips_stages: bool,
+) -> Option<Vec<(&'a PluginSpec, &'a PluginSpec)>> {
+    let [old_plugins, new_plugins] = [old, new].map(|pipeline| {
+        let skipped = if skips_stages { pipeline.transforms.len() } else { 0 };
+        pipeline.plugins().skip(skipped).collect::<Vec<_>>()
+    });
+    let is_same = old_plugins.len() == new_plugins.len() && (skips_stages || is_same_stage_list(old, new));
+    is_same.then(|| old_plugins.into_iter().zip(new_plugins).collect())
+}
+
 /// A stage is named after its file unless it has a `name`, so another name in the same place is still that stage.
-fn is_same_plugin_list(old: &Pipeline, new: &Pipeline) -> bool {
+fn is_same_stage_list(old: &Pipeline, new: &Pipeline) -> bool {
     let has_moved = |(place, spec): (usize, &PluginSpec)| {
         old.transforms.iter().position(|other| other.name == spec.name).is_some_and(|old_place| old_place != place)
     };
-    old.transforms.len() == new.transforms.len()
-        && old.plugins().count() == new.plugins().count()
-        && !new.transforms.iter().enumerate().any(has_moved)
+    old.transforms.len() == new.transforms.len() && !new.transforms.iter().enumerate().any(has_moved)
 }
 
 fn is_same_source(old: &Source, new: &Source) -> bool {

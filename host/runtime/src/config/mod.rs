@@ -30,7 +30,7 @@ mod values;
 #[doc(hidden)]
 pub use bundle::Bundle;
 pub use coding::{Decode, Encode, Encoding, EncodingSchema};
-pub use diff::{Diff, Rollout};
+pub use diff::{Diff, OnlyStage, Rollout};
 pub use document::Variables;
 pub(crate) use filter::illegal_topic;
 pub use filter::{TopicFilter, is_internal_topic};

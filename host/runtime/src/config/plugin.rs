@@ -75,7 +75,11 @@ impl PluginSpec {
 
     /// How errors name the plugin.
     pub(crate) fn describe(&self) -> String {
-        format!("plugin {:?}", self.path)
+        match self.builtin() {
+            // Several stages may share a built-in plugin.
+            Some(builtin) if builtin != self.name => format!("plugin {:?} of stage {:?}", self.path, self.name),
+            _ => format!("plugin {:?}", self.path),
+        }
     }
 }
 

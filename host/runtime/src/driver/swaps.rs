@@ -15,6 +15,12 @@ impl Control {
         self.stages()?.swap(&swap)
     }
 
+    /// Takes out the pipeline's only stage, as a swap would replace it. A rollback brings it back.
+    #[doc(hidden)]
+    pub fn remove_stage(&self) -> anyhow::Result<()> {
+        self.stages()?.remove_stage()
+    }
+
     /// Returns to the version before, with the settings and files that it had. `None` is the stage that changed last.
     pub fn rollback(&self, stage: Option<&str>) -> anyhow::Result<Versions> {
         self.stages()?.rollback(stage)

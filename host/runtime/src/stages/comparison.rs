@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 
-use super::list::Stages;
+use super::list::{StageFactory, Stages};
 use super::prepare::Snapshot;
 use crate::batch::Records;
 use crate::sandbox::{InstanceFactory, Meter, Plugin, PluginSpec, STACK_BYTES, lower_priority};
@@ -44,12 +44,14 @@ impl Comparison {
     /// Configures `candidate` with `spec`, and a copy of the `live` version.
     pub(super) fn new(
         snapshot: &Snapshot,
-        live: &InstanceFactory,
+        live: &StageFactory,
         candidate: &Plugin,
         spec: &PluginSpec,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            candidate: Side::new(snapshot, |meter| InstanceFactory::new(candidate, spec, meter))?,
+            candidate: Side::new(snapshot, |meter| {
+                InstanceFactory::new(candidate, spec, meter).map(StageFactory::Wasm)
+            })?,
             live: Side::new(snapshot, |meter| live.apart(meter))?,
             tenant: snapshot.setup.tenant.clone(),
             may_show_records: snapshot.setup.pipeline.samples,
@@ -142,14 +144,14 @@ impl Comparison {
 impl Side {
     fn new(
         snapshot: &Snapshot,
-        configure: impl FnOnce(&Arc<Meter>) -> anyhow::Result<InstanceFactory>,
+        configure: impl FnOnce(&Arc<Meter>) -> anyhow::Result<StageFactory>,
     ) -> anyhow::Result<Self> {
         let new_meter = || Meter::new(snapshot.setup.tenant.clone(), Priority::Background);
         let meter = new_meter();
         let version = configure(&meter)?;
-        let stages = snapshot.stages.isolated_with(&version, new_meter)?;
+        let stages = snapshot.stages.isolated_with(snapshot.plugin.place(), &version, new_meter)?;
         let transformer = stages.ready()?;
-        let cost = Cost { sha256: version.stage.sha256.clone(), ..Cost::default() };
+        let cost = Cost { sha256: version.stage().sha256.clone(), ..Cost::default() };
         Ok(Self { stages, transformer, cpu_to_start: meter.usage().cpu_seconds, meter, cost, records: 0 })
     }
 

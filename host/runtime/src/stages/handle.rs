@@ -44,6 +44,22 @@ impl StageHandle {
         }
     }
 
+    pub(crate) fn remove_stage(&self) -> anyhow::Result<()> {
+        loop {
+            let snapshot = self.snapshot(None, Some(Kind::Transformer))?;
+            if snapshot.current.kind() != Kind::Transformer || snapshot.stages.count() > 1 {
+                return Err(invalid!("only a pipeline's one stage can be taken out while it runs"));
+            }
+            if snapshot.current.is_default() {
+                return Ok(());
+            }
+            let default = PluginVersion::default_of(&snapshot.setup.pipeline);
+            if self.apply(snapshot.prepare(default, None, Reason::Swap)?)?.is_some() {
+                return Ok(());
+            }
+        }
+    }
+
     pub(crate) fn rollback(&self, stage: Option<&str>) -> anyhow::Result<Versions> {
         let snapshot = self.snapshot(stage, None)?;
         let Some(previous) = snapshot.previous.clone() else {
@@ -77,7 +93,7 @@ impl StageHandle {
         };
         let _entered = snapshot.span.enter();
         let subscriber = self.0.ask(StageRequest::Rehearse)?;
-        let comparison = Comparison::new(&snapshot, live, &swap.plugin, &snapshot.named(&swap.spec))?;
+        let comparison = Comparison::new(&snapshot, live, &swap.plugin, &snapshot.named(swap))?;
         snapshot.check_against_sinks(comparison.candidate())?;
         comparison.run(&subscriber, length)
     }
@@ -108,7 +124,7 @@ impl StageHandle {
 }
 
 fn prepare_swap(snapshot: &Snapshot, swap: &Swap) -> anyhow::Result<PreparedSwap> {
-    let spec = snapshot.named(&swap.spec);
+    let spec = snapshot.named(swap);
     let version = PluginVersion::new(snapshot.current.kind(), &swap.plugin, spec, &snapshot.meter)?;
     let probation = swap.probation.map(|length| ProbationTerms { length, on_end: swap.on_probation_end.clone() });
     let prepared = snapshot.prepare(version, probation, Reason::Swap)?;

@@ -28,29 +28,30 @@ impl Stages {
         Self(factories)
     }
 
-    /// The same list, with `version` in place of the plugin that has its name.
-    pub(super) fn with(&self, version: &InstanceFactory) -> Self {
-        let replace = |factory: &StageFactory| match factory {
-            StageFactory::Wasm(old) if old.stage.name == version.stage.name => StageFactory::Wasm(version.clone()),
-            other => other.clone(),
-        };
-        Self(self.0.iter().map(replace).collect())
+    pub(super) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The same list, with `version` as the stage at `place`.
+    pub(super) fn with(&self, place: usize, version: &StageFactory) -> Self {
+        let mut stages = self.clone();
+        stages.0[place] = version.clone();
+        stages
     }
 
     /// The same list, in which each plugin has instances and a log of its own, and is counted by a new meter.
     ///
-    /// The plugin with the name of `version` is not copied: `version` takes its place.
+    /// The stage at `place` is not copied: `version` takes its place.
     pub(super) fn isolated_with(
         &self,
-        version: &InstanceFactory,
+        place: usize,
+        version: &StageFactory,
         new_meter: impl Fn() -> Arc<Meter>,
     ) -> anyhow::Result<Self> {
-        let mut stages = self.with(version);
-        for factory in &mut stages.0 {
-            if let StageFactory::Wasm(plugin) = factory
-                && plugin.stage.name != version.stage.name
-            {
-                *plugin = plugin.apart(&new_meter())?;
+        let mut stages = self.with(place, version);
+        for (index, factory) in stages.0.iter_mut().enumerate() {
+            if index != place {
+                *factory = factory.apart(&new_meter())?;
             }
         }
         Ok(stages)
@@ -111,7 +112,15 @@ impl StageFactory {
         Self::Native { stage: transformer.stage(), original: Arc::new(Mutex::new(transformer)) }
     }
 
-    fn stage(&self) -> &Stage {
+    /// The same stage. A plugin has instances and a log of its own, and is counted by `meter`.
+    pub(super) fn apart(&self, meter: &Arc<Meter>) -> anyhow::Result<Self> {
+        match self {
+            Self::Native { .. } => Ok(self.clone()),
+            Self::Wasm(plugin) => plugin.apart(meter).map(Self::Wasm),
+        }
+    }
+
+    pub(super) fn stage(&self) -> &Stage {
         match self {
             Self::Native { stage, .. } => stage,
             Self::Wasm(plugin) => &plugin.stage,

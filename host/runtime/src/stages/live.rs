@@ -16,13 +16,13 @@ use crate::config::{Pipeline, Topics};
 use crate::sandbox::{Meter, Plugin, PluginSpec};
 use crate::swap::{Kind, ProbationResult, Reason, Versions};
 use crate::tenant::{Priority, Tenant};
-use crate::transform::{DefaultTransformer, SharedProvider, Transformer};
+use crate::transform::{SharedProvider, Transformer};
 use crate::{TopicPartition, invalid};
 
 /// A pipeline's stages and topic provider, loaded and checked against its sinks.
 pub(crate) struct LiveStages {
     stages: Stages,
-    /// What can be swapped: the stages that are plugins, in order, and then the provider if it is one.
+    /// What can be swapped: the stages in order, unless they are the library user's, and then the provider if it is a plugin.
     plugins: Vec<VersionedPlugin>,
     /// The number of swaps so far, which shows that a prepared swap is out of date.
     swap_count: u64,
@@ -33,6 +33,13 @@ pub(crate) struct LiveStages {
 /// Names one of a pipeline's plugins.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct PluginId(usize);
+
+impl PluginId {
+    /// A transformer's place among the stages.
+    pub(super) fn place(self) -> usize {
+        self.0
+    }
+}
 
 impl LiveStages {
     /// Configures the pipeline's plugins, each from its file unless `compiled` has it by name.
@@ -50,15 +57,16 @@ impl LiveStages {
         if let Some(transformer) = own_transformer {
             factories.push(StageFactory::native(transformer));
         } else if pipeline.transforms.is_empty() {
-            let default = DefaultTransformer::new(pipeline.key_deserializer, pipeline.value_deserializer);
-            factories.push(StageFactory::native(Box::new(default)));
+            let meter = Meter::new(tenant.cloned(), Priority::Live);
+            plugins.push(VersionedPlugin::new(PluginVersion::default_of(pipeline), meter));
         } else {
             for spec in &pipeline.transforms {
-                let plugin = load_plugin(Kind::Transformer, spec, compiled, tenant)?;
-                if let Implementation::Transformer(factory) = &plugin.current().code {
-                    factories.push(StageFactory::Wasm(factory.clone()));
-                }
-                plugins.push(plugin);
+                plugins.push(load_plugin(Kind::Transformer, spec, compiled, tenant)?);
+            }
+        }
+        for plugin in &plugins {
+            if let Implementation::Transformer(factory) = &plugin.current().code {
+                factories.push(factory.clone());
             }
         }
         if let Topics::Provider(spec) = &pipeline.source.topics
@@ -117,8 +125,15 @@ impl LiveStages {
     }
 
     /// The plugin of this name, or the only one. Of several, it is the one of `kind`, or else the one swapped last.
+    ///
+    /// In a pipeline with no stage, a transformer takes the default transformer's place, under any name that is free.
     pub(super) fn find(&self, name: Option<&str>, kind: Option<Kind>) -> anyhow::Result<PluginId> {
-        if self.plugins.is_empty() {
+        let is_free = |name| self.plugins.iter().skip(1).all(|provider| provider.name() != name);
+        let has_no_stage = self.plugins.first().is_some_and(|first| first.current().is_default());
+        if has_no_stage && kind == Some(Kind::Transformer) && name.is_none_or(is_free) {
+            return Ok(PluginId(0));
+        }
+        if self.ids().next().is_none() {
             return Err(invalid!("the pipeline has no plugin to replace"));
         }
         let mut found: Vec<_> =
@@ -132,7 +147,7 @@ impl LiveStages {
         if let [only] = found[..] {
             return Ok(only);
         }
-        let names: Vec<_> = self.plugins.iter().map(|plugin| plugin.name().escape_debug().to_string()).collect();
+        let names: Vec<_> = self.ids().map(|id| self.plugin(id).name().escape_debug().to_string()).collect();
         let names = names.join("`, `");
         Err(match name {
             Some(name) => invalid!("there is no stage `{}`: the stages are `{names}`", name.escape_debug()),
@@ -161,7 +176,7 @@ impl LiveStages {
     ) {
         let is_on_probation = probation.is_some();
         if let Implementation::Transformer(factory) = &version.code {
-            let new_stages = self.stages.with(factory);
+            let new_stages = self.stages.with(id.place(), factory);
             let old_stages = std::mem::replace(&mut self.stages, new_stages);
             self.probation = probation.map(|terms| Arc::new(Probation::begin(terms, id, old_stages, now)));
         }
@@ -200,7 +215,7 @@ impl LiveStages {
     }
 
     fn ids(&self) -> impl Iterator<Item = PluginId> {
-        (0..self.plugins.len()).map(PluginId)
+        (0..self.plugins.len()).map(PluginId).filter(|&id| !self.plugin(id).is_unused())
     }
 }
 

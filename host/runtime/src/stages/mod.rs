@@ -147,7 +147,7 @@ impl StageRunner {
 
     fn apply(&mut self, swap: PreparedSwap, now: Instant) -> (Effect, Applied) {
         let PreparedSwap { plugin, version, instances, probation, reason, .. } = swap;
-        let spec = Some(version.spec.as_ref().clone());
+        let spec = (!version.is_default()).then(|| version.spec.as_ref().clone());
         let code = version.code.clone();
         self.live.replace(plugin, version, &reason, probation, now);
         let (provider, old_instances) = match code {

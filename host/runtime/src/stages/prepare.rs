@@ -12,12 +12,12 @@ use super::streams::{check_streams, check_values};
 use super::version::{Implementation, PluginVersion};
 use crate::invalid;
 use crate::sandbox::{Meter, PluginSpec};
-use crate::swap::{Reason, Versions};
+use crate::swap::{Reason, Swap, Versions};
 use crate::transform::Transformer;
 
 /// One plugin and the stages around it, as they were at one moment.
 pub(super) struct Snapshot {
-    plugin: PluginId,
+    pub(super) plugin: PluginId,
     swap_count: u64,
     workers: usize,
     pub(super) current: PluginVersion,
@@ -65,9 +65,11 @@ impl Snapshot {
         }
     }
 
-    /// `spec` under the plugin's name, which no swap changes.
-    pub(super) fn named(&self, spec: &PluginSpec) -> PluginSpec {
-        PluginSpec { name: self.current.spec.name.clone(), ..spec.clone() }
+    /// The spec of `swap` under the stage's name. Only a swap into a pipeline with no stage chooses that name.
+    pub(super) fn named(&self, swap: &Swap) -> PluginSpec {
+        let chosen = swap.stage.as_ref().unwrap_or(&swap.spec.name);
+        let name = if self.current.is_default() { chosen } else { &self.current.spec.name };
+        PluginSpec { name: name.clone(), ..swap.spec.clone() }
     }
 
     /// Checks `version` in its place, and makes its instances.
@@ -80,7 +82,7 @@ impl Snapshot {
         let mut instances = Vec::new();
         match &version.code {
             Implementation::Transformer(factory) => {
-                let stages = self.stages.with(factory);
+                let stages = self.stages.with(self.plugin.place(), factory);
                 self.check_against_sinks(&stages)?;
                 for _ in 0..self.workers {
                     instances.push(stages.ready()?);

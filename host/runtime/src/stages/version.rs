@@ -7,26 +7,32 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
+use super::list::StageFactory;
+use crate::config::Pipeline;
 use crate::sandbox::{InstanceFactory, Meter, Plugin, PluginSpec, WasmProvider};
 use crate::swap::{Kind, Reason, Version, Versions, short};
-use crate::transform::SharedProvider;
+use crate::transform::{DefaultTransformer, Deserializer, SharedProvider};
 use crate::{Offsets, TopicPartition};
 
-/// A plugin with its settings and files, configured.
+/// What the log calls the version of a pipeline with no stage.
+const DEFAULT: &str = "the default transformer";
+
+/// A plugin with its settings and files, configured. In a pipeline with no stage, the default transformer is one too.
 #[derive(Clone)]
 pub(super) struct PluginVersion {
     pub(super) spec: Arc<PluginSpec>,
-    sha256: String,
+    /// The default transformer has none.
+    sha256: Option<String>,
     pub(super) code: Implementation,
 }
 
 #[derive(Clone)]
 pub(super) enum Implementation {
-    Transformer(InstanceFactory),
+    Transformer(StageFactory),
     Provider(SharedProvider),
 }
 
-/// A transformer or topic provider that can be swapped. It keeps its name and its meter through all its versions.
+/// A transformer or topic provider that can be swapped. It keeps its name from one plugin to the next, and its meter.
 pub(super) struct VersionedPlugin {
     current: LiveVersion,
     previous: Option<LiveVersion>,
@@ -43,12 +49,29 @@ struct LiveVersion {
 impl PluginVersion {
     pub(super) fn new(kind: Kind, plugin: &Plugin, spec: PluginSpec, meter: &Arc<Meter>) -> anyhow::Result<Self> {
         let code = match kind {
-            Kind::Transformer => Implementation::Transformer(InstanceFactory::new(plugin, &spec, meter)?),
+            Kind::Transformer => {
+                Implementation::Transformer(StageFactory::Wasm(InstanceFactory::new(plugin, &spec, meter)?))
+            }
             Kind::Provider => {
                 Implementation::Provider(Arc::new(Mutex::new(WasmProvider::metered(plugin, &spec, meter)?)))
             }
         };
-        Ok(Self { spec: Arc::new(spec), sha256: plugin.sha256().to_owned(), code })
+        Ok(Self { sha256: Some(plugin.version(&spec)), spec: Arc::new(spec), code })
+    }
+
+    /// What runs while `pipeline` has no stage.
+    pub(super) fn default_of(pipeline: &Pipeline) -> Self {
+        let decode = pipeline.source.decode;
+        let key = if decode.key { Deserializer::Json } else { pipeline.key_deserializer };
+        let value = if decode.value { Deserializer::Json } else { pipeline.value_deserializer };
+        let default = DefaultTransformer::new(key, value);
+        let factory = StageFactory::native(Box::new(default));
+        let spec = Arc::new(PluginSpec::new(&factory.stage().name));
+        Self { spec, sha256: None, code: Implementation::Transformer(factory) }
+    }
+
+    pub(super) fn is_default(&self) -> bool {
+        self.sha256.is_none()
     }
 
     pub(super) fn kind(&self) -> Kind {
@@ -60,7 +83,7 @@ impl PluginVersion {
 
     /// Says whether to keep a spare instance, which only a version that may be given records needs.
     pub(super) fn keep_spare(&self, wanted: bool) {
-        if let Implementation::Transformer(factory) = &self.code {
+        if let Implementation::Transformer(StageFactory::Wasm(factory)) = &self.code {
             factory.keep_spare(wanted);
         }
     }
@@ -87,12 +110,17 @@ impl VersionedPlugin {
         self.previous.as_ref().map(|previous| &previous.version)
     }
 
+    /// Whether this only keeps the place for a plugin, in a pipeline that has never had a stage.
+    pub(super) fn is_unused(&self) -> bool {
+        self.current().is_default() && self.previous.is_none()
+    }
+
     /// Makes `version` the current one, and the current one the previous.
     pub(super) fn replace(&mut self, version: PluginVersion, reason: &Reason, is_on_probation: bool) {
         version.keep_spare(true);
         let previous = std::mem::replace(&mut self.current, LiveVersion::new(version));
         previous.version.keep_spare(is_on_probation);
-        let was = short(&previous.version.sha256);
+        let was = previous.version.sha256.as_deref().map_or(DEFAULT, short);
         match reason {
             Reason::Swap if is_on_probation => tracing::info!("swapped in {self} for {was}, on probation"),
             Reason::Swap => tracing::info!("swapped in {self} for {was}"),
@@ -126,7 +154,10 @@ impl VersionedPlugin {
 
 impl fmt::Display for VersionedPlugin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "plugin {} version {}", self.name().escape_debug(), short(&self.current().sha256))
+        match &self.current().sha256 {
+            Some(sha256) => write!(f, "plugin {} version {}", self.name().escape_debug(), short(sha256)),
+            None => f.write_str(DEFAULT),
+        }
     }
 }
 
@@ -140,7 +171,7 @@ impl LiveVersion {
         for (TopicPartition { topic, partition }, offset) in &self.first_offsets {
             first_offsets.entry(topic.to_string()).or_default().insert(*partition, *offset);
         }
-        Version { sha256: Some(self.version.sha256.clone()), since_ms: self.since_ms, first_offsets }
+        Version { sha256: self.version.sha256.clone(), since_ms: self.since_ms, first_offsets }
     }
 }
 

@@ -66,7 +66,7 @@ pub enum ProbationResult {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Versions {
-    /// The stage's name, which no swap changes.
+    /// The stage's name, which stays from one plugin to the next. It is `default` while the pipeline has no stage.
     pub stage: String,
     /// What the stage does.
     pub kind: Kind,
@@ -95,7 +95,7 @@ pub enum Kind {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Version {
-    /// The SHA-256 of its `.wasm` file, in hexadecimal.
+    /// The SHA-256 of its `.wasm` file and any jq programs, in hexadecimal. There is none for no stage.
     pub sha256: Option<String>,
     /// When it took over, in Unix milliseconds.
     pub since_ms: i64,
@@ -109,7 +109,7 @@ pub struct Version {
 pub struct Swapped {
     /// The stage, as it is now.
     pub versions: Versions,
-    /// The file, settings and limits that are now live.
+    /// The file, settings and limits that are now live. There are none if the pipeline is left with no stage.
     pub spec: Option<PluginSpec>,
     /// Why it changed.
     pub reason: Reason,
@@ -134,6 +134,8 @@ impl Swap {
     pub const LONGEST_PROBATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
     /// `plugin` with the settings, files and limits of `spec`, for the pipeline's only stage of its kind.
+    ///
+    /// In a pipeline with no stage, a transformer becomes the stage, and has the name in `spec`.
     pub fn new(plugin: Plugin, spec: PluginSpec) -> Self {
         Self {
             plugin,

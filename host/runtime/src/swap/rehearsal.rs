@@ -40,7 +40,7 @@ pub struct Rehearsal {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Cost {
-    /// The SHA-256 of its `.wasm` file, in hexadecimal.
+    /// The SHA-256 of its `.wasm` file and any jq programs, in hexadecimal. There is none for no stage.
     pub sha256: Option<String>,
     /// Its CPU time for each record, on average.
     pub micros_per_record: f64,
@@ -87,7 +87,7 @@ impl fmt::Display for Rehearsal {
 
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let version = printable(short(self.sha256.as_deref().unwrap_or_default()));
-        write!(f, "{version}  {:.2} µs a record, {}", self.micros_per_record, ByteSize(self.memory as u64))
+        let version = printable(self.sha256.as_deref().map_or("no stage", short));
+        write!(f, "{version:12}  {:.2} µs a record, {}", self.micros_per_record, ByteSize(self.memory as u64))
     }
 }

@@ -68,7 +68,7 @@ pub struct Changed {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub stage: Option<String>,
-    /// The SHA-256 of the plugin that was swapped in.
+    /// The SHA-256 of the plugin that was swapped in, and of any jq programs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub sha256: Option<String>,

@@ -43,7 +43,7 @@ pub(crate) struct ApiError {
 /// A body that the handler reads when it has room for it. It holds the JSON of a `T`, or a [`Wasm`] file.
 pub(super) struct Unread<T>(Body, PhantomData<T>);
 
-/// A plugin's file.
+/// A plugin's file, or nothing if the plugin is built in.
 pub(super) struct Wasm;
 
 /// Runs what may block, such as any call of a `Control`, off the server's threads.
@@ -199,7 +199,7 @@ impl<T: JsonSchema> HandlerArgument for Unread<T> {
 
 impl HandlerArgument for Unread<Wasm> {
     fn describe(operation: &mut Operation<'_>) {
-        operation.takes_bytes("application/wasm");
+        operation.may_take_bytes("application/wasm");
     }
 }
 

@@ -1,5 +1,7 @@
 //! The routes that swap, rehearse and roll back plugins.
 
+use std::collections::BTreeMap;
+use std::io::{Cursor, Read, Seek};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,8 +9,9 @@ use anyhow::Context;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use spouthost::invalid;
+use spouthost::sandbox::{Plugin, PluginSpec, builtin_wasm};
 use spouthost::swap::{Rehearsal, Swap};
+use spouthost::{Invalid, invalid};
 
 use super::auth::Target;
 use super::bodies::Changed;
@@ -16,15 +19,21 @@ use super::deployments;
 use super::http::{ApiError, Json, Reply, Unread, Wasm, blocking};
 use super::query::{DurationText, Query};
 use crate::server::Server;
-use crate::supervisor::{Candidate, Command, Hosted};
-use crate::tenants;
+use crate::supervisor::{Candidate, CandidateFile, Command, Hosted, SwapOutcome};
+use crate::tenants::{self, Account};
 
 const DEFAULT_REHEARSAL: Duration = Duration::from_secs(30);
+/// A pipeline file has the same limit.
+const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct CandidateQuery {
-    /// The stage to replace, if there are several.
+    /// The stage to replace, if there are several. In a pipeline with none, the new stage's name.
     stage: Option<String>,
+    /// builtin:NAME, with no body. Otherwise the name of the file in the body, after which a new stage is named.
+    plugin: Option<String>,
+    /// A jq program to run on each value, with no body.
+    jq: Option<String>,
     /// NAME=VALUE, in place of the live setting of that name.
     #[serde(default)]
     set: Vec<String>,
@@ -54,8 +63,7 @@ pub(super) async fn swap(
     deployments::require_uploaded(&hosted)?;
     let probation = probation.map(|DurationText(time)| time);
     let candidate = receive_candidate(&server, &hosted, query, probation, body).await?;
-    let sha256 = Some(candidate.plugin.sha256().to_owned());
-    let (change, stage) = hosted.ask(|reply| Command::Swap(candidate, reply)).await?;
+    let SwapOutcome { change, stage, sha256 } = hosted.ask(|reply| Command::Swap(candidate, reply)).await?;
     Ok(Json(Changed { stage: Some(stage), sha256, ..Changed::new(&hosted, change) }))
 }
 
@@ -71,7 +79,8 @@ pub(super) async fn rehearse(
     let control = hosted.control()?;
     let rehearse = move || {
         let _entered = hosted.span.enter();
-        control.rehearse(candidate.into_swap(&control)?, time)
+        let limits = hosted.account().map(|account| account.rules().limits);
+        control.rehearse(candidate.into_swap(&control, limits)?, time)
     };
     Ok(Json(blocking(rehearse).await?))
 }
@@ -85,33 +94,62 @@ pub(super) async fn rollback(Target(hosted): Target) -> Reply<Changed> {
 async fn receive_candidate(
     server: &Server,
     hosted: &Hosted,
-    CandidateQuery { stage, set }: CandidateQuery,
+    query: CandidateQuery,
     probation: Option<Duration>,
     body: Unread<Wasm>,
 ) -> Result<Candidate, ApiError> {
-    let setting = |pair: &String| {
-        let (name, value) = pair.split_once('=').ok_or_else(|| invalid!("a setting is written as NAME=VALUE"))?;
-        Ok((name.trim().to_owned(), value.to_owned()))
-    };
-    let settings = set.iter().map(setting).collect::<anyhow::Result<_>>()?;
+    let (spec, settings) = (query.spec()?, query.settings()?);
     if probation.is_some_and(|time| time.is_zero() || time > Swap::LONGEST_PROBATION) {
         return Err(invalid!("a probation lasts from 1ms to a week").into());
     }
     let account = hosted.account().cloned();
-    let (mut wasm, _permit) = deployments::receive(server, account.as_ref(), body).await?;
+    let (mut upload, _permit) = deployments::receive(server, account.as_ref(), body).await?;
     blocking(move || {
-        let plugin = match account {
-            Some(account) => account.compile(wasm.whole()?, &[]),
-            None => tenants::compile(wasm.whole()?, &[]),
+        let (plugin, file) = match spec.builtin() {
+            Some(_) if upload.size() > 0 => return Err(invalid!("a built-in plugin or a jq program takes no body")),
+            Some(name) => {
+                let plugin = compile(account.as_deref(), Cursor::new(builtin_wasm(name)?))?;
+                (plugin, CandidateFile::Builtin(spec.path.display().to_string()))
+            }
+            None => {
+                let plugin = compile(account.as_deref(), upload.whole()?)?;
+                (plugin, CandidateFile::Uploaded(upload))
+            }
         };
-        Ok(Candidate {
-            plugin: plugin.context("the new plugin is refused")?,
-            wasm,
-            stage,
-            settings,
-            probation,
-            _permit,
-        })
+        Ok(Candidate { file, plugin, name: spec.name, stage: query.stage, settings, probation, _permit })
     })
     .await
+}
+
+fn compile(account: Option<&Account>, wasm: impl Read + Seek + Send) -> anyhow::Result<Plugin> {
+    let plugin = match account {
+        Some(account) => account.compile(wasm, &[]),
+        None => tenants::compile(wasm, &[]),
+    };
+    plugin.context("the new plugin is refused")
+}
+
+impl CandidateQuery {
+    /// The path and the name of the plugin that is meant. No path is ever opened.
+    fn spec(&self) -> anyhow::Result<PluginSpec> {
+        let spec = match (&self.plugin, &self.jq) {
+            (Some(_), Some(_)) => return Err(invalid!("give `plugin` or `jq`, and not both")),
+            (None, Some(program)) => PluginSpec::jq(program),
+            (plugin, None) => PluginSpec::named(plugin.as_deref().unwrap_or("plugin").as_ref()).map_err(Invalid)?,
+        };
+        let name = self.stage.as_ref().unwrap_or(&spec.name);
+        if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            return Err(invalid!("a stage's name has 1 to {MAX_NAME_BYTES} bytes, and no control character"));
+        }
+        Ok(spec)
+    }
+
+    fn settings(&self) -> anyhow::Result<BTreeMap<String, String>> {
+        let program = self.jq.iter().map(|program| Ok(("jq.value".to_owned(), program.clone())));
+        let given = self.set.iter().map(|pair| {
+            let (name, value) = pair.split_once('=').ok_or_else(|| invalid!("a setting is written as NAME=VALUE"))?;
+            Ok((name.trim().to_owned(), value.to_owned()))
+        });
+        given.chain(program).collect()
+    }
 }

@@ -1,4 +1,4 @@
-// Plugin versions: uploading a candidate, rehearsing it, swapping it in, and rolling back.
+// Plugin versions: choosing a candidate, rehearsing it, swapping it in, and rolling back.
 
 import { button, h, reporter, set, show, table } from "./dom.js";
 import { clock, count, duration, place, size, whole } from "./format.js";
@@ -21,12 +21,15 @@ const TITLES = [
 export function pluginsPanel(routes, refresh) {
   const [versions, result, [news, report]] = [h("div"), h("div.stack"), reporter()];
   const file = Object.assign(document.createElement("input"), { type: "file", accept: ".wasm" });
+  const program = Object.assign(document.createElement("input"), { placeholder: "del(.card)", spellcheck: false });
   const [stage, length, probation] = [select([]), select(["2s", "10s", "30s", "2m"]), select(["none", "1m", "10m"])];
   const form = document.createElement("fieldset");
   const rollBack = button("Roll back", () => work("Rolling back…", () => change("rollback", "Rolled back.")));
   length.value = "10s";
+  file.addEventListener("change", () => Object.assign(program, { value: "" }));
+  program.addEventListener("input", () => Object.assign(file, { value: "" }));
   form.append(
-    h("div.row", label("New version", file), label("Stage", stage)),
+    h("div.row", label("New version", file), label("Or a jq program", program), label("Stage", stage)),
     h(
       "div.row",
       label("Rehearse for", length),
@@ -48,19 +51,24 @@ export function pluginsPanel(routes, refresh) {
     form.disabled = false;
   }
 
+  /** @returns {{ name: string, query: Record<string, string>, body?: File }} */
   function candidate() {
-    if (!file.files?.[0]) throw new Error("Choose a .wasm file first.");
-    return file.files[0];
+    if (program.value.trim()) return { name: "the jq program", query: { stage: stage.value, jq: program.value } };
+    const body = file.files?.[0];
+    if (!body) throw new Error("Choose a .wasm file first, or write a jq program.");
+    return { name: body.name, query: { stage: stage.value, plugin: body.name }, body };
   }
 
   async function rehearse() {
-    show(result, ...rehearsal(await routes.post("rehearse", { stage: stage.value, for: length.value }, candidate())));
+    const { query, body } = candidate();
+    show(result, ...rehearsal(await routes.post("rehearse", { ...query, for: length.value }, body)));
     return "";
   }
 
   function swap() {
-    const query = { stage: stage.value, probation: probation.selectedIndex > 0 ? probation.value : "" };
-    return change("swap", `Swapped in ${candidate().name}.`, query, candidate());
+    const { name, query, body } = candidate();
+    const terms = { probation: probation.selectedIndex > 0 ? probation.value : "" };
+    return change("swap", `Swapped in ${name}.`, { ...query, ...terms }, body);
   }
 
   /** @type {(route: string, done: string, query?: Record<string, string>, body?: File) => Promise<string>} */
@@ -71,11 +79,14 @@ export function pluginsPanel(routes, refresh) {
   }
 
   /** @param {Status} status */
-  function update({ plugins }) {
+  function update({ plugins, live }) {
     const loaded = plugins.filter((plugin) => plugin.current.sha256 !== null);
     show(versions, loaded.length > 0 ? table(TITLES, loaded.map(row)) : h("p.muted", "No plugin is running."));
-    show(stage, ...loaded.map((plugin) => h("option", plugin.stage)));
-    form.hidden = loaded.length === 0;
+    // With no stage named, a transformer becomes the stage of a pipeline that has none.
+    const hasStage = loaded.some((plugin) => plugin.kind === "transformer");
+    const names = loaded.map((plugin) => h("option", plugin.stage));
+    show(stage, ...(hasStage ? [] : [set(h("option", "a new stage"), { value: "" })]), ...names);
+    form.hidden = !live;
   }
 
   return { element: h("section.card.plugins", h("h2", "Plugins"), versions, form, news, result), update };
@@ -84,7 +95,8 @@ export function pluginsPanel(routes, refresh) {
 /** @param {Versions} versions */
 function row({ stage, current, previous, probation_until_ms, usage }) {
   /** @param {Version | null} version */
-  const digest = (version) => set(h("code", version?.sha256?.slice(0, 12) ?? "–"), { title: version?.sha256 ?? "" });
+  const digest = (version) =>
+    set(h("code", version ? (version.sha256?.slice(0, 12) ?? "no stage") : "–"), { title: version?.sha256 ?? "" });
   const trial = probation_until_ms !== null && h("span.badge.warn", `on probation until ${clock(probation_until_ms)}`);
   return [
     stage,

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use sha2::{Digest, Sha256};
 use spouthost::config::{Bundle, Pipeline, TenantRules};
-use spouthost::sandbox::Turn;
+use spouthost::sandbox::{PluginSpec, Turn};
 use spouthost::{Invalid, invalid};
 
 use super::deployment::{self, Deployment};
 use super::disk::{Staged, make_folder, names_in, sync};
-use crate::release::{Release, override_settings};
+use crate::release::{Release, new_stage, override_settings};
 use crate::upload::Upload;
 
 const DEPLOYMENT: &str = "deployment.json";
@@ -86,12 +86,20 @@ impl DeploymentDir {
             read_schema(File::open(self.path(release.files.get(path).ok_or_else(not_uploaded)?))?)
         })?;
         for spec in pipeline.plugins_mut() {
-            for path in spec.files.iter_mut().map(|(_, path)| path).chain([&mut spec.path]) {
+            let wasm = spec.builtin().is_none().then_some(&mut spec.path);
+            for path in spec.files.iter_mut().map(|(_, path)| path).chain(wasm) {
                 let sha256 = release.files.get(&*path.to_string_lossy());
                 *path = self.path(sha256.ok_or_else(|| invalid!("{path:?} is not among the uploaded files"))?);
             }
+        }
+        if pipeline.transforms.is_empty() {
+            let added = release.swaps.keys().find(|stage| pipeline.plugins().all(|provider| provider.name != **stage));
+            pipeline.transforms.extend(added.map(|stage| new_stage(stage, Some(rules.limits))));
+        }
+        for spec in pipeline.plugins_mut() {
             if let Some(swap) = release.swaps.get(&spec.name) {
-                spec.path = self.path(&swap.sha256);
+                let swapped = PluginSpec::new(&swap.plugin);
+                spec.path = if swapped.builtin().is_some() { swapped.path } else { self.path(&swap.plugin) };
                 override_settings(spec, &swap.settings)?;
             }
         }
@@ -100,7 +108,7 @@ impl DeploymentDir {
 
     /// Puts the tenant's own names for files in place of the server's.
     pub(crate) fn reword(&self, release: &Release, error: anyhow::Error) -> anyhow::Error {
-        let swapped = release.swaps.iter().map(|(stage, swap)| (stage, &swap.sha256));
+        let swapped = release.swaps.iter().map(|(stage, swap)| (stage, &swap.plugin));
         let message = swapped.chain(&release.files).fold(format!("{error:#}"), |message, (name, sha256)| {
             message.replace(&*self.path(sha256).to_string_lossy(), &name.escape_debug().to_string())
         });
@@ -146,7 +154,8 @@ fn uploaded_paths(pipeline: &Pipeline, upload: &Upload) -> anyhow::Result<BTreeS
             Bundle::MAX_BYTES >> 20
         ));
     }
-    let paths = data().chain(pipeline.plugins().filter_map(|spec| spec.path.to_str()));
+    let paths =
+        data().chain(pipeline.plugins().filter(|spec| spec.builtin().is_none()).filter_map(|spec| spec.path.to_str()));
     Ok(paths.filter(|path| upload.file_bytes(path).is_some()).map(String::from).collect())
 }
 

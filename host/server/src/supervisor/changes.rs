@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use spouthost::invalid;
-use spouthost::sandbox::{Plugin, Turn};
+use spouthost::sandbox::Turn;
 
-use super::{Candidate, Phase, StopFailure, Supervisor};
+use super::{Candidate, CandidateFile, Phase, StopFailure, Supervisor, SwapOutcome};
 use crate::error::{Error, Result};
 use crate::release::Release;
 use crate::store::Deployment;
@@ -65,21 +65,27 @@ impl Supervisor {
         Ok(result?)
     }
 
-    /// Also returns the name of the stage.
-    pub(super) fn swap(&mut self, mut candidate: Candidate) -> Result<(ChangeKind, String)> {
+    pub(super) fn swap(&mut self, mut candidate: Candidate) -> Result<SwapOutcome> {
         self.require_no_probation()?;
         let deployment = self.deployed()?.clone();
-        let stage = self.stage_for(candidate.stage.as_deref(), &candidate.plugin, &deployment.current)?;
+        let stage = self.stage_for(&candidate, &deployment.current)?;
         if candidate.probation.is_some() {
             // Only a pipeline that runs can judge a probation.
             self.hosted.control()?;
         }
         let sha256 = candidate.plugin.sha256();
-        let release = deployment.current.swapped(&stage, sha256, &candidate.settings)?;
-        let stored = self.dir.put(sha256, candidate.wasm.whole().map_err(anyhow::Error::new)?);
+        let (plugin, upload) = match &mut candidate.file {
+            CandidateFile::Builtin(path) => (path.as_str(), None),
+            CandidateFile::Uploaded(spool) => (sha256, Some(spool.whole().map_err(anyhow::Error::new)?)),
+        };
+        let release = deployment.current.swapped(&stage, plugin, &candidate.settings)?;
+        let stored = upload.map_or(Ok(()), |wasm| self.dir.put(sha256, wasm));
         let result = stored.and_then(|()| self.roll_out(deployment.followed_by(release), candidate.probation));
         self.prune();
-        Ok((result?, stage))
+        let change = result?;
+        let pipeline = self.hosted.view().pipeline;
+        let spec = pipeline.iter().flat_map(|pipeline| pipeline.plugins()).find(|spec| spec.name == stage);
+        Ok(SwapOutcome { change, sha256: spec.map(|spec| candidate.plugin.version(spec)), stage })
     }
 
     pub(super) fn rollback(&mut self) -> Result<ChangeKind> {
@@ -125,11 +131,21 @@ impl Supervisor {
         }
     }
 
-    fn stage_for(&self, stage: Option<&str>, plugin: &Plugin, release: &Release) -> anyhow::Result<String> {
+    fn stage_for(&self, candidate: &Candidate, release: &Release) -> anyhow::Result<String> {
         let pipeline = self.dir.pipeline(release, &self.hosted.name, &self.account.rules())?;
         let names: Vec<_> = pipeline.plugins().map(|spec| spec.name.as_str()).collect();
+        let (stage, plugin) = (candidate.stage.as_deref(), &candidate.plugin);
+        if pipeline.transforms.is_empty() && !plugin.is_only_provider() {
+            let name = stage.unwrap_or(&candidate.name);
+            if names.contains(&name) {
+                return Err(invalid!(
+                    "the topic provider is called {name}: give the new stage another name, with --stage"
+                ));
+            }
+            return Ok(name.into());
+        }
         match (stage, &names[..], &self.run) {
-            (_, [], _) => Err(invalid!("this pipeline has no plugin to replace: add a [[transform]], and deploy it")),
+            (_, [], _) => Err(invalid!("this pipeline has no topic provider to replace: add one, and deploy it")),
             (Some(stage), ..) if names.contains(&stage) => Ok(stage.into()),
             (None, [only], _) => Ok(only.to_string()),
             (None, _, Some(run)) => Ok(run.running.control().spec(None, plugin)?.name),

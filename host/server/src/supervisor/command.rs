@@ -3,7 +3,7 @@
 use spouthost::swap::ProbationResult;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::{Candidate, ChangeKind};
+use super::{Candidate, ChangeKind, SwapOutcome};
 use crate::error::Result;
 use crate::upload::Upload;
 
@@ -21,8 +21,7 @@ pub(crate) enum Command {
         upload: anyhow::Result<Upload>,
         reply: Reply<()>,
     },
-    /// The reply also names the stage that was swapped.
-    Swap(Candidate, Reply<(ChangeKind, String)>),
+    Swap(Candidate, Reply<SwapOutcome>),
     Rollback(Reply<ChangeKind>),
     SetPaused(bool, Reply<()>),
     /// Stops the pipeline and deletes its deployment.

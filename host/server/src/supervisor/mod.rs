@@ -15,7 +15,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub(crate) use self::candidate::Candidate;
+pub(crate) use self::candidate::{Candidate, CandidateFile, SwapOutcome};
 pub use self::changes::ChangeKind;
 pub(crate) use self::command::{Command, Outcome, Reply, StopFailure};
 pub(crate) use self::hosted::{Hosted, Phase};

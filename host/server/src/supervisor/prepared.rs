@@ -1,12 +1,13 @@
 //! A release that is ready to run.
 
 use std::fs::File;
+use std::io::Cursor;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use spouthost::Runner;
 use spouthost::config::{Pipeline, TenantRules};
-use spouthost::sandbox::{Plugin, PluginSpec, Turn};
+use spouthost::sandbox::{Plugin, PluginSpec, Turn, builtin_wasm};
 use spouthost::swap::Swap;
 
 use crate::release::Release;
@@ -31,10 +32,10 @@ impl Prepared {
         let mut deployed = Vec::new();
         for spec in pipeline.plugins() {
             // The plugins of one upload share a limit, and one that was swapped in was an upload of its own.
-            let is_swapped = release.swaps.contains_key(&spec.name);
-            let plugin = compile(spec, account, if is_swapped { &[] } else { &deployed });
+            let is_deployed = !release.swaps.contains_key(&spec.name) && spec.builtin().is_none();
+            let plugin = compile(spec, account, if is_deployed { &deployed } else { &[] });
             let plugin = plugin.with_context(|| format!("plugin {}", spec.name))?;
-            if !is_swapped {
+            if is_deployed {
                 deployed.push(plugin.clone());
             }
             plugins.push(plugin);
@@ -67,6 +68,9 @@ impl Prepared {
 }
 
 fn compile(spec: &PluginSpec, account: &Account, others: &[Plugin]) -> anyhow::Result<Plugin> {
+    if let Some(name) = spec.builtin() {
+        return account.compile(Cursor::new(builtin_wasm(name)?), others);
+    }
     let wasm = File::open(&spec.path).context("cannot read it from the server's state folder")?;
     let plugin = account.compile(wasm, others)?;
     ensure!(spec.path.ends_with(plugin.sha256()), "it is damaged in the server's state folder: deploy it again");

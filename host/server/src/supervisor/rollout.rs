@@ -44,6 +44,7 @@ impl Supervisor {
         let change = match rollout {
             Rollout::Unchanged => ChangeKind::Unchanged,
             Rollout::Swap(spec) => self.swap_in(&prepared, spec, probation)?,
+            Rollout::RemoveStage => self.remove_stage()?,
             Rollout::Restart => self.restart_as(prepared.clone(), &next)?,
         };
         self.note_running(prepared);
@@ -74,6 +75,12 @@ impl Supervisor {
         let run = self.run.as_ref().context("the pipeline has ended")?;
         let _turn = prepared.wait_for_turn();
         run.running.control().swap(swap).map_err(|error| self.dir.reword(&prepared.release, error))?;
+        self.hosted.update(|view| view.error = None);
+        Ok(ChangeKind::Swapped)
+    }
+
+    fn remove_stage(&mut self) -> anyhow::Result<ChangeKind> {
+        self.run.as_ref().context("the pipeline has ended")?.running.control().remove_stage()?;
         self.hosted.update(|view| view.error = None);
         Ok(ChangeKind::Swapped)
     }

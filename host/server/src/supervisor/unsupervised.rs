@@ -1,6 +1,6 @@
 //! Commands for the pipeline of `spout run --listen`, which has no supervisor and nothing stored.
 
-use super::{Candidate, ChangeKind, Command, Hosted};
+use super::{Candidate, ChangeKind, Command, Hosted, SwapOutcome};
 use crate::error::{Error, Result};
 
 /// Carries `command` out on the running pipeline. This blocks.
@@ -26,10 +26,10 @@ pub(super) fn perform(hosted: &Hosted, command: Command) {
     }
 }
 
-fn swap(hosted: &Hosted, candidate: Candidate) -> Result<(ChangeKind, String)> {
+fn swap(hosted: &Hosted, candidate: Candidate) -> Result<SwapOutcome> {
     let control = hosted.control()?;
-    let versions = control.swap(candidate.into_swap(&control)?)?;
-    Ok((ChangeKind::Swapped, versions.stage))
+    let versions = control.swap(candidate.into_swap(&control, None)?)?;
+    Ok(SwapOutcome { change: ChangeKind::Swapped, stage: versions.stage, sha256: versions.current.sha256 })
 }
 
 fn rollback(hosted: &Hosted) -> Result<ChangeKind> {

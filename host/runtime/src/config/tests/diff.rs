@@ -74,3 +74,17 @@ fn plugins_that_change_places_are_not_swapped_for_each_other() {
     let diff = Diff::between(&old, &new);
     assert_eq!((diff.needs_restart, diff.plugins.len()), (vec!["the list of plugins"], 0));
 }
+
+#[test]
+fn an_only_stage_comes_and_goes_by_a_swap_and_two_stages_do_not() {
+    let [none, one, two] = [0, 1, 2].map(|count| {
+        let mut pipeline = original();
+        pipeline.transforms.truncate(count);
+        pipeline
+    });
+    assert_eq!(Diff::between(&none, &one).rollout(), Rollout::Swap(&one.transforms[0]));
+    assert_eq!(Diff::between(&one, &none).rollout(), Rollout::RemoveStage);
+    for (old, new) in [(&none, &two), (&two, &none), (&two, &one)] {
+        assert_eq!(Diff::between(old, new).rollout(), Rollout::Restart);
+    }
+}

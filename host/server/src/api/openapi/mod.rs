@@ -105,8 +105,8 @@ impl Operation<'_> {
         self.entry["requestBody"] = json!({ "required": true, "content": content });
     }
 
-    pub(super) fn takes_bytes(&mut self, media_type: &str) {
-        self.entry["requestBody"] = json!({ "required": true, "content": { media_type: {} } });
+    pub(super) fn may_take_bytes(&mut self, media_type: &str) {
+        self.entry["requestBody"] = json!({ "required": false, "content": { media_type: {} } });
     }
 
     pub(super) fn answers_json<T: JsonSchema>(&mut self) {
