@@ -10,8 +10,11 @@ use clap::{Args, Subcommand};
 use spouthost::TopicPartition;
 use spouthost::config::{Overrides, Pipeline};
 use spouthost::dead_letter::{self, DeadLetter, PassedOver, Redrive};
+use spouthost::registry::Decoder;
+use spouthost::transform::TransformError;
 
 use crate::connection::Connection;
+use crate::decode_args::DecodeArgs;
 use crate::run::run_to_end;
 
 /// Errors may quote their records, and so all differ. Past this many, they share one group.
@@ -36,7 +39,7 @@ enum DeadLettersVerb {
     /// Show what was given up and why, grouped by error
     #[command(after_help = "Example:\n  spout dead-letters list orders.toml --json")]
     List {
-        /// Print each letter in full, as a line of JSON
+        /// Print each letter in full, as a line of JSON, and decoded if the pipeline decodes
         #[arg(long)]
         json: bool,
         #[command(flatten)]
@@ -57,6 +60,9 @@ struct File {
     group: Option<String>,
 
     #[command(flatten)]
+    decoding: DecodeArgs,
+
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -74,15 +80,19 @@ impl DeadLettersCommand {
 
 impl File {
     fn load(self) -> anyhow::Result<Pipeline> {
-        Pipeline::load(&self.file, &Overrides { kafka: self.connection.properties()?, group: self.group })
+        let overrides = Overrides { kafka: self.decoding.properties(&self.connection)?, group: self.group };
+        Pipeline::load(&self.file, &overrides)
     }
 }
 
 fn list(pipeline: &Pipeline, json: bool) -> anyhow::Result<()> {
     let mut out = BufWriter::new(io::stdout());
     let mut groups = Groups::default();
-    let passed = dead_letter::list(pipeline, |letter| {
+    let registry = pipeline.schema_registry.as_ref().filter(|_| json && pipeline.source.decode.any());
+    let mut decoder = registry.map(|registry| Decoder::new(registry, pipeline.source.decode)).transpose()?;
+    let passed = dead_letter::list(pipeline, |mut letter| {
         if json {
+            decode(&mut letter, &mut decoder);
             writeln!(out, "{}", letter.to_json())?;
         } else {
             groups.add(&letter);
@@ -95,6 +105,17 @@ fn list(pipeline: &Pipeline, json: bool) -> anyhow::Result<()> {
     out.flush()?;
     mention_others(passed);
     Ok(())
+}
+
+/// A letter that cannot be decoded keeps its bytes. Once the registry has failed, so do all the later ones.
+fn decode(letter: &mut DeadLetter, decoder: &mut Option<Decoder>) {
+    match decoder.as_ref().map(|decoder| letter.decode(decoder)) {
+        None | Some(Ok(()) | Err(TransformError::Invalid(_))) => {}
+        Some(Err(error)) => {
+            tracing::warn!("from here on, the letters are shown as bytes: {error}");
+            *decoder = None;
+        }
+    }
 }
 
 fn redrive(pipeline: Pipeline) -> anyhow::Result<()> {

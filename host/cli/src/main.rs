@@ -5,6 +5,7 @@ mod client;
 mod completions;
 mod connection;
 mod dead_letters;
+mod decode_args;
 mod demo;
 mod deploy;
 #[cfg(test)]
@@ -27,6 +28,7 @@ mod schema;
 mod seek;
 mod serve;
 mod signals;
+mod stage_args;
 mod status;
 mod storm;
 mod swap;

@@ -4,40 +4,40 @@ use std::path::PathBuf;
 
 use clap::Args;
 use spouthost::config::{Flags, Overrides, Pipeline};
-use spouthost::invalid;
 use spouthost::transform::TopicPattern;
 
 use crate::connection::Connection;
+use crate::decode_args::DecodeArgs;
+use crate::stage_args::StageArgs;
 
 #[derive(Args)]
 pub(crate) struct PipelineArgs {
     /// The pipeline file
-    #[arg(required_unless_present_any = ["topics", "pattern"])]
-    file: Option<PathBuf>,
+    #[arg(value_name = "FILE", required_unless_present_any = ["topics", "pattern"])]
+    #[arg(conflicts_with_all = ["plugin", "jq", "set", "file"])]
+    path: Option<PathBuf>,
 
     /// Without a file: a topic to read; may be repeated
-    #[arg(short, long = "topic", value_name = "TOPIC", value_delimiter = ',', conflicts_with_all = ["file", "pattern"])]
+    #[arg(short, long = "topic", value_name = "TOPIC", value_delimiter = ',', conflicts_with_all = ["path", "pattern"])]
     topics: Vec<String>,
 
     /// Without a file: read the topics whose whole name matches
-    #[arg(long, value_name = "REGEX", conflicts_with = "file")]
+    #[arg(long, value_name = "REGEX", conflicts_with = "path")]
     pattern: Option<String>,
 
     /// Leave out the topics whose whole name matches
     #[arg(long, value_name = "REGEX", requires = "pattern")]
     exclude: Option<String>,
 
-    /// Without a file: the plugin that transforms each record
-    #[arg(long, value_name = "X.wasm", conflicts_with = "file")]
-    plugin: Option<PathBuf>,
-
-    /// One of that plugin's settings; may be repeated
-    #[arg(long = "set", value_name = "NAME=VALUE", requires = "plugin")]
-    settings: Vec<String>,
-
     /// The consumer group. Without a file or a group, nothing is committed
     #[arg(short, long)]
     group: Option<String>,
+
+    #[command(flatten)]
+    stages: StageArgs,
+
+    #[command(flatten)]
+    decoding: DecodeArgs,
 
     #[command(flatten)]
     connection: Connection,
@@ -45,19 +45,18 @@ pub(crate) struct PipelineArgs {
 
 impl PipelineArgs {
     pub(crate) fn load(&self) -> anyhow::Result<Pipeline> {
-        let overrides = Overrides { kafka: self.connection.properties()?, group: self.group.clone() };
-        if let Some(file) = &self.file {
-            return Pipeline::load(file, &overrides);
+        let overrides = Overrides { kafka: self.decoding.properties(&self.connection)?, group: self.group.clone() };
+        match &self.path {
+            Some(file) => Pipeline::load(file, &overrides),
+            None => self.without_file(&overrides),
         }
-        let setting = |pair: &String| {
-            let (name, value) = pair.split_once('=').ok_or_else(|| invalid!("--set takes NAME=VALUE"))?;
-            Ok((name.trim().to_owned(), value.to_owned()))
-        };
-        let settings = self.settings.iter().map(setting).collect::<anyhow::Result<_>>()?;
+    }
+
+    fn without_file(&self, overrides: &Overrides) -> anyhow::Result<Pipeline> {
         let pattern = self.pattern.clone().map(|include| TopicPattern { include, exclude: self.exclude.clone() });
-        Pipeline::from_flags(
-            &Flags { topics: self.topics.clone(), pattern, plugin: self.plugin.clone(), settings },
-            &overrides,
-        )
+        let flags = Flags { topics: self.topics.clone(), pattern, ..Flags::default() };
+        let mut pipeline = Pipeline::from_flags(&flags, overrides)?;
+        pipeline.transforms = self.stages.specs(None)?;
+        Ok(pipeline)
     }
 }

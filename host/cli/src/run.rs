@@ -16,7 +16,9 @@ use crate::{progress, signals};
 #[command(after_help = "Examples:
   spout run orders.toml
   spout run orders.toml --from -2h
-  spout run -b localhost:9092 -t orders --plugin redact.wasm --set fields=email")]
+  spout run -b localhost:9092 -t orders --plugin builtin:redact --set fields=email
+  spout run -b localhost:9092 -t orders --jq 'select(.total > 100)'
+  spout run -b localhost:9092 -t orders --decode value --schema-registry http://localhost:8081")]
 pub(crate) struct RunCommand {
     /// Replay from here, with no group and no commits: earliest, latest, a time, -2h, or offsets as JSON
     #[arg(long, value_name = "POSITION", allow_hyphen_values = true, conflicts_with = "group")]

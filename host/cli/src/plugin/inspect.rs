@@ -8,19 +8,19 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde::Serialize;
 use spouthost::invalid;
-use spouthost::sandbox::WasmTransformer;
+use spouthost::sandbox::{WasmTransformer, builtin_wasm};
 use spouthost::transform::Transformer;
 
-use super::settings::SettingArgs;
 use crate::output::print;
+use crate::stage_args;
 
 const PACKAGE: &str = "spout:plugin";
 
 /// Show what a plugin is: its kind, streams, imports, size and SHA-256
 #[derive(Args)]
-#[command(after_help = "Example:\n  spout plugin inspect redact.wasm --set fields=email")]
+#[command(after_help = "Example:\n  spout plugin inspect builtin:redact --set fields=email")]
 pub(super) struct InspectCommand {
-    /// The plugin
+    /// The plugin's file, or builtin:NAME
     #[arg(value_name = "X.wasm")]
     plugin: PathBuf,
 
@@ -28,8 +28,13 @@ pub(super) struct InspectCommand {
     #[arg(long)]
     json: bool,
 
-    #[command(flatten)]
-    settings: SettingArgs,
+    /// One of the plugin's settings, as text; may be repeated
+    #[arg(long = "set", value_name = "NAME=VALUE")]
+    settings: Vec<String>,
+
+    /// A file that the plugin gets as a setting; may be repeated
+    #[arg(long = "file", value_name = "NAME=PATH")]
+    files: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -58,8 +63,10 @@ impl InspectCommand {
     }
 
     fn report(&self) -> anyhow::Result<PluginReport> {
-        let spec = self.settings.spec(&self.plugin)?;
-        let plugin = super::read(&self.plugin)?;
+        let mut spec = stage_args::plugin(&self.plugin)?;
+        self.settings.iter().try_for_each(|pair| stage_args::add_setting(&mut spec, pair))?;
+        self.files.iter().try_for_each(|pair| stage_args::add_file(&mut spec, pair))?;
+        let plugin = super::read(&spec.path)?;
         let exports = plugin.exports();
         let version = exports.iter().find_map(|name| name.strip_prefix(PACKAGE)?.split_once('@')).map(|(_, it)| it);
         let version = version.ok_or_else(|| invalid!("{:?} exports nothing of the package {PACKAGE}", self.plugin))?;
@@ -71,7 +78,10 @@ impl InspectCommand {
                 (false, false) => "unknown to this version of Spout",
             },
             wit: format!("{PACKAGE}@{version}"),
-            size: self.plugin.metadata()?.len(),
+            size: match spec.builtin() {
+                Some(name) => builtin_wasm(name)?.len() as u64,
+                None => spec.path.metadata()?.len(),
+            },
             sha256: plugin.sha256().into(),
             packed: exports.iter().any(|name| name.starts_with("spout:plugin/packed-transformer@")),
             streams: Vec::new(),

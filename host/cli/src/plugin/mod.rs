@@ -1,6 +1,7 @@
 //! `spout plugin`: the commands for a plugin's author.
 
 mod build;
+mod decoding;
 mod expected;
 mod input;
 mod inspect;
@@ -8,7 +9,7 @@ mod kcat;
 mod new;
 mod project;
 mod samples;
-mod settings;
+mod subject;
 mod test;
 
 use std::path::Path;

@@ -1,36 +1,33 @@
 //! `spout plugin test`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use serde_json::json;
 use spouthost::batch::{Record, Tuple};
-use spouthost::config::{Overrides, Pipeline, TopicFilter};
+use spouthost::config::TopicFilter;
 use spouthost::invalid;
-use spouthost::sandbox::{PluginSpec, WasmProvider, WasmTransformer};
-use spouthost::transform::{Chain, PatternProvider, Refusal, TransformError, Transformed, Transformer};
+use spouthost::sandbox::WasmProvider;
+use spouthost::transform::{PatternProvider, TransformError, Transformed, Transformer};
 
 use super::expected::Expected;
 use super::input;
 use super::samples::{self, Format, Sample};
-use super::settings::SettingArgs;
+use super::subject::{Stages, Subject, SubjectArgs};
 use crate::output::print;
 
-/// Run sample records through a plugin, with no broker
+/// Run sample records through plugins or jq programs, with no broker
 ///
 /// Tuples and errors go to stdout, a line of JSON each, and each record's time to stderr. A topic provider takes the
 /// names of topics, one a line.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  \
-    spout plugin test redact.wasm --set fields=email --input samples.jsonl --expect expected.jsonl\n  \
+    spout plugin test builtin:redact --set fields=email --input samples.jsonl --expect expected.jsonl\n  \
+    spout plugin test --jq 'del(.card)' --input samples.jsonl\n  \
     spout dead-letters list orders.toml --json | spout plugin test orders.toml")]
 pub(super) struct TestCommand {
-    /// The plugin, or a pipeline file whose [[transform]] tables are run with their settings
-    #[arg(value_name = "X.wasm")]
-    plugin: PathBuf,
-
     /// The file of samples; - is standard input
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     input: PathBuf,
@@ -52,13 +49,7 @@ pub(super) struct TestCommand {
     attempt: u32,
 
     #[command(flatten)]
-    settings: SettingArgs,
-}
-
-/// What is under test.
-enum UnderTest {
-    Stages { chain: Box<Chain>, are_several: bool },
-    Provider(Box<WasmProvider>),
+    subject: SubjectArgs,
 }
 
 #[derive(Default)]
@@ -73,7 +64,7 @@ struct TestTotals {
 impl TestCommand {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let expected = self.expect.as_deref().map(Expected::read).transpose()?;
-        let subject = self.load()?;
+        let subject = self.subject.load()?;
         let text = input::read(&self.input)?;
         let mut kept = Vec::new();
         let mut output = |line: String| match expected {
@@ -84,32 +75,15 @@ impl TestCommand {
             None => print(line),
         };
         match subject {
-            UnderTest::Stages { chain, are_several } => self.transform(&chain, are_several, &text, output)?,
-            UnderTest::Provider(provider) => output(provide(*provider, &text)?)?,
+            Subject::Stages(stages) => self.transform(&stages, &text, output)?,
+            Subject::Provider(provider) => output(provide(*provider, &text)?)?,
         }
         expected.map_or(Ok(()), |expected| expected.check(&kept))
     }
 
-    fn load(&self) -> anyhow::Result<UnderTest> {
-        if self.plugin.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-            if !self.settings.is_empty() {
-                return Err(invalid!("--set and --file are for a .wasm file: a pipeline file has its own settings"));
-            }
-            return stages(&transforms(&self.plugin)?);
-        }
-        let spec = self.settings.spec(&self.plugin)?;
-        let plugin = super::read(&self.plugin)?;
-        if plugin.is_only_provider() {
-            return Ok(UnderTest::Provider(Box::new(WasmProvider::new(&plugin, &spec)?)));
-        }
-        let chain = Chain::new(vec![Box::new(WasmTransformer::new(&plugin, &spec)?)])?;
-        Ok(UnderTest::Stages { chain: Box::new(chain), are_several: false })
-    }
-
     fn transform(
         &self,
-        chain: &Chain,
-        names_stage: bool,
+        Stages { decoder, chain, are_several }: &Stages,
         text: &str,
         mut output: impl FnMut(String) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
@@ -118,14 +92,21 @@ impl TestCommand {
         // This starts the instances, which would otherwise count as the first record's time.
         let mut chain = chain.fresh()?;
         let mut totals = TestTotals::default();
-        for Sample { line, record } in samples {
+        for Sample { line, mut record } in samples {
+            if let Some(error) = decoder.decode(&mut record)? {
+                output(error_line(record.get(0), &error, Some("decode")))?;
+                totals.records += 1;
+                totals.refused += 1;
+                eprintln!("line {line}: {}", kind(&error));
+                continue;
+            }
             let records = Arc::new(record);
             let started = Instant::now();
             let transformed = chain.transform_batch(&records, 0..1, self.attempt)?;
             let outcome = totals.add(&transformed, started.elapsed());
             transformed.tuples.iter().try_for_each(|tuple| output(tuple_line(&tuple)))?;
             if let Some(refusal) = &transformed.refusal {
-                output(error_line(records.get(0), refusal, names_stage))?;
+                output(error_line(records.get(0), &refusal.error, are_several.then_some(&*refusal.stage.name)))?;
             }
             eprintln!("line {line}: {outcome}");
         }
@@ -152,24 +133,6 @@ impl TestTotals {
     }
 }
 
-fn transforms(file: &Path) -> anyhow::Result<Vec<PluginSpec>> {
-    // No broker is called, so a file that leaves the brokers to the command line will do.
-    let mut overrides = Overrides::default();
-    overrides.kafka.set("bootstrap.servers", "localhost:9092")?;
-    let transforms = Pipeline::load(file, &overrides)?.transforms;
-    if transforms.is_empty() {
-        return Err(invalid!("{file:?} has no [[transform]]: name a .wasm file"));
-    }
-    Ok(transforms)
-}
-
-fn stages(specs: &[PluginSpec]) -> anyhow::Result<UnderTest> {
-    let stages = specs.iter().map(|spec| Ok(Box::new(WasmTransformer::load(spec)?) as _));
-    let limit = specs.iter().map(|spec| spec.limits.output).max().unwrap_or_default();
-    let chain = Chain::new(stages.collect::<anyhow::Result<_>>()?)?.output_limit(limit);
-    Ok(UnderTest::Stages { chain: Box::new(chain), are_several: specs.len() > 1 })
-}
-
 /// The provider's pattern, and the topics in `text` that it chooses.
 fn provide(mut provider: WasmProvider, text: &str) -> anyhow::Result<String> {
     let mut topics: Vec<String> = input::lines(text).iter().map(|entry| entry.text.trim().into()).collect();
@@ -189,13 +152,16 @@ fn tuple_line(tuple: &Tuple<'_>) -> String {
     line
 }
 
-fn error_line(Record { topic, partition, offset, .. }: Record<'_>, refusal: &Refusal, names_stage: bool) -> String {
-    let error = kind(&refusal.error);
-    let message = refusal.error.message();
+fn error_line(
+    Record { topic, partition, offset, .. }: Record<'_>,
+    error: &TransformError,
+    stage: Option<&str>,
+) -> String {
+    let (error, message) = (kind(error), error.message());
     let mut line =
         json!({ "error": error, "topic": topic, "partition": partition, "offset": offset, "message": message });
-    if names_stage {
-        line["stage"] = refusal.stage.name.as_str().into();
+    if let Some(stage) = stage {
+        line["stage"] = stage.into();
     }
     line.to_string()
 }

@@ -4,6 +4,8 @@ use super::{DeadLetter, PassedOver};
 use crate::TopicPartition;
 use crate::config::Pipeline;
 use crate::kafka::{GroupOffsets, OffsetReader, Scanner};
+use crate::registry::Decoder;
+use crate::transform::TransformError;
 
 /// Visits each dead letter that `pipeline` has now, with no group and no commits.
 pub fn list(
@@ -36,4 +38,13 @@ pub fn list(
         Ok(())
     })?;
     Ok(passed)
+}
+
+impl DeadLetter {
+    /// Makes the record in this copy of the letter what the stages were given. After an error it is as it was.
+    #[doc(hidden)]
+    pub fn decode(&mut self, decoder: &Decoder) -> Result<(), TransformError> {
+        self.source = decoder.decode(&self.source)?;
+        Ok(())
+    }
 }
