@@ -123,6 +123,9 @@ async function swapsAndRollsBack() {
   await sees(".current code", createHash("sha256").update(readFileSync(candidate)).digest("hex").slice(0, 12));
   await click("Roll back");
   await sees(".current code", before);
+  await page.getByLabel("Or a jq program").fill("nonesuch");
+  await click("Swap");
+  await sees(".plugins .notice.bad", "nonesuch");
 }
 
 async function pausesAndResumes() {

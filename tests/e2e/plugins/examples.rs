@@ -120,3 +120,30 @@ fn debezium_does_not_pass_its_placeholder_as_data() {
     assert!(run("--set unavailable=invalid", update.clone())["message"].to_string().contains("REPLICA IDENTITY FULL"));
     assert_eq!(run("--set unavailable=keep", update)["fields"]["value"], row.to_string());
 }
+
+#[test]
+fn debezium_routes_rows_deletes_and_tombstones_by_table() {
+    let event = |op: &str, source: Value| json!({"op": op, "source": source, "before": {}, "after": {}});
+    let merged_key = json!({"id": 1, "__dbz__physicalTableIdentifier": "shop.eu.carts"});
+    let cases = [
+        ("all", json!(1), event("c", json!({"table": "users"})), "users"),
+        ("all", json!(1), json!({"schema": {}, "payload": event("u", json!({"collection": "logs"}))}), "logs"),
+        ("all", json!(1), event("d", json!({"table": "users"})), "users"),
+        ("more", json!(1), event("d", json!({"table": "items"})), "items"),
+        ("all", json!(1), Value::Null, "users"),
+        // These tombstones follow no delete of their own.
+        ("more", json!(2), Value::Null, "invalid"),
+        ("shop.public.orders", json!(1), Value::Null, "orders"),
+        ("shop.all.shards", merged_key, Value::Null, "carts"),
+        ("shop.public.orders", json!(1), event("c", json!({})), "invalid"),
+    ];
+    let samples = cases.iter().map(|(topic, key, value, _)| json!({"topic": topic, "key": key, "value": value}));
+    let samples: String = samples.map(|sample| format!("{sample}\n")).collect();
+    let test = |flags| AuthorDir::new().test("builtin:debezium", flags, &samples);
+
+    let lines = printed(&test("--set route=table"));
+    let routes: Vec<_> = lines.iter().map(|line| line.get("route").unwrap_or(&line["error"])).collect();
+    assert_eq!(routes, cases.map(|(.., route)| route));
+    assert!(printed(&test("")).iter().all(|line| line.get("route").is_none() && line.get("error").is_none()));
+    test("--set route=true").exits_with(2).logged(r#"must be "table""#);
+}

@@ -1,6 +1,7 @@
 //! Plugins: writing them, running them in the sandbox, and swapping them.
 
 mod authoring;
+mod builtins;
 mod chains;
 mod examples;
 mod sandbox;

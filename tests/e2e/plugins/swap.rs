@@ -2,6 +2,7 @@
 
 mod compiling;
 mod files;
+mod no_stage;
 mod probation;
 mod reload;
 mod tenants;
