@@ -4,7 +4,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use spouthost_tests::{Api, Signal};
+use spouthost_tests::{Api, RegistryProxy, Signal, Trouble};
 
 use crate::history::{Source, now};
 use crate::losses::MemberState;
@@ -101,6 +101,11 @@ impl System<'_> {
                 }
             }
             Fault::EndpointOutage => self.set_endpoint_down(true),
+            Fault::RegistryOutage => {
+                self.registry_proxy().suffer(Trouble::HangingUp);
+                self.members.ask_to_leave(index);
+                self.members.join(index);
+            }
             Fault::RefusedBatches => self.feed.mix_in([Kind::Keyless; BAD_RECORDS]),
             Fault::PoisonRecords => {
                 self.feed.mix_in([if self.receiver.is_some() { Kind::Poison } else { Kind::TooLarge }; BAD_RECORDS]);
@@ -127,11 +132,16 @@ impl System<'_> {
             }
             Fault::KafkaOutage => (0..=MEMBERS).for_each(|slot| self.members.proxy(slot).heal()),
             Fault::EndpointOutage => self.set_endpoint_down(false),
+            Fault::RegistryOutage => self.registry_proxy().heal(),
             Fault::AddPartition => self.feed.writer().start_over(Source::Main),
             Fault::KillBroker => self.cluster.launch(index),
             Fault::FreezeBroker => self.cluster.thaw(index),
             Fault::RefusedBatches | Fault::PoisonRecords | Fault::RecreateTopic | Fault::TruncateLogs => {}
         }
+    }
+
+    fn registry_proxy(&self) -> &RegistryProxy {
+        &self.topics.avro.as_ref().expect("a run with --avro").proxy
     }
 
     fn set_endpoint_down(&self, is_down: bool) {

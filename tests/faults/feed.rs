@@ -150,7 +150,8 @@ impl Writer<'_> {
             let end = &mut self.ends.get_mut(&partition.source).expect("a source")[partition.number as usize];
             self.inputs.push(Input { id, key: kind.key(id), partition, offset: *end, time, expected: kind.expected() });
             *end += 1;
-            batches.entry(partition.source).or_default().push(kind.record(id).partition(partition.number));
+            let record = kind.record(id, self.topics.avro.as_ref()).partition(partition.number);
+            batches.entry(partition.source).or_default().push(record);
         }
         for (source, batch) in batches {
             self.producer.send(self.topics.input(source), batch);

@@ -1,6 +1,7 @@
 //! The fault run: three members on three brokers, harmed at random, and judged by what the brokers hold afterwards.
 //! Run it with `tests/run faults`.
 
+mod avro;
 mod checker;
 mod faults;
 mod feed;
@@ -44,6 +45,9 @@ struct Options {
     /// Kill no member, so that at-most-once must deliver, dead-letter or name every record.
     #[arg(long)]
     no_crashes: bool,
+    /// Decode the input from Avro and encode the output, and add the fault registry-outage.
+    #[arg(long)]
+    avro: bool,
     /// Milliseconds from one fault to the next.
     #[arg(long, default_value_t = 2000)]
     pace: u64,
@@ -73,6 +77,10 @@ fn main() -> ExitCode {
     let (records, faults) = if options.sabotage.is_some() { (20_000, 0) } else { (1_000_000, 100) };
     let mut kinds = or_all(&options.only).to_vec();
     kinds.retain(|fault| !(options.no_crashes && *fault == Fault::KillMember));
+    if !options.avro && options.only.contains(&Fault::RegistryOutage) {
+        Options::command().error(ErrorKind::MissingRequiredArgument, "registry-outage needs --avro").exit();
+    }
+    kinds.retain(|fault| options.avro || *fault != Fault::RegistryOutage);
     if kinds.is_empty() {
         Options::command()
             .error(ErrorKind::ArgumentConflict, "--no-crashes leaves none of the faults in --only")
@@ -83,6 +91,7 @@ fn main() -> ExitCode {
         records: options.records.unwrap_or(records),
         faults: options.faults.unwrap_or(faults),
         kinds: kinds.clone(),
+        is_avro: options.avro,
         pace,
         seed,
         sabotage,

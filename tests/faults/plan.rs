@@ -16,6 +16,7 @@ pub(crate) struct Plan {
     pub(crate) faults: u32,
     /// The kinds of fault. Each round of the schedule has them all in a new order, so that a short run has every kind.
     pub(crate) kinds: Vec<Fault>,
+    pub(crate) is_avro: bool,
     pub(crate) pace: Duration,
     pub(crate) seed: u64,
     pub(crate) sabotage: Option<String>,
@@ -36,6 +37,8 @@ pub(crate) enum Fault {
     // No member reaches Kafka, for longer than a session.
     KafkaOutage,
     EndpointOutage,
+    // No member reaches the registry, and one starts again, as only a new one needs it.
+    RegistryOutage,
     RefusedBatches,
     PoisonRecords,
     AddPartition,
@@ -83,7 +86,7 @@ impl Plan {
         let length = match fault {
             // These lengths run from well inside the timeouts of sessions and transactions to beyond them.
             Fault::FreezeMember | Fault::StallConnections | Fault::HangSink | Fault::FreezeBroker => 1000..7000,
-            Fault::KafkaOutage | Fault::EndpointOutage => 6000..9000,
+            Fault::KafkaOutage | Fault::EndpointOutage | Fault::RegistryOutage => 6000..9000,
             _ => 500..4000,
         };
         // With no endpoint, the Kafka sink has the long outage.

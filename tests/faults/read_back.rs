@@ -5,16 +5,16 @@ use std::mem::ManuallyDrop;
 use spouthost_tests::{Record, Topic};
 
 use crate::history::{Commit, DeadLetter, Delivery, History, Input, Partition, Source};
-use crate::workload::{self, Topics};
+use crate::workload::Topics;
 
 pub(crate) fn outputs(topics: &Topics) -> impl Iterator<Item = Delivery> {
-    settled(&topics.output).map(|record| delivery(&record))
+    settled(&topics.output).map(|record| delivery(&record, topics))
 }
 
 pub(crate) fn dead_letters(topics: &Topics) -> Vec<DeadLetter> {
     let error = |record: &Record| record.header_text("spout.error").unwrap_or_default().to_owned();
     let letters = settled(&topics.dead_letters);
-    letters.map(|record| DeadLetter { delivery: delivery(&record), error: error(&record) }).collect()
+    letters.map(|record| DeadLetter { delivery: delivery(&record, topics), error: error(&record) }).collect()
 }
 
 pub(crate) fn commits(topics: &Topics, group: &str) -> Vec<Commit> {
@@ -29,9 +29,10 @@ pub(crate) fn confirm_inputs(topics: &Topics, history: &History) {
     let kept = history.inputs.iter().filter(is_kept).map(|input| (input.id, input.partition, input.offset));
     let mut held = Vec::new();
     for source in [Source::Main, Source::Minor] {
-        held.extend(settled(topics.input(source)).map(|record| {
-            (workload::id(record.text()), Partition { source, number: record.partition }, record.offset)
-        }));
+        held.extend(
+            settled(topics.input(source))
+                .map(|record| (topics.id(&record), Partition { source, number: record.partition }, record.offset)),
+        );
     }
     held.sort_unstable();
     assert!(kept.eq(held), "Kafka itself lost or repeated input");
@@ -42,8 +43,8 @@ fn settled(topic: &Topic) -> impl Iterator<Item = Record> {
     topic.wait_for_transactions().reader(&[])
 }
 
-fn delivery(record: &Record) -> Delivery {
-    Delivery { id: workload::id(record.text()), time: record.timestamp.expect("the broker's time") }
+fn delivery(record: &Record, topics: &Topics) -> Delivery {
+    Delivery { id: topics.id(record), time: record.timestamp.expect("the broker's time") }
 }
 
 /// The key of a commit is a type of 0 or 1, the group, the topic and the partition. Its value is a version, the

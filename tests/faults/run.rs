@@ -6,6 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use spouthost_tests::{Cluster, unique, wait_until};
 
+use crate::avro::Avro;
 use crate::checker::{self, Findings};
 use crate::feed::{Feed, StopOnDrop};
 use crate::history::{Effects, History};
@@ -21,7 +22,7 @@ const WITHOUT_DEAD_LETTERS: Duration = Duration::from_secs(3);
 
 pub(crate) fn run(cluster: &mut Cluster, plan: &Plan) -> Findings {
     println!("\n{}: {} records, {} faults", plan.guarantee, plan.records, plan.faults);
-    let topics = &Topics::create(cluster.kafka());
+    let topics = &Topics::create(cluster.kafka(), plan.is_avro.then(Avro::register));
     let group = &cluster.kafka().group(unique("faults"));
     let feed = &Feed::new(topics);
     let receiver = plan.has_endpoint().then(Receiver::start);

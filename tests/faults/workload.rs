@@ -2,6 +2,7 @@
 
 use spouthost_tests::{Kafka, Pipeline, Record, Topic, plugin, unique};
 
+use crate::avro::Avro;
 use crate::history::{Expected, Source};
 
 /// The broker stamps each delivery, so that it can be placed before or after a commit.
@@ -30,16 +31,19 @@ pub(crate) struct Topics {
     pub(crate) minor: Topic,
     pub(crate) output: Topic,
     pub(crate) dead_letters: Topic,
+    /// How their values are framed, unless they are plain text.
+    pub(crate) avro: Option<Avro>,
 }
 
 impl Topics {
     /// Creates all but the topic for dead letters.
-    pub(crate) fn create(kafka: &Kafka) -> Self {
+    pub(crate) fn create(kafka: &Kafka, avro: Option<Avro>) -> Self {
         Topics {
             main: kafka.topic_named(unique("main"), 6),
             minor: kafka.topic_named(unique("minor"), 3),
             output: kafka.topic_with(3, OUTPUT_CONFIGS),
             dead_letters: kafka.missing_topic(unique("dead")),
+            avro,
         }
     }
 
@@ -53,18 +57,28 @@ impl Topics {
     pub(crate) fn source(&self, name: &str) -> Option<Source> {
         [Source::Main, Source::Minor].into_iter().find(|source| self.input(*source).name() == name)
     }
+
+    /// The number of a record from any of the topics.
+    pub(crate) fn id(&self, record: &Record) -> u64 {
+        match &self.avro {
+            Some(avro) => id(avro.text(record.value.as_deref().expect("a value"))),
+            None => id(record.text()),
+        }
+    }
 }
 
 /// With no `side_sink`, the stream `side` goes to the output topic too.
 pub(crate) fn pipeline(topics: &Topics, side_sink: Option<String>) -> Pipeline {
-    let Topics { main, minor, output, dead_letters } = topics;
+    let Topics { main, minor, output, dead_letters, avro } = topics;
+    let encode = if avro.is_some() { "encode.value = 'source'" } else { "" };
     let sinks = match side_sink {
         Some(side) => format!("streams = ['default']\n{side}\nstreams = ['side']"),
         None => String::new(),
     };
     Pipeline::new(main.kafka())
         .transform(plugin("scripted"), "settings = { inflate = 64, side = 'side' }")
-        .with(format!("[[sink]]\ntype = 'kafka'\ntopic = '{output}'\n{sinks}"))
+        .with(format!("[[sink]]\ntype = 'kafka'\ntopic = '{output}'\n{encode}\n{sinks}"))
+        .with(avro.as_ref().map(Avro::settings).unwrap_or_default())
         .dead_letters(dead_letters)
         .property("session.timeout.ms", 4000)
         .property("heartbeat.interval.ms", 300)
@@ -88,7 +102,7 @@ pub(crate) enum Kind {
     Invalid,
     FailsOnce,
     FailsAlways,
-    /// The output topic refuses it, and its whole batch.
+    /// The output topic refuses it, and its whole batch. As Avro it has a byte too many, and cannot be decoded.
     TooLarge,
     /// It has no key, so the compacted output topic refuses it, and its whole batch.
     Keyless,
@@ -123,8 +137,8 @@ impl Kind {
         (self != Kind::Keyless).then_some(id % KEYS)
     }
 
-    pub(crate) fn record(self, id: u64) -> Record {
-        let value = match self {
+    pub(crate) fn record(self, id: u64, avro: Option<&Avro>) -> Record {
+        let text = match self {
             Kind::Plain | Kind::Keyless => id.to_string(),
             Kind::Side => format!("{id} !side"),
             Kind::Filtered => format!("{id} !filter"),
@@ -133,6 +147,11 @@ impl Kind {
             Kind::FailsAlways => format!("{id} !retry"),
             Kind::TooLarge => format!("{id} !inflate:600000"),
             Kind::Poison => format!("{id} !side {POISON}"),
+        };
+        let value = match avro {
+            Some(avro) if self == Kind::TooLarge => [avro.frame(&text), vec![b' ']].concat(),
+            Some(avro) => avro.frame(&text),
+            None => text.into(),
         };
         Record { key: self.key(id).map(|key| key.to_string().into()), ..Record::new(value) }
     }
@@ -145,5 +164,10 @@ pub(crate) fn rewinds(id: u64) -> bool {
 }
 
 pub(crate) fn id(value: &str) -> u64 {
-    value.split(' ').next().and_then(|word| word.parse().ok()).expect("a value that starts with a number")
+    value
+        .trim_start_matches('"')
+        .split(' ')
+        .next()
+        .and_then(|word| word.parse().ok())
+        .expect("a value that starts with a number")
 }
