@@ -18,7 +18,7 @@ impl Pipeline {
         }
         let parts = [("key", decode.key, self.key_deserializer), ("value", decode.value, self.value_deserializer)];
         for (part, is_decoded, deserializer) in parts {
-            let is_number = !matches!(deserializer, Deserializer::ByteArray | Deserializer::String);
+            let is_number = matches!(deserializer, Deserializer::Long | Deserializer::Integer | Deserializer::Double);
             if is_decoded && is_number && !replaced.transformer && self.transforms.is_empty() {
                 let message =
                     format!("a decoded {part} is JSON, which `{part}.deserializer` cannot read: take one out");

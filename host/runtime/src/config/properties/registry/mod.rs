@@ -124,7 +124,7 @@ impl RegistrySettings {
             return Err(proxy.problem("name the proxy in the variable HTTPS_PROXY or HTTP_PROXY, and take this out"));
         }
         if let Some(strategy) = self.get("context.name.strategy")? {
-            return Err(strategy.problem("Java classes cannot be loaded; end the registry's URL in /contexts/.NAME"));
+            return Err(strategy.problem("schema contexts are not supported: take this out to use the default one"));
         }
         let read = self.millis("http.read.timeout.ms")?.unwrap_or(SchemaRegistry::DEFAULT_TIMEOUT);
         Ok(Some(SchemaRegistry {
