@@ -67,7 +67,7 @@ fn rich_answer() -> Vec<u8> {
 
 #[test]
 fn the_documented_example_reads_as_documented() {
-    let Answer { tuples, done, error } = unpack(EXAMPLE, 1000).unwrap();
+    let Answer { tuples, done, error, .. } = unpack(EXAMPLE, 1000).unwrap();
     assert_eq!((tuples.len(), done, error), (1, 2, Some(TransformError::Retry("busy".into()))));
     assert!(tuples.get(0).values().eq([Value::Bytes(b"k"), Value::Text("hi")]));
 }
