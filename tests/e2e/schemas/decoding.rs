@@ -191,11 +191,15 @@ fn keys_and_values_of_every_format_share_a_topic_with_ids_in_prefixes_and_guids_
 }
 
 #[test]
-fn an_http_sink_posts_the_json() {
-    let ([input], endpoint) = (topics(), Endpoint::start(|_| Answer::Status(200)));
+fn with_no_stage_json_sinks_embed_the_json() {
+    let ([input], [tuples, values]) = (topics(), [(); 2].map(|()| Endpoint::start(|_| Answer::Status(200))));
     input.produce(order_records(&input, 1, [1]));
-    decoding(&input).with(endpoint.sink("body = 'value'")).bounded().run().succeeds();
-    assert_eq!(serde_json::from_slice::<Value>(&endpoint.requests()[0].body).unwrap(), order(1, 1));
+    let pipeline = decoding(&input).with(tuples.sink("")).with(values.sink("body = 'value'"));
+    let spout = pipeline.with("[[sink]]\ntype = 'stdout'").bounded().run();
+
+    assert_eq!(spout.succeeds().tuples()[0].fields["value"], order(1, 1));
+    assert_eq!(tuples.requests()[0].tuple().fields["value"], order(1, 1));
+    assert_eq!(serde_json::from_slice::<Value>(&values.requests()[0].body).unwrap(), order(1, 1));
 }
 
 #[test]

@@ -91,14 +91,9 @@ pub(super) fn with_file(pipeline: Pipeline, name: &str, text: impl AsRef<[u8]>) 
     pipeline
 }
 
-/// The JSON in a field of a printed tuple or record, which holds it as text. A null is null.
-#[track_caller]
+/// The JSON in a printed field, which a stage gives as text.
 pub(super) fn parsed(field: &Value) -> Value {
-    match field {
-        Value::Null => Value::Null,
-        Value::String(text) => serde_json::from_str(text).unwrap_or_else(|error| panic!("{error}: {text}")),
-        other => panic!("{other} is not text"),
-    }
+    field.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| field.clone())
 }
 
 /// The JSON in the field `part` of each tuple that was printed.
