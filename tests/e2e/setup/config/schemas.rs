@@ -77,3 +77,27 @@ fn a_tenant_encodes_with_its_uploaded_schema_also_after_a_restart() {
     let ids = Registry::shared().ids(&format!("{output}-value"));
     assert_eq!(written.value, Some(framed(ids[0], [14])));
 }
+
+#[test]
+fn a_watched_folder_runs_built_ins_and_follows_its_schema_file() {
+    let tenant = unique("team");
+    let [input, output] = ["in", "out"].map(|end| Kafka::shared().topic_named(format!("{tenant}.{end}"), 1));
+    let server = Server::start(&format!(
+        "[schema_registry]\nurl = '{}'\n[tenant.{tenant}]\nread = ['{input}']\nwrite = ['{output}']\npipelines = 'ours'",
+        Registry::shared().url()
+    ));
+    server.write("ours/order.avsc", ORDER);
+    let stages = "transform = [{ plugin = 'builtin:passthrough' }, { jq = '.id += 1' }]";
+    let sink = format!("sink = [{{ type = 'kafka', topic = '{output}', encode = 'order.avsc' }}]");
+    server.write("ours/orders.toml", format!("source.topics = ['{input}']\n{stages}\n{sink}"));
+    let ids = || Registry::shared().ids(&format!("{output}-value"));
+    input.produce([r#"{"id": 6}"#]);
+    let written = wait_for("the record", || output.read().pop());
+    assert_eq!(written.value, Some(framed(ids()[0], [14])));
+
+    server.write("ours/order.avsc", ORDER.replace("long", "int"));
+    wait_until("a record with the new schema", || {
+        input.produce([r#"{"id": 6}"#]);
+        ids().get(1).is_some_and(|id| output.read().pop().unwrap().value == Some(framed(*id, [14])))
+    });
+}
