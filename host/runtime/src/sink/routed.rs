@@ -147,3 +147,28 @@ impl spouthost_core::Tuples for Routed {
         Some(Self::new(copy, shares.len(), takes, 0, coded))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use spouthost_core::Tuples as _;
+
+    use super::*;
+    use crate::sink::testing::deliveries;
+
+    #[test]
+    fn a_compacted_copy_of_a_decoded_chunk_keeps_each_tuples_encoding() {
+        let tuples = deliveries(4).routed.all().clone();
+        let value = |index| Ok(Parts { key: None, value: Some(index..index + 1) });
+        let encoded =
+            Encoded { buffer: b"abcd".into(), entries: vec![value(0), value(1), Err("misfit".into()), value(3)] };
+        let coded = Coded { decoded_bytes: 1000, encoded: vec![None, Some(encoded)] };
+        let routed = Routed::new(tuples, 2, |_, _| true, 10, coded);
+        assert_eq!(routed.sources(1), [10, 11, 12, 13]);
+
+        let copy = routed.of_records(&[12, 13]).unwrap();
+        assert_eq!((copy.sources(1), copy.all().records().offsets()), (&[0, 1][..], &[2, 3][..]));
+        let value = |sink, index| copy.encoded(sink, index).map(|parts| parts.value).map_err(|reason| &**reason);
+        assert_eq!([value(1, 0), value(1, 1), value(0, 0)], [Err("misfit"), Ok(Some(&b"d"[..])), Ok(None)]);
+        assert!(copy.bytes() < 1000 && 1000 < routed.bytes());
+    }
+}
