@@ -133,6 +133,8 @@ pub struct DeadLetter<R> {
 pub enum Notice {
     /// A record failed. After `wait` its partition goes on from it, if `rewinding`, or else it alone is tried again.
     Retrying { partition: PartitionId, offset: i64, attempts: u32, wait: Duration, rewinding: bool, cause: Cause },
+    /// A record waits for a service that a stage needs, which the cause names. This repeats with each try.
+    Waiting { partition: PartitionId, offset: i64, cause: Cause },
     /// A record is skipped or dead-lettered.
     GaveUp { partition: PartitionId, offset: i64, attempts: u32, cause: Cause },
     /// All below this record is settled, and the partition goes no further.

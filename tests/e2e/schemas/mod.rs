@@ -13,7 +13,6 @@ mod lookups;
 mod main_job;
 mod misfits;
 mod outages;
-mod probation;
 mod source_schemas;
 mod tenants;
 mod volume;

@@ -8,7 +8,7 @@ use crate::partition::Partition;
 use crate::settings::later;
 use crate::streak::Streak;
 use crate::window::Window;
-use crate::{Action, Guarantee, Notice, PartitionId, Records, RetryMode, Tuples};
+use crate::{Action, Guarantee, Notice, PartitionId, Records, Refusal, RetryMode, Tuples};
 
 /// A record is stuck once it has been failing for this long, or for `retry.timeout` if that is shorter.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
@@ -45,7 +45,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
         if let Some(cause) = cause {
             let attempts = partition.failures.attempts(offset);
-            self.notify(Notice::Retrying { partition: id, offset, attempts, wait, rewinding, cause });
+            let refusal = partition.failures.history(offset).and_then(|history| history.refusal);
+            self.notify(match refusal {
+                Some(Refusal::Unavailable) => Notice::Waiting { partition: id, offset, cause },
+                _ => Notice::Retrying { partition: id, offset, attempts, wait, rewinding, cause },
+            });
         }
         self.shed_if_stuck(id);
     }

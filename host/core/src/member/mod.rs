@@ -236,6 +236,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
     fn take_notice(&mut self, notice: Notice) -> Option<RunFailure> {
         let name = match &notice {
             Notice::Retrying { partition, .. }
+            | Notice::Waiting { partition, .. }
             | Notice::GaveUp { partition, .. }
             | Notice::Stopped { partition, .. }
             | Notice::Abandoned { partition, .. } => self.owned.last_name(*partition).cloned(),

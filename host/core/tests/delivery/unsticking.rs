@@ -62,7 +62,7 @@ fn a_record_that_is_only_on_its_way_is_not_given_up() {
 #[test]
 fn a_held_or_stopped_record_takes_each_remedy_under_each_guarantee() {
     type Refuses = fn(usize, i64, u32) -> Option<Refusal>;
-    let troubles: [(Refuses, Wait); 2] = [
+    let troubles: [(Refuses, Wait); 3] = [
         (|_, offset, _| (offset == 1).then_some(Refusal::Hold), Wait::Hold),
         (|_, offset, _| (offset == 1).then_some(Refusal::Unavailable), Wait::Unavailable("plugin".into())),
         (|_, offset, _| (offset == 1).then_some(Refusal::Invalid), Wait::Stopped),

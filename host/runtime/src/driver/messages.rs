@@ -75,6 +75,9 @@ fn log_record(notice: &Notice, partition: &TopicPartition, warnings: &mut Warnin
             );
             warnings.warn(line, now);
         }
+        Notice::Waiting { offset, cause: Cause { stage, message, .. }, .. } => {
+            warnings.warn(format_args!("{partition} offset {offset} waits for {stage}: {message}"), now);
+        }
         Notice::GaveUp { offset, attempts, cause: Cause { stage, message, .. }, .. } => {
             let line =
                 format_args!("gave up {partition} offset {offset} (failed attempts: {attempts}): {stage}: {message}");

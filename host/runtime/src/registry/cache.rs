@@ -13,11 +13,11 @@ use super::CodingError;
 /// Records choose the questions, so their number needs a bound.
 const MAX_ENTRIES: usize = 10_000;
 
-/// How long it is remembered that the registry lacks something.
+/// How long it is remembered that the registry lacks something, from when a record first hears so.
 const MISS_LIFETIME: Duration = Duration::from_secs(5);
 
 /// How long an unavailable registry is left alone, unless it asks for longer.
-const OUTAGE_LIFETIME: Duration = Duration::from_millis(500);
+const OUTAGE_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Cache<K, V> {
     shared: Arc<Shared<K, V>>,
@@ -34,10 +34,18 @@ struct Shared<K, V> {
 }
 
 struct Entry<V> {
-    answer: Option<Result<V, CodingError>>,
-    expires: Option<Instant>,
+    /// The last answer, which serves through an outage.
+    answer: Option<Answer<V>>,
+    /// Why the last request got none, and when the next may be sent.
+    outage: Option<(CodingError, Instant)>,
     /// When the request that is under way was sent.
-    asked: Option<Instant>,
+    asking: Option<Instant>,
+}
+
+struct Answer<V> {
+    result: Result<V, CodingError>,
+    asked: Instant,
+    expires: Option<Instant>,
 }
 
 impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Cache<K, V> {
@@ -50,44 +58,48 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Cache<K, 
         }
     }
 
-    /// The answer for `key`. `ask` is called only if there is none that still holds, and no request is under way.
-    pub(super) fn get<F>(&self, key: &K, ask: impl FnOnce() -> F) -> Result<V, CodingError>
+    /// The answer for `key`, which with `since` was asked for no earlier than that.
+    ///
+    /// `ask` is called only if there is no such answer, and no request is under way.
+    pub(super) fn get<F>(&self, key: &K, since: Option<Instant>, ask: impl Fn() -> F) -> Result<V, CodingError>
     where
         F: Future<Output = Result<V, CodingError>> + Send + 'static,
     {
-        let now = Instant::now();
         let mut entries = self.shared.entries.lock();
-        if !entries.contains_key(key) {
-            make_room(&mut entries);
-        }
-        let entry = entries.entry(key.clone()).or_insert(Entry { answer: None, expires: None, asked: None });
-        if entry.asked.is_none() && (entry.answer.is_none() || entry.expires.is_some_and(|time| time <= now)) {
-            entry.asked = Some(now);
+        loop {
+            let now = Instant::now();
+            if !entries.contains_key(key) {
+                make_room(&mut entries);
+            }
+            let entry = entries.entry(key.clone()).or_insert(Entry { answer: None, outage: None, asking: None });
+            let answer = entry.answer.as_mut().filter(|answer| since.is_none_or(|since| answer.asked >= since));
+            let holds = answer.as_ref().is_some_and(|answer| answer.expires.is_none_or(|time| now < time));
+            let may_ask = entry.asking.is_none() && entry.outage.as_ref().is_none_or(|(_, until)| *until <= now);
+            if may_ask && !holds {
+                entry.asking = Some(now);
+                self.spawn(key.clone(), now, ask());
+            }
             // A miss that has expired must not condemn a record.
-            entry.answer.take_if(|answer| matches!(answer, Err(CodingError::Invalid(_))));
-            self.spawn(key.clone(), ask());
-        }
-        if let Some(asked) = entry.asked.filter(|_| !matches!(entry.answer, Some(Ok(_)))) {
-            let is_asking = |entries: &mut HashMap<K, Entry<V>>| entries.get(key).is_some_and(|it| it.asked.is_some());
-            self.shared.answered.wait_while_until(&mut entries, is_asking, asked + self.patience);
-        }
-        let answer = entries.get(key).and_then(|entry| entry.answer.clone());
-        answer.unwrap_or_else(|| Err(CodingError::unavailable("it has not answered yet")))
-    }
-
-    /// Makes the next [`get`](Self::get) wait for a new answer.
-    pub(super) fn forget(&self, key: &K) {
-        if let Some(entry) = self.shared.entries.lock().get_mut(key) {
-            entry.answer = None;
+            if let Some(answer) = answer.filter(|answer| holds || answer.result.is_ok()) {
+                if answer.result.is_err() {
+                    answer.expires.get_or_insert(now + MISS_LIFETIME);
+                }
+                return answer.result.clone();
+            }
+            let Some(deadline) = entry.asking.map(|asked| asked + self.patience).filter(|&time| now < time) else {
+                let unanswered = || CodingError::unavailable("it has not answered yet");
+                return Err(entry.outage.as_ref().map_or_else(unanswered, |(error, _)| error.clone()));
+            };
+            self.shared.answered.wait_until(&mut entries, deadline);
         }
     }
 
-    fn spawn(&self, key: K, request: impl Future<Output = Result<V, CodingError>> + Send + 'static) {
+    fn spawn(&self, key: K, asked: Instant, request: impl Future<Output = Result<V, CodingError>> + Send + 'static) {
         let (shared, lifetime) = (self.shared.clone(), self.lifetime);
         self.runtime.spawn(async move {
-            let answer = request.await;
+            let result = request.await;
             if let Some(entry) = shared.entries.lock().get_mut(&key) {
-                entry.take_answer(answer, lifetime);
+                entry.note(result, asked, lifetime);
             }
             shared.answered.notify_all();
         });
@@ -95,19 +107,18 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Cache<K, 
 }
 
 impl<V> Entry<V> {
-    fn take_answer(&mut self, answer: Result<V, CodingError>, lifetime: Option<Duration>) {
-        let lifetime = match &answer {
-            Ok(_) => lifetime,
-            Err(CodingError::Invalid(_)) => Some(MISS_LIFETIME),
-            Err(CodingError::Unavailable { retry_after, .. }) => {
-                Some(retry_after.unwrap_or_default().max(OUTAGE_LIFETIME))
+    fn note(&mut self, result: Result<V, CodingError>, asked: Instant, lifetime: Option<Duration>) {
+        let now = Instant::now();
+        self.asking = None;
+        match result {
+            Err(outage @ CodingError::Unavailable { retry_after, .. }) => {
+                self.outage = Some((outage, now + retry_after.unwrap_or_default().max(OUTAGE_PAUSE)));
             }
-        };
-        self.asked = None;
-        self.expires = lifetime.map(|lifetime| Instant::now() + lifetime);
-        // What was known before an outage serves through it.
-        if !matches!((&self.answer, &answer), (Some(Ok(_)), Err(CodingError::Unavailable { .. }))) {
-            self.answer = Some(answer);
+            result => {
+                let lifetime = lifetime.filter(|_| result.is_ok());
+                self.answer = Some(Answer { result, asked, expires: lifetime.map(|lifetime| now + lifetime) });
+                self.outage = None;
+            }
         }
     }
 }
@@ -115,9 +126,9 @@ impl<V> Entry<V> {
 /// Drops the failures, which damaged records can make without end, and then the rest if that is not enough.
 fn make_room<K, V>(entries: &mut HashMap<K, Entry<V>>) {
     if entries.len() >= MAX_ENTRIES {
-        entries.retain(|_, entry| entry.asked.is_some() || matches!(entry.answer, Some(Ok(_))));
+        entries.retain(|_, entry| entry.asking.is_some() || entry.answer.as_ref().is_some_and(|it| it.result.is_ok()));
         if entries.len() >= MAX_ENTRIES / 2 {
-            entries.retain(|_, entry| entry.asked.is_some());
+            entries.retain(|_, entry| entry.asking.is_some());
         }
     }
 }
@@ -140,43 +151,48 @@ mod tests {
     const LONG: Duration = Duration::from_secs(600);
 
     #[test]
-    fn an_answer_and_a_requested_pause_are_remembered_until_forgotten() {
+    fn an_answer_is_remembered_unless_a_newer_is_wanted_and_a_requested_pause_is_kept() {
         let cache = cache(LONG, None);
-        let busy = CodingError::Unavailable { reason: "429".into(), retry_after: Some(LONG) };
-        for (key, answer) in [(1, Ok("schema")), (2, Err(busy))] {
-            assert_eq!(cache.get(&key, || ready(answer.clone())), answer);
-            assert_eq!(cache.get(&key, unasked), answer);
-            cache.forget(&key);
-            assert_eq!(cache.get(&key, || ready(Ok("newer"))), Ok("newer"));
-        }
+        let busy = Err(CodingError::Unavailable { reason: "429".into(), retry_after: Some(LONG) });
+        assert_eq!(cache.get(&1, None, || ready(Ok("old"))), Ok("old"));
+        assert_eq!(cache.get(&1, None, unasked), Ok("old"));
+
+        let since = Some(Instant::now());
+        assert_eq!(cache.get(&1, since, || ready(Ok("new"))), Ok("new"));
+        assert_eq!(cache.get(&1, since, unasked), Ok("new"));
+
+        let since = Some(Instant::now());
+        assert_eq!(cache.get(&1, since, || ready(busy.clone())), busy);
+        assert_eq!(cache.get(&1, since, unasked), busy);
+        assert_eq!(cache.get(&1, None, unasked), Ok("new"));
     }
 
     #[test]
     fn a_registry_that_hangs_is_unavailable_and_is_not_asked_twice() {
         let cache = cache(Duration::ZERO, None);
-        assert!(matches!(cache.get(&1, pending), Err(CodingError::Unavailable { .. })));
-        assert!(matches!(cache.get(&1, unasked), Err(CodingError::Unavailable { .. })));
+        assert!(matches!(cache.get(&1, None, pending), Err(CodingError::Unavailable { .. })));
+        assert!(matches!(cache.get(&1, None, unasked), Err(CodingError::Unavailable { .. })));
     }
 
     #[test]
     fn an_old_answer_serves_through_an_outage() {
         let cache = cache(LONG, Some(Duration::ZERO));
-        assert_eq!(cache.get(&1, || ready(Ok("old"))), Ok("old"));
-        assert_eq!(cache.get(&1, || ready(Err(CodingError::unavailable("down")))), Ok("old"));
-        while cache.get(&1, || ready(Ok("new"))) == Ok("old") {
+        assert_eq!(cache.get(&1, None, || ready(Ok("old"))), Ok("old"));
+        assert_eq!(cache.get(&1, None, || ready(Err(CodingError::unavailable("down")))), Ok("old"));
+        while cache.get(&1, None, || ready(Ok("new"))) == Ok("old") {
             std::thread::sleep(Duration::from_millis(10));
         }
-        assert_eq!(cache.get(&1, pending), Ok("new"));
+        assert_eq!(cache.get(&1, None, pending), Ok("new"));
     }
 
     #[test]
     fn misses_without_end_push_out_no_schema() {
         let cache = cache(LONG, None);
-        assert_eq!(cache.get(&0, || ready(Ok("schema"))), Ok("schema"));
+        assert_eq!(cache.get(&0, None, || ready(Ok("schema"))), Ok("schema"));
         for key in 1..=MAX_ENTRIES as u32 {
-            assert!(cache.get(&key, || ready(Err(CodingError::invalid("missing")))).is_err());
+            assert!(cache.get(&key, None, || ready(Err(CodingError::invalid("missing")))).is_err());
         }
         assert!(cache.shared.entries.lock().len() < MAX_ENTRIES);
-        assert_eq!(cache.get(&0, unasked), Ok("schema"));
+        assert_eq!(cache.get(&0, None, unasked), Ok("schema"));
     }
 }

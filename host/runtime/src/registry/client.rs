@@ -1,6 +1,7 @@
 //! One pipeline's registry, with what it has answered.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,15 +13,16 @@ use super::cache::Cache;
 use super::connection::Connection;
 use super::schema::Resolved;
 use super::versions::{self, Origin};
+use crate::TopicPartition;
+use crate::batch::Records;
 use crate::config::SchemaRegistry;
 use crate::model::io_runtime;
 
 /// How long a worker waits for an answer before it turns to its other partitions.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// How often a subject's latest version is asked for while values fit it, and while they do not.
+/// How often a subject's latest version is asked for while values fit it.
 const LATEST_LIFETIME: Duration = Duration::from_secs(30);
-const CONFIRMED_LIFETIME: Duration = Duration::from_secs(1);
 
 /// A schema that a subject has, with its id.
 pub(super) type Versioned = (u32, Arc<Resolved>);
@@ -31,8 +33,8 @@ pub(crate) struct Registry {
     latest: Cache<String, Versioned>,
     /// The id under a subject of a schema from the source, or else of a file's.
     registered: Cache<(String, Written), u32>,
-    /// For each subject that a value did not fit, when its latest version was confirmed, unless that is under way.
-    confirmed: Mutex<HashMap<String, Option<Instant>>>,
+    /// For each partition, the last batch that had a value which did not fit a latest version, and when that was found.
+    doubts: Mutex<HashMap<TopicPartition, (RangeInclusive<i64>, Instant)>>,
 }
 
 /// Tells apart the schemas that are written under one subject.
@@ -56,19 +58,20 @@ impl Registry {
             schemas: Cache::new(runtime.clone(), patience, None),
             latest: Cache::new(runtime.clone(), patience, Some(LATEST_LIFETIME)),
             registered: Cache::new(runtime.clone(), patience, None),
-            confirmed: Mutex::default(),
+            doubts: Mutex::default(),
         }))
     }
 
     pub(super) fn schema(&self, id: SchemaId) -> Result<Arc<Resolved>, CodingError> {
-        self.schemas.get(&id, || {
+        self.schemas.get(&id, None, || {
             let connection = self.connection.clone();
             async move { connection.schema(id).await.map(Arc::new) }
         })
     }
 
-    pub(super) fn latest(&self, subject: &str) -> Result<Versioned, CodingError> {
-        self.latest.get(&subject.to_owned(), || {
+    /// With `since`, the answer is to a request that was sent no earlier.
+    pub(super) fn latest(&self, subject: &str, since: Option<Instant>) -> Result<Versioned, CodingError> {
+        self.latest.get(&subject.to_owned(), since, || {
             let (connection, subject) = (self.connection.clone(), subject.to_owned());
             async move {
                 let version = connection.version(&subject, "latest").await?.ok_or_else(|| {
@@ -80,23 +83,17 @@ impl Registry {
         })
     }
 
-    /// The latest version as it is now, for a value that does not fit the one that is remembered.
-    pub(super) fn confirm_latest(&self, subject: &str) -> Result<Versioned, CodingError> {
-        {
-            let mut confirmed = self.confirmed.lock();
-            match confirmed.get(subject) {
-                Some(Some(time)) if time.elapsed() < CONFIRMED_LIFETIME => {}
-                // A slow answer must be used when it has come, or the record would never be judged.
-                Some(None) => {}
-                _ => {
-                    confirmed.insert(subject.to_owned(), None);
-                    self.latest.forget(&subject.to_owned());
-                }
-            }
+    /// A time by which the record at `offset` of `batch` had been fetched.
+    ///
+    /// It stays the same for the whole batch and for its retries, so those share one request, however slow.
+    pub(super) fn fetched_by(&self, batch: &Records, offset: i64) -> Instant {
+        let mut doubts = self.doubts.lock();
+        if let Some((_, time)) = doubts.get(batch.partition()).filter(|(offsets, _)| offsets.contains(&offset)) {
+            return *time;
         }
-        let latest = self.latest(subject)?;
-        self.confirmed.lock().entry(subject.to_owned()).or_default().get_or_insert_with(Instant::now);
-        Ok(latest)
+        let (last, now) = (batch.offsets().last().map_or(offset, |&last| last), Instant::now());
+        doubts.insert(batch.partition().clone(), (offset..=last, now));
+        now
     }
 
     /// The id of `schema` under `subject`. `origin` names the source's subject, whose order is kept.
@@ -105,9 +102,9 @@ impl Registry {
         subject: &str,
         written: Written,
         schema: &Arc<Resolved>,
-        origin: impl FnOnce() -> Option<Origin>,
+        origin: impl Fn() -> Option<Origin>,
     ) -> Result<u32, CodingError> {
-        self.registered.get(&(subject.to_owned(), written), || {
+        self.registered.get(&(subject.to_owned(), written), None, || {
             let (connection, subject, schema) = (self.connection.clone(), subject.to_owned(), schema.clone());
             let origin = origin();
             async move { Ok(versions::register(&connection, &subject, &schema.definition, origin).await?) }

@@ -53,6 +53,8 @@ pub(super) enum FailureKind {
     Missing,
     /// The server has no such route.
     NoRoute,
+    /// The login lacks the right.
+    Forbidden,
     /// The registry does not take this schema.
     Refused,
     /// This address is down, so another may answer.
@@ -166,7 +168,7 @@ fn explain(status: StatusCode, ErrorBody { error_code, message }: ErrorBody) -> 
     match status.as_u16() {
         // The server's own words are left out, as they may repeat the login.
         401 => (FailureKind::Other, ": check the schema registry's login".into()),
-        403 => (FailureKind::Other, ": check the schema registry's login, and its rights".into()),
+        403 => (FailureKind::Forbidden, ": check the schema registry's login, and its rights".into()),
         404 if (40401..=40499).contains(&error_code) => (FailureKind::Missing, said),
         404 => (FailureKind::NoRoute, ": check the schema registry's `url`".into()),
         300..=399 => (FailureKind::Other, ", and redirects are not followed: check the schema registry's `url`".into()),

@@ -10,7 +10,7 @@ use super::frame::FrameReader;
 use super::schema::{Definition, Resolved};
 use super::versions::Origin;
 use super::{CodingError, Part, Registry};
-use crate::batch::Record;
+use crate::batch::{Record, Records};
 use crate::config::{Encoding, EncodingSchema};
 use crate::model::json;
 
@@ -33,8 +33,9 @@ enum Choice {
 
 /// Where a key or value comes from and goes to.
 pub(crate) struct Destination<'a> {
-    /// The record as it was fetched.
+    /// The record as it was fetched, and its batch.
     pub(crate) source: Record<'a>,
+    pub(crate) batch: &'a Records,
     pub(crate) topic: &'a str,
     /// Whether the record chose the topic, so that a missing subject is its own failure.
     pub(crate) is_routed: bool,
@@ -72,18 +73,17 @@ impl Encoder {
 
     /// Appends the framed part to `out`. An error appends nothing.
     pub(crate) fn encode(&mut self, json: &[u8], to: &Destination<'_>, out: &mut Vec<u8>) -> Result<(), CodingError> {
-        let part = self.part;
+        let (part, is_latest) = (self.part, matches!(self.choice, Choice::Latest));
         let cannot = |error: CodingError| error.doing(format_args!("cannot encode the {part}"));
-        let writer = self.writer(to).map_err(cannot)?;
-        let mut id = writer.id;
+        let mut writer = self.writer(to).map_err(cannot)?;
         let mut result = writer.write(part, json, out);
-        if result.is_err() && matches!(self.choice, Choice::Latest) {
+        if result.is_err() && is_latest {
             // The value may be the first of a version that was registered a moment ago.
-            let latest = self.registry.confirm_latest(&self.subject(to));
-            let writer = self.last.insert(self.latest_writer(latest, to).map_err(cannot)?);
-            id = writer.id;
+            let latest = self.confirmed_latest(to);
+            writer = self.last.insert(self.latest_writer(latest, to).map_err(cannot)?);
             result = writer.write(part, json, out);
         }
+        let id = writer.id;
         result.map_err(|error| CodingError::invalid(format_args!("the {part} does not fit schema {id}: {error}")))
     }
 
@@ -112,11 +112,14 @@ impl Encoder {
                     }
                     None => schema.codec.clone(),
                 };
-                let origin = || Some(Origin { subject: self.part.subject(to.source.topic), id: schema.id });
+                let origin = || Some(Origin { topic: to.source.topic.to_owned(), part: self.part, id: schema.id });
                 let id = self.registry.register(&subject, Written::Source(schema.id), &schema.resolved, origin)?;
                 Ok(Writer { topic, source: Some((schema.id, schema.indexes.clone())), id, codec })
             }
-            Choice::Latest => self.latest_writer(self.registry.latest(&subject), to),
+            Choice::Latest => match self.registry.latest(&subject, None) {
+                Err(CodingError::Invalid(_)) if to.is_routed => self.latest_writer(self.confirmed_latest(to), to),
+                latest => self.latest_writer(latest, to),
+            },
             Choice::File(written, schema) => {
                 let codec = codec(schema, self.message.as_deref()).map_err(CodingError::of_set_up)?;
                 let id = self.registry.register(&subject, written.clone(), schema, || None)?;
@@ -136,6 +139,11 @@ impl Encoder {
         let codec = codec(&schema, self.message.as_deref());
         let codec = codec.map_err(|error| blame(error.doing(format_args!("schema {id} of {}", self.subject(to)))))?;
         Ok(Writer { topic: to.topic.to_owned(), source: None, id, codec })
+    }
+
+    /// The latest version as it was after the record was written. No older answer may have a record given up.
+    fn confirmed_latest(&self, to: &Destination<'_>) -> Result<Versioned, CodingError> {
+        self.registry.latest(&self.subject(to), Some(self.registry.fetched_by(to.batch, to.source.offset)))
     }
 
     fn subject(&self, to: &Destination<'_>) -> String {

@@ -19,6 +19,13 @@ pub(super) struct Version {
     pub(super) definition: Definition,
 }
 
+/// A place where a schema is registered.
+#[derive(Deserialize)]
+pub(super) struct Use {
+    pub(super) subject: String,
+    pub(super) version: i32,
+}
+
 #[derive(Deserialize)]
 struct Registered {
     id: u32,
@@ -54,10 +61,14 @@ impl Connection {
 
     /// The subject's versions that are not deleted, the oldest first.
     pub(super) async fn versions(&self, subject: &str) -> Result<Vec<i32>, Failure> {
-        let listed = unless_missing(self.get(&["subjects", subject, "versions"], None).await)?;
-        let mut versions: Vec<i32> = listed.unwrap_or_default();
+        let mut versions: Vec<i32> = unless_hidden(self.get(&["subjects", subject, "versions"], None).await)?;
         versions.sort_unstable();
         Ok(versions)
+    }
+
+    /// Where the schema is registered, as far as the registry tells this login.
+    pub(super) async fn uses(&self, id: u32) -> Result<Vec<Use>, Failure> {
+        unless_hidden(self.get(&["schemas", "ids", &id.to_string(), "versions"], None).await)
     }
 
     /// The schema's id, if the subject has it. This needs no right to write.
@@ -117,5 +128,15 @@ fn unless_missing<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
     match result {
         Err(failure) if failure.kind == FailureKind::Missing => Ok(None),
         result => result.map(Some),
+    }
+}
+
+/// A schema's history only puts versions in order, so a login that may not read it is no reason to wait.
+fn unless_hidden<T>(result: Result<Vec<T>, Failure>) -> Result<Vec<T>, Failure> {
+    match result {
+        Err(Failure { kind: FailureKind::Missing | FailureKind::NoRoute | FailureKind::Forbidden, .. }) => {
+            Ok(Vec::new())
+        }
+        result => result,
     }
 }

@@ -5,12 +5,14 @@
 
 use spouthost_formats::SchemaId;
 
+use super::Part;
 use super::connection::{Connection, Failure, FailureKind};
 use super::schema::Definition;
 
 /// Where a schema was met.
 pub(super) struct Origin {
-    pub(super) subject: String,
+    pub(super) topic: String,
+    pub(super) part: Part,
     pub(super) id: SchemaId,
 }
 
@@ -25,7 +27,14 @@ pub(super) async fn register(
         return Ok(id);
     }
     if let Some(origin) = origin {
-        for earlier in missing_before(connection, subject, definition, &origin).await?.iter().rev() {
+        let mut missing =
+            missing_before(connection, subject, definition, origin.id, &origin.part.subject(&origin.topic)).await?;
+        if missing.is_none()
+            && let Some(other) = other_subject(connection, subject, &origin).await?
+        {
+            missing = missing_before(connection, subject, definition, origin.id, &other).await?;
+        }
+        for earlier in missing.iter().flatten().rev() {
             match connection.register(subject, earlier).await {
                 // No record needs that version yet. One that does will wait, and say why.
                 Err(failure) if failure.kind != FailureKind::Refused => return Err(failure),
@@ -36,24 +45,39 @@ pub(super) async fn register(
     connection.register(subject, definition).await
 }
 
-/// The origin's versions before `definition`, the newest first, back to one that `subject` has.
+/// The versions of `source` before `definition`, the newest first, back to one that `subject` has.
+///
+/// There is no list if `source` lacks the definition.
 async fn missing_before(
     connection: &Connection,
     subject: &str,
     definition: &Definition,
-    origin: &Origin,
-) -> Result<Vec<Definition>, Failure> {
-    let mut missing = Vec::new();
-    let mut is_before = false;
-    for number in connection.versions(&origin.subject).await?.into_iter().rev() {
-        let Some(version) = connection.version(&origin.subject, &number.to_string()).await? else { continue };
-        if !is_before {
-            is_before = origin.id == SchemaId::Number(version.id) || version.definition.is_same(definition);
-        } else if connection.look_up(subject, &version.definition).await?.is_some() {
-            break;
-        } else {
-            missing.push(version.definition);
+    id: SchemaId,
+    source: &str,
+) -> Result<Option<Vec<Definition>>, Failure> {
+    let mut missing: Option<Vec<_>> = None;
+    for number in connection.versions(source).await?.into_iter().rev() {
+        let Some(version) = connection.version(source, &number.to_string()).await? else { continue };
+        match &mut missing {
+            None if id == SchemaId::Number(version.id) || version.definition.is_same(definition) => {
+                missing = Some(Vec::new())
+            }
+            None => {}
+            Some(_) if connection.look_up(subject, &version.definition).await?.is_some() => break,
+            Some(missing) => missing.push(version.definition),
         }
     }
     Ok(missing)
+}
+
+/// The subject of a schema that the source topic's own lacks: one named after its record, or that of a copied topic.
+async fn other_subject(connection: &Connection, subject: &str, origin: &Origin) -> Result<Option<String>, Failure> {
+    let SchemaId::Number(id) = origin.id else { return Ok(None) };
+    let uses = connection.uses(id).await?.into_iter().filter(|it| it.subject != subject);
+    // Unrelated topics may share a schema, so among those the shortest history is the safest.
+    let best = uses.min_by_key(|it| {
+        let is_of_a_topic = it.subject.ends_with("-key") || it.subject.ends_with("-value");
+        (is_of_a_topic, !it.subject.starts_with(&origin.topic), it.version)
+    });
+    Ok(best.map(|it| it.subject))
 }

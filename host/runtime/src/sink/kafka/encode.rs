@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::records::{key_of, value_of};
 use super::router::{Router, TOPIC_FORBIDDEN};
-use crate::batch::{Record, Records, Tuple, Tuples};
+use crate::batch::{Records, Tuple, Tuples};
 use crate::config::{self, SinkKind};
 use crate::registry::{CodingError, Destination, Encoder, Part, Registry};
 use crate::sink::encoded::{Encoded, Parts};
@@ -80,7 +80,7 @@ impl SinkEncoder {
             } else if encoded.buffer.len() - record_start > MAX_RECORD_BYTES {
                 Err(CodingError::invalid(format_args!("its tuples encode to over {} MiB", MAX_RECORD_BYTES >> 20)))
             } else {
-                let source = sources.records.get(sources.start + record);
+                let source = (sources.records, sources.start + record);
                 self.encode_one(&tuple, tuples.is_verbatim(), source, &mut allowed, &mut encoded.buffer)
             };
             match parts {
@@ -101,7 +101,7 @@ impl SinkEncoder {
         &mut self,
         tuple: &Tuple<'_>,
         verbatim: bool,
-        source: Record<'_>,
+        (batch, index): (&Records, usize),
         allowed: &mut String,
         out: &mut Vec<u8>,
     ) -> Result<Parts<Range<usize>>, CodingError> {
@@ -115,7 +115,7 @@ impl SinkEncoder {
                 None => topic.clone_into(allowed),
             }
         }
-        let to = Destination { source, topic, is_routed };
+        let to = Destination { source: batch.get(index), batch, topic, is_routed };
         let mut encode = |encoder: &mut Encoder, json: &[u8]| {
             let start = out.len();
             encoder.encode(json, &to, out).map(|()| start..out.len())

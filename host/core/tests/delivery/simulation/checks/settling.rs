@@ -118,7 +118,9 @@ impl Rewinds {
             (&Notice::Retrying { offset, wait, rewinding: true, ref cause, .. }, Some(lease)) => {
                 self.rewinds.insert(lease, (offset, now + wait, &*cause.stage != "plugin"));
             }
-            (Notice::Retrying { .. } | Notice::GaveUp { .. }, Some(lease)) => _ = self.rewinds.remove(&lease),
+            (Notice::Retrying { .. } | Notice::Waiting { .. } | Notice::GaveUp { .. }, Some(lease)) => {
+                _ = self.rewinds.remove(&lease)
+            }
             (Notice::Unavailable { sink, .. }, _) => {
                 self.sinks_down.insert((member, sink.to_string()));
                 self.failures.retain(|lease, _| lease.member != member);

@@ -131,6 +131,7 @@ impl World {
         let process = self.process(id);
         let lease = match &notice {
             Notice::Retrying { partition, .. }
+            | Notice::Waiting { partition, .. }
             | Notice::GaveUp { partition, .. }
             | Notice::Abandoned { partition, .. }
             | Notice::Stopped { partition, .. } => Some(process.leases[partition]),
