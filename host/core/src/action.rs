@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Cause, PartitionId};
+use crate::{Cause, PartitionId, Refusal};
 
 /// Something that the caller must do, before it hands the core any more records.
 #[derive(Debug)]
@@ -76,19 +76,6 @@ pub struct Transformed<T> {
     pub tuples: T,
     /// Why the record right after those was not transformed, if the plugin saw it.
     pub refusal: Option<(Refusal, Cause)>,
-}
-
-/// How a plugin declined a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// No attempt can succeed.
-    Invalid,
-    /// A later attempt may succeed.
-    Retry,
-    /// The record is good, and must wait for a plugin that can handle it.
-    Hold,
-    /// The record is good, and a service that the stage needs is down. The cause's `stage` names that service.
-    Unavailable,
 }
 
 /// Tuples for one sink.

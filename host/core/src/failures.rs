@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Refusal;
 use crate::run::RunId;
 
 /// How many separate rows of give-ups are remembered. Only the rows near the work in flight can still grow.
@@ -46,6 +45,19 @@ pub(crate) enum Replay {
     Windowed,
     /// As `Windowed`, and the first record shares its sink with nothing, so that a refusal is surely its own.
     Isolated,
+}
+
+/// How a plugin declined a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// No attempt can succeed.
+    Invalid,
+    /// A later attempt may succeed.
+    Retry,
+    /// The record is good, and must wait for a plugin that can handle it.
+    Hold,
+    /// The record is good, and a service that the stage needs is down. The cause's `stage` names that service.
+    Unavailable,
 }
 
 /// What has gone wrong with one record so far.

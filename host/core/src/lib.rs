@@ -37,12 +37,12 @@ mod topic;
 mod verdict;
 mod window;
 
-pub use action::{Action, DeadLetter, Job, Notice, Refusal, Sending, Transformed};
+pub use action::{Action, DeadLetter, Job, Notice, Sending, Transformed};
 pub use availability::Availability;
 pub use batch::{Records, Rejection, Tuples};
 pub use blocker::{Blocker, NoRemedy, Remedy, Wait};
 pub use engine::Core;
-pub use failures::Cause;
+pub use failures::{Cause, Refusal};
 pub use health::OUTAGE_AFTER;
 #[doc(hidden)]
 pub use offsets::push_offset;
