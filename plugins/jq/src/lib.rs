@@ -11,4 +11,9 @@ mod stage;
 mod value;
 mod variables;
 
+/// jaq allocates at each step of a program, and this does so faster than the C library.
+#[cfg(target_family = "wasm")]
+#[global_allocator]
+static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
+
 spouthost_sdk::transformer!(stage::Stage);

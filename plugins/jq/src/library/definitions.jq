@@ -70,7 +70,8 @@ def capture($pattern; $flags): _pieces($pattern; $flags)[] | objects;
 def test($both): ($both | _pattern_and_flags) as [$pattern, $flags] | test($pattern; $flags);
 def match($both): ($both | _pattern_and_flags) as [$pattern, $flags] | match($pattern; $flags);
 def capture($both): ($both | _pattern_and_flags) as [$pattern, $flags] | capture($pattern; $flags);
-def scan($pattern; $flags): match($pattern; "g" + $flags) | if .captures == [] then .string else [.captures[].string] end;
+def scan($pattern; $flags):
+  match($pattern; "g" + $flags) | if .captures == [] then .string else [.captures[].string] end;
 def scan($pattern): scan($pattern; null);
 def splits($pattern; $flags): _pieces($pattern; "g" + $flags)[] | strings;
 def splits($pattern): splits($pattern; null);
@@ -89,7 +90,8 @@ def localtime: gmtime;
 def strflocaltime($format): strftime($format);
 
 # Formats
-def _row($format; quote): if isarray then map(_scalar($format) | if isstring then quote end) else error("\($format) needs an array") end;
+def _row($format; quote):
+  if isarray then map(_scalar($format) | if isstring then quote end) else error("\($format) needs an array") end;
 def @text: tostring;
 def @json: tojson;
 def @csv: _row("@csv"; "\"" + _replace("\""; "\"\"") + "\"") | join(",");

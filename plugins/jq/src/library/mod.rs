@@ -15,7 +15,7 @@ use jaq_core::load::{self, parse::Def};
 use jaq_core::native::Fun;
 
 use crate::value::Value;
-pub(crate) use paths::{ASSIGN, UPDATE};
+pub(crate) use paths::{ASSIGN, INSERT, UPDATE};
 pub(crate) use regex::compile as compile_regex;
 
 /// The types that jaq runs with.
@@ -41,8 +41,8 @@ use function;
 const FROM_JAQ: &str = "
     abs add all any arrays ascii_downcase ascii_upcase booleans ceil empty endswith error error_empty explode first
     floor getpath group_by isempty iterables key_values keys keys_unsorted last limit ltrim ltrimstr map max max_by
-    max_by_or_empty min min_by min_by_or_empty nth nulls numbers objects path path_value paths range recurse repeat round
-    rtrim rtrimstr scalars select skip sort sort_by startswith strings tostring trim unique unique_by until
+    max_by_or_empty min min_by min_by_or_empty nth nulls numbers objects path path_value paths range recurse repeat
+    round rtrim rtrimstr scalars select skip sort sort_by startswith strings tostring trim unique unique_by until
     utf8bytelength values while";
 
 fn is_taken(name: &str) -> bool {

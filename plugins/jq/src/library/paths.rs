@@ -12,18 +12,26 @@ use crate::value::{Result, Value};
 pub(crate) const ASSIGN: &str = "!assign";
 /// Likewise for `paths |= change`.
 pub(crate) const UPDATE: &str = "!update";
+/// Likewise for each member of `{name: value}`.
+pub(crate) const INSERT: &str = "!insert";
 
 pub(super) fn all() -> Vec<Fun<Data>> {
     vec![
         (ASSIGN, [Bind::Fun(()), Bind::Var(())].into(), Native::<Data>::new(|call| box_once(assign(call)))),
         (UPDATE, [Bind::Fun(()), Bind::Fun(())].into(), Native::<Data>::new(|call| box_once(update(call)))),
         ("del", [Bind::Fun(())].into(), Native::<Data>::new(|call| box_once(delete(call)))),
+        function!(INSERT, |_, object, name, value| insert(object, name, value)),
         function!("setpath", |mut value, path, new| value.set_path(path.as_items()?, new).map(|()| value)),
         function!("delpaths", |mut value, paths| {
             let paths = paths.as_items()?.iter().map(Value::as_items).collect::<Result<Vec<_>>>()?;
             value.delete_paths(&paths).map(|()| value)
         }),
     ]
+}
+
+fn insert(mut object: Value, name: Value, value: Value) -> Result {
+    name.as_text().map_err(|_| name.is_not("a member's name"))?;
+    object.set_path(&[name], value).map(|()| object)
 }
 
 fn assign((mut context, mut value): Cv<'_, Data>) -> ValX<'_, Value> {

@@ -85,8 +85,7 @@ fn complete(parsed: BrokenDownTime) -> Option<Timestamp> {
         return Some(time);
     }
     let partial = || Date::new(parsed.year().unwrap_or(1900), parsed.month().unwrap_or(1), parsed.day().unwrap_or(1));
-    let is_whole = parsed.year().is_some() && (parsed.day().is_some() || parsed.day_of_year().is_some());
-    let date = if is_whole { parsed.to_date() } else { partial() }.ok()?;
+    let date = if parsed.day_of_year().is_some() { parsed.to_date() } else { parsed.to_date().or_else(|_| partial()) };
     let time = if parsed.hour().is_some() { parsed.to_time().ok()? } else { Time::midnight() };
-    parsed.offset().unwrap_or(Offset::UTC).to_timestamp(date.to_datetime(time)).ok()
+    parsed.offset().unwrap_or(Offset::UTC).to_timestamp(date.ok()?.to_datetime(time)).ok()
 }

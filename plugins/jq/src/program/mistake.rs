@@ -55,6 +55,7 @@ impl<'s> Mistake<'s> {
             (_, Some(why)) => format!("there is no `{name}`, as {why}"),
             (Undefined::Filter(given), _) => match library::arities(name).as_slice() {
                 [] => format!("there is no function `{name}`"),
+                [0] => format!("`{name}` takes no arguments"),
                 [1] => format!("`{name}` takes 1 argument, not {given}"),
                 arities => {
                     let arities: Vec<_> = arities.iter().map(usize::to_string).collect();

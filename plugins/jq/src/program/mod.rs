@@ -46,7 +46,10 @@ impl Program {
 
         let mut definitions: Vec<Def<&str>> = library::definitions();
         definitions.push(Def { name: MAIN, args: Vec::new(), body });
-        definitions.iter_mut().for_each(|definition| syntax::visit(&mut definition.body, &mut syntax::assign_by_path));
+        for definition in &mut definitions {
+            syntax::visit(&mut definition.body, &mut syntax::assign_by_path);
+            syntax::visit(&mut definition.body, &mut syntax::build_objects_in_place);
+        }
         let modules = Loader::new(definitions).load(arena, File { code: MAIN, path: () });
         let compiler = Compiler::default()
             .with_funs(library::natives())

@@ -4,9 +4,9 @@ use std::mem;
 
 use jaq_core::load::lex::StrPart;
 use jaq_core::load::parse::{self, BinaryOp, Pattern};
-use jaq_core::path::Part;
+use jaq_core::path::{Part, Path};
 
-use crate::library::{ASSIGN, UPDATE};
+use crate::library::{ASSIGN, INSERT, UPDATE};
 
 pub(super) type Term<'s> = parse::Term<&'s str>;
 
@@ -84,6 +84,19 @@ pub(super) fn assign_by_path(term: &mut Term<'_>) {
             Term::BinOp(right.into(), BinaryOp::Pipe(Some(Pattern::Var(OPERAND))), update.into())
         }
     };
+}
+
+/// Makes `{a: 1, b: 2}` add its members to one object. jaq would make an object of each, and merge them from the right.
+pub(super) fn build_objects_in_place(term: &mut Term<'_>) {
+    let Term::Obj(members) = term else { return };
+    *term = mem::take(members).into_iter().fold(Term::Obj(Vec::new()), |object, member| {
+        let (name, value) = match member {
+            (name, Some(value)) => (name, value),
+            (Term::Var(variable), None) => (Term::Str(None, vec![StrPart::Str(&variable[1..])]), Term::Var(variable)),
+            (name, None) => (name.clone(), Term::Path(Term::Id.into(), Path::from(Part::Index(name)))),
+        };
+        Term::Call(INSERT, vec![object, name, value])
+    });
 }
 
 /// Whether `term` may look at its input. In doubt, it does.
