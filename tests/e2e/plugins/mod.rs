@@ -4,5 +4,6 @@ mod authoring;
 mod builtins;
 mod chains;
 mod examples;
+mod jq;
 mod sandbox;
 mod swap;

@@ -15,12 +15,13 @@ use tempfile::TempDir;
 const ELSEWHERE: [&str; 8] = ["cargo ", "rustup ", "keytool ", "tests/", "cd docs/", "./build", "java ", "#"];
 
 /// The pages with a test below.
-const SCRIPTED: [&str; 12] = [
+const SCRIPTED: [&str; 13] = [
     "README",
     "api",
     "dead-letters",
     "hosting",
     "install",
+    "jq",
     "kafka-properties",
     "operations",
     "plugins",
@@ -37,7 +38,7 @@ transform = [{ plugin = "redact.wasm", settings = { fields = "email" } }]
 dead_letter = { topic = "orders.dead" }
 "#;
 
-fn page_path(page: &str) -> PathBuf {
+pub(super) fn page_path(page: &str) -> PathBuf {
     root().join(if page == "README" { "README.md".into() } else { format!("docs/{page}.md") })
 }
 
@@ -46,7 +47,7 @@ fn pages() -> impl Iterator<Item = String> {
     files.filter_map(|file| file.strip_suffix(".md").map(String::from)).chain(["README".into()])
 }
 
-fn blocks(page: &str, language: &str) -> Vec<String> {
+pub(super) fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = fs::read_to_string(page_path(page)).unwrap();
     let block = Regex::new(&format!(r"(?ms)^```{language}\n(.*?)^```")).unwrap();
     block.captures_iter(&text).map(|found| found[1].to_owned()).collect()
@@ -222,6 +223,11 @@ fn install() {
 #[test]
 fn plugins() {
     assert!(Reader::new().follow("plugins").contains("ada@example.com"));
+}
+
+#[test]
+fn jq() {
+    assert_eq!(Reader::new().follow("jq").matches(r#"{\"id\":"#).count(), 2);
 }
 
 #[test]
