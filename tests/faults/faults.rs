@@ -18,6 +18,9 @@ const BAD_RECORDS: usize = 3;
 /// How many milliseconds a broker may take to apply a topic's new configs.
 const CONFIG_DELAY: i64 = 5000;
 
+/// How the registry fails, by the slot whose member starts again.
+const REGISTRY_TROUBLES: [Trouble; MEMBERS] = [Trouble::HangingUp, Trouble::Status(503), Trouble::Status(429)];
+
 /// What one fault has to itself while it lasts.
 #[derive(Clone, Copy, PartialEq)]
 enum Target {
@@ -102,7 +105,7 @@ impl System<'_> {
             }
             Fault::EndpointOutage => self.set_endpoint_down(true),
             Fault::RegistryOutage => {
-                self.registry_proxy().suffer(Trouble::HangingUp);
+                self.registry_proxy().suffer(REGISTRY_TROUBLES[index]);
                 self.members.ask_to_leave(index);
                 self.members.join(index);
             }
