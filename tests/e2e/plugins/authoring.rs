@@ -1,5 +1,6 @@
 //! The loop of a plugin's author: `spout plugin new`, `build`, `test` and `inspect`.
 
+mod decoding;
 mod languages;
 mod trying;
 

@@ -42,7 +42,9 @@ fn an_only_stage_comes_and_goes_with_no_rebalance_and_outlives_the_server() {
         );
         assert_eq!(next_value(&team, ORDER), value);
     }
-    team.spout(&server, "swap orders --jq .n+").exits_with(2);
+    team.spout(&server, "swap orders --jq .n+").exits_with(2).logged("builtin:jq");
+    team.spout(&server, "swap orders builtin:redcat").exits_with(2).logged("did you mean `builtin:redact`");
+    team.spout(&server, "swap orders builtin:redact --jq .").exits_with(2).logged("cannot be used with");
     assert!(team.spout(&server, "swap orders --jq .n+3").succeeds().stdout().contains("swapped jq to"));
     assert!(team.spout(&server, "swap orders --jq .n+3").succeeds().stdout().contains("unchanged"));
     assert_eq!((next_value(&team, ORDER), team.group("orders").members()), ("4".into(), members));
@@ -78,9 +80,9 @@ fn a_first_stage_is_rehearsed_and_put_on_probation_within_the_tenants_limits() {
         }
         serde_json::from_str::<Value>(&rehearsal.succeeds().stdout()).unwrap()
     };
-    let report =
-        wait_for("a rehearsal that saw both", || Some(rehearse()).filter(|it| it["records"].as_u64() > Some(1)));
-    assert!(report["changed"] != 0 && report["failing"] != 0 && report["same"] == 0, "{report}");
+    let has_both = |report: &Value| report["changed"] != 0 && report["failing"] != 0;
+    let report = wait_for("a rehearsal that changed one and failed the other", || Some(rehearse()).filter(has_both));
+    assert_eq!((&report["same"], &report["live"]["sha256"]), (&json!(0), &Value::Null));
 
     team.spout(&server, "swap orders --jq .n --probation 1h").succeeds();
     assert_eq!(next_value(&team, ORDER), "1");

@@ -28,7 +28,7 @@ fn each_name_stands_for_its_own_file_and_an_unknown_one_is_refused() {
         assert_eq!(report["sha256"], format!("{:x}", Sha256::digest(&file)));
         assert_eq!(report["size"], file.len());
     }
-    for command in ["plugin inspect", "plugin test", "check -b localhost:9092 -t orders --plugin", "swap orders"] {
+    for command in ["plugin inspect", "plugin test", "check -b localhost:9092 -t orders --plugin"] {
         dir.run(&format!("{command} builtin:redcat")).exits_with(2).logged("did you mean `builtin:redact`");
     }
 }
@@ -56,11 +56,10 @@ fn flags_that_make_no_chain_are_refused() {
     for (command, cause) in [
         ("plugin test", "say what to test"),
         ("plugin test orders.toml --jq .", "has its own settings and stages"),
-        ("run orders.toml --jq .", "cannot be used with"),
-        ("run -b localhost:9092 -t orders --set a=1", "--set needs --plugin or --jq"),
-        ("run -b localhost:9092 -t orders --decode value", "schema registry"),
-        ("run -b localhost:9092 -t orders --decode values", "\"value\""),
-        ("swap orders builtin:redact --jq .", "cannot be used with"),
+        ("check orders.toml --jq .", "cannot be used with"),
+        ("check -b localhost:9092 -t orders --set a=1", "--set needs --plugin or --jq"),
+        ("check -b localhost:9092 -t orders --decode value", "schema registry"),
+        ("check -b localhost:9092 -t orders --decode values", "did you mean `value`"),
     ] {
         dir.run(command).exits_with(2).logged(cause);
     }
