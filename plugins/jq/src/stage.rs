@@ -1,6 +1,6 @@
 //! What a stage's programs make of a record: its outputs, and the key, route and headers of each.
 
-use spouthost_sdk::{Error, Header, Output, Record, Settings, Transformer};
+use spouthost_sdk::{Error, Header, Output, Record, Settings, Transformer, Value as Field};
 
 use crate::program::Program;
 use crate::value::{Text, Value};
@@ -57,7 +57,7 @@ impl Transformer for Stage {
         let mut scratch = std::mem::take(&mut self.scratch);
         let outcome = match (&self.value, record.value) {
             (Some(program), Some(_)) => self.emit_outputs(program, input, &scope, &mut scratch, out),
-            (_, unchanged) => self.emit(unchanged, &input, &scope, out),
+            (_, unchanged) => self.emit(unchanged.into(), &input, &scope, out),
         };
         self.scratch = scratch;
         outcome.map_err(Error::Invalid)
@@ -80,29 +80,28 @@ impl Stage {
                         program.says("gave null: check its field names, or write `tombstone` to delete the row")
                     );
                 }
-                Value::Tombstone => self.emit(None, &Value::Null, scope, out)?,
-                ref output @ Value::String(ref text) if self.raw => {
-                    self.emit(Some(text.as_bytes()), output, scope, out)?
-                }
+                Value::Tombstone => self.emit(Field::Null, &Value::Null, scope, out)?,
+                ref output @ Value::String(ref text) if self.raw => self.emit(Field::Text(text), output, scope, out)?,
                 output => {
                     json.clear();
                     output.write(json).map_err(|error| program.failed(error))?;
-                    self.emit(Some(json), &output, scope, out)?;
+                    let json = str::from_utf8(json).map_err(|_| program.says("gave a string that is not UTF-8"))?;
+                    self.emit(Field::Json(json), &output, scope, out)?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Emits one tuple, whose value is `bytes`. The other programs are given that value as `input`.
-    fn emit(&self, bytes: Option<&[u8]>, input: &Value, scope: &Scope<'_>, out: &mut Output<'_>) -> Result<(), String> {
-        let explain = |error: String| match bytes {
-            Some(_) => error,
-            None => format!("{error} (on a tombstone its input is null, so use $key or $value)"),
+    /// Emits one tuple, whose value is `value`. The other programs are given that value as `input`.
+    fn emit(&self, value: Field<'_>, input: &Value, scope: &Scope<'_>, out: &mut Output<'_>) -> Result<(), String> {
+        let explain = |error: String| match value {
+            Field::Null => format!("{error} (on a tombstone its input is null, so use $key or $value)"),
+            _ => error,
         };
         let key = self.key.as_ref().map(|program| key(program, input, scope)).transpose().map_err(explain)?;
         let key = key.as_ref().map_or(scope.record.key, |key| key.as_ref().map(Text::as_bytes));
-        let mut tuple = out.emit("default", [key.into(), bytes.into()]);
+        let mut tuple = out.emit("default", [key.into(), value]);
         if let Some(program) = &self.route {
             tuple.route(&route(program, input, scope).map_err(explain)?);
         }

@@ -8,10 +8,11 @@ use spouthost_tests::Spout;
 
 use crate::support::author::{AuthorDir, printed};
 
-/// A folder whose `jq.toml` has one stage, with these keys.
+/// A folder whose `jq.toml` has a stage with these keys. A second one has its values printed as their exact text.
 fn folder_with(stage: Value) -> AuthorDir {
+    let stages = [stage, json!({"plugin": "builtin:passthrough"})];
     let file =
-        json!({"kafka": {"bootstrap.servers": "localhost:9092"}, "source": {"topics": ["t"]}, "transform": [stage]});
+        json!({"kafka": {"bootstrap.servers": "localhost:9092"}, "source": {"topics": ["t"]}, "transform": stages});
     let folder = AuthorDir::new();
     folder.write("jq.toml", toml::to_string(&file).unwrap());
     folder
@@ -64,6 +65,12 @@ fn a_program_sees_the_record_and_the_settings() {
     );
     assert_eq!(seen(1)[2], Value::Null);
     assert!(outcomes[2].contains("the key is not UTF-8"), "{}", outcomes[2]);
+}
+
+#[test]
+fn json_sinks_embed_a_programs_output() {
+    let tuples = printed(&AuthorDir::new().test("--jq={id:.n}", "", r#"{"n":1}"#));
+    assert_eq!(tuples[0]["fields"]["value"], json!({"id": 1}));
 }
 
 #[test]

@@ -11,7 +11,9 @@ use crate::support::author::{AuthorDir, printed};
 /// What the `recipe`, a part of a pipeline file, makes of each input, in the page's notation.
 fn cook(recipe: &str, inputs: &[&str]) -> Vec<String> {
     let folder = AuthorDir::new();
-    folder.write("recipe.toml", format!("kafka.bootstrap.servers = 'localhost:9092'\nsource.topics = ['t']\n{recipe}"));
+    // The last stage has the values printed as their exact text.
+    let stages = format!("{recipe}\n[[transform]]\nplugin = 'builtin:passthrough'");
+    folder.write("recipe.toml", format!("kafka.bootstrap.servers = 'localhost:9092'\nsource.topics = ['t']\n{stages}"));
     let record = |input: &&str| {
         let value = Some(input).filter(|input| **input != "tombstone");
         let (timestamp, headers) = (1_700_000_000_000_u64, [["trace", "abc"]]);

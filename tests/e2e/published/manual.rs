@@ -8,14 +8,17 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use regex::Regex;
-use spouthost_tests::{Kafka, Record, Spout, Topic, listening_on, plugin, root, unique};
+use serde_json::json;
+use spouthost_tests::{
+    Kafka, Record, Registry, Schema, Serializer, Spout, Topic, deserialize_values, listening_on, plugin, root, unique,
+};
 use tempfile::TempDir;
 
 /// Commands that are not Spout's own, or that run elsewhere: in `tests/run` itself, its install check, or storm.rs.
 const ELSEWHERE: [&str; 8] = ["cargo ", "rustup ", "keytool ", "tests/", "cd docs/", "./build", "java ", "#"];
 
 /// The pages with a test below.
-const SCRIPTED: [&str; 13] = [
+const SCRIPTED: [&str; 14] = [
     "README",
     "api",
     "dead-letters",
@@ -27,6 +30,7 @@ const SCRIPTED: [&str; 13] = [
     "plugins",
     "positions",
     "running",
+    "schemas",
     "swapping",
     "testing-plugins",
 ];
@@ -75,6 +79,12 @@ struct Reader {
 
 impl Reader {
     fn new() -> Self {
+        let reader = Self::with_no_orders();
+        reader.order(10);
+        reader
+    }
+
+    fn with_no_orders() -> Self {
         let (home, suffix) = (TempDir::new().unwrap(), unique("of"));
         let name = format!("orders-{suffix}");
         let [orders, dead] = [name.clone(), format!("{name}.dead")].map(|name| Kafka::shared().topic_named(name, 1));
@@ -93,7 +103,6 @@ impl Reader {
             fs::copy(plugin(example), reader.folder.join(format!("{example}.wasm"))).unwrap();
         }
         reader.write("orders.toml", ORDERS);
-        reader.order(10);
         reader
     }
 
@@ -105,6 +114,7 @@ impl Reader {
         let names = Regex::new(r"(^|[^-\w])(orders|billing)\b").unwrap();
         let text = names.replace_all(text, format!("${{1}}${{2}}-{}", self.suffix));
         let server = self.environment.get("SPOUT_SERVER").map_or("", String::as_str);
+        let text = text.replace("http://localhost:8081", Registry::shared().url());
         text.replace("localhost:9092", Kafka::shared().servers()).replace("http://127.0.0.1:7070", server)
     }
 
@@ -212,7 +222,26 @@ fn every_pipeline_file_or_part_of_one_is_valid() {
 
 #[test]
 fn readme() {
-    assert!(Reader::new().follow("README").contains("ada@example.com"));
+    let printed = Reader::new().follow("README");
+    assert!(printed.contains(r#"{"email":"***","total":250}"#) && printed.contains("ada@example.com"));
+}
+
+#[test]
+fn schemas_and_the_readmes_file() {
+    for page in ["README", "schemas"] {
+        let mut reader = Reader::with_no_orders();
+        let clean = Kafka::shared().topic_named(format!("{}.clean", reader.orders), 1);
+        let schema = Schema::avro(r#"{"type":"record","name":"Order","fields":[{"name":"email","type":"string"}]}"#);
+        reader.orders.produce(Serializer::values(&reader.orders, &schema).write([json!({"email": "ada@example.com"})]));
+        assert!(reader.follow("schemas").contains(r#""value":{"email":"ada@example.com"}"#));
+
+        let file = &blocks(page, "toml")[0];
+        let kafka = if file.contains("bootstrap") { "" } else { "kafka.bootstrap.servers = 'localhost:9092'" };
+        reader.write("orders.toml", &format!("{kafka}\n{file}"));
+        let spout = reader.shell("exec spout run orders.toml");
+        assert_eq!(deserialize_values(&clean.wait_for_records(1)), [json!({"email": "***"})]);
+        spout.stop();
+    }
 }
 
 #[test]
@@ -227,7 +256,7 @@ fn plugins() {
 
 #[test]
 fn jq() {
-    assert_eq!(Reader::new().follow("jq").matches(r#"{\"id\":"#).count(), 2);
+    assert_eq!(Reader::new().follow("jq").matches(r#""value":{"id":"#).count(), 2);
 }
 
 #[test]
