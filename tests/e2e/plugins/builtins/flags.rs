@@ -15,8 +15,8 @@ const ORDER: &str = r#"{"items":[{"email":"a@b.c","n":1},{"email":"d@e.f","n":2}
 const CHAIN: &str =
     "--set by=10 --jq .items[]|.n*=($settings.by|tonumber) --plugin BuiltIn:Redact --set fields=email --jq [.email,.n]";
 
-fn values(lines: &[Value]) -> Vec<&str> {
-    lines.iter().map(|line| line["fields"]["value"].as_str().unwrap()).collect()
+fn values(lines: &[Value]) -> Vec<String> {
+    lines.iter().map(|line| line["fields"]["value"].to_string()).collect()
 }
 
 #[test]

@@ -12,7 +12,8 @@ const TOKEN: &str = "the-token-of-this-run";
 fn next_value(spout: &Spout, input: &Topic) -> String {
     let before = spout.tuples().len();
     input.produce([r#"{"n":1}"#]);
-    spout.wait_for_tuples(before + 1)[before].text().into()
+    let value = &spout.wait_for_tuples(before + 1)[before].fields["value"];
+    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 #[test]
