@@ -6,10 +6,10 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::json;
-use spouthost_tests::{Kafka, Record, root, unique};
+use spouthost_tests::{Kafka, Pipeline, Record, Registry, Schema, Serializer, deserialize_values, root, unique};
 
 use crate::plugins::examples::producers::assert_reads_or_explains;
-use crate::support::author::{AuthorDir, printed};
+use crate::support::author::{AuthorDir, printed, wait_for_build};
 
 const PROVIDED: &str = r#"plugin test mine/mine.wasm --input mine/samples.txt --expect mine/expected.jsonl"#;
 
@@ -94,6 +94,22 @@ fn build_and_run(dir: &AuthorDir) {
     dir.edit("mine/pipeline.toml", |file| file.replace("[\"orders\"]", &format!("['{topic}']\nend = 'latest'")));
     let run = dir.run(&format!("run mine/pipeline.toml -b {} -g {}", topic.kafka().servers(), unique("mine")));
     assert_eq!(run.succeeds().values(), [orders[0], orders[2]]);
+    filter_avro(dir);
+}
+
+/// The template needs no change for Avro, and a long that no double can hold survives it.
+fn filter_avro(dir: &AuthorDir) {
+    let (input, output) = (Kafka::shared().topic(1), Kafka::shared().topic(1));
+    let fields = ["id", "total"].map(|name| json!({"name": name, "type": "long"}));
+    let schema = Schema::avro(json!({"type": "record", "name": "Order", "fields": fields}));
+    let orders = [100, 99].map(|total| json!({"id": (1_i64 << 53) + 1, "total": total}));
+    input.produce(Serializer::values(&input, &schema).write(orders.clone()));
+    let pipeline = Pipeline::reading(&input).transform(dir.path("mine/mine.wasm"), "");
+    let pipeline =
+        pipeline.with(format!("source.decode = 'value'\nschema_registry.url = '{}'", Registry::shared().url()));
+    let pipeline = pipeline.with(format!("[[sink]]\ntype = 'kafka'\ntopic = '{output}'\nencode = 'source'"));
+    wait_for_build(pipeline.bounded().start()).succeeds();
+    assert_eq!(deserialize_values(&output.read()), orders[..1]);
 }
 
 fn take_tour(dir: &AuthorDir, unplanned: &str) {
