@@ -41,5 +41,6 @@ fn bash_completes_a_command_and_the_schema_is_json() {
     assert_eq!(String::from_utf8_lossy(&bash.stdout), "inspect\n");
 
     let schema: Value = serde_json::from_str(&dir.run("schema").succeeds().stdout()).unwrap();
-    assert_eq!(schema["properties"]["transform"]["items"]["required"][0], "plugin");
+    let kinds = serde_json::json!([{"required": ["plugin"]}, {"required": ["jq"]}]);
+    assert_eq!(schema["properties"]["transform"]["items"]["oneOf"], kinds);
 }

@@ -58,6 +58,12 @@ fn a_tap_and_a_rehearsal_show_json_and_plugin_test_takes_the_taps_lines() {
     assert_eq!((&report["changed"], &report["failing"]), (&report["records"], &json!(0)), "{report}");
     assert_eq!(parsed(&report["samples"][0]["candidate"]["tuples"][0]["fields"]["value"]), order(ODD_LONG, 1));
 
+    let report = wait_for("a rehearsal that saw records", || {
+        let rehearsal = watched.call("swap", &["--jq", r#".email = "***""#, "--rehearse", "1s", "--json"]);
+        with_traffic(&input, &record, rehearsal).pop().filter(|report| report["records"] != 0)
+    });
+    assert_eq!(report["same"], report["records"], "jq's JSON and the plugin's bytes are the same record: {report}");
+
     pipeline.group().wait_until_caught_up(&input);
     assert!(deserialize_values(&output.read()).iter().all(|datum| *datum == masked));
 }

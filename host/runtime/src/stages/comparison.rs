@@ -13,6 +13,7 @@ use anyhow::{Context, anyhow};
 use super::list::{StageFactory, Stages};
 use super::prepare::Snapshot;
 use crate::batch::Records;
+use crate::config::SinkKind;
 use crate::sandbox::{InstanceFactory, Meter, Plugin, PluginSpec, STACK_BYTES, lower_priority};
 use crate::swap::{Cost, Difference, Outcome, Rehearsal, Sample, Subscriber};
 use crate::tenant::{Priority, Tenant};
@@ -26,6 +27,7 @@ pub(super) struct Comparison {
     candidate: Side,
     tenant: Option<Arc<Tenant>>,
     may_show_records: bool,
+    writes_only_kafka: bool,
     report: Rehearsal,
 }
 
@@ -48,6 +50,7 @@ impl Comparison {
         candidate: &Plugin,
         spec: &PluginSpec,
     ) -> anyhow::Result<Self> {
+        let mut sinks = snapshot.setup.pipeline.sinks.iter();
         Ok(Self {
             candidate: Side::new(snapshot, |meter| {
                 InstanceFactory::new(candidate, spec, meter).map(StageFactory::Wasm)
@@ -55,6 +58,7 @@ impl Comparison {
             live: Side::new(snapshot, |meter| live.apart(meter))?,
             tenant: snapshot.setup.tenant.clone(),
             may_show_records: snapshot.setup.pipeline.samples,
+            writes_only_kafka: sinks.all(|sink| matches!(sink.kind, SinkKind::Kafka(_))),
             report: Rehearsal { stage: spec.name.clone(), ..Rehearsal::default() },
         })
     }
@@ -101,8 +105,14 @@ impl Comparison {
                 next += live.answered();
                 attempt = 1;
                 for index in live_start..next {
-                    let live = outcome_of(&live, live_start, index);
-                    self.count(records, index, &live, &outcome_of(&candidate, candidate_start, index));
+                    let sides = [(&live, live_start), (&candidate, candidate_start)];
+                    let [live, candidate] = sides.map(|(side, start)| outcome_of(side, start, index));
+                    let is_same_in_kafka = || {
+                        let [live, candidate] = sides.map(|(side, _)| Outcome::for_kafka(&side.tuples, index));
+                        live == candidate
+                    };
+                    let is_same = live == candidate || self.writes_only_kafka && is_same_in_kafka();
+                    self.count(records, index, &live, &candidate, is_same);
                 }
             }
         }
@@ -115,13 +125,13 @@ impl Comparison {
         now < deadline && self.tenant.as_ref().is_none_or(|tenant| tenant.budget.has_spare_cpu(now))
     }
 
-    fn count(&mut self, records: &Records, index: usize, live: &Outcome, candidate: &Outcome) {
+    fn count(&mut self, records: &Records, index: usize, live: &Outcome, candidate: &Outcome, is_same: bool) {
         let report = &mut self.report;
         report.records += 1;
         let differing = match (live.is_refused(), candidate.is_refused()) {
             (false, true) => &mut report.failing,
             (true, false) => &mut report.fixed,
-            (false, false) if live != candidate => &mut report.changed,
+            (false, false) if !is_same => &mut report.changed,
             _ => {
                 report.same += 1;
                 return;

@@ -67,14 +67,34 @@ pub(super) struct Omitted {
 #[derive(Serialize)]
 pub(super) struct JsonText(Box<RawValue>);
 
+/// Changes a tuple's key or value before it is written out.
+type Show = fn(Value<'_>) -> Value<'_>;
+
 /// The shape of [`JsonText::of_headers`].
 pub(super) type HeaderPairs = Vec<(String, serde_json::Value)>;
 
 impl Outcome {
     /// The outcome of the record at `index`.
     pub(crate) fn of(tuples: &Tuples, index: usize, refusal: Option<&Refusal>) -> Self {
+        Self::shown_as(tuples, index, refusal, |value| value)
+    }
+
+    /// The record's tuples as a Kafka sink writes them. A value that is JSON is the same there as its text.
+    pub(crate) fn for_kafka(tuples: &Tuples, index: usize) -> Self {
+        Self::shown_as(
+            tuples,
+            index,
+            None,
+            |value| if let Value::Json(text) = value { Value::Text(text) } else { value },
+        )
+    }
+
+    fn shown_as(tuples: &Tuples, index: usize, refusal: Option<&Refusal>, show: Show) -> Self {
         let own = (first_from(tuples, index)..tuples.len()).take_while(|&tuple| tuples.source(tuple) == index);
-        Self { tuples: own.map(|tuple| ShownTuple::of(&tuples.get(tuple))).collect(), error: refusal.map(describe) }
+        Self {
+            tuples: own.map(|tuple| ShownTuple::of(&tuples.get(tuple), show)).collect(),
+            error: refusal.map(describe),
+        }
     }
 
     pub(crate) fn is_refused(&self) -> bool {
@@ -94,11 +114,14 @@ impl Outcome {
 }
 
 impl ShownTuple {
-    fn of(tuple: &Tuple<'_>) -> Self {
+    fn of(tuple: &Tuple<'_>, show: Show) -> Self {
         let names = tuple.stream().fields().iter().map(String::as_str);
+        // Any other field makes the record's value an object, in which JSON and text differ.
+        let is_plain = names.clone().all(|name| name == "key" || name == "value");
+        let values = tuple.values().map(|value| if is_plain { show(value) } else { value });
         Self {
             stream: tuple.stream().name().to_owned(),
-            fields: JsonText::written_by(|out| json::write_object(names.zip(tuple.values()), out)),
+            fields: JsonText::written_by(|out| json::write_object(names.zip(values), out)),
             headers: JsonText::of_headers(tuple.headers()),
             route: tuple.route().map(String::from),
             partition: tuple.partition(),
