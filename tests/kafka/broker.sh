@@ -39,11 +39,18 @@ start_broker() {
         tests/kafka/node "$folder" 1 "1@127.0.0.1:$controller" "$listeners" >"$folder/log" 2>&1 &
     broker_pid=$!
 
-    local deadline=$((SECONDS + 180))
-    until grep -qs 'Kafka Server started' "$folder/log"; do
-        if ! kill -0 "$broker_pid" 2>/dev/null || ((SECONDS > deadline)); then
-            echo "Kafka did not start:" >&2
-            tail -n 40 "$folder/log" >&2
+    wait_for_server Kafka "$broker_pid" "$folder/log" grep -qs 'Kafka Server started' "$folder/log"
+}
+
+# Usage: wait_for_server NAME PID LOG COMMAND...
+# Waits until COMMAND succeeds. If the server dies or takes too long, this shows the end of its log and fails.
+wait_for_server() {
+    local name=$1 pid=$2 log=$3 deadline=$((SECONDS + 180))
+    shift 3
+    until "$@"; do
+        if ! kill -0 "$pid" 2>/dev/null || ((SECONDS > deadline)); then
+            echo "$name did not start:" >&2
+            tail -n 40 "$log" >&2
             return 1
         fi
         sleep 0.2

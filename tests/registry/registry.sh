@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The schema registry that tests share. Sourced by tests/run, from the repository's root.
+# The schema registry that tests share. Sourced by tests/run after tests/kafka/broker.sh, from the repository's root.
 
 APICURIO_VERSION=3.3.3
 APICURIO_SHA256=8bc6751c76d963734224b01d5e7f84ccb3cb61c87d3bd77c36c35f10a5cbed63
@@ -55,17 +55,14 @@ start_registry() {
 
 # Exports what tests need to find the registry, once it answers.
 wait_for_registry() {
-    local deadline=$((SECONDS + 180)) origin
-    until origin=$(grep -Eos 'Listening on: http://[0-9.:]+[0-9]' "$registry_log") &&
-        answers "${origin##* }/apis/ccompat/v7/subjects"; do
-        if ! kill -0 "$registry_pid" 2>/dev/null || ((SECONDS > deadline)); then
-            echo "The schema registry did not start:" >&2
-            tail -n 40 "$registry_log" >&2
-            return 1
-        fi
-        sleep 0.2
-    done
-    export SPOUT_TEST_REGISTRY=${origin##* }/apis/ccompat/v7
+    wait_for_server "The schema registry" "$registry_pid" "$registry_log" find_registry
+}
+
+find_registry() {
+    local origin
+    origin=$(grep -Eos 'Listening on: http://[0-9.:]+[0-9]' "$registry_log") &&
+        answers "${origin##* }/apis/ccompat/v7/subjects" &&
+        export SPOUT_TEST_REGISTRY=${origin##* }/apis/ccompat/v7
 }
 
 answers() {
