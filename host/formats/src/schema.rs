@@ -1,7 +1,8 @@
 //! One face for the three formats.
 
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::{fmt, thread};
 
 use crate::avro::Avro;
 use crate::error::{DataError, SchemaError};
@@ -140,12 +141,24 @@ fn append(
     outcome.inspect_err(|_| out.truncate(start))
 }
 
-/// Runs a library's compiler on a thread of its own, so that a hostile schema can neither exhaust the caller's stack
-/// nor panic it.
-fn isolated<T: Send>(parse: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().name("schema-parser".into()).stack_size(PARSER_STACK_BYTES);
-        let thread = builder.spawn_scoped(scope, parse).map_err(|error| format!("no thread can parse it: {error}"))?;
-        thread.join().unwrap_or_else(|_| Err("its parser failed".into()))
-    })
+/// Runs a library's compiler on a stack of its own, so that a hostile schema can neither exhaust the caller's nor
+/// panic it. The thread stays the same, as a tenant is charged by its threads' CPU time.
+fn isolated<T>(parse: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    let outcome = catch_unwind(AssertUnwindSafe(|| stacker::grow(PARSER_STACK_BYTES, parse)));
+    outcome.unwrap_or_else(|_| Err("its parser failed".into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn a_compiler_has_a_deep_stack_on_the_callers_thread_and_its_panic_is_an_error() {
+        let (thread, stack) = isolated(|| Ok((thread::current().id(), stacker::remaining_stack()))).unwrap();
+        assert_eq!(thread, thread::current().id());
+        assert!(stack > Some(PARSER_STACK_BYTES / 2));
+        assert_eq!(isolated::<()>(|| panic!("a hostile schema")), Err("its parser failed".into()));
+    }
 }
