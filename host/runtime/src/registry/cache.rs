@@ -13,11 +13,20 @@ use super::CodingError;
 /// Records choose the questions, so their number needs a bound.
 const MAX_ENTRIES: usize = 10_000;
 
+/// One schema may have megabytes, so the answers' size needs a bound too.
+const MAX_BYTES: usize = 32 << 20;
+
 /// How long it is remembered that the registry lacks something, from when a record first hears so.
 const MISS_LIFETIME: Duration = Duration::from_secs(5);
 
 /// How long an unavailable registry is left alone, unless it asks for longer.
 const OUTAGE_PAUSE: Duration = Duration::from_millis(500);
+
+/// What a cache remembers.
+pub(super) trait Cached: Clone + Send + 'static {
+    /// The size of the schemas' text that it holds.
+    fn bytes(&self) -> usize;
+}
 
 pub(super) struct Cache<K, V> {
     shared: Arc<Shared<K, V>>,
@@ -48,7 +57,7 @@ struct Answer<V> {
     expires: Option<Instant>,
 }
 
-impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Cache<K, V> {
+impl<K: Clone + Eq + Hash + Send + 'static, V: Cached> Cache<K, V> {
     pub(super) fn new(runtime: Handle, patience: Duration, lifetime: Option<Duration>) -> Self {
         Self {
             shared: Arc::new(Shared { entries: Mutex::default(), answered: Condvar::new() }),
@@ -106,7 +115,11 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> Cache<K, 
     }
 }
 
-impl<V> Entry<V> {
+impl<V: Cached> Entry<V> {
+    fn value(&self) -> Option<&V> {
+        self.answer.as_ref()?.result.as_ref().ok()
+    }
+
     fn note(&mut self, result: Result<V, CodingError>, asked: Instant, lifetime: Option<Duration>) {
         let now = Instant::now();
         self.asking = None;
@@ -124,10 +137,11 @@ impl<V> Entry<V> {
 }
 
 /// Drops the failures, which damaged records can make without end, and then the rest if that is not enough.
-fn make_room<K, V>(entries: &mut HashMap<K, Entry<V>>) {
-    if entries.len() >= MAX_ENTRIES {
-        entries.retain(|_, entry| entry.asking.is_some() || entry.answer.as_ref().is_some_and(|it| it.result.is_ok()));
-        if entries.len() >= MAX_ENTRIES / 2 {
+fn make_room<K, V: Cached>(entries: &mut HashMap<K, Entry<V>>) {
+    let is_too_large = entries.values().filter_map(Entry::value).map(V::bytes).sum::<usize>() >= MAX_BYTES;
+    if is_too_large || entries.len() >= MAX_ENTRIES {
+        entries.retain(|_, entry| entry.asking.is_some() || entry.value().is_some());
+        if is_too_large || entries.len() >= MAX_ENTRIES / 2 {
             entries.retain(|_, entry| entry.asking.is_some());
         }
     }
@@ -139,6 +153,12 @@ mod tests {
 
     use super::*;
     use crate::model::io_runtime;
+
+    impl Cached for &'static str {
+        fn bytes(&self) -> usize {
+            self.len()
+        }
+    }
 
     fn cache(patience: Duration, lifetime: Option<Duration>) -> Cache<u32, &'static str> {
         Cache::new(io_runtime().unwrap().clone(), patience, lifetime)
@@ -183,6 +203,16 @@ mod tests {
             std::thread::sleep(Duration::from_millis(10));
         }
         assert_eq!(cache.get(&1, None, pending), Ok("new"));
+    }
+
+    #[test]
+    fn large_answers_are_forgotten_long_before_there_are_too_many() {
+        let (cache, large) = (cache(LONG, None), &*"x".repeat(MAX_BYTES / 4).leak());
+        for key in 0..20 {
+            assert!(cache.get(&key, None, || ready(Ok(large))).is_ok());
+            assert!(cache.get(&key, None, unasked).is_ok());
+            assert!(cache.shared.entries.lock().len() <= 4);
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use spouthost_formats::SchemaId;
 
 use super::CodingError;
-use super::cache::Cache;
+use super::cache::{Cache, Cached};
 use super::connection::Connection;
 use super::schema::Resolved;
 use super::versions::{self, Origin};
@@ -43,6 +43,24 @@ pub(super) enum Written {
     Source(SchemaId),
     /// The SHA-256 of a file's text.
     File([u8; 32]),
+}
+
+impl Cached for Arc<Resolved> {
+    fn bytes(&self) -> usize {
+        self.text_bytes()
+    }
+}
+
+impl Cached for Versioned {
+    fn bytes(&self) -> usize {
+        self.1.text_bytes()
+    }
+}
+
+impl Cached for u32 {
+    fn bytes(&self) -> usize {
+        0
+    }
 }
 
 impl Registry {

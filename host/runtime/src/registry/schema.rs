@@ -68,6 +68,10 @@ impl Resolved {
         Self { definition, references, parsed: OnceLock::new() }
     }
 
+    pub(super) fn text_bytes(&self) -> usize {
+        self.definition.schema.len() + self.references.iter().map(|reference| reference.text.len()).sum::<usize>()
+    }
+
     pub(super) fn parsed(&self) -> Result<&Schema, CodingError> {
         let Self { definition, references, parsed } = self;
         let parse = || {
