@@ -81,6 +81,10 @@ impl Routed {
         self.all().get(self.0.shares[sink].tuples[index] as usize)
     }
 
+    pub(super) fn is_encoded(&self, sink: usize) -> bool {
+        matches!(self.0.coded.encoded.get(sink), Some(Some(_)))
+    }
+
     /// What the sink's `encode` made of a tuple, or why it must reject it.
     #[inline]
     pub(super) fn encoded(&self, sink: usize, index: usize) -> Result<Parts<&[u8]>, &Arc<str>> {

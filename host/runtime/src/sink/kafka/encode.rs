@@ -9,6 +9,7 @@ use crate::batch::{Records, Tuple, Tuples};
 use crate::config::{self, SinkKind};
 use crate::registry::{CodingError, Destination, Encoder, Part, Registry};
 use crate::sink::encoded::{Encoded, Parts};
+use crate::sink::routed::Address;
 use crate::tenant::Tenant;
 use crate::transform::BATCH_BYTES;
 
@@ -63,7 +64,8 @@ impl SinkEncoder {
         let taken: Vec<bool> = tuples.streams().iter().map(|stream| self.config.takes(stream.name())).collect();
         let mut encoded =
             Encoded { buffer: Vec::with_capacity(tuples.bytes() / 2), entries: Vec::with_capacity(tuples.len()) };
-        let mut allowed = String::new();
+        let mut last_address = None;
+        let mut has_topic = Ok(());
         let mut record_start = 0;
         let mut cut = None;
         for (index, tuple) in tuples.iter().enumerate() {
@@ -80,8 +82,13 @@ impl SinkEncoder {
             } else if encoded.buffer.len() - record_start > MAX_RECORD_BYTES {
                 Err(CodingError::invalid(format_args!("its tuples encode to over {} MiB", MAX_RECORD_BYTES >> 20)))
             } else {
+                let address = Address::of(&tuple);
+                if last_address.replace(address) != Some(address) {
+                    has_topic = self.choose_topic(&tuple);
+                }
                 let source = (sources.records, sources.start + record);
-                self.encode_one(&tuple, tuples.is_verbatim(), source, &mut allowed, &mut encoded.buffer)
+                let out = &mut encoded.buffer;
+                has_topic.clone().and_then(|()| self.encode_one(&tuple, tuples.is_verbatim(), source, out))
             };
             match parts {
                 Ok(parts) => encoded.entries.push(Ok(parts)),
@@ -96,25 +103,25 @@ impl SinkEncoder {
         (encoded, cut)
     }
 
-    /// `allowed` is the last topic that the tenant was found to have the right to.
+    /// Makes the tuple's topic the router's last. A tenant must not register the subjects of one that it may not write.
+    fn choose_topic(&mut self, tuple: &Tuple<'_>) -> Result<(), CodingError> {
+        let topic = self.router.topic_of(tuple).map_err(CodingError::invalid)?;
+        match self.tenant.as_ref().and_then(|tenant| tenant.forbids_writing(topic)) {
+            Some(reason) if self.router.is_fixed() => Err(CodingError::unavailable(reason)),
+            Some(_) => Err(CodingError::invalid(TOPIC_FORBIDDEN)),
+            None => Ok(()),
+        }
+    }
+
+    /// Encodes for the topic that was chosen last.
     fn encode_one(
         &mut self,
         tuple: &Tuple<'_>,
         verbatim: bool,
         (batch, index): (&Records, usize),
-        allowed: &mut String,
         out: &mut Vec<u8>,
     ) -> Result<Parts<Range<usize>>, CodingError> {
-        let (is_routed, is_fixed) = (self.router.uses_route(), self.router.is_fixed());
-        let topic = self.router.topic_of(tuple).map_err(CodingError::invalid)?;
-        // A tenant must not register the subjects of a topic that it may not write.
-        if let Some(tenant) = self.tenant.as_ref().filter(|_| topic != allowed) {
-            match tenant.forbids_writing(topic) {
-                Some(reason) if is_fixed => return Err(CodingError::unavailable(reason)),
-                Some(_) => return Err(CodingError::invalid(TOPIC_FORBIDDEN)),
-                None => topic.clone_into(allowed),
-            }
-        }
+        let (topic, is_routed) = (self.router.last_topic(), self.router.uses_route());
         let to = Destination { source: batch.get(index), batch, topic, is_routed };
         let mut encode = |encoder: &mut Encoder, json: &[u8]| {
             let start = out.len();

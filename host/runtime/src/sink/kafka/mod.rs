@@ -121,6 +121,9 @@ impl KafkaSink {
     pub(super) fn foresee_rejections(&mut self, tuples: &Routed) -> Vec<Rejection> {
         let producer = &mut *self.producer.lock();
         let has_met_refusals = producer.has_met_refusals();
+        if !has_met_refusals && !tuples.is_encoded(self.sink) {
+            return Vec::new();
+        }
         let mut rejections = Vec::new();
         for (index, &record) in tuples.sources(self.sink).iter().enumerate() {
             let mut reject = |reason| rejections.push(Rejection { record: record as usize, sink: self.sink, reason });

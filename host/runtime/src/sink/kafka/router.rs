@@ -56,6 +56,11 @@ impl Router {
         &self.last
     }
 
+    /// The name that [`topic_of`](Self::topic_of) gave last.
+    pub(super) fn last_topic(&self) -> &str {
+        &self.last.topic
+    }
+
     /// Whether the sink's topic takes records, if it has only one. Asking before any tuple shows a mistake at once.
     pub(super) fn fixed_topic(&self, producer: &mut dyn Produce) -> Availability {
         let Some(topic) = self.config.topic.fixed() else { return Availability::Open };
