@@ -3,7 +3,6 @@
 //! The pipeline's thread owns the [`StageRunner`]. The workers, and callers with a [`StageHandle`], send it [`StageEvent`]s,
 //! and it answers each with the [`Effect`] that the pipeline must carry out.
 
-mod answer;
 mod batch;
 mod coding;
 mod comparison;
@@ -11,6 +10,7 @@ mod decoded;
 mod event;
 mod handle;
 mod input;
+mod job_result;
 mod list;
 mod live;
 mod pool;

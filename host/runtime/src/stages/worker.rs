@@ -9,10 +9,10 @@ use anyhow::{Context, anyhow, ensure};
 use crossbeam_channel::{Receiver, Sender};
 use spouthost_core::{self as core, Job};
 
-use super::answer::Answer;
 use super::coding::{Coding, misfits};
 use super::decoded::View;
 use super::event::StageMessage;
+use super::job_result::JobResult;
 use super::list::Stages;
 use super::probation::Probation;
 use super::{Batch, StageSetup};
@@ -84,19 +84,19 @@ impl Worker {
 
     fn run_job(&mut self, job: &Job<Batch>) -> anyhow::Result<core::Transformed<Routed>> {
         let input = catch_panic(|| self.setup.input.read(job)).context("the redrive cannot go on")?;
-        let answer = catch_panic(|| {
+        let result = catch_panic(|| {
             self.enter_epoch(job);
             let Some((fetched, range)) = input else {
                 let tuples = self.no_tuples(&job.records.0, job.range.start)?;
-                return Ok(Answer::new(job.range.start, Transformed { tuples, done: 1, refusal: None }));
+                return Ok(JobResult::new(job.range.start, Transformed { tuples, done: 1, refusal: None }));
             };
             match self.coding.view(&fetched, range.clone()) {
                 Ok(view) => self.transform_and_encode(&fetched, view, job.attempt),
-                Err(error) => Ok(Answer::undecoded(range.start, self.no_tuples(&fetched, range.start)?, error)),
+                Err(error) => Ok(JobResult::undecoded(range.start, self.no_tuples(&fetched, range.start)?, error)),
             }
         });
-        let answer = answer.with_context(|| format!("transformer {} cannot go on", self.config.stages.names()))?;
-        Ok(answer.for_core(job, &self.setup.pipeline, &self.broadcast))
+        let result = result.with_context(|| format!("transformer {} cannot go on", self.config.stages.names()))?;
+        Ok(result.for_core(job, &self.setup.pipeline, &self.broadcast))
     }
 
     /// Drops the instance if it has seen the job's partition in another epoch.
@@ -108,18 +108,18 @@ impl Worker {
         self.seen.note_epoch(partition, job.epoch);
     }
 
-    fn transform_and_encode(&mut self, fetched: &Arc<Records>, view: View, attempt: u32) -> anyhow::Result<Answer> {
+    fn transform_and_encode(&mut self, fetched: &Arc<Records>, view: View, attempt: u32) -> anyhow::Result<JobResult> {
         let sources = Sources { records: fetched, start: view.start };
-        let mut answer = Answer::new(view.range.start, self.transform(&view.records, view.range.clone(), attempt)?);
-        let (encoded, cut) = self.coding.encode(&mut answer.transformed.tuples, sources);
-        if let Some(cut) = self.try_old_version_on_misfits(&answer.transformed.tuples, &encoded, sources).or(cut) {
+        let mut result = JobResult::new(view.range.start, self.transform(&view.records, view.range.clone(), attempt)?);
+        let (encoded, cut) = self.coding.encode(&mut result.transformed.tuples, sources);
+        if let Some(cut) = self.try_old_version_on_misfits(&result.transformed.tuples, &encoded, sources).or(cut) {
             // The instance has seen records that will come again.
             self.replace_instance(None);
-            answer.cut(cut);
+            result.cut(cut);
         }
-        answer.coded =
-            Coded { decoded_bytes: self.coding.finish(fetched, view, answer.transformed.answered()), encoded };
-        Ok(answer)
+        result.coded =
+            Coded { decoded_bytes: self.coding.finish(fetched, view, result.transformed.answered()), encoded };
+        Ok(result)
     }
 
     fn transform(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<Transformed> {

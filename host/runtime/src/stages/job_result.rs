@@ -16,7 +16,7 @@ use crate::transform::{Refusal, Stage, TransformError, Transformed};
 const DECODE: &str = "decode";
 const REGISTRY: &str = "the schema registry";
 
-pub(super) struct Answer {
+pub(super) struct JobResult {
     /// The index, in the tuples' batch, of the record that stands for the job's first.
     first: usize,
     pub(super) transformed: Transformed,
@@ -27,16 +27,16 @@ pub(super) struct Answer {
     has_run: bool,
 }
 
-impl Answer {
+impl JobResult {
     pub(super) fn new(first: usize, transformed: Transformed) -> Self {
         Self { first, transformed, coded: Coded::default(), is_outage: false, has_run: true }
     }
 
-    /// The answer for a job whose first record cannot be decoded. `tuples` is empty.
+    /// The result of a job whose first record cannot be decoded. `tuples` is empty.
     pub(super) fn undecoded(first: usize, tuples: Tuples, error: CodingError) -> Self {
-        let mut answer = Self { has_run: false, ..Self::new(first, Transformed { tuples, done: 0, refusal: None }) };
-        answer.refuse(error);
-        answer
+        let mut result = Self { has_run: false, ..Self::new(first, Transformed { tuples, done: 0, refusal: None }) };
+        result.refuse(error);
+        result
     }
 
     /// Takes back the answers from a record on.
