@@ -77,13 +77,9 @@ impl Mailbox {
         Reply::wait(|reply| self.send(Event::Request(request(reply))))
     }
 
-    pub(super) fn wake(&self) {
-        self.send(Event::Wake);
-    }
-
     pub(super) fn waker(&self) -> Waker {
         let mailbox = self.clone();
-        Arc::new(move || mailbox.wake())
+        Arc::new(move || mailbox.send(Event::Wake))
     }
 
     pub(super) fn stage_events(&self) -> stages::EventSender {

@@ -166,7 +166,6 @@ impl Driver {
     fn fail(&mut self, error: anyhow::Error) {
         self.result.fail(error);
         self.member.stop(Instant::now());
-        self.mailbox.wake();
     }
 
     fn fail_on_error(&mut self, result: anyhow::Result<()>) {
