@@ -10,6 +10,12 @@ use crate::wire::{Reader, write_zigzag};
 const NUMBER_FOLLOWS: u8 = 0;
 const GUID_FOLLOWS: u8 = 1;
 
+/// The header that may hold the id of a key's schema, in place of a prefix.
+pub const KEY_HEADER: &[u8] = b"__key_schema_id";
+
+/// The header that may hold the id of a value's schema, in place of a prefix.
+pub const VALUE_HEADER: &[u8] = b"__value_schema_id";
+
 /// The usual reasons for message indexes that make no sense.
 pub(crate) const INDEXES_HINT: &str = "the producer may have left them out, or written them without zigzag encoding";
 

@@ -48,8 +48,8 @@ impl SampleDecoder {
     /// Decodes a batch of one record in place, or returns why the record is invalid. It fails if the registry does.
     pub(super) fn decode(&self, sample: &mut Records) -> anyhow::Result<Option<TransformError>> {
         let record = sample.get(0);
-        let mut key_form = Form::of(&record, record.key, b"__key_schema_id");
-        let value_form = Form::of(&record, record.value, b"__value_schema_id");
+        let mut key_form = Form::of(&record, record.key, self.key.as_ref());
+        let value_form = Form::of(&record, record.value, self.value.as_ref());
         if self.key.is_some()
             && key_form == Form::Other
             && let Some(quoted) = with_quoted_key(sample)
@@ -69,12 +69,10 @@ impl SampleDecoder {
 }
 
 impl Form {
-    /// A prefix starts with a byte that no text does.
-    fn of(record: &Record<'_>, part: Option<&[u8]>, id_header: &[u8]) -> Self {
+    fn of(record: &Record<'_>, part: Option<&[u8]>, decoder: Option<&Decoder>) -> Self {
         match part {
             None => Self::Json,
-            Some([0 | 1, ..]) => Self::Framed,
-            Some(_) if record.headers.iter().any(|header| header.name == id_header) => Self::Framed,
+            Some(_) if decoder.is_some_and(|decoder| decoder.is_framed(record)) => Self::Framed,
             Some(bytes) if serde_json::from_slice::<IgnoredAny>(bytes).is_ok() => Self::Json,
             Some(_) => Self::Other,
         }

@@ -31,6 +31,11 @@ impl Decoder {
         Ok(Self { registry: Registry::with_patience(registry, 2 * registry.timeout)?, parts })
     }
 
+    /// Whether a part of `record` that this decodes names a schema.
+    pub fn is_framed(&self, record: &Record<'_>) -> bool {
+        (self.parts.key && Part::Key.is_framed(record)) || (self.parts.value && Part::Value.is_framed(record))
+    }
+
     /// All the records, or the first one's error. This blocks, and gives `Hold` if the registry is unavailable.
     pub fn decode(&self, records: &Records) -> Result<Records, TransformError> {
         let mut decoder = RecordDecoder::new(&self.registry, self.parts);

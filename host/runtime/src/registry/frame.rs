@@ -47,6 +47,12 @@ impl Part {
         }
     }
 
+    /// Whether the part names a schema, by a header or by a prefix, whose first byte starts no text.
+    pub(super) fn is_framed(self, record: &Record<'_>) -> bool {
+        let has_header = || record.headers.iter().any(|header| header.name == self.id_header());
+        self.of(record).is_some_and(|bytes| matches!(bytes, [0 | 1, ..]) || has_header())
+    }
+
     /// The subject of this part of a topic's records.
     pub(super) fn subject(self, topic: &str) -> String {
         format!("{topic}-{self}")
@@ -54,8 +60,8 @@ impl Part {
 
     fn id_header(self) -> &'static [u8] {
         match self {
-            Self::Key => b"__key_schema_id",
-            Self::Value => b"__value_schema_id",
+            Self::Key => framing::KEY_HEADER,
+            Self::Value => framing::VALUE_HEADER,
         }
     }
 

@@ -1,5 +1,7 @@
 //! Tells the user what to do when a stage that wants JSON meets a schema registry's framing.
 
+use spouthost_formats::framing;
+
 use super::TransformError;
 use crate::batch::Record;
 
@@ -19,7 +21,7 @@ pub(super) fn for_framed(error: TransformError, record: &Record<'_>) -> Transfor
 fn is_framed(record: &Record<'_>) -> bool {
     // No JSON starts with a zero byte, and no registry has handed out enough ids to reach the second.
     let has_prefix = matches!(record.value, Some([0, 0, _, _, _, ..]));
-    has_prefix || record.value.is_some() && record.headers.iter().any(|header| header.name == b"__value_schema_id")
+    has_prefix || record.value.is_some() && record.headers.iter().any(|header| header.name == framing::VALUE_HEADER)
 }
 
 /// A plugin that reads the framing itself has other complaints, which need no hint.
