@@ -9,6 +9,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::kafka::REQUEST;
+use crate::wait::block_on;
 use crate::{Kafka, PATIENCE, Record, unique, wait_for, wait_until};
 
 /// A topic, which is deleted on drop. It displays as its name.
@@ -263,8 +264,4 @@ impl Iterator for Reader {
         }
         None
     }
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().expect("a runtime").block_on(future)
 }

@@ -54,3 +54,8 @@ fn poll<T>(time: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
         pause = (pause * 3 / 2).min(Duration::from_millis(150));
     }
 }
+
+/// Waits for a future on this thread.
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(future)
+}

@@ -4,14 +4,23 @@ mod mutual_tls;
 mod oracle;
 mod proxy;
 
+use std::sync::LazyLock;
+
+use reqwest::Client;
+use reqwest::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::kafka::setting;
-use crate::raw_request;
+use crate::wait::{PATIENCE, block_on};
 
 pub use oracle::{Serializer, deserialize_keys, deserialize_values};
 pub use proxy::{Login, RegistryProxy, Trouble};
+
+/// It keeps no connection, as each request has a runtime of its own.
+static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+    Client::builder().no_proxy().timeout(PATIENCE).pool_max_idle_per_host(0).build().expect("an HTTP client")
+});
 
 /// The shared registry. Equal schemas have one id in it, whichever test registered them.
 #[derive(Clone)]
@@ -101,15 +110,16 @@ impl Registry {
         &self.url[self.origin().len()..]
     }
 
+    /// Apicurio now and then closes a connection with no answer if its request is HTTP/1.0, so this is no raw request.
     #[track_caller]
     fn send(&self, method: &str, target: &str, body: &[u8]) -> (u16, String) {
-        let head = format!(
-            "{method} {target} HTTP/1.0\r\nHost: {}\r\n\
-             Content-Type: application/vnd.schemaregistry.v1+json\r\nContent-Length: {}\r\n\r\n",
-            self.origin().trim_start_matches("http://"),
-            body.len()
-        );
-        raw_request(self.origin(), &[head.as_bytes(), body].concat())
+        let request = CLIENT.request(method.parse().expect("a method"), format!("{}{target}", self.origin()));
+        let request = request.header(CONTENT_TYPE, "application/vnd.schemaregistry.v1+json").body(body.to_vec());
+        let answer: reqwest::Result<_> = block_on(async {
+            let response = request.send().await?;
+            Ok((response.status().as_u16(), response.text().await?))
+        });
+        answer.expect("the registry's answer")
     }
 }
 
