@@ -14,14 +14,28 @@ pub(super) fn check(history: &History, findings: &mut Findings) -> HashMap<u64, 
     check_expected(history, &inputs, findings);
     check_order(history, &inputs, findings);
     check_requests(history, findings);
+    check_repeats(history, &inputs, findings)
+}
 
+/// Returns when each record was first delivered.
+fn check_repeats(history: &History, inputs: &Inputs<'_>, findings: &mut Findings) -> HashMap<u64, i64> {
     let mut first = HashMap::new();
-    let dead_letters = history.dead_letters.iter().map(|letter| &letter.delivery);
-    for &Delivery { id, time } in history.outputs.iter().chain(dead_letters) {
+    let mut deliver = |&Delivery { id, time }: &Delivery, may_repeat: bool| {
         if let Some((other, input)) = first.insert(id, time).zip(inputs.get(&id)) {
             first.insert(id, time.min(other));
-            findings.add(Anomaly::Duplicated, || format!("{input}, at {other} and {time}"));
+            if !may_repeat {
+                findings.add(Anomaly::Duplicated, || format!("{input}, at {other} and {time}"));
+            }
         }
+    };
+    for output in &history.outputs {
+        deliver(output, false);
+    }
+    // A write whose answer was lost is in the topic all the same, so its record may have one letter that says so.
+    let mut given_up = HashSet::new();
+    for DeadLetter { delivery, error } in &history.dead_letters {
+        let is_first_letter = given_up.insert(delivery.id);
+        deliver(delivery, is_first_letter && error.contains("may have arrived"));
     }
     first
 }

@@ -74,6 +74,23 @@ fn only_at_least_once_may_repeat() {
 }
 
 #[test]
+fn a_dead_letter_repeats_an_output_unless_it_says_that_the_output_may_have_arrived() {
+    const IN_DOUBT: &str = "kafka sink 1: it may have arrived, so at-most-once does not send it again";
+    let verdict = |outputs: &[(u64, i64)], errors: &[&str], guarantee| {
+        let mut history = history(outputs, &[(7, 9)]);
+        history.dead_letters = errors.iter().map(|error| dead_letter(1, 20, error)).collect();
+        violations(&history, guarantee)
+    };
+    assert_eq!(verdict(IN_ORDER, &[IN_DOUBT], AtMostOnce), []);
+    assert_eq!(verdict(IN_ORDER, &["refused"], AtMostOnce), [Duplicated]);
+    assert_eq!(verdict(IN_ORDER, &[IN_DOUBT, IN_DOUBT], AtMostOnce), [Duplicated]);
+    assert_eq!(verdict(&[IN_ORDER, &[(1, 14)]].concat(), &[IN_DOUBT], AtMostOnce), [Duplicated]);
+    for guarantee in [AtLeastOnce, ExactlyOnce] {
+        assert!(verdict(IN_ORDER, &[IN_DOUBT], guarantee).contains(&WronglyGivenUp));
+    }
+}
+
+#[test]
 fn an_early_commit_is_found_although_a_replay_delivers_the_record() {
     let history = history(&[(0, 10), (2, 11), (3, 12), (1, 30)], &[(7, 20)]);
     assert_eq!(violations(&history, AtLeastOnce), [CommittedUnsettled]);
