@@ -1,0 +1,1 @@
+//! Fetches and produces whole Kafka record batches.
