@@ -24,7 +24,7 @@ const RUNTIME_LAYERS: &[&[&str]] = &[
 
 /// The modules of `spouthost-server`, likewise.
 const SERVER_LAYERS: &[&[&str]] = &[
-    &["compile", "error", "log", "poller", "release", "spool"],
+    &["compile", "descriptors", "error", "log", "poller", "release", "spool"],
     &["tenants", "upload"],
     &["store"],
     &["supervisor"],
@@ -37,7 +37,7 @@ const SERVER_LAYERS: &[&[&str]] = &[
 /// Libraries that stay behind one module of `spouthost`. A name also stands for its family, such as `wasmtime_wasi`.
 const CONFINED_LIBRARIES: &[(&str, &str)] = &[("rdkafka", "kafka"), ("wasmtime", "sandbox")];
 
-const HOST_CRATES: [&str; 5] = ["core", "formats", "runtime", "server", "cli"];
+const HOST_CRATES: [&str; 6] = ["core", "formats", "wire", "runtime", "server", "cli"];
 
 fn host_crate(name: &str) -> Crate {
     Crate::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../host").join(name).join("src"))

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spouthost::config::Host;
 
 use crate::api::{Certificate, Listener};
+use crate::descriptors;
 use crate::folder::Folders;
 use crate::server::Server;
 use crate::store::Store;
@@ -63,7 +63,7 @@ impl HostFile {
 impl Hosting {
     /// Claims the state folder and the port. Nothing runs until [`start`](Self::start).
     pub fn open(file: &HostFile) -> anyhow::Result<Self> {
-        allow_many_files();
+        descriptors::raise_limit();
         let server = Arc::new(Server::for_tenants(Store::open(&file.host.state)?));
         let listener = Listener::bind(file.host.listen, file.certificate.clone())?;
         Ok(Self { server, listener, folders: Folders::default(), fixed: file.fixed_settings() })
@@ -96,13 +96,5 @@ impl Hosting {
     pub fn shut_down(self) -> anyhow::Result<()> {
         drop(self.folders);
         self.server.shut_down()
-    }
-}
-
-/// Each pipeline holds dozens of sockets and pipes, and the usual soft limit is 1024.
-fn allow_many_files() {
-    let most = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
-        tracing::debug!("cannot raise the limit on open files: {error}");
     }
 }

@@ -12,11 +12,12 @@
 //! | `supervisor` | Keeps one pipeline running, and makes each change to it in turn |
 //! | `store` | The state folder |
 //! | `tenants`, `upload` | Each tenant's share of the server, and a pipeline on its way to the store |
-//! | `compile`, `error`, `log`, `poller`, `release`, `spool` | What the others share |
+//! | `compile`, `descriptors`, `error`, `log`, `poller`, `release`, `spool` | What the others share |
 
 pub mod api;
 pub mod compile;
 mod console;
+mod descriptors;
 mod error;
 mod folder;
 mod hosting;

@@ -10,6 +10,7 @@ use spouthost::config::{Host, Token};
 use spouthost::invalid;
 use tokio::sync::Semaphore;
 
+use crate::descriptors;
 use crate::error::{Error, Result};
 use crate::spool::Spool;
 use crate::store::{self, Store};
@@ -130,8 +131,10 @@ impl Server {
             };
             accounts.insert(name.clone(), account);
         }
+        let named = Vec::from_iter(host.tenants.values().filter_map(|rules| rules.descriptors));
+        let equal_share = descriptors::equal_share(host.tenants.len() - named.len(), named.iter().sum());
         for account in accounts.values() {
-            account.set_rules(&host.tenants[&account.name]);
+            account.set_rules(&host.tenants[&account.name], equal_share);
         }
 
         let mut contents = self.contents.lock();

@@ -48,6 +48,7 @@ impl<'a> Diff<'a> {
         let Pipeline {
             name,
             kafka,
+            transport,
             group,
             schema_registry,
             source,
@@ -80,6 +81,7 @@ impl<'a> Diff<'a> {
             ("`name`", *name == old.name),
             ("`guarantee`", *guarantee == old.settings.guarantee),
             ("`samples`", *samples == old.samples),
+            ("`transport`", *transport == old.transport),
             ("[kafka]", same_client),
             ("[schema_registry]", *schema_registry == old.schema_registry),
             ("[source]", is_same_source(&old.source, source) && same_pace),

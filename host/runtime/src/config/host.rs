@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use reqwest::Url;
 use sha2::{Digest, Sha256};
 
-use super::{Limits, Properties, SchemaRegistry, TopicFilter, TopicRules};
+use super::{Limits, Properties, SchemaRegistry, TopicFilter, TopicRules, Transport};
 use crate::Invalid;
 
 /// Everything that a server is told.
@@ -53,10 +53,12 @@ pub struct TenantRules {
     pub write: TopicFilter,
     /// What the URLs of its http sinks must start with.
     pub http: Vec<Url>,
-    /// Cores of plugin time.
+    /// Cores of CPU time.
     pub cpu: f64,
     /// Bytes of plugin memory and buffered records together.
     pub memory: usize,
+    /// Which client fetches and produces for its pipelines.
+    pub transport: Transport,
     /// The server's client properties, and over them its own.
     pub kafka: Properties,
     /// The registry of its pipelines: the server's settings, and over them its own.
@@ -67,6 +69,10 @@ pub struct TenantRules {
     pub limits: Limits,
     /// How many pipelines it may have.
     pub max_pipelines: usize,
+    /// How many topics its sinks may create while the server runs.
+    pub max_created_topics: usize,
+    /// How many file descriptors its pipelines may hold. With none, it has an equal share of the server's.
+    pub descriptors: Option<usize>,
 }
 
 impl TenantRules {

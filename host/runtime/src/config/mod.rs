@@ -24,6 +24,7 @@ mod template;
 mod tests;
 mod text;
 mod topic_rules;
+mod transport;
 mod validate;
 mod values;
 
@@ -48,6 +49,7 @@ pub use registry::{RegistryIdentity, RegistryLogin, SchemaRegistry};
 pub use sinks::{BoltSink, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Sink, SinkKind, StatusAction};
 pub use template::TopicTemplate;
 pub(crate) use topic_rules::TopicRules;
+pub use transport::Transport;
 pub(crate) use validate::Replaced;
 #[doc(hidden)]
 pub use values::duration;

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use spouthost_core::{Guarantee, Settings};
 
-use super::{Decode, OnNoMatch, PluginSpec, Position, Properties, SchemaRegistry, Sink, SinkKind, TopicFilter};
+use super::{
+    Decode, OnNoMatch, PluginSpec, Position, Properties, SchemaRegistry, Sink, SinkKind, TopicFilter, Transport,
+};
 use crate::TopicPartition;
 use crate::transform::Deserializer;
 
@@ -19,6 +21,8 @@ pub struct Pipeline {
     pub name: String,
     /// The source cluster's client properties. `group.id` is never among them: see `group`.
     pub kafka: Properties,
+    /// Which client fetches and produces.
+    pub transport: Transport,
     /// The consumer group. With none, nothing is committed.
     pub group: Option<String>,
     /// The registry that `decode` and `encode` ask.

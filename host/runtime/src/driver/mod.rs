@@ -19,6 +19,7 @@ mod receive;
 mod run_result;
 mod runner;
 mod setup;
+mod share;
 mod stats;
 mod swaps;
 mod topic_finder;
@@ -40,6 +41,7 @@ pub use self::hooks::Rebalance;
 use self::run_result::RunResult;
 pub use self::run_result::Summary;
 pub use self::runner::{Runner, Running};
+use self::share::Share;
 use self::stats::Stats;
 use self::warning_log::WarningLog;
 use crate::Bound;
@@ -47,14 +49,10 @@ use crate::config::Pipeline;
 use crate::kafka::SourceClients;
 use crate::sink::{Routed, Sinks};
 use crate::stages::{Batch, StageRunner};
-use crate::tenant::Buffers;
 
 /// What one turn takes on, at most, before it looks at everything else again.
 const EVENTS_A_TURN: usize = 4096;
 const RECORDS_A_TURN: usize = 4096;
-
-/// A tenant's other pipelines free memory with no event, so a busy pipeline looks at the budget this often.
-const BUDGET_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The longest wait for the group to hear that this member has left. If it does not hear, the session times out.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(3);
@@ -72,8 +70,8 @@ struct Driver {
     discovery: TopicDiscovery,
     stages: StageRunner,
     sinks: Sinks,
-    /// The pipeline's part in its tenant's memory budget.
-    buffers: Option<Buffers>,
+    /// A pipeline that has no tenant has none.
+    share: Option<Share>,
     commit_waiters: CommitWaiters,
     stats: Stats,
     log: WarningLog,
@@ -95,9 +93,11 @@ impl Driver {
             if self.member.has_ended() {
                 return self.close();
             }
-            if !self.fetch()
-                && let Ok(event) = inbox.recv_deadline(self.deadline())
-            {
+            let has_fetched = self.share.as_ref().is_none_or(|share| share.paid_at <= now) && self.fetch();
+            if let Some(share) = &mut self.share {
+                share.pay(has_fetched);
+            }
+            if !has_fetched && let Ok(event) = inbox.recv_deadline(self.deadline(now)) {
                 self.receive(event);
             }
         }
@@ -107,10 +107,8 @@ impl Driver {
     fn run_timers(&mut self, now: Instant) {
         self.stages.tick(now, self.member.partitions().len());
         self.log.flush_if_due(now);
-        if let Some(buffers) = &mut self.buffers {
-            let core = self.member.core_mut();
-            let affordable = buffers.update(core.in_flight().bytes);
-            core.set_max_bytes(affordable.min(self.pipeline.settings.max_in_flight.bytes));
+        if let Some(share) = &mut self.share {
+            share.limit(self.member.core_mut(), self.pipeline.settings.max_in_flight.bytes, now);
         }
         if self.stats.sample_if_due(&self.member, now) && !self.member.is_ending() {
             self.stats.note_trouble(self.diagnosis(now).source_trouble().is_some(), now);
@@ -122,17 +120,15 @@ impl Driver {
         }
     }
 
-    /// When the next turn is due, if no event comes first.
-    fn deadline(&self) -> Instant {
-        let now = Instant::now();
-        let is_using_budget = self.buffers.is_some() && self.member.core().in_flight().records > 0;
+    /// When the turn after the one that began at `now` is due, if no event comes first.
+    fn deadline(&self, now: Instant) -> Instant {
         let deadlines = [
             self.member.poll_timeout(),
             self.member.has_consumer().then(|| now + self.source.group().poll_interval()),
             self.discovery.deadline().filter(|_| !self.member.is_ending()),
             self.stages.deadline(),
             self.sinks.deadline(),
-            is_using_budget.then(|| now + BUDGET_INTERVAL),
+            self.share.as_ref().and_then(|share| share.deadline(now)),
             self.commit_waiters.deadline(),
             self.log.deadline(),
         ];
@@ -146,7 +142,14 @@ impl Driver {
         let mut has_fetched = false;
         while room.records > 0 && room.bytes > 0 && self.member.may_fetch() {
             let records = room.records.min(self.pipeline.max_poll_records.unwrap_or(usize::MAX));
-            let Some((partition, fetched)) = self.source.fetch().next(Bound { records, ..room }) else { break };
+            let (partition, fetched) = match self.source.next(Bound { records, ..room }) {
+                Ok(Some(next)) => next,
+                Ok(None) => break,
+                Err(error) => {
+                    self.fail(error);
+                    return true;
+                }
+            };
             if let Fetched::Records { records, .. } = &fetched {
                 room.records -= records.len();
                 room.bytes = room.bytes.saturating_sub(records.bytes(0..records.len()));

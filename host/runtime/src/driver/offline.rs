@@ -9,7 +9,10 @@ use rustix::fs::Access;
 use crate::batch::Stream;
 use crate::config::{BoltSink, Pipeline, SinkKind};
 use crate::invalid;
-use crate::kafka::{Consumer, GroupOffsets, OffsetReader, ProducerFactory};
+use crate::kafka::{
+    ClientSetup, ConsumerFactory, DefaultConsumerFactory, GroupOffsets, OffsetReader, ProducerFactory, SourceClients,
+    TopicCreation,
+};
 use crate::registry::Registry;
 use crate::sink::{SinkSetup, Sinks};
 
@@ -34,11 +37,14 @@ pub(super) fn try_clients(mut pipeline: Pipeline, streams: &[Stream]) -> anyhow:
         GroupOffsets::new(&pipeline.kafka, group)?;
         member.set("group.id", group)?;
     }
-    Consumer::new(&member)?.close(Instant::now() + CLOSE);
+    let clients = ClientSetup { transport: pipeline.transport, meter: None, memory: None, waker: Arc::new(|| {}) };
+    let factory = DefaultConsumerFactory::new(member);
+    SourceClients::new(Box::new(factory.clone()), factory.create()?, clients.clone())?.close(Instant::now() + CLOSE);
     OffsetReader::new(&pipeline.kafka)?;
     pipeline.schema_registry.as_ref().map(Registry::new).transpose()?;
     let identity = pipeline.group.as_ref().unwrap_or(&pipeline.name);
-    let mut producers = ProducerFactory::new(&pipeline, identity, Arc::new(|_| Ok(1)), Arc::new(|| {}));
+    let creation = TopicCreation { source_partitions: Arc::new(|_| Ok(1)), tenant: None };
+    let mut producers = ProducerFactory::new(&pipeline, identity, creation, clients);
     let setup = SinkSetup {
         pipeline: &pipeline,
         tenant: None,

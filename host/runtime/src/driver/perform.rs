@@ -44,10 +44,10 @@ impl Driver {
         match action {
             MemberAction::Subscribe(topics) => self.source.group_mut().subscribe(&topics)?,
             MemberAction::Assign { starts, waiting } => {
-                let assigned = self.source.group_mut().assign(&starts, &waiting);
+                let assigned = self.source.assign(&starts, &waiting);
                 assigned.with_context(|| format!("cannot read {}", list(starts.keys().chain(&waiting))))?;
             }
-            MemberAction::Unassign(partitions) => self.source.group_mut().unassign(&partitions)?,
+            MemberAction::Unassign(partitions) => self.source.unassign(&partitions)?,
             MemberAction::ReplaceConsumer => {
                 let create = self.source.next_consumer();
                 self.mailbox.spawn_blocking(|| Event::ConsumerCreated(create().map(Box::new)));

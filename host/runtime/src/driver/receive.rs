@@ -29,8 +29,9 @@ impl Driver {
             Event::Discovered(discovered) => self.discovery.finish(discovered, &mut self.member),
             Event::LogEnds(ends) => self.stats.note_ends(ends, &self.member),
             Event::ConsumerCreated(Ok(consumer)) => {
-                self.source.replace_consumer(*consumer);
+                let replaced = self.source.replace_consumer(*consumer);
                 self.member.handle_group(GroupEvent::ConsumerReplaced, Instant::now());
+                self.fail_on_error(replaced);
             }
             Event::ConsumerCreated(Err(error)) | Event::Failed(error) => self.fail(error),
             Event::Request(request) => self.receive_request(request, Instant::now()),

@@ -8,6 +8,7 @@ use spouthost_core::member::{CommitMethod, MemberConfig};
 use super::discovery::{TopicDiscovery, first_topics};
 use super::event::Mailbox;
 use super::log_ends::LogEnds;
+use super::share::{Share, kafka_descriptors};
 use super::stats::Stats;
 use super::topic_finder::TopicFinder;
 use super::warning_log::WarningLog;
@@ -16,13 +17,13 @@ use crate::Guarantee;
 use crate::batch::Stream;
 use crate::config::{OnDataLoss, Pipeline, Topics};
 use crate::kafka::{
-    Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, SourceClients, SourcePartitions,
-    Transactions, share_reader,
+    ClientSetup, Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, SourceClients,
+    TopicCreation, Transactions, share_reader,
 };
 use crate::registry::Registry;
 use crate::sink::{self, Sinks};
 use crate::stages::{self, Input, StageRunner};
-use crate::tenant::Buffers;
+use crate::tenant::{Buffers, Tenant, ThreadCpu};
 
 /// A broker can be set to keep commits for as little as a minute.
 const COMMIT_RENEWAL: Duration = Duration::from_secs(15);
@@ -36,7 +37,14 @@ impl Runner {
         let tenant = self.tenant;
         let registry = pipeline.schema_registry.as_ref().map(Registry::new).transpose()?;
         let (factory, consumer) = self.factory.map_or_else(|| default_factory(&pipeline), Ok)?;
-        let mut source = SourceClients::new(factory, consumer, mailbox.waker());
+        let buffers = tenant.clone().map(Buffers::new);
+        let clients = ClientSetup {
+            transport: pipeline.transport,
+            meter: buffers.as_ref().map(Buffers::meter),
+            memory: tenant.as_ref().and_then(|tenant| tenant.usage().memory_limit),
+            waker: mailbox.waker(),
+        };
+        let mut source = SourceClients::new(factory, consumer, clients.clone())?;
 
         // The start has a reader of its own, as only a new connection tells at once what is wrong with the cluster.
         let first_reader = Arc::new(OffsetReader::new(&pipeline.kafka)?);
@@ -47,7 +55,7 @@ impl Runner {
 
         let identity = self.identity.as_ref().or(pipeline.group.as_ref()).unwrap_or(&pipeline.name);
         let mut producers =
-            ProducerFactory::new(&pipeline, identity, partition_counter(reader.clone()), mailbox.waker());
+            ProducerFactory::new(&pipeline, identity, creation(reader.clone(), tenant.clone()), clients);
         let sink_setup = sink::SinkSetup {
             pipeline: &pipeline,
             tenant: tenant.clone(),
@@ -70,12 +78,17 @@ impl Runner {
         let described = source.lookup().describe(topics.keys().map(String::as_str)).unwrap_or_default();
         let partitions: Vec<_> = topics.values().flatten().cloned().collect();
         let bounds = bounds::resolve(&pipeline, &finder.reader, &source.lookup(), &partitions)?;
+        let reserve = |tenant: &Arc<Tenant>| {
+            let brokers = finder.reader.brokers(topics.keys().next().map(String::as_str))?;
+            tenant.reserve_for_kafka(kafka_descriptors(&pipeline, brokers)).map_err(anyhow::Error::msg)
+        };
+        let descriptors = tenant.as_ref().map(reserve).transpose()?;
         finder.reader = reader.clone();
 
         let commit_method = match (&pipeline.group, pipeline.settings.guarantee) {
             (None, _) => CommitMethod::Memory,
             (Some(_), Guarantee::ExactlyOnce) => {
-                let transactions = Transactions::start(producers.home()?, mailbox.waker())?;
+                let transactions = Transactions::start(producers.transactional()?, mailbox.waker())?;
                 let timeout = transactions.timeout();
                 source.use_transactions(transactions);
                 CommitMethod::Transaction { timeout, first_mark: fastrand::u64(..) }
@@ -102,13 +115,20 @@ impl Runner {
         member.handle_topics(topics.clone());
         member.handle_descriptions(&described);
 
+        let share = tenant.zip(buffers).zip(descriptors).map(|((tenant, buffers), descriptors)| Share {
+            buffers,
+            cpu: ThreadCpu::start(tenant),
+            copies: sinks.copies(&pipeline),
+            paid_at: now,
+            _descriptors: descriptors,
+        });
         let driver = Driver {
             member,
             source,
             discovery: TopicDiscovery::new(finder, topics, mailbox.clone(), now),
             stages,
             sinks,
-            buffers: tenant.map(Buffers::new),
+            share,
             commit_waiters: Default::default(),
             stats: Stats::new(LogEnds::new(&pipeline, reader, mailbox.clone()), now),
             log: WarningLog::new(),
@@ -131,9 +151,8 @@ fn default_factory(pipeline: &Pipeline) -> anyhow::Result<(Box<dyn ConsumerFacto
     Ok((Box::new(factory), consumer))
 }
 
-/// Tells a producer how many partitions a source topic has.
-fn partition_counter(reader: Arc<OffsetReader>) -> SourcePartitions {
-    Arc::new(move |topic: &str| Ok(reader.partitions(&[topic])?.len()))
+fn creation(reader: Arc<OffsetReader>, tenant: Option<Arc<Tenant>>) -> TopicCreation {
+    TopicCreation { source_partitions: Arc::new(move |topic: &str| Ok(reader.partitions(&[topic])?.len())), tenant }
 }
 
 fn new_core(pipeline: &Pipeline, sinks: &mut Sinks, stages: &StageRunner, now: Instant) -> Core {

@@ -1,4 +1,4 @@
-//! Kafka's clients, and lookups of topics and offsets. No other module uses rdkafka.
+//! Kafka's clients, and lookups of topics and offsets. No other module uses rdkafka, or connects to a broker.
 
 mod admin;
 mod commit_metadata;
@@ -6,7 +6,11 @@ mod fetch;
 mod group;
 mod librdkafka;
 pub(crate) mod produce;
+mod producers;
 mod source;
+mod statistics;
+mod transport;
+mod wire;
 
 pub use admin::client::RetryPolicy;
 #[doc(hidden)]
@@ -26,8 +30,10 @@ pub use librdkafka::factory::{ConsumerFactory, DefaultConsumerFactory};
 pub(crate) use librdkafka::ffi::Waker;
 #[doc(hidden)]
 pub use librdkafka::mock::InProcessBroker;
-pub(crate) use librdkafka::producer::{ProducerFactory, SourcePartitions};
-pub(crate) use librdkafka::statistics::Statistics;
+pub(crate) use librdkafka::producer::TopicCreation;
 pub(crate) use librdkafka::transactions::Transactions;
+pub(crate) use producers::ProducerFactory;
 pub(crate) use source::SourceClients;
 pub use spouthost_core::TopicList;
+pub(crate) use statistics::Statistics;
+pub(crate) use transport::ClientSetup;

@@ -8,9 +8,10 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use spouthost_core::{Availability, Verdict};
+pub(crate) use spouthost_wire::batch::Outgoing;
+pub(crate) use spouthost_wire::produce::{Contents, Copies, Envelope, Scratch, TopicHandle};
 
 use super::Statistics;
-use crate::batch::Header;
 
 /// Writes records to one cluster. No method blocks, and whatever needs a [`poll`](Self::poll) wakes the driver.
 pub(crate) trait Produce: Send {
@@ -20,7 +21,9 @@ pub(crate) trait Produce: Send {
     fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found;
 
     /// Sends a batch to topics that were found since the lock was taken. Each partition gets its records in order.
-    fn send(&mut self, sink: usize, envelopes: &[Envelope], contents: &mut dyn Contents);
+    ///
+    /// The envelopes' ids must rise.
+    fn send(&mut self, sink: usize, envelopes: Vec<Envelope>, contents: Arc<dyn Contents>);
 
     /// Hands `receive` the verdicts that have come, as a sink's number, tuple ids and their outcome.
     fn poll(&mut self, now: Instant, receive: &mut dyn FnMut(usize, Range<u64>, &Outcome)) -> anyhow::Result<()>;
@@ -38,10 +41,19 @@ pub(crate) trait Produce: Send {
     fn stall(&self, sink: usize) -> Option<Arc<str>>;
 
     /// Whether a topic has refused a record lately, so that [`foresee_refusal`](Self::foresee_refusal) may know more.
-    fn has_met_refusals(&self) -> bool;
+    ///
+    /// Only a transaction is worth the trouble, as a refusal aborts it.
+    fn has_met_refusals(&self) -> bool {
+        false
+    }
 
     /// Why `topic` would refuse the record, if that is known without sending it.
-    fn foresee_refusal(&mut self, topic: &str, record: Outgoing<'_, '_>) -> Option<Arc<str>>;
+    fn foresee_refusal(&mut self, _topic: &str, _record: Outgoing<'_, '_>) -> Option<Arc<str>> {
+        None
+    }
+
+    /// Whether it keeps a copy of each record until its verdict.
+    fn copies_records(&self) -> bool;
 
     fn statistics(&self) -> Option<Statistics>;
 }
@@ -70,34 +82,6 @@ impl Found {
             }
         }
     }
-}
-
-/// A producer's number for a topic that exists.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct TopicHandle(pub(super) usize);
-
-/// Where one record of a batch goes, and the tuple id that gets its verdict.
-#[derive(Clone, Copy)]
-pub(crate) struct Envelope {
-    pub(crate) id: u64,
-    pub(crate) topic: TopicHandle,
-    /// With none, the key decides.
-    pub(crate) partition: Option<i32>,
-}
-
-/// The records of a batch, by their ids. The producer reads them in place, in any order and as often as it likes.
-pub(crate) trait Contents {
-    fn key(&mut self, id: u64) -> Option<&[u8]>;
-
-    fn read(&mut self, id: u64, reader: &mut dyn FnMut(Outgoing<'_, '_>));
-}
-
-/// A record to write.
-pub(crate) struct Outgoing<'a, 'h> {
-    pub(crate) key: Option<&'a [u8]>,
-    pub(crate) value: Option<&'a [u8]>,
-    pub(crate) timestamp: Option<i64>,
-    pub(crate) headers: &'a mut dyn Iterator<Item = Header<'h>>,
 }
 
 /// What became of records that were sent.

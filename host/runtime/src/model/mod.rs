@@ -7,13 +7,16 @@ pub(crate) mod http;
 mod invalid;
 pub(crate) mod json;
 pub(crate) mod letter;
+pub(crate) mod oauth;
+mod on_demand;
 mod rate;
 mod reply;
 mod text;
 mod transform_error;
 
-pub(crate) use background::{drop_in_background, io_runtime};
+pub(crate) use background::{cpu_time, drop_in_background, io_runtime, wire_runtime};
 pub use invalid::Invalid;
+pub use on_demand::OnDemandThread;
 pub(crate) use rate::{LogThrottle, RateLimit};
 pub(crate) use reply::Reply;
 pub use text::escape_invisible;

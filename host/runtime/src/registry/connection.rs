@@ -10,9 +10,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::CodingError;
-use super::oauth::{self, Tokens};
 use crate::config::{RegistryLogin, SchemaRegistry};
 use crate::invalid;
+use crate::model::oauth::{self, Tokens};
 use crate::model::{http, printable};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
@@ -144,7 +144,8 @@ impl Connection {
             Login::Basic { user, password } => request.basic_auth(user, Some(password)),
             Login::Bearer(token) => request.bearer_auth(token),
             Login::OAuth(tokens) => {
-                request.bearer_auth(tokens.get().await.map_err(|why| Failure::new(FailureKind::Other, &why))?)
+                let failure = |why| Failure::new(FailureKind::Other, &format!("cannot get a token for it: {why}"));
+                request.bearer_auth(tokens.get().await.map_err(failure)?)
             }
         })
     }

@@ -10,7 +10,6 @@ mod decoder;
 mod encoder;
 mod error;
 mod frame;
-mod oauth;
 mod routes;
 mod schema;
 mod versions;

@@ -5,15 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
-
 /// How far past its limit a plugin may run.
 const TICK: Duration = Duration::from_millis(10);
-
-/// The CPU time that this thread has used.
-pub(super) fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
 
 /// Lets other threads go before this one, and before those that it starts. Only Linux has a priority for each thread.
 pub(crate) fn lower_priority(steps: i32) {

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::clock::cpu_time;
 use super::fault::Fault;
+use crate::model::cpu_time;
 use crate::tenant::{Budget, Priority, Tenant};
 
 thread_local! {

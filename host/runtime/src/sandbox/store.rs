@@ -7,13 +7,13 @@ use wasmtime::component::{Instance, ResourceTable};
 use wasmtime::{Error, ResourceLimiter, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::clock::cpu_time;
 use super::console::{Console, PluginLog};
 use super::engine::Engine;
 use super::fault::Fault;
 use super::meter::{Lease, Meter};
 use super::{Limits, Plugin};
 use crate::invalid;
+use crate::model::cpu_time;
 use crate::model::printable;
 
 /// How many WASI streams and the like an instance may hold. They are the host's memory.

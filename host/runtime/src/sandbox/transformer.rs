@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use super::clock::cpu_time;
 use super::factory::InstanceFactory;
 use super::fault::{Fault, NoRoom};
 use super::instance::Instance;
@@ -13,6 +12,7 @@ use super::meter::Meter;
 use super::pace::Pace;
 use super::{Plugin, PluginSpec};
 use crate::batch::{Answer, Builder, Emitter, Record, Records, Stream};
+use crate::model::cpu_time;
 use crate::tenant::Priority;
 use crate::transform::{Stage, TransformError, Transformed, Transformer, transform_alone};
 

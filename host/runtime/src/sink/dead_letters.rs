@@ -7,9 +7,9 @@ use std::sync::Arc;
 use spouthost_core::{Availability, DeadLetter, Verdict};
 
 use super::Reporter;
-use crate::batch::{Header, Record};
+use crate::batch::Record;
 use crate::config::{self, Pipeline};
-use crate::kafka::produce::{Contents, Envelope, Flaw, Found, Outcome, Outgoing, SharedProducer};
+use crate::kafka::produce::{Copies, Envelope, Flaw, Found, Outcome, Outgoing, SharedProducer};
 use crate::model::letter::{self, Form, Letter, Written};
 use crate::tenant::Tenant;
 
@@ -99,11 +99,11 @@ impl DeadLetterSink {
         let full = letter.write(self.form);
         let brief = letter.write(Form { is_brief: true, ..self.form });
         let reducible_from = Some(full.bytes()).filter(|&bytes| brief.bytes() < bytes && bytes < self.refused_bytes);
-        let mut written = if reducible_from.is_some() { full } else { brief };
+        let written = if reducible_from.is_some() { full } else { brief };
         let sent =
             SentLetter { has_key: written.key.is_some(), has_timestamp: written.timestamp.is_some(), reducible_from };
         self.in_flight.insert(id, sent);
-        producer.send(self.sink, &[Envelope { id, topic, partition: None }], &mut written);
+        producer.send(self.sink, vec![Envelope { id, topic, partition: None }], Arc::new(batch_of(&written, id)));
     }
 
     pub(super) fn cancel(&self) {
@@ -137,14 +137,11 @@ impl DeadLetterSink {
     }
 }
 
-/// A letter is a batch of one record.
-impl Contents for Written<'_> {
-    fn key(&mut self, _id: u64) -> Option<&[u8]> {
-        self.key.as_deref()
-    }
-
-    fn read(&mut self, _id: u64, reader: &mut dyn FnMut(Outgoing<'_, '_>)) {
-        let headers = &mut self.headers.iter().map(|(name, value)| Header { name, value: value.as_deref() });
-        reader(Outgoing { key: self.key.as_deref(), value: self.value, timestamp: self.timestamp, headers });
-    }
+/// A letter as a batch of one record.
+fn batch_of(letter: &Written<'_>, id: u64) -> Copies {
+    let headers = &mut letter.headers.iter().map(|(name, value)| (&**name, value.as_deref()));
+    let mut batch = Copies::default();
+    batch
+        .insert(id, Outgoing { key: letter.key.as_deref(), value: letter.value, timestamp: letter.timestamp, headers });
+    batch
 }

@@ -8,6 +8,9 @@ use spouthost_core::Rejection;
 use super::encoded::{Encoded, Parts};
 use crate::batch::{Tuple, Tuples, Value};
 
+/// About what a tuple takes for each sink that gets it, in the lists here and in a producer's.
+const LISTING_BYTES: usize = 24;
+
 /// The tuples of one batch, sorted out by sink.
 #[derive(Clone)]
 pub(crate) struct Routed(Arc<Inner>);
@@ -81,6 +84,12 @@ impl Routed {
         self.all().get(self.0.shares[sink].tuples[index] as usize)
     }
 
+    /// See [`Tuples::plain_stream`].
+    #[inline]
+    pub(super) fn plain_stream(&self, sink: usize, index: usize) -> Option<u16> {
+        self.all().plain_stream(self.0.shares[sink].tuples[index] as usize)
+    }
+
     pub(super) fn is_encoded(&self, sink: usize) -> bool {
         matches!(self.0.coded.encoded.get(sink), Some(Some(_)))
     }
@@ -104,7 +113,11 @@ impl Routed {
 impl spouthost_core::Tuples for Routed {
     fn bytes(&self) -> usize {
         let Coded { decoded_bytes, encoded } = &self.0.coded;
-        self.all().bytes() + decoded_bytes + encoded.iter().flatten().map(Encoded::bytes).sum::<usize>()
+        let listed: usize = self.0.shares.iter().map(|share| share.tuples.len()).sum();
+        self.all().bytes()
+            + listed * LISTING_BYTES
+            + decoded_bytes
+            + encoded.iter().flatten().map(Encoded::bytes).sum::<usize>()
     }
 
     fn sources(&self, sink: usize) -> &[u32] {

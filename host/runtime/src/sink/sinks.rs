@@ -14,7 +14,7 @@ use super::kafka::KafkaSink;
 use super::stdout::StdoutSink;
 use super::{Context, Delivery, Report, Reporter, Routed, Sink};
 use crate::batch::{Record, Stream};
-use crate::config::{Pipeline, Properties, SinkKind};
+use crate::config::{self, Pipeline, Properties, SinkKind};
 use crate::kafka::Statistics;
 use crate::kafka::produce::SharedProducer;
 use crate::model::drop_in_background;
@@ -105,6 +105,15 @@ impl Sinks {
 
     pub(crate) fn name(&self, sink: usize) -> &str {
         self.sinks.get(sink).map_or("the dead-letter topic", |named| &named.name)
+    }
+
+    /// How many of the sinks may make a copy of each tuple.
+    pub(crate) fn copies(&self, pipeline: &Pipeline) -> usize {
+        let copies = |(named, config): &(&NamedSink, &config::Sink)| match &named.sink {
+            AnySink::Kafka(kafka) => kafka.copies_tuples(),
+            AnySink::Other(_) => config.kind != SinkKind::Drop,
+        };
+        self.sinks.iter().zip(&pipeline.sinks).filter(copies).count()
     }
 
     pub(crate) fn statistics(&self) -> impl Iterator<Item = Option<Statistics>> {
@@ -227,7 +236,9 @@ impl Sinks {
                 AnySink::Kafka(Box::new(KafkaSink::new(config, index, setup.tenant.clone(), producer, knows_schemas)))
             }
             SinkKind::Stdout => AnySink::Other(Box::new(StdoutSink::start(context.reporter)?)),
-            SinkKind::Http(config) => AnySink::Other(Box::new(HttpSink::start(config, context)?)),
+            SinkKind::Http(config) => {
+                AnySink::Other(Box::new(HttpSink::start(config, context, setup.tenant.as_ref())?))
+            }
             SinkKind::Bolt(config) => AnySink::Other(Box::new(BoltSink::start(config, context)?)),
             SinkKind::Drop => AnySink::Other(Box::new(DropSink)),
         })

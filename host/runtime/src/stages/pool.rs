@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 use spouthost_core::Job;
 
 use super::event::StageMessage;
 use super::worker::{Task, Worker, WorkerConfig};
 use super::{Batch, StageSetup};
+use crate::model::OnDemandThread;
 use crate::swap::Broadcast;
 use crate::tenant::Budget;
 use crate::transform::Transformer;
@@ -29,7 +30,7 @@ pub(super) struct WorkerPool {
     broadcast: Arc<Broadcast>,
     config: WorkerConfig,
     /// Each worker is started by its first job.
-    workers: Vec<Option<Sender<Task>>>,
+    workers: Vec<Option<OnDemandThread<Task>>>,
     max_workers: usize,
     period_began: Instant,
     /// The time that jobs have taken in this period.
@@ -42,7 +43,7 @@ impl WorkerPool {
     pub(super) fn new(setup: Arc<StageSetup>, broadcast: Arc<Broadcast>, config: WorkerConfig, now: Instant) -> Self {
         let fixed = setup.pipeline.workers;
         Self {
-            workers: vec![None; fixed.unwrap_or(1)],
+            workers: (0..fixed.unwrap_or(1)).map(|_| None).collect(),
             max_workers: fixed.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
             shortages: budget(&setup).map_or(0, Budget::shortages),
             period_began: now,
@@ -113,7 +114,7 @@ impl WorkerPool {
             self.workers.truncate(1);
         } else if affords_more && self.busy > elapsed.mul_f64(BUSY * count as f64) {
             let useful = self.max_workers.min(partitions);
-            self.workers.resize((2 * count).min(useful).max(count), None);
+            self.workers.resize_with((2 * count).min(useful).max(count), || None);
         }
         self.period_began = now;
         self.busy = Duration::ZERO;

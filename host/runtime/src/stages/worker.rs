@@ -1,9 +1,9 @@
 //! One thread that runs jobs through its own instance of the stages.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use crossbeam_channel::{Receiver, Sender};
@@ -17,10 +17,15 @@ use super::list::Stages;
 use super::probation::Probation;
 use super::{Batch, StageSetup};
 use crate::batch::{Builder, Records, Tuples};
+use crate::model::OnDemandThread;
 use crate::sandbox::STACK_BYTES;
 use crate::sink::{Coded, Cut, Encoded, Routed, Sources};
 use crate::swap::Broadcast;
+use crate::tenant::ThreadCpu;
 use crate::transform::{Refusal, Seen, TransformError, Transformed, Transformer};
+
+/// A worker that has had no task for this long gives up its thread, and keeps its instance.
+const MAX_IDLE: Duration = Duration::from_secs(5);
 
 pub(super) enum Task {
     Job(Job<Batch>),
@@ -49,19 +54,25 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn start(setup: Arc<StageSetup>, broadcast: Arc<Broadcast>, config: WorkerConfig) -> Sender<Task> {
-        let (sender, tasks) = crossbeam_channel::unbounded();
-        let worker =
+    /// The worker's thread starts with its first task.
+    pub(super) fn start(
+        setup: Arc<StageSetup>,
+        broadcast: Arc<Broadcast>,
+        config: WorkerConfig,
+    ) -> OnDemandThread<Task> {
+        let mut worker =
             Self { coding: Coding::new(&setup), setup, broadcast, config, instance: None, seen: Seen::default() };
-        let span = tracing::Span::current();
-        let thread = std::thread::Builder::new().name("spout-plugin".into()).stack_size(STACK_BYTES);
-        // If the thread cannot start, the channel closes and the first job reports it.
-        let _ = thread.spawn(move || span.in_scope(|| worker.run(tasks)));
-        sender
+        let thread = OnDemandThread::new("spout-plugin", Some(STACK_BYTES));
+        thread.serve(move |tasks| {
+            worker.run(tasks);
+            ControlFlow::Continue(())
+        });
+        thread
     }
 
-    fn run(mut self, tasks: Receiver<Task>) {
-        for task in tasks {
+    fn run(&mut self, tasks: &Receiver<Task>) {
+        let cpu = self.setup.tenant.clone().map(ThreadCpu::start);
+        while let Ok(task) = tasks.recv_timeout(MAX_IDLE) {
             match task {
                 Task::Job(job) => {
                     let started = Instant::now();
@@ -70,6 +81,8 @@ impl Worker {
                         Err(error) => StageMessage::WorkerFailed(error),
                     };
                     self.setup.events.send(message);
+                    // Native stages, decoding and encoding are paid for here. Plugins pay as they run.
+                    std::thread::sleep(cpu.as_ref().map_or(Duration::ZERO, ThreadCpu::pay));
                 }
                 Task::Swap { config, instance, return_old } => {
                     if let Some(old) = self.replace_instance(instance) {

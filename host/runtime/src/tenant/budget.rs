@@ -2,19 +2,22 @@
 //!
 //! Plugins come first in memory, and buffers get what they leave: buffers drain by themselves, and plugins do not.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::{Tenant, Usage};
-use crate::model::RateLimit;
+use crate::model::{RateLimit, cpu_time};
 
 /// A tenant that was idle may run this far ahead of its CPU budget.
 const BURST: Duration = Duration::from_millis(500);
 
-/// A pipeline may always buffer this much, so that a stuck one cannot stop its tenant's others.
-const LEAST_BUFFER: usize = 256 << 10;
+thread_local! {
+    /// How much of this thread's CPU time has been counted against any budget.
+    static SPENT: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
 
 pub(crate) struct Budget(Mutex<BudgetState>);
 
@@ -26,10 +29,22 @@ pub(crate) enum Priority {
     Background,
 }
 
-/// One pipeline's records and tuples in flight, which count until this is dropped.
-pub(crate) struct Buffers {
+/// Counts the CPU time of a thread that works for one tenant, besides what its plugins count by themselves.
+pub(crate) struct ThreadCpu {
     tenant: Arc<Tenant>,
-    bytes: usize,
+    /// The thread's CPU time that is not to be counted, as it came before this did.
+    earlier: Duration,
+}
+
+/// What a pipeline's buffers stand for in the budget.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Claim {
+    /// The bytes that it has.
+    pub(super) used: usize,
+    /// The bytes that it has or has been promised, and that no other pipeline can have.
+    pub(super) reserved: usize,
+    /// Whether it wants more than the least that every pipeline may have.
+    pub(super) is_busy: bool,
 }
 
 struct BudgetState {
@@ -37,11 +52,20 @@ struct BudgetState {
     cpu: RateLimit,
     /// How often a live instance was refused memory.
     shortages: u64,
+    /// The sum of the pipelines' reserved bytes, and how many of them are busy.
+    reserved: usize,
+    busy: usize,
 }
 
 impl Budget {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(BudgetState { usage: Usage::default(), cpu: RateLimit::new(BURST), shortages: 0 }))
+        Self(Mutex::new(BudgetState {
+            usage: Usage::default(),
+            cpu: RateLimit::new(BURST),
+            shortages: 0,
+            reserved: 0,
+            busy: 0,
+        }))
     }
 
     pub(super) fn set_limits(&self, cpu: Option<f64>, memory: Option<usize>) {
@@ -59,6 +83,7 @@ impl Budget {
 
     /// Counts CPU time that was used, and returns how long the thread must sleep to pay for it.
     pub(crate) fn spend(&self, cpu: Duration, priority: Priority, now: Instant) -> Duration {
+        SPENT.set(SPENT.get() + cpu);
         let mut state = self.0.lock();
         state.usage.cpu_seconds += cpu.as_secs_f64();
         let Some(cores) = state.usage.cpu_limit else { return Duration::ZERO };
@@ -104,25 +129,31 @@ impl Budget {
     pub(crate) fn shortages(&self) -> u64 {
         self.0.lock().shortages
     }
+
+    /// Replaces a pipeline's claim by what `renew` makes of the bytes that it could have now, and returns the new one.
+    ///
+    /// That is what plugins and the other pipelines leave, and at most an equal share among those that are busy.
+    pub(super) fn renew_claim(&self, old: Claim, renew: impl FnOnce(usize) -> Claim) -> Claim {
+        let mut state = self.0.lock();
+        let (reserved, busy) = (state.reserved - old.reserved, state.busy - usize::from(old.is_busy));
+        let for_buffers = state.usage.memory_limit.unwrap_or(usize::MAX).saturating_sub(state.usage.plugin_memory);
+        let new = renew(for_buffers.saturating_sub(reserved).min(for_buffers / (busy + 1)));
+        (state.reserved, state.busy) = (reserved + new.reserved, busy + usize::from(new.is_busy));
+        state.usage.buffered = state.usage.buffered - old.used + new.used;
+        new
+    }
 }
 
-impl Buffers {
-    pub(crate) fn new(tenant: Arc<Tenant>) -> Self {
-        Self { tenant, bytes: 0 }
+impl ThreadCpu {
+    /// Counts this thread's time from now on.
+    pub(crate) fn start(tenant: Arc<Tenant>) -> Self {
+        Self { tenant, earlier: cpu_time().saturating_sub(SPENT.get()) }
     }
 
-    /// Notes how much the pipeline has in flight, and returns how much it may have.
-    pub(crate) fn update(&mut self, bytes: usize) -> usize {
-        let usage = &mut self.tenant.budget.0.lock().usage;
-        let others = usage.buffered - std::mem::replace(&mut self.bytes, bytes);
-        usage.buffered = others + bytes;
-        usage.memory_limit.unwrap_or(usize::MAX).saturating_sub(usage.plugin_memory + others).max(LEAST_BUFFER)
-    }
-}
-
-impl Drop for Buffers {
-    fn drop(&mut self) {
-        self.update(0);
+    /// Counts the time so far, and returns how long further work must wait to pay for it.
+    pub(crate) fn pay(&self) -> Duration {
+        let unpaid = cpu_time().saturating_sub(self.earlier + SPENT.get());
+        self.tenant.budget.spend(unpaid, Priority::Live, Instant::now())
     }
 }
 
@@ -151,18 +182,11 @@ mod tests {
     }
 
     #[test]
-    fn buffers_get_what_plugins_and_other_pipelines_leave() {
+    fn background_instances_leave_a_quarter_for_live_ones() {
         let tenant = tenant();
-        let mut one = Buffers::new(tenant.clone());
-        let mut other = Buffers::new(tenant.clone());
         tenant.budget.reserve(3 * MIB, Priority::Live).unwrap();
-        assert_eq!((one.update(4 * MIB), other.update(0)), (5 * MIB, MIB));
         assert!(tenant.budget.reserve(4 * MIB, Priority::Background).is_err());
         tenant.budget.reserve(5 * MIB, Priority::Live).unwrap();
         assert!(tenant.budget.reserve(1, Priority::Live).is_err());
-        assert_eq!(other.update(0), LEAST_BUFFER);
-        drop(one);
-        tenant.budget.release(8 * MIB);
-        assert_eq!(other.update(0), 8 * MIB);
     }
 }

@@ -1,6 +1,8 @@
 //! What the pipelines of one team may read, write and use, when they share a process with others.
 
 mod budget;
+mod buffers;
+mod quotas;
 
 use std::fmt;
 use std::panic::RefUnwindSafe;
@@ -10,7 +12,10 @@ use anyhow::Context;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::budget::{Budget, Buffers, Priority};
+pub(crate) use self::budget::{Budget, Priority, ThreadCpu};
+pub(crate) use self::buffers::{Buffers, InFlight};
+pub(crate) use self::quotas::Descriptors;
+use self::quotas::Quotas;
 use crate::config::{Pipeline, TenantRules, TopicFilter, TopicRules};
 use crate::model::printable;
 use crate::transform::TopicPattern;
@@ -24,6 +29,7 @@ pub struct Tenant {
     name: String,
     topics: RwLock<TopicRules>,
     pub(crate) budget: Budget,
+    quotas: Quotas,
 }
 
 /// What a tenant is allowed. The default is no topic, and no budget to keep to.
@@ -33,7 +39,7 @@ pub struct Rules {
     pub read: Vec<String>,
     /// Patterns for the whole names of the topics that it may write.
     pub write: Vec<String>,
-    /// Cores of plugin time.
+    /// Cores of CPU time.
     pub cpu: Option<f64>,
     /// Bytes of plugin memory and buffered records together.
     pub memory: Option<usize>,
@@ -43,15 +49,15 @@ pub struct Rules {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
-    /// The CPU time of its plugins so far.
+    /// The CPU time of its pipelines so far.
     pub cpu_seconds: f64,
     /// How long its threads have waited for the CPU budget, added up.
     pub throttled_seconds: f64,
     /// The bytes that its plugins' instances have now.
     pub plugin_memory: usize,
-    /// The bytes of its records and tuples in flight.
+    /// The bytes of its records and tuples in flight, and of what is fetched ahead.
     pub buffered: usize,
-    /// The cores of plugin time that it may use.
+    /// The cores that it may use.
     pub cpu_limit: Option<f64>,
     /// The bytes that its plugins and its records in flight may take together.
     pub memory_limit: Option<usize>,
@@ -65,16 +71,15 @@ impl Tenant {
         Ok(tenant)
     }
 
-    /// A tenant of a host file, which uses nothing yet.
+    /// A tenant that may use no topic until it [follows a host file](Self::follow_host_file).
     #[doc(hidden)]
-    pub fn from_host_file(rules: &TenantRules) -> Arc<Self> {
-        let tenant = Self::without_rules(&rules.name);
-        tenant.follow_host_file(rules);
-        tenant
-    }
-
-    fn without_rules(name: &str) -> Arc<Self> {
-        Arc::new(Self { name: printable(name), topics: RwLock::default(), budget: Budget::new() })
+    pub fn without_rules(name: &str) -> Arc<Self> {
+        Arc::new(Self {
+            name: printable(name),
+            topics: RwLock::default(),
+            budget: Budget::new(),
+            quotas: Quotas::unlimited(),
+        })
     }
 
     /// Changes the rules of running pipelines too. What they read follows at their next `source.refresh`.
@@ -90,8 +95,11 @@ impl Tenant {
     }
 
     /// Like [`set_rules`](Self::set_rules), for rules that reading a host file has compiled and checked.
+    ///
+    /// It has `equal_share` of the file descriptors, unless the rules give a number.
     #[doc(hidden)]
-    pub fn follow_host_file(&self, rules: &TenantRules) {
+    pub fn follow_host_file(&self, rules: &TenantRules, equal_share: usize) {
+        self.quotas.set_limits(rules.descriptors.unwrap_or(equal_share), rules.max_created_topics);
         *self.topics.write() = rules.topics();
         self.budget.set_limits(Some(rules.cpu), Some(rules.memory));
     }

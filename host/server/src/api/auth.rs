@@ -13,6 +13,7 @@ use spouthost::config::Token;
 use spouthost::invalid;
 
 use super::bodies::{Identity, Mode};
+use super::connections::Place;
 use super::http::{ApiError, Json};
 use super::openapi::{HandlerArgument, Operation};
 use super::query::Query;
@@ -71,6 +72,7 @@ pub(super) async fn guard(
             }
         }
     };
+    let _busy = request.extensions_mut().remove::<Place>().map(|place| place.begin_request(&caller));
     if server.is_stopping() && !request.method().is_safe() {
         return Err(Error::stopping().into());
     }

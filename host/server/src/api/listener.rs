@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
@@ -17,15 +18,14 @@ use spouthost::invalid;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Handle, Runtime};
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_native_tls::{TlsAcceptor, native_tls};
 
+use super::connections::{Connections, Place};
 use super::routes;
+use crate::descriptors;
 use crate::server::Server;
 
-/// Further connections wait in the kernel's queue, so that callers cannot take the descriptors that pipelines need.
-const MAX_CONNECTIONS: usize = 512;
 /// What each connection may buffer, and so the most in a request's head. A URL may have 64 KiB of it.
 const MAX_BUFFER_BYTES: usize = 80 << 10;
 /// The time for a TLS handshake, and for each request's head.
@@ -106,15 +106,20 @@ impl Listener {
             tracing::info!("listening on {}://{address}", if tls.lock().is_some() { "https" } else { "http" });
         }
         self.handle.spawn(async move {
-            let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-            while let Ok(permit) = room.clone().acquire_owned().await {
+            let connections = Connections::new(descriptors::for_api());
+            loop {
                 match socket.accept().await {
                     Ok((stream, _)) => {
-                        let connection = serve_connection(stream, tls.lock().clone(), router.clone());
+                        let (place, closed) = connections.admit();
+                        let connection = serve_connection(stream, tls.lock().clone(), router.clone(), place);
                         tokio::spawn(async move {
-                            connection.await;
-                            drop(permit);
+                            tokio::select! {
+                                () = connection => {}
+                                _ = closed => {}
+                            }
                         });
+                        // The connection that has made room must close before many more come.
+                        tokio::task::yield_now().await;
                     }
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
@@ -135,18 +140,23 @@ impl Drop for Listener {
     }
 }
 
-async fn serve_connection(stream: TcpStream, tls: Option<Certificate>, router: Router) {
+async fn serve_connection(stream: TcpStream, tls: Option<Certificate>, router: Router, place: Place) {
     let _ = stream.set_nodelay(true);
-    let Some(Certificate(tls)) = tls else { return serve_http(stream, router).await };
+    let Some(Certificate(tls)) = tls else { return serve_http(stream, router, place).await };
     if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
-        serve_http(stream, router).await;
+        serve_http(stream, router, place).await;
     }
 }
 
-async fn serve_http(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
+async fn serve_http(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, place: Place) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
-    if let Err(error) = http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)).await {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(|mut request| {
+        request.extensions_mut().insert(place.clone());
+        router.call(request)
+    });
+    if let Err(error) = http.serve_connection(TokioIo::new(&mut stream), service).await {
         tracing::debug!("a connection ended: {error}");
     }
     // To close on a refused upload would reset the connection, and its sender might never read the refusal.

@@ -5,6 +5,7 @@
 
 mod auth;
 pub mod bodies;
+mod connections;
 mod deployments;
 mod health;
 mod http;

@@ -1,12 +1,11 @@
 //! One pipeline, as handlers see it.
 
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
 
 use parking_lot::Mutex;
 use schemars::JsonSchema;
-use spouthost::Control;
 use spouthost::config::Pipeline;
+use spouthost::{Control, OnDemandThread};
 
 use super::{Command, Outcome, Reply, unsupervised};
 use crate::error::{Error, Result};
@@ -21,7 +20,7 @@ pub(crate) struct Hosted {
     /// What is logged inside this span is kept in `log`.
     pub(crate) span: tracing::Span,
     account: Option<Arc<Account>>,
-    supervisor: Option<Sender<Command>>,
+    supervisor: Option<Arc<OnDemandThread<Command>>>,
     view: Mutex<View>,
 }
 
@@ -61,7 +60,7 @@ pub(crate) enum Phase {
 
 impl Hosted {
     /// A tenant's pipeline, whose supervisor takes `commands`.
-    pub(super) fn supervised(name: &str, account: Arc<Account>, commands: Sender<Command>) -> Self {
+    pub(super) fn supervised(name: &str, account: Arc<Account>, commands: Arc<OnDemandThread<Command>>) -> Self {
         Self::new(name, Some(account), Some(commands))
     }
 
@@ -70,7 +69,7 @@ impl Hosted {
         Self::new(name, None, None)
     }
 
-    fn new(name: &str, account: Option<Arc<Account>>, supervisor: Option<Sender<Command>>) -> Self {
+    fn new(name: &str, account: Option<Arc<Account>>, supervisor: Option<Arc<OnDemandThread<Command>>>) -> Self {
         let tenant = account.as_ref().map(|account| account.name.clone());
         let log = Arc::<Log>::default();
         let span = log.span(tenant.as_deref(), name);

@@ -10,10 +10,12 @@ mod rollout;
 mod run;
 mod unsupervised;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use spouthost::OnDemandThread;
 
 pub(crate) use self::candidate::{Candidate, CandidateFile, SwapOutcome};
 pub use self::changes::ChangeKind;
@@ -25,6 +27,9 @@ use self::run::Run;
 use crate::release::Release;
 use crate::store::{Deployment, DeploymentDir};
 use crate::tenants::Account;
+
+/// A supervisor that has had nothing to do for this long gives up its thread.
+const MAX_IDLE: Duration = Duration::from_secs(2);
 
 struct Supervisor {
     /// Takes the pipeline off the server's list.
@@ -52,8 +57,8 @@ pub(crate) fn spawn(
     dir: DeploymentDir,
     forget: impl Fn(&Hosted) + Send + 'static,
 ) -> anyhow::Result<Arc<Hosted>> {
-    let (sender, commands) = mpsc::channel();
-    let hosted = Arc::new(Hosted::supervised(name, account.clone(), sender));
+    let thread = Arc::new(OnDemandThread::new("spout-supervisor", None));
+    let hosted = Arc::new(Hosted::supervised(name, account.clone(), thread.clone()));
     let mut supervisor = Supervisor {
         forget: Box::new(forget),
         account,
@@ -69,21 +74,22 @@ pub(crate) fn spawn(
         has_ended: false,
     };
     hosted.span.in_scope(|| supervisor.load_deployment());
-    thread::Builder::new().name("spout-supervisor".into()).spawn(move || supervisor.serve(&commands))?;
+    hosted.span.in_scope(|| thread.serve(move |commands| supervisor.serve(commands)));
+    thread.start()?;
     Ok(hosted)
 }
 
 impl Supervisor {
-    fn serve(mut self, commands: &Receiver<Command>) {
-        let _entered = self.hosted.span.clone().entered();
+    fn serve(&mut self, commands: &Receiver<Command>) -> ControlFlow<()> {
         while !self.has_ended {
-            let until_start = self.start_at.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            let until_start = self.start_at.map_or(MAX_IDLE, |at| at.saturating_duration_since(Instant::now()));
             match commands.recv_timeout(until_start) {
                 Ok(command) => self.perform(command),
-                Err(RecvTimeoutError::Timeout) => self.start_stored(),
-                Err(RecvTimeoutError::Disconnected) => return,
+                Err(_) if self.start_at.is_some() => self.start_stored(),
+                Err(_) => return ControlFlow::Continue(()),
             }
         }
+        ControlFlow::Break(())
     }
 
     fn perform(&mut self, command: Command) {

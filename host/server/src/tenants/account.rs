@@ -29,10 +29,11 @@ pub(crate) struct Account {
 }
 
 impl Account {
+    /// Its tenant may do nothing until it is [given its rules](Self::set_rules).
     pub(crate) fn new(rules: &TenantRules) -> Self {
         Self {
             name: rules.name.clone(),
-            tenant: Tenant::from_host_file(rules),
+            tenant: Tenant::without_rules(&rules.name),
             requests: Arc::new(Semaphore::new(MAX_REQUESTS)),
             uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
             rules: Mutex::new(Arc::new(rules.clone())),
@@ -44,8 +45,8 @@ impl Account {
         self.rules.lock().clone()
     }
 
-    pub(crate) fn set_rules(&self, rules: &TenantRules) {
-        self.tenant.follow_host_file(rules);
+    pub(crate) fn set_rules(&self, rules: &TenantRules, equal_share_of_descriptors: usize) {
+        self.tenant.follow_host_file(rules, equal_share_of_descriptors);
         *self.rules.lock() = Arc::new(rules.clone());
     }
 

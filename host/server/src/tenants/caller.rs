@@ -22,6 +22,11 @@ impl Caller {
         self.sees(Some(tenant)).then(|| Self { tenant: Some(tenant.into()), ..self })
     }
 
+    /// The tenant whose token it has shown. The admin has none.
+    pub(crate) fn own_tenant(&self) -> Option<&str> {
+        self.tenant.as_deref().filter(|_| !self.is_admin)
+    }
+
     /// Whether it sees what `owner` has. The pipeline of `spout run` has no owner.
     pub(crate) fn sees(&self, owner: Option<&str>) -> bool {
         self.tenant.is_none() || self.tenant.as_deref() == owner

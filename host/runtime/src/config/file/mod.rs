@@ -20,7 +20,7 @@ use super::position::WrittenPosition;
 use super::schema::AnyTable;
 use super::spelling::quote;
 use super::values::{self, Count, FromValue, Names, Period, Size, Typed, words};
-use super::{Decode, HttpBody, IdempotencyKey, OnDataLoss, OnNoMatch, Partitioning, StatusAction};
+use super::{Decode, HttpBody, IdempotencyKey, OnDataLoss, OnNoMatch, Partitioning, StatusAction, Transport};
 
 const BILLION: u32 = 1_000_000_000;
 
@@ -34,6 +34,8 @@ pub(super) struct File {
     pub(super) guarantee: Option<Typed<Guarantee>>,
     /// Whether a tap or a rehearsal may show records. Default: true.
     pub(super) samples: Option<bool>,
+    /// Which client fetches and produces. Default: "auto".
+    pub(super) transport: Option<Typed<Transport>>,
     /// A .properties file of client properties, which `[kafka]` overrides.
     pub(super) kafka_config: Option<PathBuf>,
     /// Client properties, in librdkafka's or the Java client's spelling.

@@ -14,7 +14,8 @@ use crate::config::document::Document;
 use crate::config::spelling::quote;
 use crate::config::values::{self, Count, FromValue, Size, Typed, or};
 use crate::config::{
-    Host, Properties, SchemaRegistry, TenantRules, Tls, Token, TopicFilter, file, listen_address, pattern, text,
+    Host, Properties, SchemaRegistry, TenantRules, Tls, Token, TopicFilter, Transport, file, listen_address, pattern,
+    text,
 };
 use crate::transform::TopicPattern;
 
@@ -22,6 +23,7 @@ const DEFAULT_LISTEN: ([u8; 4], u16) = ([127, 0, 0, 1], 7070);
 const DEFAULT_CPU: f64 = 1.0;
 const DEFAULT_MEMORY: usize = 512 << 20;
 const DEFAULT_MAX_PIPELINES: u32 = 100;
+const DEFAULT_MAX_CREATED_TOPICS: u32 = 1000;
 const MAX_TENANTS: usize = 1000;
 /// A shorter token could be guessed.
 const GOOD_TOKEN_BYTES: usize = 16;
@@ -33,6 +35,7 @@ struct HostKeys {
     state: Option<PathBuf>,
     admin_token: Option<String>,
     tls: Option<TlsKeys>,
+    transport: Option<Typed<Transport>>,
     kafka_config: Option<PathBuf>,
     kafka: Table,
     schema_registry: Option<file::Registry>,
@@ -61,6 +64,8 @@ struct TenantKeys {
     pipelines: Option<PathBuf>,
     limits: file::Limits,
     max_pipelines: Option<Typed<Count<10_000>>>,
+    max_created_topics: Option<Typed<Count<1_000_000>>>,
+    descriptors: Option<Typed<Count<1_000_000_000>>>,
 }
 
 impl Host {
@@ -89,8 +94,9 @@ impl Loader<'_> {
             tenants: BTreeMap::new(),
             warnings: kafka.warnings().to_vec(),
         };
+        let transport = Transport::chosen(file.transport.map(|Typed(given)| given))?;
         for (name, tenant) in &file.tenant {
-            let tenant = self.tenant(name, tenant, &kafka, file.schema_registry.is_some())?;
+            let tenant = self.tenant(name, tenant, (&kafka, transport), file.schema_registry.is_some())?;
             self.check_apart(&tenant, &host)?;
             host.warnings.extend(tenant.kafka.warnings().iter().skip(kafka.warnings().len()).cloned());
             host.tenants.insert(name.clone(), tenant);
@@ -111,7 +117,7 @@ impl Loader<'_> {
         &mut self,
         name: &str,
         tenant: &TenantKeys,
-        shared: &Properties,
+        (shared, transport): (&Properties, Transport),
         shares_registry: bool,
     ) -> anyhow::Result<TenantRules> {
         let key = |rest: &str| format!("tenant.{name}.{rest}");
@@ -141,6 +147,9 @@ impl Loader<'_> {
             pipelines: tenant.pipelines.as_ref().map(|folder| self.path(&key("pipelines"), folder)).transpose()?,
             limits: self.limits(&format!("tenant.{name}"), &tenant.limits)?,
             max_pipelines: or(tenant.max_pipelines, Count(DEFAULT_MAX_PIPELINES)).0 as usize,
+            max_created_topics: or(tenant.max_created_topics, Count(DEFAULT_MAX_CREATED_TOPICS)).0 as usize,
+            descriptors: tenant.descriptors.map(|count| count.0.0 as usize),
+            transport,
             token: self.token(&key("token"), tenant.token.as_deref())?,
             kafka,
             schema_registry,

@@ -24,7 +24,7 @@ use super::file::{self, File};
 use super::spelling::quote;
 use super::validate::{Problem, Replaced};
 use super::values::{self, Names, Typed, or};
-use super::{DeadLetter, Pipeline, Properties, Variables, filter, properties, text};
+use super::{DeadLetter, Pipeline, Properties, Transport, Variables, filter, properties, text};
 use crate::invalid;
 use crate::transform::TopicPattern;
 
@@ -145,6 +145,7 @@ impl<'a> Loader<'a> {
             settings: self.settings(&file, &kafka, &sinks)?,
             outage_after: file.retry.outage_after.map_or(spouthost_core::OUTAGE_AFTER, |count| count.0.0 as usize),
             samples: file.samples.unwrap_or(true),
+            transport: self.transport(file.transport)?,
             transforms: self.transforms(&file.transform)?,
             workers: file
                 .transform
@@ -170,6 +171,18 @@ impl<'a> Loader<'a> {
         pipeline.validate(Replaced::default()).map_err(|problem| self.locate(problem))?;
         pipeline.warnings = std::mem::take(&mut self.warnings);
         Ok(pipeline)
+    }
+
+    /// A tenant's pipeline gets the server's transport, as its budget depends on that.
+    fn transport(&mut self, given: Option<Typed<Transport>>) -> anyhow::Result<Transport> {
+        let given = given.map(|Typed(given)| given);
+        let Some(servers) = self.tenant.as_ref().map(|tenant| tenant.rules.transport) else {
+            return Ok(Transport::chosen(given)?);
+        };
+        if given.is_some_and(|given| given != servers) {
+            self.warn("transport", "`transport` is ignored: the host file chooses it");
+        }
+        Ok(servers)
     }
 
     /// Takes out the properties that this pipeline has no use for, and adds those that its guarantee needs.

@@ -45,7 +45,7 @@ const TUNING: [(&str, RangeInclusive<u32>); 21] = [
     ("transaction.timeout.ms", 1000..=60_000),
 ];
 
-/// What the Kafka client fetches ahead of the pipeline, with the bytes in each unit. No budget sees that memory, so
+/// What the Kafka client fetches ahead of the pipeline, with the bytes in each unit. No budget sees librdkafka's, so
 /// each is held to a quarter of the tenant's, and is a sixteenth by default.
 const PREFETCH: [(&str, usize); 2] = [("fetch.max.bytes", 1), ("queued.max.messages.kbytes", 1 << 10)];
 const USUAL_PREFETCH: usize = 16 << 20;
@@ -71,7 +71,7 @@ const CHOICES: [&str; 10] = [
 /// transactions or quota.
 const IDS: [&str; 3] = ["client.id", "group.id", "transactional.id"];
 
-/// Threads, sockets, the brokers' time and the time to shut down are shared, and no budget counts them.
+/// Threads, the brokers' time and the time to shut down are shared, and no budget counts them.
 const MAX_WORKERS: u32 = 16;
 const MAX_CONCURRENCY: usize = 256;
 const MIN_REFRESH: Duration = Duration::from_secs(1);

@@ -36,6 +36,13 @@ impl OffsetReader {
         Ok(metadata.topics().iter().filter(is_listed).map(|topic| (topic.name().into(), partitions(topic))).collect())
     }
 
+    /// How many brokers the cluster has. Naming any `topic` keeps the answer short.
+    pub(crate) fn brokers(&self, topic: Option<&str>) -> anyhow::Result<usize> {
+        let metadata =
+            self.admin.request(Subject::looking_up(topic), |client, timeout| client.fetch_metadata(topic, timeout));
+        Ok(metadata.context("cannot list the brokers")?.brokers().len())
+    }
+
     /// The topics that `filter` matches.
     pub fn topics_matching(&self, filter: &TopicFilter) -> anyhow::Result<TopicList> {
         let mut topics = self.topics()?;

@@ -10,7 +10,7 @@ use crate::model::escape_invisible;
 const MAX_TOPICS: usize = 10;
 
 /// Words of an error, in lower case, and what fixes it.
-const FIXES: [(&str, &str); 12] = [
+const FIXES: [(&str, &str); 13] = [
     (
         "cluster authorization failed",
         "grant Write on each Topic that is written to; before Kafka 2.8, also IdempotentWrite on Cluster kafka-cluster",
@@ -39,6 +39,7 @@ const FIXES: [(&str, &str); 12] = [
         "decompression (codec 0x4)",
         "unless the batch is damaged, raise `receive.message.max.bytes` to three times its unpacked size",
     ),
+    ("a record unpacks to", "raise `receive.message.max.bytes`, or on a server the tenant's `memory`"),
     (
         "failed crc32",
         "the batch was damaged on the broker's disk or on its way here: pass over it with `spout offsets reset`, \

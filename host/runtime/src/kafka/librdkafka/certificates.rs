@@ -12,7 +12,7 @@ use crate::model::escape_invisible;
 pub(super) const TRUST_STORE_PASSWORD: &str = "ssl.truststore.password";
 
 /// Reads the files that `config` names, and leaves in it what librdkafka can use. No error holds a secret.
-pub(super) fn load(config: &mut ClientConfig) -> Result<(), String> {
+pub(in crate::kafka) fn load(config: &mut ClientConfig) -> Result<(), String> {
     for name in Properties::path_names() {
         if let Some(path) = config.get(name).filter(|path| *path != "probe") {
             std::fs::metadata(path)

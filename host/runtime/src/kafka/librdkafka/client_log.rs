@@ -12,8 +12,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
 use super::advice::Subject;
-use super::statistics::Statistics;
 use crate::config::Properties;
+use crate::kafka::Statistics;
 use crate::model::{LogThrottle, escape_invisible};
 
 /// Each kind of message is logged once in this time.
@@ -240,7 +240,7 @@ impl ClientContext for ClientLog {
     }
 
     fn stats_raw(&self, json: &[u8]) {
-        self.state().statistics = Some(Statistics(json.into()));
+        self.state().statistics = Some(Statistics::Librdkafka(json.into()));
     }
 }
 

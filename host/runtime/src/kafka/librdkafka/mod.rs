@@ -2,7 +2,7 @@
 
 mod adjust;
 pub(super) mod advice;
-mod certificates;
+pub(super) mod certificates;
 pub(super) mod client;
 pub(super) mod client_log;
 pub(super) mod commit_list;

@@ -136,6 +136,18 @@ impl Records {
         subset
     }
 
+    /// A copy of the records in `range`.
+    pub(crate) fn slice(&self, range: Range<usize>) -> Self {
+        let start = self.bounds[range.start];
+        Self {
+            partition: self.partition.clone(),
+            buffer: self.packed(range.clone()).into(),
+            offsets: self.offsets[range.clone()].into(),
+            bounds: self.bounds[range.start..=range.end].iter().map(|bound| bound - start).collect(),
+            first_number: None,
+        }
+    }
+
     /// Gives back the room that was not needed, which no bound counts.
     pub(crate) fn shrink_to_fit(&mut self) {
         self.buffer.shrink_to_fit();

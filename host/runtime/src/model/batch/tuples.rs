@@ -111,6 +111,13 @@ impl Tuples {
         (0..self.len()).map(|index| self.get(index))
     }
 
+    /// The stream of tuple `index`, if that has no `route`, `partition` or `timestamp`. This reads only the index.
+    #[inline]
+    pub(crate) fn plain_stream(&self, index: usize) -> Option<u16> {
+        let TuplePlace { stream, route, partition, timestamp, .. } = self.index[index];
+        route.or(partition).or(timestamp).is_none().then_some(stream)
+    }
+
     /// Brings the tuples and their records into this CPU's cache in one pass, which is faster than a miss at each tuple.
     pub(crate) fn warm(&self) {
         let Some((first, last)) = self.index.first().zip(self.index.last()) else { return };

@@ -18,6 +18,7 @@ use crate::batch::{Tuple, Value};
 use crate::config::{self, HttpBody, IdempotencyKey};
 use crate::invalid;
 use crate::model::{escape_invisible, http, io_runtime, json};
+use crate::tenant::{Descriptors, Tenant};
 
 /// A response's body is read so that its connection can be used again. Past either limit, that is not worth it.
 const MAX_BODY: usize = 64 << 10;
@@ -31,6 +32,8 @@ pub(super) struct HttpSink {
     endpoint: Arc<Endpoint>,
     policy: SinkPolicy,
     runtime: Handle,
+    /// Its connections, in its tenant's share.
+    _descriptors: Option<Descriptors>,
 }
 
 struct Endpoint {
@@ -42,20 +45,33 @@ struct Endpoint {
 }
 
 impl HttpSink {
-    pub(super) fn start(config: &config::HttpSink, context: Context<'_>) -> anyhow::Result<Self> {
+    pub(super) fn start(
+        config: &config::HttpSink,
+        context: Context<'_>,
+        tenant: Option<&Arc<Tenant>>,
+    ) -> anyhow::Result<Self> {
         let valueless = context.streams.iter().find(|stream| stream.value_index().is_none());
         if let (HttpBody::Value, Some(stream)) = (config.body, valueless) {
             return Err(invalid!("{}: use `body = \"tuple\"`, or leave it out of `streams`", no_value(stream.name())));
         }
+        let descriptors = tenant.map(|tenant| tenant.reserve_for_http(config.concurrency));
+        let concurrency = descriptors.as_ref().map_or(config.concurrency, Descriptors::count);
+        if concurrency < config.concurrency {
+            tracing::warn!(
+                "an http sink's `concurrency` is {concurrency}, not {}, as its tenant has no more file descriptors for \
+                 it: see `descriptors` in the host file",
+                config.concurrency
+            );
+        }
         let endpoint = Endpoint {
-            client: client(config, context.retry.timeout)?,
+            client: client(config, context.retry.timeout, concurrency)?,
             origin: config.url.origin().ascii_serialization(),
             config: config.clone(),
             identity: context.identity.to_owned(),
             reporter: context.reporter,
         };
-        let policy = SinkPolicy::Single { concurrency: config.concurrency, order: config.order, times_out: true };
-        Ok(Self { endpoint: Arc::new(endpoint), policy, runtime: io_runtime()?.clone() })
+        let policy = SinkPolicy::Single { concurrency, order: config.order, times_out: true };
+        Ok(Self { endpoint: Arc::new(endpoint), policy, runtime: io_runtime()?.clone(), _descriptors: descriptors })
     }
 }
 
@@ -108,10 +124,10 @@ impl Endpoint {
     }
 }
 
-fn client(config: &config::HttpSink, timeout: Duration) -> anyhow::Result<Client> {
+fn client(config: &config::HttpSink, timeout: Duration, concurrency: usize) -> anyhow::Result<Client> {
     let authorities = config.ca.as_deref().map(authorities).transpose()?.unwrap_or_default();
     let builder = http::client_builder([&config.url], timeout).tls_certs_merge(authorities);
-    builder.build().context("cannot set up the HTTP client")
+    builder.pool_max_idle_per_host(concurrency).build().context("cannot set up the HTTP client")
 }
 
 fn authorities(file: &Path) -> anyhow::Result<Vec<Certificate>> {

@@ -13,12 +13,12 @@ use std::sync::Arc;
 use spouthost_core::{Availability, Core, Records, Rejection, SinkPolicy, Tuples as _, Verdict};
 
 pub(crate) use self::encode::{Cut, SinkEncoder, Sources};
-use self::records::{DeliveryRecords, RecordMaker};
+use self::records::TupleRecords;
 use self::router::{Router, Target, Way};
 use super::routed::Address;
 use super::{Delivery, Routed, Sink};
 use crate::config;
-use crate::kafka::produce::{Envelope, SharedProducer};
+use crate::kafka::produce::{Contents, Envelope, Scratch, SharedProducer};
 use crate::tenant::Tenant;
 
 pub(super) struct KafkaSink {
@@ -26,9 +26,7 @@ pub(super) struct KafkaSink {
     sink: usize,
     producer: SharedProducer,
     router: Router,
-    maker: RecordMaker,
-    /// The batch that is being put together. It is kept for its capacity.
-    envelopes: Vec<Envelope>,
+    knows_schemas: bool,
     /// The core's destinations that are not open, and what each of them stands for.
     awaited: HashMap<u64, Target>,
     /// The tuples of the last delivery that were not sent.
@@ -54,8 +52,7 @@ impl KafkaSink {
             sink,
             producer,
             router: Router::new(config, tenant),
-            maker: RecordMaker::new(sink, knows_schemas),
-            envelopes: Vec::new(),
+            knows_schemas,
             awaited: HashMap::new(),
             unsent: Vec::new(),
         }
@@ -124,18 +121,28 @@ impl KafkaSink {
         if !has_met_refusals && !tuples.is_encoded(self.sink) {
             return Vec::new();
         }
+        let (records, scratch) = (self.records(tuples, 0), &mut Scratch::default());
         let mut rejections = Vec::new();
         for (index, &record) in tuples.sources(self.sink).iter().enumerate() {
             let mut reject = |reason| rejections.push(Rejection { record: record as usize, sink: self.sink, reason });
             if let Err(reason) = tuples.encoded(self.sink, index) {
                 reject(reason.clone());
             } else if has_met_refusals && let Ok(topic) = self.router.topic_of(&tuples.get(self.sink, index)) {
-                self.maker.read(tuples, index, &mut |outgoing| {
+                records.read(index as u64, scratch, &mut |outgoing| {
                     producer.foresee_refusal(topic, outgoing).into_iter().for_each(&mut reject);
                 });
             }
         }
         rejections
+    }
+
+    /// Whether its producer keeps a copy of each tuple.
+    pub(super) fn copies_tuples(&self) -> bool {
+        self.producer.lock().copies_records()
+    }
+
+    fn records(&self, tuples: &Routed, first_id: u64) -> TupleRecords {
+        TupleRecords { tuples: tuples.clone(), sink: self.sink, first_id, knows_schemas: self.knows_schemas }
     }
 }
 
@@ -144,13 +151,27 @@ impl Sink for KafkaSink {
         let producer = &mut *self.producer.lock();
         let mut last_address = None;
         let mut way = Way::Wait(Availability::Pending);
-        for (id, tuple) in delivery.tuples_with_ids() {
+        let mut last_plain = None;
+        let mut envelopes = Vec::with_capacity(delivery.range.len());
+        for (id, index) in delivery.ids().zip(delivery.range.clone()) {
+            let misfit = delivery.routed.encoded(self.sink, index).err();
+            // Most tuples go where the one before went, and that is known without a look at their bytes.
+            let plain = delivery.routed.plain_stream(self.sink, index);
+            if let Way::Go(topic, partition) = way
+                && plain.is_some()
+                && plain == last_plain
+                && misfit.is_none()
+            {
+                envelopes.push(Envelope { id, topic, partition });
+                continue;
+            }
+            last_plain = plain;
+            let tuple = delivery.tuple(id);
             let address = Address::of(&tuple);
             let is_new_address = last_address.replace(address) != Some(address);
             if is_new_address {
                 way = self.router.way(producer, &tuple);
             }
-            let misfit = delivery.routed.encoded(self.sink, delivery.index(id)).err();
             match (&way, self.unsent.last_mut()) {
                 (Way::Go(..), _) if let Some(reason) = misfit => {
                     delivery.reporter.verdict(id, Verdict::Reject(reason.clone()));
@@ -158,7 +179,7 @@ impl Sink for KafkaSink {
                 (Way::Go(..), _) if tuple.timestamp().is_some_and(|time| time < 0) => {
                     delivery.reporter.verdict(id, Verdict::Reject("its `timestamp` is negative".into()));
                 }
-                (&Way::Go(topic, partition), _) => self.envelopes.push(Envelope { id, topic, partition }),
+                (&Way::Go(topic, partition), _) => envelopes.push(Envelope { id, topic, partition }),
                 (Way::Fail(verdict), _) => delivery.reporter.verdict(id, verdict.clone()),
                 (Way::Wait(_), Some(unsent)) if !is_new_address => unsent.ids.end += 1,
                 (Way::Wait(availability), _) => {
@@ -168,11 +189,8 @@ impl Sink for KafkaSink {
                 }
             }
         }
-        if self.envelopes.len() > delivery.routed.all().len() / 2 {
-            delivery.routed.all().warm();
-        }
-        producer.send(self.sink, &self.envelopes, &mut DeliveryRecords { delivery: &delivery, maker: &mut self.maker });
-        self.envelopes.clear();
+        let records = self.records(&delivery.routed, delivery.first_id.wrapping_sub(delivery.range.start as u64));
+        producer.send(self.sink, envelopes, Arc::new(records));
     }
 
     fn policy(&self) -> SinkPolicy {

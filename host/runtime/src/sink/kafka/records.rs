@@ -1,61 +1,60 @@
 //! Tuples as a producer reads them: keys, values, timestamps and headers.
 
+use crate::Bound;
 use crate::batch::{Header, Tuple};
-use crate::kafka::produce::{Contents, Outgoing};
+use crate::kafka::produce::{Contents, Outgoing, Scratch};
 use crate::model::json;
 use crate::registry::Part;
+use crate::sink::Routed;
 use crate::sink::encoded::Parts;
-use crate::sink::{Delivery, Routed};
 
-/// Makes one sink's records.
-pub(super) struct RecordMaker {
-    sink: usize,
+/// One sink's tuples of a batch, as records.
+pub(super) struct TupleRecords {
+    pub(super) tuples: Routed,
+    pub(super) sink: usize,
+    /// What is added to a tuple's index among the sink's to give its id. It may wrap.
+    pub(super) first_id: u64,
     /// Whether the pipeline decodes or encodes. Any other may have a plugin that keeps a part's schema as it changes it.
-    knows_schemas: bool,
-    /// These hold the parts that have to be written out as text.
-    key: Vec<u8>,
-    value: Vec<u8>,
+    pub(super) knows_schemas: bool,
 }
 
-/// A delivery's tuples, as the records of a batch.
-pub(super) struct DeliveryRecords<'a> {
-    pub(super) delivery: &'a Delivery,
-    pub(super) maker: &'a mut RecordMaker,
+impl TupleRecords {
+    #[inline]
+    fn get(&self, id: u64) -> (Tuple<'_>, Parts<&[u8]>) {
+        let index = id.wrapping_sub(self.first_id) as usize;
+        (self.tuples.get(self.sink, index), self.tuples.encoded(self.sink, index).unwrap_or(Parts::NONE))
+    }
 }
 
-impl RecordMaker {
-    pub(super) fn new(sink: usize, knows_schemas: bool) -> Self {
-        Self { sink, knows_schemas, key: Vec::new(), value: Vec::new() }
+impl Contents for TupleRecords {
+    fn key<'a>(&'a self, id: u64, scratch: &'a mut Scratch) -> Option<&'a [u8]> {
+        let (tuple, encoded) = self.get(id);
+        encoded.key.or_else(|| key_of(&tuple, self.tuples.all().is_verbatim(), &mut scratch.key))
     }
 
-    /// Shows `reader` the record of the sink's tuple at `index`.
-    #[inline]
-    pub(super) fn read(&mut self, tuples: &Routed, index: usize, reader: &mut dyn FnMut(Outgoing<'_, '_>)) {
-        let (tuple, verbatim) = (tuples.get(self.sink, index), tuples.all().is_verbatim());
-        let encoded = tuples.encoded(self.sink, index).unwrap_or(Parts::NONE);
-        let key = encoded.key.or_else(|| key_of(&tuple, verbatim, &mut self.key));
-        let value = encoded.value.or_else(|| value_of(&tuple, verbatim, &mut self.value));
+    fn read(&self, id: u64, scratch: &mut Scratch, reader: &mut dyn FnMut(Outgoing<'_, '_>)) {
+        let ((tuple, encoded), verbatim) = (self.get(id), self.tuples.all().is_verbatim());
+        let key = encoded.key.or_else(|| key_of(&tuple, verbatim, &mut scratch.key));
+        let value = encoded.value.or_else(|| value_of(&tuple, verbatim, &mut scratch.value));
         // A reader believes a schema's header over the bytes, so it must not outlive the part that it came with.
         let is_stale = |header: &Header<'_>| match Part::of_header(header.name) {
             Some(Part::Key) => key != tuple.record().key,
             Some(Part::Value) => value != tuple.record().value,
             None => false,
         };
-        let knows_schemas = self.knows_schemas;
-        let headers = &mut tuple.headers().iter().filter(|header| !(knows_schemas && is_stale(header)));
+        let headers = tuple.headers().iter().filter(|header| !(self.knows_schemas && is_stale(header)));
+        let headers = &mut headers.map(|header| (header.name, header.value));
         reader(Outgoing { key, value, timestamp: tuple.timestamp().or(tuple.record().timestamp), headers });
     }
-}
 
-impl Contents for DeliveryRecords<'_> {
-    fn key(&mut self, id: u64) -> Option<&[u8]> {
-        let Delivery { routed, sink, .. } = self.delivery;
-        let encoded = routed.encoded(*sink, self.delivery.index(id)).ok().and_then(|parts| parts.key);
-        encoded.or_else(|| key_of(&self.delivery.tuple(id), routed.all().is_verbatim(), &mut self.maker.key))
+    fn warm(&self, wanted: usize) {
+        if wanted > self.tuples.all().len() / 2 {
+            self.tuples.all().warm();
+        }
     }
 
-    fn read(&mut self, id: u64, reader: &mut dyn FnMut(Outgoing<'_, '_>)) {
-        self.maker.read(&self.delivery.routed, self.delivery.index(id), reader);
+    fn size(&self) -> Bound {
+        Bound { records: self.tuples.all().len(), bytes: self.tuples.all().bytes() }
     }
 }
 

@@ -18,9 +18,9 @@ pub(in crate::kafka) use self::fetcher::Polled;
 use self::group::GroupState;
 use super::client::{Role, client_config, create_consumer};
 use super::ffi::{GroupQueue, Waker};
-use super::statistics::Statistics;
 use super::topic_ids::TopicIds;
 use crate::config::Properties;
+use crate::kafka::Statistics;
 use crate::model::drop_in_background;
 
 /// librdkafka cannot assign partitions without a group's name. This group is never joined or committed to.

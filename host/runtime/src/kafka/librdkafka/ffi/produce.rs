@@ -48,18 +48,12 @@ impl Topic {
         // SAFETY: the client and topic are live. Each tag is followed by arguments of the types that it documents, and
         // librdkafka copies all bytes before it returns. It takes over `list` only when it succeeds.
         unsafe {
-            for header in record.headers {
+            for (name, value) in record.headers {
                 if list.is_null() {
                     list = sys::rd_kafka_headers_new(4);
                 }
-                let (value, size) = raw(header.value);
-                sys::rd_kafka_header_add(
-                    list,
-                    header.name.as_ptr().cast(),
-                    header.name.len() as isize,
-                    value,
-                    size as isize,
-                );
+                let (value, size) = raw(value);
+                sys::rd_kafka_header_add(list, name.as_ptr().cast(), name.len() as isize, value, size as isize);
             }
             #[rustfmt::skip]
             let error = sys::rd_kafka_producev(

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use spouthost_wire::produce::too_large;
+
 use super::resolver::TopicAnswer;
 use super::retries::{BatchId, RequestStep};
 use super::topic_cache::missing;
@@ -194,14 +196,9 @@ impl Backlog {
 
 impl SentBatch {
     pub(super) fn too_large(&self) -> String {
-        let limit = "it is probably over the broker's limit on a request (`socket.request.max.bytes`)";
         match self.records {
-            1 => format!("the broker closes the connection each time that it is sent one large record: {limit}"),
-            _ => format!(
-                "the broker closes the connection each time that it is sent a batch of {} bytes: {limit}, so set \
-                 `batch.size` below that",
-                self.bytes
-            ),
+            1 => too_large("one large record"),
+            _ => too_large(&format!("a batch of {} bytes", self.bytes)) + ", so set `batch.size` below that",
         }
     }
 }

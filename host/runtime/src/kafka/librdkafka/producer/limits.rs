@@ -54,7 +54,7 @@ impl TopicLimits {
     /// Why the broker is sure to refuse the record, if it is. `now` is in milliseconds since 1970.
     pub(super) fn flaw(&self, record: Outgoing<'_, '_>, now: i64) -> Option<Flaw> {
         let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        let headers: usize = record.headers.map(|header| header.name.len() + length(header.value)).sum();
+        let headers: usize = record.headers.map(|(name, value)| name.len() + length(value)).sum();
         let bytes = BATCH_HEADER + length(record.key) + length(record.value) + headers;
         // A record with no timestamp, or with 0, gets the time of its writing.
         let age = record.timestamp.filter(|&time| time > 0).map_or(0, |time| now - time);

@@ -1,16 +1,15 @@
-//! The producer that a pipeline's Kafka sinks, dead letters and transactions share.
+//! The Produce port, on librdkafka. Transactions run on this producer too.
 
 mod backlog;
 mod batch_size;
-mod factory;
 mod limits;
 mod open_topics;
-mod refusal;
+pub(in crate::kafka) mod refusal;
 mod resolver;
 mod retries;
 mod send;
 mod stalls;
-mod topic_cache;
+pub(in crate::kafka) mod topic_cache;
 mod verdicts;
 
 use std::ops::Range;
@@ -21,9 +20,8 @@ use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig};
 
 use self::batch_size::BatchSize;
-pub(crate) use self::factory::ProducerFactory;
 use self::open_topics::OpenTopics;
-pub(crate) use self::resolver::SourcePartitions;
+pub(crate) use self::resolver::TopicCreation;
 use self::retries::RetryLog;
 use self::send::TurnedDown;
 use self::stalls::Stalls;
@@ -31,8 +29,8 @@ use self::topic_cache::TopicCache;
 use super::client::{Role, client_config, create};
 use super::client_log::ClientLog;
 use super::ffi::{ReportQueue, Shipment, Waker};
-use super::statistics::Statistics;
 use crate::config::Properties;
+use crate::kafka::Statistics;
 use crate::kafka::produce::{Contents, Envelope, Found, Outcome, Outgoing, Produce, TopicHandle};
 use crate::model::drop_in_background;
 
@@ -43,7 +41,7 @@ const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What a producer does about records that it is unsure of.
 #[derive(Clone, PartialEq)]
-enum Mode {
+pub(in crate::kafka) enum Mode {
     /// It sends them again, and the broker drops most repeats.
     Idempotent,
     /// It sends them again only while the broker is sure to drop every repeat.
@@ -101,10 +99,10 @@ enum ClientPhase {
 }
 
 impl KafkaProducer {
-    fn new(
+    pub(in crate::kafka) fn new(
         properties: &Properties,
         mode: Mode,
-        source_partitions: SourcePartitions,
+        creation: TopicCreation,
         waker: Waker,
     ) -> anyhow::Result<Self> {
         let mut config = producer_config(properties);
@@ -127,7 +125,7 @@ impl KafkaProducer {
             live: clients.make()?,
             clients,
             topics: OpenTopics::default(),
-            topic_cache: TopicCache::new(properties, source_partitions, waker),
+            topic_cache: TopicCache::new(properties, creation, waker),
             stalls,
             outstanding: 0,
             turned_down: Vec::new(),
@@ -230,8 +228,8 @@ impl Produce for KafkaProducer {
         self.live.phase >= ClientPhase::Draining
     }
 
-    fn send(&mut self, sink: usize, envelopes: &[Envelope], contents: &mut dyn Contents) {
-        self.send_batch(sink, envelopes, contents);
+    fn send(&mut self, sink: usize, envelopes: Vec<Envelope>, contents: Arc<dyn Contents>) {
+        self.send_batch(sink, &envelopes, &*contents);
     }
 
     fn poll(&mut self, now: Instant, receive: &mut dyn FnMut(usize, Range<u64>, &Outcome)) -> anyhow::Result<()> {
@@ -258,6 +256,10 @@ impl Produce for KafkaProducer {
 
     fn foresee_refusal(&mut self, topic: &str, record: Outgoing<'_, '_>) -> Option<Arc<str>> {
         self.foresee(topic, record)
+    }
+
+    fn copies_records(&self) -> bool {
+        true
     }
 
     fn statistics(&self) -> Option<Statistics> {

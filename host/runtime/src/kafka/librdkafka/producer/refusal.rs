@@ -9,6 +9,10 @@ use crate::kafka::librdkafka::ffi::{Code, Delivered, Shipment, known};
 use crate::kafka::produce::{Flaw, Outcome};
 
 const TOO_LARGE: &str = "raise the topic's `max.message.bytes`, or set the producer's `compression.type`";
+pub(in crate::kafka) const OVER_OWN_LIMIT: &str =
+    "it is too large for the producer: raise `max.request.size` (or `message.max.bytes`)";
+pub(in crate::kafka) const OVER_SEGMENT: &str = "raise the topic's `segment.bytes`";
+pub(in crate::kafka) const UNEXPLAINED: &str = "the broker's log says why";
 const NEEDS_KEY: &str = "a compacted topic (`cleanup.policy`) cannot accept a record without a key";
 const OUT_OF_RANGE: &str = "its timestamp is out of the range that the topic's `message.timestamp.before.max.ms` and \
                             `message.timestamp.after.max.ms` allow";
@@ -76,7 +80,7 @@ impl Culprits {
 }
 
 /// Write implies Describe, so it cures the lack of either.
-pub(super) fn forbidden(topic: &str) -> Arc<str> {
+pub(in crate::kafka) fn forbidden(topic: &str) -> Arc<str> {
     format!("Topic authorization failed; grant Write on Topic {topic}").into()
 }
 
@@ -87,21 +91,20 @@ pub(super) fn rejection(shipment: &Shipment, record: &Delivered) -> Outcome {
     let flaw = if let CodeScope::Record(flaw) = CodeScope::of(shipment.code) { flaw } else { Flaw::Other };
     let cause = match flaw {
         Flaw::Size if shipment.partition < 0 => {
-            let reason = "it is too large for the producer: raise `max.request.size` (or `message.max.bytes`)";
-            return Outcome { verdict: Verdict::Reject(reason.into()), flaw: Some(flaw) };
+            return Outcome { verdict: Verdict::Reject(OVER_OWN_LIMIT.into()), flaw: Some(flaw) };
         }
-        Flaw::Size if code == RDKafkaErrorCode::MessageBatchTooLarge => "raise the topic's `segment.bytes`".into(),
+        Flaw::Size if code == RDKafkaErrorCode::MessageBatchTooLarge => OVER_SEGMENT.into(),
         Flaw::Size => TOO_LARGE.into(),
         Flaw::Timestamp if record.code != shipment.code && !record.has_key => format!("{OUT_OF_RANGE}, or {NEEDS_KEY}"),
         Flaw::Timestamp => OUT_OF_RANGE.into(),
         Flaw::Other if !record.has_key => NEEDS_KEY.into(),
-        Flaw::Other => "the broker's log says why".into(),
+        Flaw::Other => UNEXPLAINED.into(),
     };
     Outcome { verdict: Verdict::Reject(refused(&shipment.topic, code, &cause)), flaw: Some(flaw) }
 }
 
 /// The reason that the broker's refusal would have had, for a record that was not sent.
-pub(super) fn foreseen_rejection(topic: &str, flaw: Flaw) -> Arc<str> {
+pub(in crate::kafka) fn foreseen_rejection(topic: &str, flaw: Flaw) -> Arc<str> {
     match flaw {
         Flaw::Size => refused(topic, RDKafkaErrorCode::MessageSizeTooLarge, TOO_LARGE),
         Flaw::Timestamp => refused(topic, RDKafkaErrorCode::InvalidTimestamp, OUT_OF_RANGE),
@@ -109,7 +112,7 @@ pub(super) fn foreseen_rejection(topic: &str, flaw: Flaw) -> Arc<str> {
     }
 }
 
-fn refused(topic: &str, code: RDKafkaErrorCode, cause: &str) -> Arc<str> {
+pub(in crate::kafka) fn refused(topic: &str, code: impl std::fmt::Display, cause: &str) -> Arc<str> {
     format!("Kafka refused it for topic {topic}: {code}: {cause}").into()
 }
 

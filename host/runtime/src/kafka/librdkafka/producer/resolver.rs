@@ -1,11 +1,11 @@
 //! Asks the cluster about the topics that a producer is to write, and creates them, on threads of its own.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::Sender;
 use rdkafka::error::RDKafkaErrorCode;
 
 use super::limits::TopicLimits;
@@ -15,8 +15,8 @@ use crate::config::Properties;
 use crate::kafka::librdkafka::client::create;
 use crate::kafka::librdkafka::client_log::ClientLog;
 use crate::kafka::librdkafka::ffi::{self, DescribedTopic, Failure, ReportQueue, Shipment, Waker};
-
-use crate::model::printable;
+use crate::model::{OnDemandThread, printable};
+use crate::tenant::Tenant;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -28,7 +28,15 @@ const MAX_AGE: Duration = Duration::from_secs(60);
 const MAX_QUESTIONS: usize = 500;
 
 /// Tells how many partitions a source topic has. It may block.
-pub(crate) type SourcePartitions = Arc<dyn Fn(&str) -> anyhow::Result<usize> + Send + Sync>;
+type SourcePartitions = Arc<dyn Fn(&str) -> anyhow::Result<usize> + Send + Sync>;
+
+/// What it takes to create a sink's topic.
+#[derive(Clone)]
+pub(crate) struct TopicCreation {
+    pub(crate) source_partitions: SourcePartitions,
+    /// The tenant whose cap it counts against.
+    pub(crate) tenant: Option<Arc<Tenant>>,
+}
 
 /// No two questions that are unanswered may be about the same topic.
 pub(super) struct TopicQuestion {
@@ -57,7 +65,7 @@ pub(super) enum TopicAnswer {
 #[derive(Clone)]
 pub(super) struct TopicResolver {
     pub(super) properties: Properties,
-    pub(super) source_partitions: SourcePartitions,
+    pub(super) creation: TopicCreation,
     pub(super) answers: Sender<(Arc<str>, TopicAnswer)>,
     pub(super) waker: Waker,
 }
@@ -71,64 +79,48 @@ struct ResolverClient {
 }
 
 impl TopicResolver {
-    /// Answers questions until their sender is dropped.
-    pub(super) fn start(self) -> Sender<TopicQuestion> {
-        self.spawn(|resolver, inbox| {
-            // Creating a topic can take seconds, which questions about others must not wait for.
-            let creator = LazyCell::new(|| {
-                resolver
-                    .clone()
-                    .spawn(|resolver, inbox| resolver.serve(inbox, |to, questions| resolver.create(to, questions)))
-            });
-            resolver.serve(inbox, |connection, questions| {
-                let mut answers = connection.describe(questions)?;
-                connection.add_limits(questions, &mut answers);
-                for (question, answer) in questions.drain(..).zip(answers) {
-                    match answer {
-                        TopicAnswer::Missing if question.create_like.is_some() => drop(creator.send(question)),
-                        answer => resolver.reply(question, answer),
-                    }
+    /// Answers questions until the result is dropped.
+    pub(super) fn start(self) -> OnDemandThread<TopicQuestion> {
+        // Creating a topic can take seconds, which questions about others must not wait for.
+        let creator = self.clone().on_demand(Self::create);
+        self.on_demand(move |resolver, connection, questions| {
+            let mut answers = connection.describe(questions)?;
+            connection.add_limits(questions, &mut answers);
+            for (question, answer) in questions.drain(..).zip(answers) {
+                match answer {
+                    TopicAnswer::Missing if question.create_like.is_some() => drop(creator.send(question)),
+                    answer => resolver.reply(question, answer),
                 }
-                Ok(())
-            });
+            }
+            Ok(())
         })
     }
 
-    fn spawn(self, work: impl FnOnce(&Self, &Receiver<TopicQuestion>) + Send + 'static) -> Sender<TopicQuestion> {
-        let (questions, inbox) = crossbeam_channel::unbounded();
-        let span = tracing::Span::current();
-        std::thread::spawn(move || span.in_scope(|| work(&self, &inbox)));
-        questions
-    }
-
     /// Hands `answer` the questions that have piled up. Those that it leaves when it fails get its error.
-    fn serve(
-        &self,
-        inbox: &Receiver<TopicQuestion>,
-        answer: impl Fn(&ResolverClient, &mut Vec<TopicQuestion>) -> anyhow::Result<()>,
-    ) {
-        let mut kept = None;
-        loop {
-            let first = match inbox.recv_timeout(if kept.is_some() { MAX_IDLE } else { Duration::MAX }) {
-                Ok(first) => first,
-                Err(RecvTimeoutError::Disconnected) => return,
-                Err(RecvTimeoutError::Timeout) => {
-                    kept = None;
-                    continue;
-                }
-            };
-            let mut questions = Vec::from_iter([first].into_iter().chain(inbox.try_iter()).take(MAX_QUESTIONS));
-            let young = kept.take().filter(|connection: &ResolverClient| connection.made_at.elapsed() < MAX_AGE);
-            let connection = young.map_or_else(|| ResolverClient::new(&self.properties), Ok);
-            // After a failure the next client may pick another broker.
-            match connection.and_then(|connection| answer(&connection, &mut questions).map(|()| connection)) {
-                Ok(connection) => kept = Some(connection),
-                Err(error) => {
-                    let answer = TopicAnswer::Unknown(format!("{error:#}").into());
-                    questions.into_iter().for_each(|question| self.reply(question, answer.clone()));
+    fn on_demand(
+        self,
+        answer: impl Fn(&Self, &ResolverClient, &mut Vec<TopicQuestion>) -> anyhow::Result<()> + Send + 'static,
+    ) -> OnDemandThread<TopicQuestion> {
+        let thread = OnDemandThread::new("spout-lookup", None);
+        thread.serve(move |inbox| {
+            let mut kept = None;
+            while let Ok(first) = inbox.recv_timeout(MAX_IDLE) {
+                let mut questions = Vec::from_iter([first].into_iter().chain(inbox.try_iter()).take(MAX_QUESTIONS));
+                let young = kept.take().filter(|connection: &ResolverClient| connection.made_at.elapsed() < MAX_AGE);
+                let connection = young.map_or_else(|| ResolverClient::new(&self.properties), Ok);
+                // After a failure the next client may pick another broker.
+                match connection.and_then(|connection| answer(&self, &connection, &mut questions).map(|()| connection))
+                {
+                    Ok(connection) => kept = Some(connection),
+                    Err(error) => {
+                        let answer = TopicAnswer::Unknown(format!("{error:#}").into());
+                        questions.into_iter().for_each(|question| self.reply(question, answer.clone()));
+                    }
                 }
             }
-        }
+            ControlFlow::Continue(())
+        });
+        thread
     }
 
     fn reply(&self, question: TopicQuestion, answer: TopicAnswer) {
@@ -139,11 +131,17 @@ impl TopicResolver {
 
     /// The number of replicas is the cluster's default, as the source may be on a cluster of another size.
     fn create(&self, connection: &ResolverClient, questions: &mut Vec<TopicQuestion>) -> anyhow::Result<()> {
+        let TopicCreation { source_partitions, tenant } = &self.creation;
         let mut counts = HashMap::new();
         let mut sized = Vec::new();
         for question in std::mem::take(questions) {
+            if let Some(Err(why)) = tenant.as_ref().map(|tenant| tenant.reserve_topic(&question.topic)) {
+                let reason = format!("cannot create topic {}: {why}", question.topic);
+                self.reply(question, TopicAnswer::Refused(reason.into()));
+                continue;
+            }
             let source = question.create_like.clone().unwrap_or_default();
-            match counts.entry(source).or_insert_with_key(|source| (self.source_partitions)(source)) {
+            match counts.entry(source).or_insert_with_key(|source| source_partitions(source)) {
                 Ok(partitions) => {
                     sized.push((question.topic.clone(), *partitions as i32));
                     questions.push(question);
@@ -158,7 +156,11 @@ impl TopicResolver {
         for (question, (topic, partitions)) in std::mem::take(questions).into_iter().zip(sized) {
             match results.remove(&*topic) {
                 Some(Err(failure)) if failure.code != RDKafkaErrorCode::TopicAlreadyExists => {
-                    self.reply(question, not_created(&topic, &failure));
+                    let answer = not_created(&topic, &failure);
+                    if let (Some(tenant), TopicAnswer::Refused(_)) = (tenant, &answer) {
+                        tenant.release_topic(&topic);
+                    }
+                    self.reply(question, answer);
                     continue;
                 }
                 Some(Ok(())) => {

@@ -8,7 +8,7 @@ use super::limits::TopicLimits;
 use super::refusal::foreseen_rejection;
 use super::verdicts::Ticket;
 use crate::kafka::librdkafka::ffi::Delivered;
-use crate::kafka::produce::{Contents, Envelope, Flaw, Outgoing};
+use crate::kafka::produce::{Contents, Envelope, Flaw, Outgoing, Scratch};
 
 /// A record that the producer has turned down as it was sent. Its verdict is given at the next poll.
 pub(super) enum TurnedDown {
@@ -19,18 +19,20 @@ pub(super) enum TurnedDown {
 }
 
 impl KafkaProducer {
-    pub(super) fn send_batch(&mut self, sink: usize, envelopes: &[Envelope], contents: &mut dyn Contents) {
+    pub(super) fn send_batch(&mut self, sink: usize, envelopes: &[Envelope], contents: &dyn Contents) {
+        contents.warm(envelopes.len());
         let mut sorted = std::mem::take(&mut self.sorted);
-        sorted.extend(envelopes.iter().map(|&envelope| (self.likely_partition(envelope, contents), envelope)));
+        let scratch = &mut Scratch::default();
+        sorted.extend(envelopes.iter().map(|&it| (self.likely_partition(it, contents, scratch), it)));
         // librdkafka walks each partition's list of records five times, which is far quicker if they lie side by side.
         sorted.sort_by_key(|&(partition, envelope)| (envelope.topic, partition));
         for of_topic in sorted.chunk_by(|(_, one), (_, other)| one.topic == other.topic) {
             let name = &self.topics.all[of_topic[0].1.topic.0].name;
             let limits = self.topic_cache.limits(name).map(|limits| (limits, millis_now()));
             for &(_, envelope) in of_topic {
-                match limits.and_then(|(limits, now)| flaw_of(limits, contents, envelope.id, now)) {
+                match limits.and_then(|(limits, now)| flaw_of(limits, contents, envelope.id, scratch, now)) {
                     Some(flaw) => self.turned_down.push(TurnedDown::ByLimits { sink, envelope, flaw }),
-                    None => contents.read(envelope.id, &mut |record| self.send_record(sink, envelope, record)),
+                    None => contents.read(envelope.id, scratch, &mut |record| self.send_record(sink, envelope, record)),
                 }
             }
         }
@@ -48,9 +50,9 @@ impl KafkaProducer {
     }
 
     /// A number that is equal for the records of a topic that will share a partition.
-    fn likely_partition(&self, envelope: Envelope, contents: &mut dyn Contents) -> i32 {
+    fn likely_partition(&self, envelope: Envelope, contents: &dyn Contents, scratch: &mut Scratch) -> i32 {
         let topic = &self.topics.all[envelope.topic.0];
-        let by_key = || Some(topic.handle.as_ref()?.murmur2(contents.key(envelope.id)?, topic.partitions));
+        let by_key = || Some(topic.handle.as_ref()?.murmur2(contents.key(envelope.id, scratch)?, topic.partitions));
         if self.hashes_like_java { envelope.partition.or_else(by_key).unwrap_or(0) } else { 0 }
     }
 
@@ -68,9 +70,9 @@ impl KafkaProducer {
     }
 }
 
-fn flaw_of(limits: TopicLimits, contents: &mut dyn Contents, id: u64, now: i64) -> Option<Flaw> {
+fn flaw_of(limits: TopicLimits, contents: &dyn Contents, id: u64, scratch: &mut Scratch, now: i64) -> Option<Flaw> {
     let mut flaw = None;
-    contents.read(id, &mut |record| flaw = limits.flaw(record, now));
+    contents.read(id, scratch, &mut |record| flaw = limits.flaw(record, now));
     flaw
 }
 

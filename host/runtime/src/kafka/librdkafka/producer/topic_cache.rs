@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 
 use super::limits::{RefusingTopics, TopicLimits};
-use super::resolver::{SourcePartitions, TopicAnswer, TopicQuestion, TopicResolver};
+use super::resolver::{TopicAnswer, TopicCreation, TopicQuestion, TopicResolver};
 use crate::config::Properties;
 use crate::kafka::librdkafka::ffi::Waker;
 use crate::kafka::produce::Found;
+use crate::model::OnDemandThread;
 
 /// How long it is believed that a topic or partition is missing or refused.
 const FRESH: Duration = Duration::from_millis(500);
@@ -21,12 +22,12 @@ const FRESH_AFTER_WRITE: Duration = Duration::from_secs(2);
 /// Routes come from records, so past this many names all are forgotten and learnt again.
 const MAX_TOPICS: usize = 10_000;
 
-pub(super) struct TopicCache {
+pub(in crate::kafka) struct TopicCache {
     by_name: HashMap<Arc<str>, CachedTopic>,
     /// How many names are kept before they are forgotten.
     capacity: usize,
     refusing: RefusingTopics,
-    questions: Sender<TopicQuestion>,
+    questions: OnDemandThread<TopicQuestion>,
     answers: Receiver<(Arc<str>, TopicAnswer)>,
 }
 
@@ -38,15 +39,14 @@ struct CachedTopic {
 }
 
 impl TopicCache {
-    pub(super) fn new(properties: &Properties, source_partitions: SourcePartitions, waker: Waker) -> Self {
+    pub(in crate::kafka) fn new(properties: &Properties, creation: TopicCreation, waker: Waker) -> Self {
         let (sender, answers) = crossbeam_channel::unbounded();
-        let questions =
-            TopicResolver { properties: properties.clone(), source_partitions, answers: sender, waker }.start();
+        let questions = TopicResolver { properties: properties.clone(), creation, answers: sender, waker }.start();
         Self { by_name: HashMap::new(), capacity: MAX_TOPICS, refusing: RefusingTopics::default(), questions, answers }
     }
 
     /// Takes in the resolver's answers.
-    pub(super) fn update(&mut self, now: Instant) {
+    pub(in crate::kafka) fn update(&mut self, now: Instant) {
         if self.by_name.len() > self.capacity {
             self.by_name.retain(|_, entry| entry.asking || entry.is_fresh(now));
             self.capacity = self.by_name.len() + MAX_TOPICS;
@@ -61,7 +61,7 @@ impl TopicCache {
     }
 
     /// How many partitions `topic` has, if it can take a record for `partition`.
-    pub(super) fn find(
+    pub(in crate::kafka) fn find(
         &mut self,
         topic: &str,
         partition: Option<i32>,
@@ -96,7 +96,7 @@ impl TopicCache {
     }
 
     /// The broker has refused a write, for a reason that goes for the whole topic.
-    pub(super) fn refuse(&mut self, topic: &str, reason: Arc<str>, now: Instant) {
+    pub(in crate::kafka) fn refuse(&mut self, topic: &str, reason: Arc<str>, now: Instant) {
         self.by_name.entry(topic.into()).or_default().answer =
             Some((TopicAnswer::Refused(reason), now + FRESH_AFTER_WRITE));
     }
@@ -122,7 +122,7 @@ impl TopicCache {
     }
 
     /// Stops believing that `topic` exists as it did.
-    pub(super) fn doubt(&mut self, topic: &str) {
+    pub(in crate::kafka) fn doubt(&mut self, topic: &str) {
         if let Some(entry) = self.by_name.get_mut(topic) {
             entry.doubt();
         }
@@ -140,11 +140,11 @@ impl TopicCache {
 
     fn ask(&mut self, topic: &str, create_like: Option<&str>) {
         if self.by_name.get(topic).is_none_or(|entry| !entry.asking) {
-            self.by_name.entry(topic.into()).or_default().asking = true;
             let wants_limits = self.refusing.contains(topic);
             let question =
                 TopicQuestion { topic: topic.into(), create_like: create_like.map(Into::into), wants_limits };
-            let _ = self.questions.send(question);
+            // With no thread to be had, the question is asked again the next time.
+            self.by_name.entry(topic.into()).or_default().asking = self.questions.send(question).is_ok();
         }
     }
 }

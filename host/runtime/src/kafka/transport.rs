@@ -1,0 +1,47 @@
+//! The choice between the direct path and librdkafka, for one client.
+
+use std::sync::Arc;
+
+use spouthost_wire::Meter;
+
+use super::Waker;
+use crate::config::Transport;
+use crate::invalid;
+
+/// What all of a pipeline's clients are made with.
+#[derive(Clone)]
+pub(crate) struct ClientSetup {
+    pub(crate) transport: Transport,
+    /// Counts what the direct path uses against a tenant's budget.
+    pub(crate) meter: Option<Arc<dyn Meter>>,
+    /// The tenant's `memory`. No larger record is unpacked.
+    pub(crate) memory: Option<usize>,
+    /// It is called whenever a port has something new.
+    pub(crate) waker: Waker,
+}
+
+/// What a client needs, and the direct path does not have.
+#[derive(Debug, PartialEq)]
+pub(super) struct Lack(pub(super) String);
+
+impl ClientSetup {
+    /// The direct client that `make` gives, or `None` if librdkafka is to be used. `job` is "fetch" or "produce".
+    pub(super) fn choose<T>(&self, job: &str, make: impl FnOnce() -> Result<T, Lack>) -> anyhow::Result<Option<T>> {
+        if self.transport == Transport::Librdkafka {
+            return Ok(None);
+        }
+        match make() {
+            Ok(client) => Ok(Some(client)),
+            Err(lack) => self.fall_back(job, &lack).map(|()| None),
+        }
+    }
+
+    /// Logs that librdkafka takes over, or fails if it may not.
+    pub(super) fn fall_back(&self, job: &str, Lack(why): &Lack) -> anyhow::Result<()> {
+        if self.transport == Transport::Direct {
+            return Err(invalid!("the direct transport cannot {job}, as {why}; set `transport` to \"auto\""));
+        }
+        tracing::info!("librdkafka will {job} in place of the direct transport, as {why}");
+        Ok(())
+    }
+}
