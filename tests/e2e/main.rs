@@ -12,3 +12,4 @@ mod setup;
 mod sinks;
 mod source;
 mod support;
+mod transport;

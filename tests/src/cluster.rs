@@ -57,14 +57,14 @@ impl Cluster {
     }
 
     /// One broker that also has a `SASL_PLAINTEXT` listener, whose users are among `properties`.
-    pub(crate) fn start_with_sasl(properties: &[&str]) -> Cluster {
+    pub fn start_with_sasl(properties: &[&str]) -> Cluster {
         let ports = free_ports(3);
         let node = Node { port: ports[0], controller_port: ports[1], sasl_port: Some(ports[2]), process: None };
         Cluster::start_nodes(vec![node], None, properties)
     }
 
     /// The address of the `SASL_PLAINTEXT` listener.
-    pub(crate) fn sasl_server(&self) -> String {
+    pub fn sasl_server(&self) -> String {
         format!("127.0.0.1:{}", self.nodes[0].sasl_port.expect("a SASL listener"))
     }
 

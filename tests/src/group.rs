@@ -32,7 +32,11 @@ impl Group {
 
     /// Each partition's committed offset, or [`NO_COMMIT`].
     pub fn committed(&self, topic: &Topic) -> Vec<i64> {
-        let partitions = topic.partitions();
+        self.committed_of(topic, topic.partitions())
+    }
+
+    /// Like [`Group::committed`] for the first `partitions`, but cheap enough to call all the time.
+    pub fn committed_of(&self, topic: &Topic, partitions: i32) -> Vec<i64> {
         wait_for("the group's commits", || {
             let list = self.client.committed_offsets(topic.list(partitions, Offset::Invalid), REQUEST).ok()?;
             let elements = list.elements();

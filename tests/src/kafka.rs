@@ -1,6 +1,7 @@
 //! A handle on a Kafka cluster.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::BaseConsumer;
 
-use crate::{Group, Producer, Topic};
+use crate::{Group, Producer, Topic, root};
 
 /// The SASL user of the shared broker, under PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512.
 pub const USER: &str = "test";
@@ -127,6 +128,16 @@ impl Security {
 /// The path of `ca`, `client` or `stranger` (whom the broker does not trust) as `.crt`, `.key` or both in one `.pem`.
 pub fn key_file(name: &str) -> PathBuf {
     PathBuf::from(setting("SPOUT_TEST_KEYS")).join(name)
+}
+
+/// Runs one of the Java programs in `tests/kafka` with Kafka's own client, and returns what it prints.
+#[track_caller]
+pub fn run_java(program: &str, arguments: &[&str]) -> String {
+    let mut java = Command::new("java");
+    java.args(["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", "libs/*", program]);
+    let output = java.args(arguments).current_dir(root().join("tests/kafka")).output().expect("Java");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).expect("text")
 }
 
 /// The folder in which the shared broker keeps its partitions. It lies beside the folder of keys.

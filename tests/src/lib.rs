@@ -38,7 +38,7 @@ pub use acl::{AclBroker, User};
 pub use cluster::Cluster;
 pub use endpoint::{Answer, Endpoint, Request};
 pub use group::{Group, NO_COMMIT};
-pub use kafka::{Kafka, PASSWORD, Security, USER, key_file, shared_data_folder, shared_log_file, unique};
+pub use kafka::{Kafka, PASSWORD, Security, USER, key_file, run_java, shared_data_folder, shared_log_file, unique};
 pub use pipeline::Pipeline;
 pub use plugins::plugin;
 pub use producer::Producer;

@@ -67,6 +67,11 @@ impl Pipeline {
         self.with(format!("dead_letter.topic = '{topic}'"))
     }
 
+    /// Sets `transport`, whatever `SPOUT_TRANSPORT` says.
+    pub fn transport(self, name: &str) -> Pipeline {
+        self.with(format!("transport = '{name}'"))
+    }
+
     /// Makes the run end at the present end of the log.
     pub fn bounded(self) -> Pipeline {
         self.with("source.end = 'latest'")

@@ -21,6 +21,10 @@ pub enum Api {
     Fetch = 1,
     /// Commits offsets, outside a transaction.
     OffsetCommit = 8,
+    /// Begins a login.
+    SaslHandshake = 17,
+    /// Asks which versions a broker speaks.
+    ApiVersions = 18,
     /// Starts a producer, which ends any transaction that its id has open.
     InitProducerId = 22,
     /// Commits or aborts a transaction.
@@ -101,6 +105,20 @@ impl Proxy {
         self.0.state().watched_requests
     }
 
+    /// The sizes of the Kafka requests of this kind so far, for each connection that has carried one of the kind `on`.
+    pub fn requests(&self, kind: Api, on: Api) -> Vec<Vec<usize>> {
+        let state = self.0.state();
+        let carrying = state.requests.iter().filter(|requests| requests.iter().any(|&(key, _)| key == on as i16));
+        carrying
+            .map(|requests| requests.iter().filter(|(key, _)| *key == kind as i16).map(|it| it.1).collect())
+            .collect()
+    }
+
+    /// Makes brokers seem to speak requests of this kind only up to `version`, on new connections.
+    pub fn cap_version(&self, kind: Api, version: i16) {
+        self.0.state().capped.push((kind, version));
+    }
+
     /// How many answers have been lost.
     pub fn lost_answers(&self) -> usize {
         self.0.state().lost_answers
@@ -158,6 +176,9 @@ struct State {
     lost_answers: usize,
     watched: Option<Regex>,
     watched_requests: usize,
+    /// The API key and the size of each request, by the number of its connection.
+    requests: Vec<Vec<(i16, usize)>>,
+    capped: Vec<(Api, i16)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -181,6 +202,9 @@ struct Connection {
     server: TcpStream,
     /// The correlation id of the request whose answer is to be lost.
     to_lose: Mutex<Option<Vec<u8>>>,
+    /// The version of the request for versions that is unanswered. A client sends nothing beside one.
+    asked_versions: Mutex<Option<u8>>,
+    number: usize,
 }
 
 impl Shared {
@@ -201,7 +225,9 @@ impl Shared {
             let _ = server.set_nodelay(true);
             state.open.retain(|stream| stream.peer_addr().is_ok());
             state.open.extend(client.try_clone());
-            let connection = Arc::new(Connection { client, server, to_lose: Mutex::default() });
+            let (to_lose, asked_versions, number) = (Mutex::default(), Mutex::default(), state.requests.len());
+            let connection = Arc::new(Connection { client, server, to_lose, asked_versions, number });
+            state.requests.push(Vec::new());
             for forward in [Shared::forward_requests, Shared::forward_answers] {
                 let (shared, connection) = (Arc::clone(&self), Arc::clone(&connection));
                 thread::spawn(move || {
@@ -229,6 +255,10 @@ impl Shared {
             if state.watched.as_ref().is_some_and(|text| text.is_match(&request)) {
                 state.watched_requests += 1;
             }
+            if self.speaks_kafka {
+                state.requests[connection.number].push((i16::from_be_bytes([request[4], request[5]]), request.len()));
+                *connection.asked_versions.lock().unwrap() = is(Api::ApiVersions).then(|| request[7]);
+            }
             drop(state);
             (&connection.server).write_all(&request)?;
         }
@@ -243,6 +273,9 @@ impl Shared {
                 let retry = state.stalled_after_loss.take();
                 state.stalled.extend(retry);
                 return Ok(());
+            }
+            if let Some(version) = connection.asked_versions.lock().unwrap().take() {
+                cap_versions(&mut answer, version, &self.state().capped);
             }
             if self.speaks_kafka {
                 for route in &self.routes {
@@ -283,6 +316,17 @@ impl Route {
     fn redirect(&self, answer: &mut Vec<u8>) {
         if self.advertised.is_match(answer) {
             *answer = self.advertised.replace_all(answer, NoExpand(&wire_address(self.listen))).into_owned();
+        }
+    }
+}
+
+/// After its length, id and error, the answer lists each API's key and its lowest and highest version.
+fn cap_versions(answer: &mut [u8], version: u8, capped: &[(Api, i16)]) {
+    let is_flexible = version >= 3 && answer[8..10] == [0, 0];
+    let (first, stride, count) = if is_flexible { (11, 7, answer[10] - 1) } else { (14, 6, answer[13]) };
+    for entry in answer[first..].chunks_exact_mut(stride).take(count.into()) {
+        if let Some((_, most)) = capped.iter().find(|(kind, _)| entry[..2] == (*kind as i16).to_be_bytes()) {
+            entry[4..6].copy_from_slice(&most.to_be_bytes());
         }
     }
 }

@@ -10,6 +10,7 @@ const PRODUCE: i16 = 0;
 const FETCH: i16 = 1;
 const OFFSET_COMMIT: i16 = 8;
 const OFFSET_FETCH: i16 = 9;
+const ALTER_CLIENT_QUOTAS: i16 = 49;
 
 /// A commit as the broker holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,6 +85,17 @@ impl Topic {
 }
 
 impl Kafka {
+    /// Holds the clients with this `client.id` to a quota, such as `producer_byte_rate`, from a moment later on.
+    pub fn set_quota(&self, client_id: &str, name: &str, value: f64) {
+        let one = 1_i32.to_be_bytes();
+        let entity = [&one[..], &string(b"client-id"), &string(client_id.as_bytes())].concat();
+        let no_removal_or_dry_run = [0, 0];
+        let change = [&one[..], &string(name.as_bytes()), &value.to_be_bytes(), &no_removal_or_dry_run].concat();
+        let answer = self.request(ALTER_CLIENT_QUOTAS, 0, &[&one[..], &entity, &change].concat());
+        // A correlation id, a throttle time and a count come before the error code.
+        assert_eq!(answer[12..14], [0, 0], "the broker refused the quota");
+    }
+
     /// Sends one request, in a version without tagged fields, and returns its answer.
     pub(crate) fn request(&self, api_key: i16, version: i16, body: &[u8]) -> Vec<u8> {
         let correlation_and_client_ids = [0; 6];

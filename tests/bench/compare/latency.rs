@@ -1,6 +1,7 @@
 //! The time from launch to the first output, and from produce to output at a steady rate.
 
 use std::ops::Range;
+use std::process::Command;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 use std::{fmt, str};
@@ -9,14 +10,14 @@ use clap::Args;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::Serialize;
-use spouthost_tests::{Kafka, PATIENCE, Spout, Topic, unique};
+use spouthost_tests::{Kafka, PATIENCE, Pipeline, Spout, Topic, unique};
 
 use super::contender::Contender;
 use super::peer::Tuning;
 use crate::shared::disk;
 use crate::shared::figures::{cell, count, number};
 use crate::shared::rounds::Results;
-use crate::shared::workload::Workload;
+use crate::shared::workload::{Job, Workload};
 
 pub(crate) const CONTENDERS: [Contender; 2] = [Contender::SpoutRedact, Contender::StreamsRedact];
 
@@ -53,6 +54,11 @@ impl fmt::Display for Latency {
 impl Flow {
     /// One record waits for the launch. The warm-up follows it, and then the steady flow.
     pub(crate) fn run(&self, contender: Contender) -> Latency {
+        self.run_with(|input, output| contender.prepare(Tuning::Latency, &Workload::of(0), input, output))
+    }
+
+    /// Like [`run`](Self::run), for the redacting command that `prepare` makes for an input and an output.
+    pub(crate) fn run_with(&self, prepare: impl FnOnce(&Topic, &Topic) -> (Command, Pipeline)) -> Latency {
         let steady = 1 + self.warm_up..1 + self.warm_up + (SETTLING_SECONDS + self.seconds) * self.flow;
         let workload = Workload::of(steady.end);
         let input = Kafka::shared().topic(workload.partitions);
@@ -60,7 +66,7 @@ impl Flow {
         let watcher = Watcher::start(&output);
         input.produce([workload.record(0)]);
 
-        let (mut command, _files) = contender.prepare(Tuning::Latency, &input, &output);
+        let (mut command, _files) = prepare(&input, &output);
         let launched = Instant::now();
         let process = Spout::spawn(&mut command);
         let launch_seconds = (watcher.receive(1)[0].1 - launched).as_secs_f64();
@@ -71,13 +77,13 @@ impl Flow {
 
         process.kill();
         drop(watcher);
-        workload.after(contender.job()).check(&[&output]);
+        workload.after(Job::Redact).check(&[&output]);
         disk::discard([input, output]);
         let percentile = |percent: usize| millis[(millis.len() * percent).div_ceil(100) - 1];
         Latency { launch_seconds, median_millis: percentile(50), p99_millis: percentile(99) }
     }
 
-    pub(crate) fn table(&self, results: &Results<Contender, Latency>) -> String {
+    pub(crate) fn table<E: Copy + PartialEq>(&self, results: &Results<E, Latency>, title: fn(E) -> String) -> String {
         let mut lines = vec![
             format!("Redaction at {} records a second, from produce to output.\n", count(self.flow)),
             "| Contender | Median, ms | 99th percentile, ms | Launch to first output, s |".into(),
@@ -86,7 +92,7 @@ impl Flow {
         lines.extend(results.entries().map(|contender| {
             format!(
                 "| {} | {} | {} | {} |",
-                contender.title(),
+                title(contender),
                 cell(results.spread(contender, |run| run.median_millis)),
                 cell(results.spread(contender, |run| run.p99_millis)),
                 cell(results.spread(contender, |run| run.launch_seconds)),

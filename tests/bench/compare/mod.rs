@@ -95,9 +95,9 @@ impl Compare {
             tables.push(rate::table(&self.workload, rates));
         }
         if !latencies.is_empty() {
-            tables.push(self.flow.table(latencies));
+            tables.push(self.flow.table(latencies, |contender| contender.title().into()));
         }
-        tables.push(targets::table(rates, latencies, self.flow.flow));
+        tables.push(targets::table(rates, latencies, self.flow.flow, self.workload.secure));
         report.save(&tables.join("\n\n"));
         if let Some(path) = &self.chart {
             fs::write(path, chart::svg(rates, latencies))

@@ -31,8 +31,18 @@ impl Backlog {
     }
 
     pub(crate) fn run(&self, contender: Contender) -> Run {
-        let has_transactions = contender == Contender::SpoutCopyExactlyOnce;
-        self.time(contender.job(), has_transactions, |input, output| contender.prepare(Tuning::Rate, input, output))
+        let prepare = |input: &Topic, output: &Topic| contender.prepare(Tuning::Rate, &self.workload, input, output);
+        if contender == Contender::SpoutRedactDrop {
+            return self.time_by_commits(prepare(&self.input, &self.input));
+        }
+        self.time(contender.job(), contender == Contender::SpoutCopyExactlyOnce, prepare)
+    }
+
+    /// Times a pipeline that writes nothing.
+    fn time_by_commits(&self, (mut command, pipeline): (Command, Pipeline)) -> Run {
+        let commits = || pipeline.group().committed_of(&self.input, self.workload.partitions);
+        let committed = || commits().iter().map(|&offset| offset.max(0) as u64).sum();
+        measure::time(&Spout::spawn(&mut command), self.workload.records, Duration::MAX, committed)
     }
 
     /// Times the command that `prepare` makes for an input and an output, and checks that it did `job`.
@@ -60,8 +70,9 @@ impl Backlog {
 
 /// The line above a table of rates.
 pub(crate) fn caption(workload: &Workload) -> String {
-    let Workload { records, size, partitions, compression, .. } = workload;
-    format!("{} records of about {size} bytes, {partitions} partitions, compression: {compression}.\n", count(*records))
+    let Workload { records, size, partitions, compression, secure, .. } = workload;
+    let (records, more) = (count(*records), if *secure { " both ways, and TLS" } else { "" });
+    format!("{records} records of about {size} bytes, {partitions} partitions, compression: {compression}{more}.\n")
 }
 
 pub(crate) fn table(workload: &Workload, results: &Results<Contender, Run>) -> String {

@@ -21,6 +21,8 @@ pub(crate) enum Case {
     Backlog,
     /// Records of 2,000 bytes
     Size,
+    /// 60 input partitions
+    MorePartitions,
     /// 1,000 input partitions
     Partitions,
     /// Input in lz4
@@ -49,9 +51,8 @@ impl Case {
     pub(super) fn against(self) -> Option<Case> {
         match self {
             Self::Usual | Self::FewStuck | Self::NoFailures => None,
-            Self::Backlog | Self::Size | Self::Partitions | Self::Lz4 | Self::Zstd | Self::FewTopics => {
-                Some(Self::Usual)
-            }
+            Self::Backlog | Self::Size | Self::MorePartitions | Self::Partitions => Some(Self::Usual),
+            Self::Lz4 | Self::Zstd | Self::FewTopics => Some(Self::Usual),
             Self::Python | Self::Javascript => Some(Self::Usual),
             Self::Topics => Some(Self::FewTopics),
             Self::Stuck => Some(Self::FewStuck),
@@ -82,6 +83,7 @@ impl Case {
         let slow = |with| TopicToTopic::write(usual.clone(), 1, Job::Redact, with);
         Box::new(match self {
             Self::Usual | Self::Backlog | Self::Size => redact(usual, 1),
+            Self::MorePartitions => redact(Workload { partitions: 60, ..usual }, 1),
             Self::Partitions => redact(Workload { partitions: 1000, ..usual }, 1),
             Self::Lz4 | Self::Zstd => redact(Workload { compression: self.to_string(), ..usual }, 1),
             Self::FewTopics => redact(Workload { partitions: 1, ..usual }, 10),

@@ -12,6 +12,7 @@ use self::case::Case;
 use crate::shared::figures::{Spread, count, number};
 use crate::shared::measure::Run;
 use crate::shared::report::ReportFlags;
+use crate::shared::targets::{self, Bound};
 
 #[derive(Args)]
 pub(crate) struct Scale {
@@ -19,7 +20,7 @@ pub(crate) struct Scale {
     #[arg(value_name = "CASE", value_delimiter = ',')]
     cases: Vec<Case>,
     /// How many records the usual case has. The others are sized from it.
-    #[arg(long, default_value_t = 800_000, value_parser = clap::value_parser!(u64).range(1000..))]
+    #[arg(long, default_value_t = 1_500_000, value_parser = clap::value_parser!(u64).range(1000..))]
     records: u64,
     /// How many times each case runs.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
@@ -86,5 +87,15 @@ fn table(rows: &[Row]) -> String {
         let against = base.map(|base| format!("`{}`", base.case)).unwrap_or_default();
         format!("| `{case}` | {} | {against} | {} | {} |", case.about(), count(*records as u64), cells.join(" | "))
     }));
-    lines.join("\n")
+    let cpu_a_byte = |case| rows.iter().find(|row| row.case == case).map(|row| row.figures[2]);
+    let growth = |measure, case| {
+        let ratio = cpu_a_byte(case).zip(cpu_a_byte(Case::Usual)).map(|(more, usual)| more / usual);
+        (measure, "`usual`", Bound::AtMost(1.25), ratio)
+    };
+    let targets = targets::table([
+        growth("CPU a byte at ten times the records", Case::Backlog),
+        growth("CPU a byte at ten times the partitions", Case::MorePartitions),
+        growth("CPU a byte at ten times the size", Case::Size),
+    ]);
+    lines.join("\n") + "\n\n" + &targets
 }

@@ -7,6 +7,7 @@ use std::iter::Sum;
 use std::path::{Path, PathBuf};
 use std::thread;
 
+use lz4_flex::frame::FrameDecoder;
 use spouthost_tests::{Topic, shared_data_folder, wait_until};
 
 /// Places in a record batch, counted from the end of its offset and length.
@@ -14,6 +15,7 @@ const ATTRIBUTES: usize = 10;
 const RECORDS: usize = 49;
 /// Bits of the attributes' low byte.
 const COMPRESSED: u8 = 0x07;
+const LZ4: u8 = 3;
 const TRANSACTION_MARKER: u8 = 0x20;
 
 /// A hash of some keys and their values that does not depend on their order.
@@ -40,7 +42,7 @@ impl Sum for Digest {
     }
 }
 
-/// The digest of all records in the topic's files, aborted ones too. `None` if any is compressed or has a null.
+/// The digest of all records in the topic's files, aborted ones too. `None` if any has a null, or a codec but LZ4.
 pub(crate) fn digest(topic: &Topic) -> Option<Digest> {
     let files = folders(topic).into_iter().flat_map(|folder| entries(&folder));
     let segments: Vec<_> = files.filter(|file| file.extension().is_some_and(|ending| ending == "log")).collect();
@@ -67,6 +69,10 @@ fn segment(path: &Path) -> Option<Digest> {
         file.read_exact(&mut batch).ok()?;
         Some(match batch[ATTRIBUTES] {
             attributes if attributes & TRANSACTION_MARKER != 0 => Some(Digest::default()),
+            attributes if attributes & COMPRESSED == LZ4 => {
+                let mut plain = Vec::new();
+                FrameDecoder::new(&batch[RECORDS..]).read_to_end(&mut plain).ok().and_then(|_| records(&plain))
+            }
             attributes if attributes & COMPRESSED != 0 => None,
             _ => records(&batch[RECORDS..]),
         })

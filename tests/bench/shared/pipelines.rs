@@ -3,9 +3,14 @@
 use std::path::Path;
 use std::process::Command;
 
-use spouthost_tests::{Pipeline, Spout, plugin};
+use spouthost_tests::{Pipeline, Spout, Topic, plugin};
 
-use super::workload::Job;
+use super::workload::{Job, Workload};
+
+/// A pipeline from `input`, with the workload's properties.
+pub(crate) fn reading(workload: &Workload, input: &Topic) -> Pipeline {
+    workload.properties().into_iter().fold(Pipeline::reading(input), |it, (name, value)| it.property(name, value))
+}
 
 /// Adds the example plugin that does the job.
 pub(crate) fn with_plugin(job: Job, pipeline: Pipeline) -> Pipeline {

@@ -11,9 +11,9 @@ const TICK: Duration = Duration::from_millis(10);
 /// The shares of a Spout's CPU time since its launch that each kind of thread has used.
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct ThreadShares {
-    /// librdkafka's own threads, which talk to the brokers.
+    /// The threads that talk to the brokers: the direct transport's, and librdkafka's.
     pub(crate) client: f64,
-    /// The thread that takes each record from librdkafka's consumer, and hands it to its producer.
+    /// The thread that runs the core.
     pub(crate) driver: f64,
     /// The threads that decode, run the stages and encode.
     pub(crate) workers: f64,
@@ -32,7 +32,7 @@ impl ThreadShares {
             Some(times.reduce(Duration::saturating_add)?.div_duration_f64(total))
         };
         Some(ThreadShares {
-            client: share("rdk:")?,
+            client: share("rdk:")? + share("spout-wire").unwrap_or(0.0),
             driver: share("spout-driver")?,
             workers: share("spout-plugin").unwrap_or(0.0),
         })

@@ -6,7 +6,7 @@ use std::thread;
 
 use clap::Args;
 use serde_json::Value;
-use spouthost_tests::{Record, Topic, framed};
+use spouthost_tests::{Record, Security, Topic, framed, key_file};
 
 use super::avro;
 use super::disk::{self, Digest};
@@ -26,6 +26,9 @@ pub(crate) struct Workload {
     /// The input's codec.
     #[arg(long, default_value = "none", value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
     pub(crate) compression: String,
+    /// Every client connects by TLS, and the output has the input's codec.
+    #[arg(long)]
+    pub(crate) secure: bool,
     /// What one record in a hundred tells the scripted guest.
     #[arg(skip)]
     pub(crate) marker: &'static str,
@@ -59,7 +62,29 @@ pub(crate) struct Expected {
 
 impl Workload {
     pub(crate) fn of(records: u64) -> Workload {
-        Workload { records, size: 200, partitions: 6, compression: "none".into(), marker: "", format: Format::Json }
+        Workload {
+            records,
+            size: 200,
+            partitions: 6,
+            compression: "none".into(),
+            secure: false,
+            marker: "",
+            format: Format::Json,
+        }
+    }
+
+    /// The properties that every contender's clients get, in the Java client's spelling.
+    pub(crate) fn properties(&self) -> Vec<(&'static str, String)> {
+        if !self.secure {
+            return Vec::new();
+        }
+        vec![
+            ("bootstrap.servers", Security::Tls.servers()),
+            ("security.protocol", "SSL".into()),
+            ("ssl.truststore.type", "PEM".into()),
+            ("ssl.truststore.location", key_file("ca.crt").display().to_string()),
+            ("compression.type", self.compression.clone()),
+        ]
     }
 
     /// Spreads the records evenly over the topics and their partitions.
@@ -102,8 +127,8 @@ impl Workload {
 impl Expected {
     /// Requires every record once among `outputs`, with the job done to it.
     ///
-    /// Comparing digests takes about a second. They can also differ for an aborted transaction, a compressed batch or
-    /// other spacing, so a consumer decides whenever they do.
+    /// Comparing digests takes about a second. They can also differ for an aborted transaction, a batch in a codec
+    /// other than LZ4, or other spacing, so a consumer decides whenever they do.
     pub(crate) fn check(&self, outputs: &[&Topic]) {
         let found: Option<Digest> = outputs.iter().map(|topic| disk::digest(topic)).sum();
         if found != Some(*self.digest.get_or_init(|| self.compute_digest())) {

@@ -13,7 +13,8 @@ use crate::shared::{measure, process};
 /// The share of its rate that a tenant must keep beside a noisy one.
 const TARGET_SHARE: f64 = 0.8;
 const TARGET_MIB: f64 = 1024.0;
-const TARGET_CORES: f64 = 0.1;
+const TARGET_CORES: f64 = 0.05;
+const TARGET_THREADS: u64 = 607;
 
 const PARTITIONS: i32 = 6;
 
@@ -98,7 +99,8 @@ fn idle_pipelines(options: &Tenants) -> bool {
         deploy(&server, "idle", &redacting(&input, &output));
     }
     output.wait_for_records(options.pipelines);
-    sleep(Duration::from_secs(3));
+    // The threads that a start needs end within seconds.
+    sleep(Duration::from_secs(8));
 
     let pid = server.process().pid();
     let (cpu_before, since) = (process::cpu_time(pid), Instant::now());
@@ -111,8 +113,11 @@ fn idle_pipelines(options: &Tenants) -> bool {
 
     println!("| Idle pipelines | MiB | % of a core | Threads | Open files |\n|---|---|---|---|---|");
     println!("| {} | {mib:.0} | {:.1} | {threads} | {files} |", options.pipelines, 100.0 * cores);
-    println!("\nThe targets, for 100, are {TARGET_MIB} MiB and {:.0}% of a core.", 100.0 * TARGET_CORES);
-    mib < TARGET_MIB && cores < TARGET_CORES
+    println!(
+        "\nThe targets, for 100, are {TARGET_MIB} MiB, {:.0}% of a core and {TARGET_THREADS} threads.",
+        100.0 * TARGET_CORES
+    );
+    mib < TARGET_MIB && cores < TARGET_CORES && threads <= TARGET_THREADS
 }
 
 fn tenant(name: &str, keys: &str) -> String {

@@ -1,6 +1,7 @@
 //! `spout serve`, `spout run --listen`, and the commands that call them.
 
 mod access;
+mod budgets;
 mod builtins;
 mod confinement;
 mod cost;

@@ -25,12 +25,14 @@ record Job(String servers, String group, String from, String to, boolean redacts
         return properties;
     }
 
-    /** The system sizes the socket buffers, as it does for librdkafka. */
+    /** The system sizes the socket buffers, as it does for Spout. The lines of PEER_PROPERTIES come on top. */
     private Properties client() {
         Properties properties = new Properties();
         properties.put("bootstrap.servers", servers);
         properties.put("send.buffer.bytes", "-1");
         properties.put("receive.buffer.bytes", "-1");
+        System.getenv().getOrDefault("PEER_PROPERTIES", "").lines().map(line -> line.split("=", 2))
+                .forEach(pair -> properties.put(pair[0], pair[1]));
         return properties;
     }
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::process::Command;
 use std::sync::LazyLock;
 
 use spouthost::config::Properties;
-use spouthost_tests::{Kafka, Pipeline, numbers, root};
+use spouthost_tests::{Kafka, Pipeline, numbers, run_java};
 
 struct Property {
     client: String,
@@ -18,16 +17,12 @@ struct Property {
 }
 
 static PROPERTIES: LazyLock<Vec<Property>> = LazyLock::new(|| {
-    let mut java = Command::new("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-cp", "libs/*", "ClientProperties.java"]);
-    let output = java.current_dir(root().join("tests/kafka")).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let property = |line: &str| {
         let mut cells = line.split('\t').map(String::from);
         let [client, name, default] = std::array::from_fn(|_| cells.next().unwrap());
         Property { client, name, default, others: cells.collect() }
     };
-    String::from_utf8(output.stdout).unwrap().lines().map(property).collect()
+    run_java("ClientProperties.java", &[]).lines().map(property).collect()
 });
 
 #[test]

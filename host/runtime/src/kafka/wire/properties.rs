@@ -139,7 +139,6 @@ impl<'a> Reader<'a> {
     pub(super) fn fetch_settings(&mut self, memory: Option<usize>) -> Result<FetchSettings, Lack> {
         let usual = FetchSettings::default();
         let max_record_bytes = self.parsed("receive.message.max.bytes")?.unwrap_or(usual.read.max_record_bytes);
-        // A tenant's pipeline is given this property, but the usual queue is long enough for the highest rate.
         let max_queued_bytes = self.parsed("queued.max.messages.kbytes")?.map(|kbytes: usize| kbytes << 10);
         // The queue wakes its fetcher as soon as it has room, so there is no back-off to bound.
         self.text("fetch.queue.backoff.ms");
@@ -156,7 +155,7 @@ impl<'a> Reader<'a> {
             max_partition_bytes: self.parsed("max.partition.fetch.bytes")?.unwrap_or(usual.max_partition_bytes),
             max_queued: Bound {
                 records: self.parsed("queued.min.messages")?.unwrap_or(usual.max_queued.records),
-                bytes: max_queued_bytes.unwrap_or(usize::MAX).min(usual.max_queued.bytes),
+                bytes: max_queued_bytes.unwrap_or(usual.max_queued.bytes),
             },
             error_backoff: self.millis("fetch.error.backoff.ms")?.unwrap_or(usual.error_backoff),
         })

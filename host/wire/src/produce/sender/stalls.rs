@@ -73,20 +73,25 @@ impl Sender {
         let topic = &self.topics[key.topic];
         let sequencer = &topic.partitions[key.partition].sequencer;
         self.lookups.ask(&topic.name);
+        // Nothing else can be written either, while the whole cluster is away.
+        let has_cluster = self.stalls.cluster_trouble.is_none();
+        // The owner knows whether to create such a topic, to wait for it, or to fail the records.
+        let is_gone = has_cluster
+            && match self.metadata.topics.get(&topic.name) {
+                Some(Err(error)) => {
+                    matches!(error, UnknownTopicOrPartition | TopicAuthorizationFailed | InvalidTopicException)
+                }
+                Some(Ok(described)) => described.leaders.len() <= key.partition,
+                None => false,
+            };
         let cause = match self.cause(key) {
-            Some(cause) if waited >= STALLED || sequencer.cut_bytes().is_some() => Some(cause),
+            Some(cause) if waited >= STALLED || is_gone || sequencer.cut_bytes().is_some() => Some(cause),
             None if waited >= 2 * STALLED => Some(NO_CAUSE.into()),
             _ => None,
         };
         let stall = cause.map(|cause| format!("writes to topic {} do not get through: {cause}", topic.name).into());
-        let is_worth_giving_back = match self.metadata.topics.get(&topic.name) {
-            // Nothing else can be written either, while the whole cluster is away.
-            _ if self.stalls.cluster_trouble.is_some() => false,
-            // The owner knows whether to create the topic, to wait for it, or to fail the records.
-            Some(Err(UnknownTopicOrPartition | TopicAuthorizationFailed | InvalidTopicException)) => true,
-            Some(Ok(described)) if described.leaders.len() <= key.partition => true,
-            _ => stall.is_some() && sequencer.records().any(|&entry| self.parcels.is_cancelled(entry)),
-        };
+        let has_cancelled = || sequencer.records().any(|&entry| self.parcels.is_cancelled(entry));
+        let is_worth_giving_back = is_gone || has_cluster && stall.is_some() && has_cancelled();
         if let Some(wait) = self.topics[key.topic].partitions[key.partition].wait.as_mut().filter(|_| stall.is_some()) {
             wait.stall = stall;
         }
