@@ -1,12 +1,23 @@
 # shellcheck shell=bash
 # The broker that tests share. Sourced by tests/run, from the repository's root.
 
+# Brokers are of the version in SPOUT_TEST_KAFKA_VERSION, if that is set. The Java client is always the one in pom.xml.
 fetch_kafka() {
-    local kafka=tests/kafka
-    if ! cmp -s $kafka/pom.xml $kafka/libs/pom.xml; then
-        rm -rf $kafka/libs
-        mvn -q -B -f $kafka/pom.xml dependency:copy-dependencies -DoutputDirectory=libs >&2
-        cp $kafka/pom.xml $kafka/libs/
+    fetch_jars libs
+    if [[ -n ${SPOUT_TEST_KAFKA_VERSION:-} ]]; then
+        fetch_jars "libs-$SPOUT_TEST_KAFKA_VERSION" "-Dkafka.version=$SPOUT_TEST_KAFKA_VERSION"
+        export SPOUT_TEST_KAFKA_LIBS=$PWD/tests/kafka/libs-$SPOUT_TEST_KAFKA_VERSION
+    fi
+}
+
+# Usage: fetch_jars FOLDER [MAVEN_FLAG]
+fetch_jars() {
+    local kafka=tests/kafka folder=$1
+    shift
+    if ! cmp -s $kafka/pom.xml "$kafka/$folder/pom.xml"; then
+        rm -rf "${kafka:?}/$folder"
+        mvn -q -B -f $kafka/pom.xml "$@" dependency:copy-dependencies -DoutputDirectory="$folder" >&2
+        cp $kafka/pom.xml "$kafka/$folder/"
     fi
 }
 
@@ -67,7 +78,7 @@ stop_broker() {
 
 print_broker_environment() {
     local name
-    for name in "${!SPOUT_TEST_BROKER@}" SPOUT_TEST_KEYS; do
+    for name in "${!SPOUT_TEST_BROKER@}" "${!SPOUT_TEST_KAFKA_@}" SPOUT_TEST_KEYS; do
         printf 'export %s=%q\n' "$name" "${!name}"
     done
 }

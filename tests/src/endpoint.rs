@@ -53,6 +53,8 @@ pub enum Answer {
     WithHeader(u16, &'static str, String),
     /// Answer with this status and body.
     WithBody(u16, String),
+    /// Answer 200 with this document.
+    Json(serde_json::Value),
     /// Drop the connection.
     HangUp,
     /// Answer 200 after this long.
@@ -187,6 +189,11 @@ async fn handle(
             Answer::WithBody(status, text) => {
                 body = text;
                 break status;
+            }
+            Answer::Json(document) => {
+                headers.insert("content-type", "application/json".parse().expect("a header's value"));
+                body = document.to_string();
+                break 200;
             }
             // Unwinding ends the connection's task, and unlike a panic prints nothing.
             Answer::HangUp => std::panic::resume_unwind(Box::new(())),

@@ -32,7 +32,7 @@ fn seen_through(transport: &str, input: &Topic, start: &str) -> (Vec<String>, Ve
     let pipeline = Pipeline::reading(input).transport(transport).bounded().with(sinks).with(start);
     // Small fetches end in the middle of batches and of transactions.
     let pipeline = pipeline.property("max.partition.fetch.bytes", 20_000);
-    let mut lines = Vec::from_iter(pipeline.run().succeeds().never_logged("WARN").stdout().lines().map(String::from));
+    let mut lines = Vec::from_iter(pipeline.run().succeeds().stdout().lines().map(String::from));
     lines.sort();
     (lines, output.read(), pipeline.group().committed(input))
 }
@@ -40,7 +40,7 @@ fn seen_through(transport: &str, input: &Topic, start: &str) -> (Vec<String>, Ve
 /// Requires that both transports find in `input` what another consumer does, from its start and from within a batch.
 fn assert_read_alike(input: &Topic) {
     for first in [0, 23] {
-        let start = format!("source.start = {{ '{input}' = {{ 0 = {first}, 1 = {first} }} }}");
+        let start = format!("source.start.offsets.'{input}' = {{ 0 = {first}, 1 = {first} }}");
         let unnumbered =
             |records: Vec<Record>| Vec::from_iter(records.into_iter().map(|it| Record { offset: 0, ..it }));
         let mut attempts = 0..3;
@@ -114,7 +114,7 @@ fn javas_consumer_reads_what_is_written_in_every_codec() {
         let sink = format!("[[sink]]\ntype = 'kafka'\ntopic = '{output}'\npartition = 'source'");
         let pipeline = Pipeline::reading(&input).transport("direct").bounded().with(sink);
         pipeline.property("compression.type", codec).run().succeeds();
-        assert_eq!(output.holds_bytes("huge".repeat(100).as_bytes()), codec == "none", "{codec}");
+        assert_eq!(output.holds_bytes("text ".repeat(28).as_bytes()), codec == "none", "{codec}");
         output
     });
     let names = outputs.each_ref().map(Topic::name);

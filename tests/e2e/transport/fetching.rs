@@ -1,6 +1,6 @@
 //! Fetch sessions, quotas and leaders that move.
 
-use spouthost_tests::{Api, Cluster, Kafka, Pipeline, Proxy, Record, unique};
+use spouthost_tests::{Api, Cluster, Kafka, Pipeline, Proxy, Record, Topic, unique};
 
 use super::copying;
 use crate::support::assert_each_once;
@@ -55,31 +55,28 @@ fn a_quota_is_waited_out_on_the_same_connections() {
 #[test]
 fn records_follow_leaders_that_hang_or_die_once_each_and_in_order() {
     let mut cluster = Cluster::start(3);
-    let [input, output] = [(); 2].map(|()| cluster.kafka().topic(6));
-    let assign = format!("source.assign = {{ '{input}' = [0, 1, 2, 3, 4, 5] }}");
-    let sink = format!("[[sink]]\ntype = 'kafka'\ntopic = '{output}'\npartition = 'source'");
-    // No request times out, so only new metadata can get a partition away from a broker that hangs.
-    let pipeline = Pipeline::new(cluster.kafka()).transport("direct").property("socket.timeout.ms", 300_000);
-    let spout = pipeline.with(assign).with(sink).start();
-    let flow = |kafka: Kafka, round: u64| {
-        let record = |n: u64| Record::new(n.to_string()).partition((n % 6) as i32);
-        kafka.producer(&[("socket.timeout.ms", "2000")]).send(&input, (600 * round..600 * (round + 1)).map(record));
+    let [input, output] = [(); 2].map(|()| Kafka::shared().topic(6));
+    let between = cluster.kafka().topic(6);
+    let sink = |topic: &Topic, timeout: u32| {
+        let kafka = format!("'bootstrap.servers' = '{}', 'socket.timeout.ms' = {timeout}", topic.kafka().servers());
+        format!("[[sink]]\ntype = 'kafka'\ntopic = '{topic}'\npartition = 'source'\nkafka = {{ {kafka} }}")
     };
-    let only = |cluster: &Cluster, broker| Kafka::at(cluster.kafka().servers().split(',').nth(broker).unwrap());
-    flow(only(&cluster, 1), 0);
-    output.wait_for_records(600);
-
+    // No write times out, so only new metadata can get a partition away from a broker that hangs.
+    let _writing = Pipeline::reading(&input).transport("direct").with(sink(&between, 300_000)).start();
+    let reading = Pipeline::new(cluster.kafka()).transport("direct").property("socket.timeout.ms", 3000);
+    let assign = format!("source.assign.'{between}' = [0, 1, 2, 3, 4, 5]");
+    let _reading = reading.with(assign).with(sink(&output, 60_000)).start();
+    let flow = |round: u64| {
+        input.fill_with(600 * round..600 * (round + 1));
+        output.wait_for_records(600 * (round as usize + 1))
+    };
+    flow(0);
     cluster.freeze(0);
-    flow(only(&cluster, 1), 1);
-    let seen_from_one = only(&cluster, 1).missing_topic(output.name());
-    spout.wait_until("the second round", || seen_from_one.ends() == [200; 6]);
+    flow(1);
     cluster.thaw(0);
     cluster.wait_until_whole();
-
     cluster.kill(1);
-    flow(only(&cluster, 2), 2);
-    let records = output.wait_for_records(1800);
     assert!(
-        records.iter().all(|record| record.text() == (6 * record.offset + i64::from(record.partition)).to_string())
+        flow(2).iter().all(|record| record.text() == (6 * record.offset + i64::from(record.partition)).to_string())
     );
 }

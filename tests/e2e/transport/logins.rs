@@ -142,7 +142,7 @@ fn issuer() -> (Endpoint, Arc<AtomicUsize>) {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
         let claims = json!({ "sub": USER, "iat": now - 1, "exp": now + if is_direct { 4 } else { 3600 } });
         let [head, claims] = [json!({ "alg": "none" }), claims].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it.to_string()));
-        Answer::WithBody(200, json!({ "access_token": format!("{head}.{claims}.") }).to_string())
+        Answer::Json(json!({ "access_token": format!("{head}.{claims}.") }))
     });
     (endpoint, issued)
 }

@@ -5,6 +5,9 @@ use crate::load::Load;
 use crate::partition::{Partition, Reading};
 use crate::{Action, Bound, PartitionId, Records, Tuples};
 
+/// While every job is taken, this many queued records keep the plugin busy until more are fetched.
+const ENOUGH_QUEUED: usize = 8192;
+
 impl<R: Records, T: Tuples> Core<R, T> {
     /// How much may be fetched now. The last record may cross the limit on bytes, so that one of any size gets in.
     pub fn room(&self) -> Bound {
@@ -13,7 +16,16 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if under_bound.records == 0 && self.retries_only && self.partitions.any(|it| self.awaits_retry(it)) {
             return Bound { records: 1, bytes: 1 };
         }
+        // The bound is for records that are held up. While all is moving, to fill it would only cost memory and time.
+        if self.is_congested || self.free_jobs == 0 && self.partitions.load().queued >= ENOUGH_QUEUED {
+            return room_of(0, 0);
+        }
         room_of(under_bound.records.min(in_shares.records), under_bound.bytes.min(in_shares.bytes))
+    }
+
+    /// Says whether a sink that is working has all that it needs for now. Nothing is fetched until it has not.
+    pub fn set_congested(&mut self, is_congested: bool) {
+        self.is_congested = is_congested;
     }
 
     /// Changes the bytes of [`Settings::max_in_flight`](crate::Settings::max_in_flight). What is over them drains.

@@ -63,6 +63,7 @@ pub struct Core<R, T> {
     retries_only: bool,
     /// Since when nothing is fetched because one partition has no room.
     out_of_room_since: Option<Instant>,
+    is_congested: bool,
     outage_after: usize,
     /// When the destinations that are not open are next looked at.
     next_review: Option<Instant>,
@@ -88,6 +89,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             job_queue: VecDeque::new(),
             retries_only: false,
             out_of_room_since: None,
+            is_congested: false,
             outage_after: crate::OUTAGE_AFTER,
             next_review: None,
             rate_shared_at: now,

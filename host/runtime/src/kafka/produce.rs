@@ -37,6 +37,11 @@ pub(crate) trait Produce: Send {
     /// Whether the producer takes no records until all that it holds have come back, in any order.
     fn is_draining(&self) -> bool;
 
+    /// Whether more records would only wait, though nothing is held up. The driver is woken when that ends.
+    fn is_congested(&self) -> bool {
+        false
+    }
+
     /// Why records of `sink` have long been waiting for a verdict, if they have.
     fn stall(&self, sink: usize) -> Option<Arc<str>>;
 

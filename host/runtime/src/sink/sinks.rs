@@ -132,6 +132,7 @@ impl Sinks {
                 _ => core.handle_verdict(sink, ids, &outcome.verdict, now),
             })?;
         }
+        core.set_congested(self.producers.iter().any(|producer| producer.lock().is_congested()));
         let mut is_waiting = false;
         for (index, named) in self.sinks.iter_mut().enumerate() {
             core.set_sink_room(index, named.sink().room());

@@ -47,6 +47,11 @@ impl BatchWriter {
         Self { buffer, records: 0, base_timestamp: 0, max_timestamp: i64::MIN, headers: Vec::new() }
     }
 
+    /// How many records it has.
+    pub fn records(&self) -> usize {
+        self.records as usize
+    }
+
     /// The size of the batch before compression.
     pub fn bytes(&self) -> usize {
         self.buffer.len()

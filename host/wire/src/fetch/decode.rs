@@ -15,7 +15,7 @@ use super::{News, Packed, Shared};
 use crate::batch::{AbortedTransaction, LogReader, Position, Unreadable};
 
 /// A piece is large enough to make its own cost vanish, and small enough to stay in the processor's cache.
-const PIECE: Bound = Bound { records: 2048, bytes: 256 << 10 };
+const PIECE: Bound = Bound { records: 2048, bytes: 192 << 10 };
 
 /// An answer gets a task for each part of this size, up to one for each core.
 const BYTES_A_TASK: usize = 512 << 10;

@@ -82,8 +82,8 @@ impl Default for FetchSettings {
             read: ReadOptions { checks_crcs: true, max_record_bytes: 1_000_000_000 },
             max_wait: None,
             min_bytes: 1,
-            max_bytes: 8 << 20,
-            max_partition_bytes: 2 << 20,
+            max_bytes: 4 << 20,
+            max_partition_bytes: 1 << 20,
             max_queued: Bound { records: 100_000, bytes: 2 << 20 },
             error_backoff: Duration::from_millis(500),
         }

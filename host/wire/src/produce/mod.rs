@@ -15,6 +15,7 @@ pub mod sequencer;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -106,11 +107,18 @@ enum Event {
     Unsupported(String),
 }
 
+/// What the sender's task leaves for the producer.
+#[derive(Default)]
+struct Outbox {
+    events: Mutex<Vec<Event>>,
+    is_congested: AtomicBool,
+}
+
 /// Nothing more is sent once this is dropped.
 pub struct Producer {
     client: Client,
     sender: UnboundedSender<Message>,
-    events: Arc<Mutex<Vec<Event>>>,
+    outbox: Arc<Outbox>,
     handles: HashMap<Arc<str>, TopicHandle>,
     /// Each topic's name, and how many partitions it was last opened with.
     topics: Vec<(Arc<str>, i32)>,
@@ -144,12 +152,12 @@ impl Producer {
     /// A producer that connects once a topic is opened.
     pub fn new(client: Client, settings: ProduceSettings) -> Self {
         let (sender, inbox) = unbounded_channel();
-        let events = Arc::<Mutex<Vec<Event>>>::default();
-        let task = client.spawn(Sender::new(client.clone(), settings, sender.clone(), events.clone()).run(inbox));
+        let outbox = Arc::<Outbox>::default();
+        let task = client.spawn(Sender::new(client.clone(), settings, sender.clone(), outbox.clone()).run(inbox));
         Self {
             client,
             sender,
-            events,
+            outbox,
             handles: HashMap::new(),
             topics: Vec::new(),
             stalls: HashMap::new(),
@@ -185,7 +193,7 @@ impl Producer {
 
     /// Hands `receive` what has happened. The waker is called when there is something after there was nothing.
     pub fn poll(&mut self, mut receive: impl FnMut(Report<'_>)) {
-        let events = std::mem::take(&mut *self.events.lock());
+        let events = std::mem::take(&mut *self.outbox.events.lock());
         for event in events {
             if let Event::Written { ids, .. } | Event::Unwritten { ids, .. } = &event {
                 self.outstanding -= ids.end - ids.start;
@@ -219,6 +227,11 @@ impl Producer {
     /// Whether records are coming back, in any order. None may be sent until they all have.
     pub fn is_draining(&self) -> bool {
         self.withdrawals > 0 || self.unsupported.is_some()
+    }
+
+    /// Whether a broker that is working has more waiting than it needs to stay busy. The waker is called when that ends.
+    pub fn is_congested(&self) -> bool {
+        self.outbox.is_congested.load(Ordering::Relaxed)
     }
 
     /// Why the producer has retired, once every record has had its outcome. Another producer may then take over.

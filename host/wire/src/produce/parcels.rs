@@ -11,7 +11,6 @@ use slab::Slab;
 
 use super::contents::{Contents, Copies, Scratch};
 use super::outcome::Outcome;
-use super::sequencer::Encode;
 use super::{Envelope, Event};
 use crate::Client;
 use crate::batch::BatchWriter;
@@ -30,6 +29,9 @@ pub(super) struct Entry {
 
 #[derive(Default)]
 pub(super) struct Parcels(Slab<Parcel>);
+
+/// One parcel, for reading its records.
+pub(super) struct OpenParcel<'a>(u32, &'a Parcel);
 
 struct Parcel {
     sink: usize,
@@ -53,13 +55,6 @@ enum RecordState {
     /// It is written, and the owner has not been told.
     Untold,
     Done,
-}
-
-/// Encodes entries into a batch.
-pub(super) struct Encoder<'a> {
-    pub(super) parcels: &'a Parcels,
-    pub(super) scratch: &'a mut Scratch,
-    pub(super) batch: BatchWriter,
 }
 
 impl Parcels {
@@ -128,8 +123,46 @@ impl Parcels {
         self.0.iter_mut().for_each(|(_, parcel)| parcel.is_cancelled |= parcel.sink == sink);
     }
 
-    pub(super) fn is_cancelled(&self, entry: Entry) -> bool {
-        self.0[entry.parcel as usize].is_cancelled
+    pub(super) fn of(&self, entry: Entry) -> OpenParcel<'_> {
+        OpenParcel(entry.parcel, &self.0[entry.parcel as usize])
+    }
+}
+
+impl OpenParcel<'_> {
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.1.is_cancelled
+    }
+
+    pub(super) fn sent_at(&self) -> Instant {
+        self.1.sent_at
+    }
+
+    #[inline]
+    pub(super) fn has(&self, entry: Entry) -> bool {
+        entry.parcel == self.0
+    }
+
+    /// Prepares for the reading of one in `share` of its records, and of `max_bytes` at most.
+    pub(super) fn warm(&self, share: usize, max_bytes: usize) {
+        let size = self.1.contents.size();
+        self.1.contents.warm((self.1.open / share).min(max_bytes.saturating_mul(size.records) / size.bytes.max(1)));
+    }
+
+    /// Adds one of its records to `batch`, unless that would pass `max_bytes`.
+    #[inline]
+    pub(super) fn encode(
+        &self,
+        entry: Entry,
+        batch: &mut BatchWriter,
+        max_bytes: usize,
+        scratch: &mut Scratch,
+    ) -> bool {
+        let Parcel { contents, first_id, sent_at_millis, .. } = self.1;
+        let mut fits = false;
+        contents.read(first_id + u64::from(entry.index), scratch, &mut |record| {
+            fits = batch.push(record, *sent_at_millis, max_bytes);
+        });
+        fits
     }
 }
 
@@ -163,21 +196,5 @@ impl Parcel {
         }
         self.held = Some(client.hold(copies.size().bytes));
         self.contents = Arc::new(copies);
-    }
-}
-
-impl Encode<Entry> for Encoder<'_> {
-    #[inline]
-    fn push(&mut self, entry: &Entry, max_bytes: usize) -> bool {
-        let parcel = &self.parcels.0[entry.parcel as usize];
-        let mut fits = false;
-        parcel.contents.read(parcel.first_id + u64::from(entry.index), self.scratch, &mut |record| {
-            fits = self.batch.push(record, parcel.sent_at_millis, max_bytes);
-        });
-        fits
-    }
-
-    fn bytes(&self) -> usize {
-        self.batch.bytes()
     }
 }

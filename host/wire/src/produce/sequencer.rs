@@ -48,13 +48,12 @@ pub struct Rules {
     pub retry: Backoff,
 }
 
-/// The batch that records are encoded into.
-pub trait Encode<T> {
-    /// Adds a record, unless it would take the batch past `max_bytes`. The first always fits.
-    fn push(&mut self, record: &T, max_bytes: usize) -> bool;
-
-    /// The size of the batch.
-    fn bytes(&self) -> usize;
+/// What the next batch is to be made of.
+pub struct Offer<I> {
+    /// The records, in order.
+    pub records: I,
+    /// A new batch takes as many as fit in this size, and at least one. With none it is a retry, and takes them all.
+    pub max_bytes: Option<usize>,
 }
 
 /// A batch that has been encoded, and is owed an [`Answer`].
@@ -64,8 +63,6 @@ pub struct Sending {
     pub serial: u64,
     /// What to seal it with.
     pub stamp: Stamp,
-    /// How many records it has.
-    pub records: usize,
 }
 
 /// See the module's description.
@@ -153,9 +150,9 @@ impl<T> Sequencer<T> {
         self.sent.iter().flat_map(|batch| &batch.records).chain(&self.unsent)
     }
 
-    /// How many records are in no batch.
-    pub fn unsent(&self) -> usize {
-        self.unsent.len()
+    /// The records that are in no batch.
+    pub fn unsent(&self) -> &VecDeque<T> {
+        &self.unsent
     }
 
     /// Whether every record has its outcome.
@@ -188,7 +185,7 @@ impl<T> Sequencer<T> {
         self.next.is_none() && newest.is_none_or(|newest| Some(newest.id) == self.spent_id)
     }
 
-    /// From when there is a batch to [`send`](Self::send), unless that takes a record or an answer first.
+    /// From when there is a batch to [`offer`](Self::offer), unless that takes a record or an answer first.
     pub fn ready_at(&self, now: Instant) -> Option<Instant> {
         let has_failed = self.sent.iter().any(|batch| matches!(batch.phase, Phase::Failed(_)));
         let is_remembered = self.written_at.is_some_and(|at| now < at + MEMORY);
@@ -199,52 +196,42 @@ impl<T> Sequencer<T> {
         (has_batch && may_send).then(|| self.retry_at.map_or(now, |at| at.max(now)))
     }
 
-    /// Encodes the next batch, if one is ready. A new one has `max_bytes` at most.
-    pub fn send(
-        &mut self,
-        newest: Identity,
-        max_bytes: usize,
-        out: &mut impl Encode<T>,
-        now: Instant,
-    ) -> Option<Sending> {
+    /// The records for the next batch, if one may be sent now.
+    pub fn offer(&self, newest: Identity, now: Instant) -> Option<Offer<impl Iterator<Item = &T>>> {
         if self.ready_at(now) != Some(now) || self.needs_identity(Some(newest)) {
             return None;
         }
-        let batch = match self.sent.iter().position(|batch| batch.phase == Phase::Due) {
-            Some(due) => {
-                for record in &self.sent[due].records {
-                    out.push(record, usize::MAX);
-                }
-                &mut self.sent[due]
-            }
-            None => {
-                let batch = self.new_batch(newest, self.size.at(now).min(max_bytes), out);
-                self.sent.push_back(batch);
-                self.sent.back_mut()?
-            }
+        let most = self.search.map_or(self.rules.batch_records, |search| search.batch_records.min(search.suspects));
+        let (again, new, max_bytes) = match self.sent.iter().find(|batch| batch.phase == Phase::Due) {
+            Some(due) => (&due.records[..], 0, None),
+            None => (&[][..], most.max(1), Some(self.size.at(now))),
         };
-        batch.phase = Phase::InFlight;
-        Some(Sending { serial: batch.serial, stamp: batch.stamp, records: batch.records.len() })
+        Some(Offer { records: again.iter().chain(self.unsent.iter().take(new)), max_bytes })
     }
 
-    fn new_batch(&mut self, newest: Identity, max_bytes: usize, out: &mut impl Encode<T>) -> Batch<T> {
-        let most = self.search.map_or(self.rules.batch_records, |search| search.batch_records.min(search.suspects));
-        let count = self.unsent.iter().take(most.max(1)).take_while(|record| out.push(record, max_bytes)).count();
+    /// Takes note that the first `count` records of the [`offer`](Self::offer) are being sent, as a batch of `bytes`.
+    pub fn send(&mut self, newest: Identity, count: usize, bytes: usize) -> Sending {
+        if let Some(due) = self.sent.iter_mut().find(|batch| batch.phase == Phase::Due) {
+            due.phase = Phase::InFlight;
+            return Sending { serial: due.serial, stamp: due.stamp };
+        }
         self.search = self.search.map(|it| Search { suspects: it.suspects - count, ..it }).filter(|it| it.suspects > 0);
         let stamp = self.next.unwrap_or(Stamp { producer_id: newest.id, epoch: newest.epoch, sequence: 0 });
         // Sequence numbers wrap round to 0.
         self.next = Some(Stamp { sequence: stamp.sequence.wrapping_add(count as i32) & i32::MAX, ..stamp });
+        let serial = self.next_serial;
         self.next_serial += 1;
-        Batch {
-            serial: self.next_serial - 1,
+        self.sent.push_back(Batch {
+            serial,
             stamp,
             records: self.unsent.drain(..count).collect(),
-            bytes: out.bytes(),
+            bytes,
             phase: Phase::InFlight,
             may_be_written: false,
             is_overtaken: false,
             cuts: 0,
-        }
+        });
+        Sending { serial, stamp }
     }
 
     /// Takes the answer to the batch with this number.

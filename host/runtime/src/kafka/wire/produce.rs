@@ -105,6 +105,10 @@ impl Produce for DirectProducer {
         self.port().is_draining()
     }
 
+    fn is_congested(&self) -> bool {
+        self.port().is_congested()
+    }
+
     fn stall(&self, sink: usize) -> Option<Arc<str>> {
         self.port().stall(sink)
     }
@@ -152,6 +156,10 @@ impl Produce for Direct {
 
     fn is_draining(&self) -> bool {
         self.producer.is_draining()
+    }
+
+    fn is_congested(&self) -> bool {
+        self.producer.is_congested()
     }
 
     fn stall(&self, sink: usize) -> Option<Arc<str>> {

@@ -124,6 +124,7 @@ impl Tuples {
         for bytes in [self.records.packed(first.source as usize..last.source as usize + 1), &self.buffer] {
             std::hint::black_box(bytes.iter().step_by(CACHE_LINE).fold(0, |all, byte| all | byte));
         }
+        std::hint::black_box(self.index.iter().step_by(2).fold(0, |all, entry| all | entry.source));
     }
 
     /// A copy of only the records at these ascending indexes, and of their tuples.

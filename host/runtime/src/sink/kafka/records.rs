@@ -48,7 +48,7 @@ impl Contents for TupleRecords {
     }
 
     fn warm(&self, wanted: usize) {
-        if wanted > self.tuples.all().len() / 2 {
+        if wanted > self.tuples.all().len() / 8 {
             self.tuples.all().warm();
         }
     }

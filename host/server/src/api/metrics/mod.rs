@@ -52,10 +52,10 @@ impl Output for Exposition {
 
 impl Exposition {
     fn tenant(&mut self, at: &Labels, usage: &Usage) {
-        self.add("tenant_cpu_seconds_total", "CPU time used by the tenant's plugins", at, usage.cpu_seconds);
+        self.add("tenant_cpu_seconds_total", "CPU time used by the tenant's pipelines", at, usage.cpu_seconds);
         self.add(
             "tenant_throttled_seconds_total",
-            "Time that the tenant's plugin threads have slept to keep within its CPU budget",
+            "Time that the tenant's work has waited to keep within its CPU budget",
             at,
             usage.throttled_seconds,
         );
@@ -65,7 +65,7 @@ impl Exposition {
             at,
             usage.plugin_memory + usage.buffered,
         );
-        self.add_known("tenant_cpu_limit_cores", "The tenant's CPU budget for plugins", at, usage.cpu_limit);
+        self.add_known("tenant_cpu_limit_cores", "The tenant's CPU budget", at, usage.cpu_limit);
         self.add_known("tenant_memory_limit_bytes", "The tenant's memory budget", at, usage.memory_limit);
     }
 

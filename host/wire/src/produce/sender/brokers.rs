@@ -15,8 +15,8 @@ use crate::produce::link::{LinkEvent, LinkTask, Load};
 /// A request that is this old is given up once its partition has another leader.
 const LATE: Duration = Duration::from_secs(2);
 
-/// A request is full at this size. A larger one is no faster, and takes more memory at both ends.
-const REQUEST_BYTES: usize = 2 << 20;
+/// A request is full at this size, however many partitions it has.
+const MAX_REQUEST_BYTES: usize = 8 << 20;
 
 pub(super) struct Broker {
     pub(super) link: Option<Link>,
@@ -55,7 +55,7 @@ impl Sender {
     /// The broker, with a link unless it is too early for a new one.
     pub(super) fn connect(&mut self, id: i32, now: Instant) -> &mut Broker {
         // A request may have one batch more than makes it full.
-        let request_size = BatchSize::new(REQUEST_BYTES.min(self.settings.max_request_bytes / 2));
+        let request_size = BatchSize::new(MAX_REQUEST_BYTES.min(self.settings.max_request_bytes / 2));
         let new = Broker { link: None, failures: 0, connect_at: now, trouble: None, request_size };
         let broker = self.brokers.entry(id).or_insert(new);
         if let Some(address) =
@@ -76,7 +76,10 @@ impl Sender {
         let Some(broker) = self.brokers.get_mut(&id) else { return };
         let Some(link) = broker.link.as_mut().filter(|link| link.number == number) else { return };
         match event {
-            LinkEvent::Ready => link.is_ready = true,
+            LinkEvent::Ready => {
+                link.is_ready = true;
+                self.pay(now);
+            }
             LinkEvent::Answered(response) => {
                 (broker.failures, broker.trouble) = (0, None);
                 if let Some(request) = link.requests.pop_front() {

@@ -2,16 +2,16 @@
 
 mod answers;
 mod brokers;
+mod encode;
 mod identity;
 mod requests;
 mod stalls;
 mod topics;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::timeout_at;
 
@@ -24,7 +24,7 @@ use super::contents::{Contents, Scratch};
 use super::link::LinkEvent;
 use super::parcels::Parcels;
 use super::sequencer::Identity;
-use super::{Envelope, Event, ProduceSettings};
+use super::{Envelope, Event, Outbox, ProduceSettings};
 use crate::metadata::{Lookups, Metadata};
 use crate::{Client, Error};
 
@@ -50,14 +50,14 @@ pub(super) struct Sender {
     settings: ProduceSettings,
     /// What other tasks tell this one through.
     inbox: UnboundedSender<Message>,
-    /// The events of this turn, and those that the producer has not polled.
+    /// The events of this turn.
     events: Vec<Event>,
-    outbox: Arc<Mutex<Vec<Event>>>,
+    outbox: Arc<Outbox>,
     parcels: Parcels,
     topics: Vec<Topic>,
     topic_numbers: HashMap<Arc<str>, usize>,
-    /// The partitions that have records, or had some a moment ago. Those that are served go to the back.
-    busy: VecDeque<PartitionKey>,
+    /// The partitions that have records, or had some a moment ago, in their order.
+    busy: Vec<PartitionKey>,
     /// The topics whose records are being given back.
     withdrawing: Vec<usize>,
     metadata: Metadata,
@@ -69,6 +69,7 @@ pub(super) struct Sender {
     retirement: Retirement,
     /// No request is encoded before the CPU time so far is paid for.
     paid_at: Instant,
+    affordable_bytes: usize,
     scratch: Scratch,
 }
 
@@ -85,7 +86,7 @@ impl Sender {
         client: Client,
         settings: ProduceSettings,
         inbox: UnboundedSender<Message>,
-        outbox: Arc<Mutex<Vec<Event>>>,
+        outbox: Arc<Outbox>,
     ) -> Self {
         let answers = inbox.clone();
         Self {
@@ -98,7 +99,7 @@ impl Sender {
             parcels: Parcels::default(),
             topics: Vec::new(),
             topic_numbers: HashMap::new(),
-            busy: VecDeque::new(),
+            busy: Vec::new(),
             withdrawing: Vec::new(),
             metadata: Metadata::default(),
             brokers: HashMap::new(),
@@ -107,6 +108,7 @@ impl Sender {
             stalls: Stalls::default(),
             retirement: Retirement::NotNeeded,
             paid_at: Instant::now(),
+            affordable_bytes: requests::FIRST_REQUEST_BYTES,
             scratch: Scratch::default(),
         }
     }
@@ -189,7 +191,7 @@ impl Sender {
         if self.events.is_empty() {
             return;
         }
-        let mut outbox = self.outbox.lock();
+        let mut outbox = self.outbox.events.lock();
         let was_empty = outbox.is_empty();
         outbox.append(&mut self.events);
         drop(outbox);

@@ -40,13 +40,9 @@ impl Sender {
             self.check_partition(key, now);
             let topic = &self.topics[key.topic];
             let Some(wait) = &topic.partitions[key.partition].wait else { continue };
-            self.busy.push_back(key);
+            self.busy.push(key);
             for (&sink, stall) in topic.sinks.iter().filter_map(|sink| Some((sink, wait.stall.as_ref()?))) {
-                // The same partition is named each time, whatever their order.
-                stalls
-                    .entry(sink)
-                    .and_modify(|known: &mut Arc<str>| *known = stall.min(known).clone())
-                    .or_insert(stall.clone());
+                stalls.entry(sink).or_insert_with(|| stall.clone());
             }
         }
         if stalls != self.stalls.told {
@@ -90,7 +86,7 @@ impl Sender {
             _ => None,
         };
         let stall = cause.map(|cause| format!("writes to topic {} do not get through: {cause}", topic.name).into());
-        let has_cancelled = || sequencer.records().any(|&entry| self.parcels.is_cancelled(entry));
+        let has_cancelled = || sequencer.records().any(|&entry| self.parcels.of(entry).is_cancelled());
         let is_worth_giving_back = is_gone || has_cluster && stall.is_some() && has_cancelled();
         if let Some(wait) = self.topics[key.topic].partitions[key.partition].wait.as_mut().filter(|_| stall.is_some()) {
             wait.stall = stall;

@@ -31,8 +31,6 @@ pub(super) struct Partition {
     pub(super) sequencer: Sequencer<Entry>,
     /// About how large the records are that were queued last.
     pub(super) record_bytes: usize,
-    /// When the oldest unsent record has lingered enough.
-    pub(super) due_at: Option<Instant>,
     /// The broker that its last batch went to.
     pub(super) broker: Option<i32>,
     /// While the partition is among the busy ones, this says how it is doing.
@@ -79,8 +77,7 @@ impl Sender {
         };
         let topic = &mut self.topics[number];
         (topic.count, topic.sticky) = (partitions.max(1) as usize, None);
-        let new =
-            || Partition { sequencer: Sequencer::new(rules), record_bytes: 0, due_at: None, broker: None, wait: None };
+        let new = || Partition { sequencer: Sequencer::new(rules), record_bytes: 0, broker: None, wait: None };
         topic.partitions.resize_with(topic.partitions.len().max(topic.count), new);
     }
 
@@ -89,7 +86,6 @@ impl Sender {
         contents.warm(envelopes.len());
         let size = contents.size();
         let record_bytes = size.bytes / size.records.max(1);
-        let due_at = now + self.settings.linger;
         let mut entries = self.parcels.insert(sink, envelopes, contents.clone(), now);
         for of_topic in envelopes.chunk_by(|one, other| one.topic == other.topic) {
             let number = of_topic[0].topic.0;
@@ -104,16 +100,15 @@ impl Sender {
                     None => topic.sticky_partition(&self.metadata, now, now + self.settings.stickiness),
                 };
                 let partition = &mut topic.partitions[index];
-                if partition.due_at.is_none() {
-                    (partition.due_at, partition.record_bytes) = (Some(due_at), record_bytes);
-                    if partition.wait.is_none() {
-                        self.busy.push_back(PartitionKey { topic: number, partition: index });
-                    }
-                    // Records that were given back are about to come again, and their stall goes on.
-                    if partition.sequencer.is_empty() && partition.wait.as_ref().is_none_or(|it| it.stall.is_none()) {
-                        partition.wait = Some(Wait::new(now));
-                    }
+                if partition.wait.is_none() {
+                    let key = PartitionKey { topic: number, partition: index };
+                    self.busy.insert(self.busy.partition_point(|&busy| busy < key), key);
                 }
+                // Records that were given back are about to come again, and their stall goes on.
+                if partition.sequencer.is_empty() && partition.wait.as_ref().is_none_or(|it| it.stall.is_none()) {
+                    partition.wait = Some(Wait::new(now));
+                }
+                partition.record_bytes = record_bytes;
                 partition.sequencer.push(entry);
             }
         }
@@ -127,9 +122,6 @@ impl Sender {
                 partition.wait = Some(Wait::new(now));
             }
             self.parcels.settle(&entries, &outcome, key.topic, &mut self.events);
-        }
-        if partition.sequencer.unsent() == 0 {
-            partition.due_at = None;
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use spouthost_core::Backoff;
 use spouthost_wire::batch::Stamp;
-use spouthost_wire::produce::sequencer::{Encode, Identity, Rules, Sequencer};
+use spouthost_wire::produce::sequencer::{Identity, Offer, Rules, Sequencer};
 use spouthost_wire::produce::{Answer, Outcome};
 
 use super::broker::{Batch, Broker, Record};
@@ -32,21 +32,6 @@ pub(super) struct World {
     invalid: u32,
     huge: u32,
     faults: [u32; 7],
-}
-
-#[derive(Default)]
-struct Encoded(Vec<Record>);
-
-impl Encode<Record> for Encoded {
-    fn push(&mut self, record: &Record, max_bytes: usize) -> bool {
-        let fits = self.0.is_empty() || self.bytes() + record.bytes <= max_bytes;
-        self.0.extend(fits.then_some(record));
-        fits
-    }
-
-    fn bytes(&self) -> usize {
-        self.0.iter().map(|record| record.bytes).sum()
-    }
 }
 
 impl World {
@@ -137,10 +122,16 @@ impl World {
             self.strays.clear();
             self.identity.id += 1;
         }
-        let mut encoded = Encoded::default();
-        if let Some(sending) = self.sequencer.send(self.identity, usize::MAX, &mut encoded, self.now) {
-            self.requests.push_back((sending.serial, Batch { stamp: sending.stamp, records: encoded.0 }));
-        }
+        let Some(Offer { records, max_bytes }) = self.sequencer.offer(self.identity, self.now) else { return };
+        let mut bytes = 0;
+        let fitting = records.take_while(|record| {
+            let fits = bytes == 0 || bytes + record.bytes <= max_bytes.unwrap_or(usize::MAX);
+            bytes += if fits { record.bytes } else { 0 };
+            fits
+        });
+        let records = Vec::from_iter(fitting.copied());
+        let sending = self.sequencer.send(self.identity, records.len(), bytes);
+        self.requests.push_back((sending.serial, Batch { stamp: sending.stamp, records }));
     }
 
     fn serve(&mut self) {
