@@ -29,7 +29,7 @@ mod typed;
 pub use builtins::builtin_wasm;
 pub(crate) use clock::lower_priority;
 #[doc(hidden)]
-pub use code::Turn;
+pub use code::{Turn, tune_allocator};
 #[doc(hidden)]
 pub use compiler::Compiler;
 pub(crate) use factory::InstanceFactory;

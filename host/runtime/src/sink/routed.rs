@@ -79,7 +79,7 @@ impl Routed {
         &self.0.tuples
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, sink: usize, index: usize) -> Tuple<'_> {
         self.all().get(self.0.shares[sink].tuples[index] as usize)
     }

@@ -116,7 +116,7 @@ impl Records {
     ///
     /// # Panics
     /// If there is no such record.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Record<'_> {
         self.read(LayoutReader(self.packed(index..index + 1))).expect("`push` writes whole records")
     }
@@ -185,7 +185,7 @@ impl Records {
         &self.buffer[self.bounds[range.start]..self.bounds[range.end]]
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<'a>(&'a self, mut reader: LayoutReader<'a>) -> Option<Record<'a>> {
         Some(Record {
             topic: &self.partition.topic,

@@ -100,7 +100,7 @@ impl Tuples {
     ///
     /// # Panics
     /// If there is no such tuple.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Tuple<'_> {
         let entry = &self.index[index];
         Tuple { tuples: self, entry, record: self.records.get(entry.source as usize) }

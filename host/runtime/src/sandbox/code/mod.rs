@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
+pub use self::allocator::tune_allocator;
 pub use self::turn::Turn;
 use super::description::CodeDescription;
 
