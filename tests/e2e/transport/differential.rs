@@ -77,7 +77,7 @@ fn assorted(word: &str, count: usize) -> Vec<Record> {
         let text = format!("{word} ").repeat(if n == 7 { 9000 } else { n % 30 });
         let record = if n.is_multiple_of(9) { Record::tombstone() } else { Record::new(text) };
         let record = record
-            .key(format!("k{}", n * 7 % 30))
+            .key(format!("k{}", n * 7 % 300))
             .partition(n as i32 % 2)
             .timestamp(1_700_000_000_000 + (n * n % 997) as i64);
         if n.is_multiple_of(3) { record.header("twice", word).null_header("twice").header("", "") } else { record }

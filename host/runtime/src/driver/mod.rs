@@ -93,6 +93,7 @@ impl Driver {
             if self.member.has_ended() {
                 return self.close();
             }
+            self.watch(now);
             let has_fetched = self.share.as_ref().is_none_or(|share| share.paid_at <= now) && self.fetch();
             if let Some(share) = &mut self.share {
                 share.pay(has_fetched);
@@ -110,13 +111,17 @@ impl Driver {
         if let Some(share) = &mut self.share {
             share.limit(self.member.core_mut(), self.pipeline.settings.max_in_flight.bytes, now);
         }
-        if self.stats.sample_if_due(&self.member, now) && !self.member.is_ending() {
-            self.stats.note_trouble(self.diagnosis(now).source_trouble().is_some(), now);
-            self.log.note_stall(self.diagnosis(now).stall(), now);
-        }
         if !self.member.is_ending() && self.discovery.refresh_if_due(&self.source, now) && self.member.may_fetch() {
             let restarted = self.source.fetch().restart_silent();
             self.fail_on_error(restarted);
+        }
+    }
+
+    /// Takes note of how long things have waited, and logs a stall.
+    fn watch(&mut self, now: Instant) {
+        if self.stats.sample_if_due(&self.member, now) && !self.member.is_ending() {
+            self.stats.note_trouble(self.diagnosis(now).source_trouble().is_some(), now);
+            self.log.note_stall(self.diagnosis(now).stall(), now);
         }
     }
 

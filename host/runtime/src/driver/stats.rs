@@ -20,6 +20,7 @@ pub(super) struct Stats {
     partitions: BTreeMap<PartitionId, PartitionStats>,
     next_sample: Instant,
     next_lookup: Instant,
+    is_idle: bool,
     ends: LogEnds,
     uncommitted_since: Option<Instant>,
     troubled_since: Option<Instant>,
@@ -42,6 +43,7 @@ impl Stats {
             partitions: BTreeMap::new(),
             next_sample: now,
             next_lookup: now + LOOKUP_INTERVAL,
+            is_idle: false,
             ends,
             uncommitted_since: None,
             troubled_since: None,
@@ -106,17 +108,25 @@ impl Stats {
     }
 
     pub(super) fn deadline(&self) -> Instant {
-        self.next_sample
+        if self.is_quiet() { self.next_lookup } else { self.next_sample }
+    }
+
+    /// Whether the last sample found nothing that takes time. Only an event changes that, so each turn then takes a
+    /// sample, and none is woken for one.
+    fn is_quiet(&self) -> bool {
+        self.is_idle && self.troubled_since.is_none() && self.unanswered().is_none()
     }
 
     /// Returns whether a sample was due.
     pub(super) fn sample_if_due(&mut self, member: &Member, now: Instant) -> bool {
-        if now < self.next_sample {
+        if now < self.next_sample && !self.is_quiet() {
             return false;
         }
         self.next_sample = now + SAMPLE_INTERVAL;
         self.uncommitted_since = member.commit_obstacle().map(|_| self.uncommitted_since.unwrap_or(now));
         self.sample_progress(member, now);
+        let has_work = self.partitions.values().any(|stats| stats.waiting.is_some());
+        self.is_idle = member.may_fetch() && self.uncommitted_since.is_none() && !has_work;
         if now >= self.next_lookup && !member.is_ending() {
             self.look_up_ends(member, now);
         }

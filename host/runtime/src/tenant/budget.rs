@@ -136,7 +136,9 @@ impl Budget {
     pub(super) fn renew_claim(&self, old: Claim, renew: impl FnOnce(usize) -> Claim) -> Claim {
         let mut state = self.0.lock();
         let (reserved, busy) = (state.reserved - old.reserved, state.busy - usize::from(old.is_busy));
-        let for_buffers = state.usage.memory_limit.unwrap_or(usize::MAX).saturating_sub(state.usage.plugin_memory);
+        let left = state.usage.memory_limit.unwrap_or(usize::MAX).saturating_sub(state.usage.plugin_memory);
+        // A quarter is not promised, as a broker sends a whole batch however little is asked for.
+        let for_buffers = left / 4 * 3;
         let new = renew(for_buffers.saturating_sub(reserved).min(for_buffers / (busy + 1)));
         (state.reserved, state.busy) = (reserved + new.reserved, busy + usize::from(new.is_busy));
         state.usage.buffered = state.usage.buffered - old.used + new.used;

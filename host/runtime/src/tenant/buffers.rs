@@ -113,10 +113,11 @@ mod tests {
     use super::*;
     use crate::tenant::Rules;
 
+    const KIB: usize = 1 << 10;
     const MIB: usize = 1 << 20;
 
     fn tenant() -> Arc<Tenant> {
-        Tenant::new("acme", &Rules { memory: Some(12 * MIB), ..Rules::default() }).unwrap()
+        Tenant::new("acme", &Rules { memory: Some(16 * MIB), ..Rules::default() }).unwrap()
     }
 
     fn in_flight(bytes: usize) -> InFlight {
@@ -127,15 +128,15 @@ mod tests {
     fn busy_pipelines_share_what_plugins_leave_and_none_is_promised_anothers_bytes() {
         let (tenant, now) = (tenant(), Instant::now());
         let [mut one, mut other] = [(); 2].map(|()| Buffers::new(tenant.clone()));
-        tenant.budget.reserve(4 * MIB, Priority::Live).unwrap();
-        assert_eq!((one.update(in_flight(MIB), now), one.meter().allowance()), (6 * MIB, 2 * MIB));
+        tenant.budget.reserve(8 * MIB, Priority::Live).unwrap();
+        assert_eq!((one.update(in_flight(MIB), now), one.meter().allowance()), (4608 * KIB, 1536 * KIB));
         assert_eq!(other.update(in_flight(BUSY_BYTES), now), LEAST_BUFFER / 4 * 3);
-        assert_eq!([&mut one, &mut other].map(|it| it.update(in_flight(MIB), now)), [3 * MIB; 2]);
+        assert_eq!([&mut one, &mut other].map(|it| it.update(in_flight(MIB), now)), [2304 * KIB; 2]);
         assert_eq!(tenant.usage().buffered, 2 * MIB);
 
         one.update(in_flight(0), now + BUSY_FOR);
         assert!(!one.is_in_use());
-        assert_eq!(other.update(in_flight(MIB), now + BUSY_FOR), 6 * MIB);
+        assert_eq!(other.update(in_flight(MIB), now + BUSY_FOR), 4608 * KIB);
         drop(other);
         assert_eq!(tenant.usage().buffered, 0);
     }

@@ -19,10 +19,8 @@ use crate::connection::{Answer, Connection, FETCH_BY_ID};
 use crate::error::describe;
 use crate::{Address, Error};
 
-/// A seek waits for the fetch in flight, so while anything happens the broker may hold one only briefly.
-const SHORT_WAIT: Duration = Duration::from_millis(100);
-
-/// After this long with nothing happening, it may hold one for as long again. A seek then closes the connection.
+/// After this long with nothing happening, the broker may hold a fetch for as long again. It still answers as soon as
+/// a record comes, and a seek closes the connection rather than wait.
 const QUIET: Duration = Duration::from_secs(5);
 
 /// An answer that is this late is a reason to ask who the leader is.
@@ -74,11 +72,10 @@ impl<P: Packed> BrokerTask<P> {
 
     async fn fetch(&mut self, address: &Address, plan: &Plan) {
         let (shared, changed) = (self.shared.clone(), self.changed.clone());
-        let is_quiet =
-            shared.settings.max_wait.is_none() && plan.rested_at.is_none() && self.active_at.elapsed() > QUIET;
+        let is_quiet = plan.rested_at.is_none() && self.active_at.elapsed() > QUIET;
         // A broker that waits for more than one byte holds back records that it has, so it gets no long wait.
         let is_long = is_quiet && shared.settings.min_bytes <= 1;
-        let wait = shared.settings.max_wait.unwrap_or(if is_long { QUIET } else { SHORT_WAIT });
+        let wait = shared.settings.max_wait.max(if is_long { QUIET } else { Duration::ZERO });
         shared.client.note_load(address, |load| load.requests = 1);
         let answer = tokio::select! {
             answer = self.request(address, plan, wait) => Some(answer),

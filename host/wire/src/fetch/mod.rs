@@ -29,8 +29,8 @@ pub struct FetchSettings {
     pub reads_committed: bool,
     /// What is checked in each batch.
     pub read: ReadOptions,
-    /// How long a broker may wait for records. With none, that is short while they come, and long otherwise.
-    pub max_wait: Option<Duration>,
+    /// How long a broker may wait for records, unless none has come for seconds. A seek may wait that long too.
+    pub max_wait: Duration,
     /// How much a broker waits for.
     pub min_bytes: usize,
     /// The most in one answer, unless a single batch is larger.
@@ -80,7 +80,7 @@ impl Default for FetchSettings {
         Self {
             reads_committed: true,
             read: ReadOptions { checks_crcs: true, max_record_bytes: 1_000_000_000 },
-            max_wait: None,
+            max_wait: Duration::from_millis(100),
             min_bytes: 1,
             max_bytes: 4 << 20,
             max_partition_bytes: 1 << 20,

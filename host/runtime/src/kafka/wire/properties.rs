@@ -148,7 +148,7 @@ impl<'a> Reader<'a> {
                 checks_crcs: self.flag("check.crcs").unwrap_or(usual.read.checks_crcs),
                 max_record_bytes: memory.map_or(usize::MAX, |it| it.max(LEAST_RECORD_LIMIT)).min(max_record_bytes),
             },
-            max_wait: self.millis("fetch.wait.max.ms")?,
+            max_wait: self.millis("fetch.wait.max.ms")?.unwrap_or(usual.max_wait),
             min_bytes: self.parsed("fetch.min.bytes")?.unwrap_or(usual.min_bytes),
             // An answer may have a batch more than was asked for.
             max_bytes: self.parsed("fetch.max.bytes")?.unwrap_or(usual.max_bytes).min(max_record_bytes / 2),

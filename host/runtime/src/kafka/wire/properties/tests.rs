@@ -59,7 +59,7 @@ fn properties_become_settings() {
         ("reconnect.backoff.ms", "3000"),
     ]);
     let fetch = Reader::new(&properties, Scope::Consumer).fetch_settings(Some(64 << 20)).unwrap();
-    assert_eq!((fetch.max_wait, fetch.reads_committed), (Some(Duration::from_millis(7)), false));
+    assert_eq!((fetch.max_wait, fetch.reads_committed), (Duration::from_millis(7), false));
     assert_eq!(fetch.read.max_record_bytes, 64 << 20);
 
     let mut reader = Reader::new(&properties, Scope::Producer);
