@@ -21,6 +21,13 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
       <version>${kafka.version}</version>
+      <exclusions>
+        <!-- Kafka 3 brings this logger, which would swallow the line that says that a broker has started. -->
+        <exclusion>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-reload4j</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

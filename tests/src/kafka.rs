@@ -39,6 +39,17 @@ impl Kafka {
         Kafka { servers: servers.into(), admin: Arc::default() }
     }
 
+    /// The values of `group.protocol` that the tests' brokers have. That of KIP-848 came with Kafka 4.
+    pub fn group_protocols() -> &'static [&'static str] {
+        let is_kafka_3 = std::env::var("SPOUT_TEST_KAFKA_VERSION").is_ok_and(|version| version.starts_with("3."));
+        if is_kafka_3 { &["classic"] } else { &["classic", "consumer"] }
+    }
+
+    /// The last of [`Kafka::group_protocols`].
+    pub fn newest_group_protocol() -> &'static str {
+        Kafka::group_protocols().last().expect("a protocol")
+    }
+
     /// The value for `bootstrap.servers`.
     pub fn servers(&self) -> &str {
         &self.servers

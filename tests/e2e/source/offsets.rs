@@ -119,7 +119,7 @@ fn reset_shows_its_plan_and_acts_only_when_told() {
 fn reset_refuses_a_group_that_is_running() {
     let topic = Kafka::shared().topic(1);
     topic.fill(3);
-    for protocol in ["classic", "consumer"] {
+    for &protocol in Kafka::group_protocols() {
         let group = Kafka::shared().group(unique("group"));
         let mut config = Kafka::shared().client_config();
         config.set("group.id", group.id()).set("group.protocol", protocol).set("enable.auto.commit", "false");

@@ -122,7 +122,7 @@ fn a_group_is_read_and_written_from_outside() {
     let group = Kafka::shared().group(unique("group"));
     let (reader, partitions) = reader_of(&topic);
     let mut member = properties(topic.kafka().servers());
-    member.set("group.protocol", "consumer").unwrap().set("group.instance.id", "one").unwrap();
+    member.set("group.protocol", Kafka::newest_group_protocol()).unwrap().set("group.instance.id", "one").unwrap();
     let offsets = GroupOffsets::new(&member, group.id()).unwrap();
     assert_eq!(offsets.committed(&partitions).unwrap(), Offsets::new());
 

@@ -93,7 +93,7 @@ fn a_pipeline_that_cannot_fetch_is_stalled() {
 
 #[test]
 fn a_member_with_nothing_to_read_is_healthy() {
-    for protocol in ["classic", "consumer"] {
+    for &protocol in Kafka::group_protocols() {
         let input = Kafka::shared().topic(1);
         let pipeline = Pipeline::reading(&input).property("group.protocol", protocol).with("retry.timeout = '1s'");
         let runs = [(); 2].map(|()| Run::start(&pipeline));

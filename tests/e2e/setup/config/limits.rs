@@ -73,13 +73,17 @@ fn a_value_that_the_broker_refuses_is_named() {
     let spout = transactional.property("transaction.timeout.ms", 3_600_000).run();
     spout.exits_with(1).logged("lower `transaction.timeout.ms`");
 
-    let assignor = reading().property("group.protocol", "consumer").property("group.remote.assignor", "none");
-    assignor.run().exits_with(1).logged("set `group.remote.assignor`");
-
     let pipeline = reading();
     let member = pipeline.start();
     member.wait_for_log("assigned");
     pipeline.property("partition.assignment.strategy", "range").start().wait_for_log("`partition.assignment.strategy`");
+}
+
+#[test]
+fn an_assignor_that_the_broker_lacks_is_named_under_kip_848() {
+    let topic = Kafka::shared().topic(1);
+    let pipeline = Pipeline::reading(&topic).property("group.protocol", "consumer");
+    pipeline.property("group.remote.assignor", "none").run().exits_with(1).logged("set `group.remote.assignor`");
 }
 
 #[test]

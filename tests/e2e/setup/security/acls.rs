@@ -3,7 +3,7 @@
 use std::fs;
 use std::thread;
 
-use spouthost_tests::{AclBroker, Pipeline, Spout, Topic, User, plugin, root, unique};
+use spouthost_tests::{AclBroker, Kafka, Pipeline, Spout, Topic, User, plugin, root, unique};
 
 const READING: &str = "Reading";
 const GROUP: &str = "A group";
@@ -65,10 +65,12 @@ const USES: &[Use] = &[
         check: Scene::has_copied,
     },
     Use {
-        title: "the consumer protocol",
+        title: "the newest group protocol",
         tried: &[READING, GROUP],
         granted: &[SINK],
-        start: |scene| scene.with_commits().run(scene.copying().property("group.protocol", "consumer")),
+        start: |scene| {
+            scene.with_commits().run(scene.copying().property("group.protocol", Kafka::newest_group_protocol()))
+        },
         check: Scene::has_copied,
     },
     Use {
