@@ -13,6 +13,31 @@ fn records_in_flight_stop_at_the_bound() {
 }
 
 #[test]
+fn nothing_is_fetched_while_a_sink_is_congested() {
+    let mut rig = Rig::new(&[BULK], |_| {});
+    rig.assign(0..3).run().core.set_congested(true);
+    rig.partitions[0].log.extend(3..6);
+    assert_eq!(rig.serve(|_| Verdict::Ack).committed(), 3);
+    rig.core.set_congested(false);
+    assert_eq!(rig.serve(|_| Verdict::Ack).committed(), 6);
+}
+
+#[test]
+fn a_busy_plugin_is_not_read_ahead_of_as_far_as_the_bound() {
+    let mut rig = Rig::new(&[BULK], |it| it.max_in_flight.records = 100_000);
+    rig.assign([]).assign([]);
+    // Each partition takes one of the two jobs, which are never answered.
+    for (first, partition) in (0..100_000).step_by(1000).zip([0, 1].into_iter().cycle()) {
+        if rig.core.room().records > 0 {
+            let batch = Batch { partition, offsets: (first..first + 1000).collect() };
+            rig.core.handle_records(rig.partitions[partition].id, batch);
+            rig.core.reconcile(rig.now);
+        }
+    }
+    assert!((8192..20_000).contains(&rig.core.in_flight().records), "{:?}", rig.core.in_flight());
+}
+
+#[test]
 fn outputs_count_against_the_bound_on_bytes() {
     let mut rig = Rig::new(&[BULK], |it| it.max_in_flight.bytes = 10_000 * RECORD_BYTES);
     rig.tuples = |_, _| 10;
