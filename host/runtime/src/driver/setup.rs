@@ -36,7 +36,6 @@ impl Runner {
         let pipeline = Arc::new(self.pipeline);
         let tenant = self.tenant;
         let registry = pipeline.schema_registry.as_ref().map(Registry::new).transpose()?;
-        let (factory, consumer) = self.factory.map_or_else(|| default_factory(&pipeline), Ok)?;
         let buffers = tenant.clone().map(Buffers::new);
         let clients = ClientSetup {
             transport: pipeline.transport,
@@ -44,6 +43,7 @@ impl Runner {
             memory: tenant.as_ref().and_then(|tenant| tenant.usage().memory_limit),
             waker: mailbox.waker(),
         };
+        let (factory, consumer) = self.factory.map_or_else(|| default_factory(&pipeline, &clients), Ok)?;
         let mut source = SourceClients::new(factory, consumer, clients.clone())?;
 
         // The start has a reader of its own, as only a new connection tells at once what is wrong with the cluster.
@@ -141,11 +141,12 @@ impl Runner {
     }
 }
 
-fn default_factory(pipeline: &Pipeline) -> anyhow::Result<(Box<dyn ConsumerFactory>, Consumer)> {
+fn default_factory(pipeline: &Pipeline, clients: &ClientSetup) -> anyhow::Result<(Box<dyn ConsumerFactory>, Consumer)> {
     let mut properties = pipeline.kafka.clone();
     if let Some(group) = &pipeline.group {
         properties.set("group.id", group)?;
     }
+    clients.slow_unused_statistics(&mut properties)?;
     let factory = DefaultConsumerFactory::new(properties);
     let consumer = factory.create()?;
     Ok((Box::new(factory), consumer))

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use spouthost_wire::Meter;
 
 use super::Waker;
-use crate::config::Transport;
+use super::wire::DirectFetch;
+use crate::config::{Properties, Transport};
 use crate::invalid;
 
 /// What all of a pipeline's clients are made with.
@@ -25,6 +26,18 @@ pub(crate) struct ClientSetup {
 pub(super) struct Lack(pub(super) String);
 
 impl ClientSetup {
+    /// Makes librdkafka's statistics rare, if the direct path will fetch and give its own. They are a fifth of what an
+    /// idle pipeline costs, and are only kept for the case that librdkafka takes over later.
+    pub(crate) fn slow_unused_statistics(&self, consumer: &mut Properties) -> anyhow::Result<()> {
+        if self.transport != Transport::Librdkafka
+            && consumer.get("statistics.interval.ms").is_some()
+            && DirectFetch::new(consumer, self).is_ok_and(|direct| direct.statistics().is_some())
+        {
+            consumer.set("statistics.interval.ms", "60000")?;
+        }
+        Ok(())
+    }
+
     /// The direct client that `make` gives, or `None` if librdkafka is to be used. `job` is "fetch" or "produce".
     pub(super) fn choose<T>(&self, job: &str, make: impl FnOnce() -> Result<T, Lack>) -> anyhow::Result<Option<T>> {
         if self.transport == Transport::Librdkafka {
