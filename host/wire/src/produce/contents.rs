@@ -38,18 +38,20 @@ pub struct Copies {
 }
 
 struct Copy {
-    key: Option<Box<[u8]>>,
-    value: Option<Box<[u8]>>,
+    key: Option<Owned>,
+    value: Option<Owned>,
     timestamp: Option<i64>,
-    headers: Vec<(Box<[u8]>, Option<Box<[u8]>>)>,
+    headers: Vec<(Owned, Option<Owned>)>,
 }
+
+type Owned = Box<[u8]>;
 
 impl Copies {
     /// Copies a record.
     pub fn insert(&mut self, id: u64, record: Outgoing<'_, '_>) {
         let mut copy = |bytes: &[u8]| {
             self.bytes += bytes.len();
-            Box::<[u8]>::from(bytes)
+            Owned::from(bytes)
         };
         let (key, value) = (record.key.map(&mut copy), record.value.map(&mut copy));
         let headers = record.headers.map(|(name, value)| (copy(name), value.map(&mut copy))).collect();
