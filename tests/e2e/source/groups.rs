@@ -75,6 +75,29 @@ fn members_share_grow_and_die(rebalancing: Rebalancing) {
     assert_none_lost(&printed(members.iter().chain(&killed)), probe.written);
 }
 
+#[test]
+fn a_topic_that_grows_during_a_revoke_does_not_stop_later_rebalances() {
+    let topic = Kafka::shared().topic(2);
+    topic.fill(10_000);
+    // Only the client's own log tells when it has joined again with the revoke unanswered.
+    let pipeline = Rebalancing::Cooperative.reading(&topic).property("debug", "cgrp");
+    let pipeline = pipeline.property("topic.metadata.refresh.interval.ms", 300).with("commit.drain = '1h'");
+    let mut members = vec![pipeline.start_blocked()];
+    members[0].wait_for_unread_output();
+    members.push(pipeline.start());
+    members[0].wait_for_log("revoked topic");
+    topic.grow_to(3);
+    members[0].wait_for_log("rejoining group in state wait-unassign-call");
+    members[0].unblock();
+    pipeline.group().wait_until_caught_up(&topic);
+
+    members.push(pipeline.start());
+    members[2].wait_for_log("assigned topic");
+    let mut probe = Probe { topic: &topic, written: 10_000 };
+    probe.wait_for_shares(&members, &[1, 1, 1]);
+    assert_none_lost(&printed(&members), probe.written);
+}
+
 fn clean_joins_and_leaves_under_load_repeat_nothing(rebalancing: Rebalancing) {
     let topic = Kafka::shared().topic(4);
     let pipeline = rebalancing.reading(&topic).with("commit.interval = '1h'");

@@ -12,6 +12,8 @@ pub enum GroupEvent {
     Revoke(Vec<TopicPartition>),
     /// The partitions of the revoke that is unanswered, or that comes next, may belong to another member already.
     Lost,
+    /// The consumer has joined again with a revoke unanswered. It would ignore every later rebalance, and its own removal.
+    RejoinedEarly,
     /// The answer to a [`MemberAction::Commit`](super::MemberAction::Commit).
     Committed(Result<(), CommitError>),
     /// The consumer has lost its partitions, and will never work again. If that is permanent, neither will a new one.

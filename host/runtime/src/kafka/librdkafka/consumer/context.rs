@@ -76,6 +76,9 @@ impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         if matches!(level, RDKafkaLogLevel::Debug) {
             self.topic_ids.lock().read_line(message);
+            if is_early_rejoin(message) {
+                self.events.lock().push_back(GroupEvent::RejoinedEarly);
+            }
             if self.properties.get("debug").is_none() {
                 return;
             }
@@ -117,6 +120,12 @@ impl ConsumerContext for Context {
         });
         self.events.lock().push_back(GroupEvent::Committed(result));
     }
+}
+
+/// A change in a topic's metadata makes librdkafka join again in any state. It tells of that only in a debug line.
+fn is_early_rejoin(line: &str) -> bool {
+    let state = line.split_once("metadata change: rejoining group in state ").map(|(_, state)| state);
+    matches!(state, Some("wait-unassign-call" | "wait-incr-unassign-to-complete"))
 }
 
 fn answer_at_once(client: &BaseConsumer<Context>, event: &GroupEvent) {
