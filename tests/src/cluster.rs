@@ -108,11 +108,16 @@ impl Cluster {
     /// Starts a broker again on its old data and ports, killing it first if need be. Returns when it answers.
     pub fn restart(&mut self, broker: usize) {
         self.kill(broker);
+        self.wait_until_fenced(broker);
+        self.launch(broker);
+        self.wait_until_started(broker);
+    }
+
+    /// Waits until a separate controller, if there is one, has noticed that a broker is gone.
+    pub(crate) fn wait_until_fenced(&self, broker: usize) {
         if let Some(controller) = &self.controller {
             controller.wait_until_fenced(broker);
         }
-        self.launch(broker);
-        self.wait_until_started(broker);
     }
 
     /// The folder in which each broker keeps its partitions.

@@ -17,6 +17,7 @@ impl Cluster {
             for (topic, partition, offset) in cuts {
                 cut_partition(&data.join(format!("{topic}-{partition}")), *offset);
             }
+            self.wait_until_fenced(broker);
             self.launch(broker);
         }
         self.wait_until_whole();

@@ -88,7 +88,8 @@ fn large_requests_are_got_past(kafka: &Kafka, guarantee: &str) {
 
 fn at_most_once_names_the_size_of_batch(kafka: &Kafka) {
     let (input, output) = (kafka.topic(1), kafka.topic(1));
-    input.fill(30);
+    // The direct transport's first requests are small, and double.
+    input.fill(90);
     let keys = "guarantee = 'at-most-once'\nkafka.linger.ms = 500";
     Watched::start(&scripted(&input, "inflate = 10000").writing(&output).with(keys)).wait_for_outage("`batch.size`");
 }

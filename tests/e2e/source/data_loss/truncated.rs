@@ -50,7 +50,8 @@ impl Stuck {
 /// A broker takes long to restart, so every case shares one truncation.
 #[test]
 fn is_noticed_at_any_moment_and_nothing_is_skipped_or_repeated() {
-    let mut cluster = Cluster::start(1);
+    // On Kafka 3, a broker that is its own only controller comes back with the epochs that it had.
+    let mut cluster = Cluster::start_with_separate_controller();
     let kafka = &cluster.kafka().clone();
     let mut warning = vec![Interrupted::without_group(filled(kafka), Moment::Running)];
     for (guarantee, moment) in GUARANTEES.into_iter().zip([Moment::Paused, Moment::Stopped, Moment::Frozen]) {
