@@ -159,7 +159,7 @@ fn targets_table(results: &Results<Contender, Run>) -> String {
 fn threads_table(results: &Results<Contender, Run>) -> String {
     let mut lines = vec![
         "Spout's CPU by kind of thread, in µs a record.\n".to_owned(),
-        "| Job | Contender | librdkafka's threads | The driver | The workers | The workers' share |".into(),
+        "| Job | Contender | The Kafka clients' threads | The driver | The workers | The workers' share |".into(),
         "|---|---|--:|--:|--:|--:|".into(),
     ];
     lines.extend(results.entries().filter(|contender| !contender.is_streams()).map(|contender| {
