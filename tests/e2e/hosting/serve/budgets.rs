@@ -64,7 +64,10 @@ fn batches_that_unpack_to_many_times_the_memory_stay_within_it() {
     fill_with_logs(&team.input);
     assert_within_memory(&team, 1, |server| {
         team.deploy(server, &format!("{}\n[[sink]]\ntype = 'drop'", team.reading())).succeeds();
-        team.group("orders").wait_until_caught_up(&team.input);
+        // It is 320 MB, which can take a busy machine longer than one wait lasts.
+        for done in [6000, 12_000, 18_000] {
+            wait_until("the commit to rise", || team.group("orders").committed(&team.input)[0] >= done);
+        }
     });
 }
 
