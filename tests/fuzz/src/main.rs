@@ -3,7 +3,7 @@
 #![no_main]
 
 #[path = "../../../host/wire/src/batch/mod.rs"]
-#[allow(dead_code, unused_imports, missing_docs, reason = "it is written as a library's module")]
+#[allow(dead_code, unused_imports, unfulfilled_lint_expectations, reason = "it is written as a library's module")]
 mod batch;
 
 use std::ops::ControlFlow;
