@@ -11,9 +11,9 @@ const VARIABLE: &str = "SPOUT_TRANSPORT";
 #[non_exhaustive]
 pub enum Transport {
     /// Whole batches on Spout's own connections, and librdkafka where those lack something that is needed.
+    #[default]
     Auto,
     /// librdkafka alone.
-    #[default]
     Librdkafka,
     /// Like `Auto`, but what the own connections lack is an error.
     Direct,

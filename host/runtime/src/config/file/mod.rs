@@ -34,7 +34,7 @@ pub(super) struct File {
     pub(super) guarantee: Option<Typed<Guarantee>>,
     /// Whether a tap or a rehearsal may show records. Default: true.
     pub(super) samples: Option<bool>,
-    /// Which client fetches and produces. Default: "librdkafka".
+    /// Which client fetches and produces. Default: "auto".
     pub(super) transport: Option<Typed<Transport>>,
     /// A .properties file of client properties, which `[kafka]` overrides.
     pub(super) kafka_config: Option<PathBuf>,

@@ -49,7 +49,7 @@ fn reads_the_delivery_settings() {
     assert_eq!(pipeline.dead_letter, Some(DeadLetter { topic: "orders-dead".into(), payload: false }));
     assert_eq!((pipeline.group.as_deref(), pipeline.kafka.get("group.id")), (Some("billers"), None));
     assert_eq!((pipeline.max_poll_records, pipeline.key_deserializer), (Some(500), Deserializer::Long));
-    assert_eq!(pipeline.transport, Transport::Direct);
+    assert_eq!(pipeline.transport, Transport::Librdkafka);
 }
 
 #[test]
