@@ -21,6 +21,8 @@ pub enum Api {
     Fetch = 1,
     /// Commits offsets, outside a transaction.
     OffsetCommit = 8,
+    /// Reads a group's commits.
+    OffsetFetch = 9,
     /// Begins a login.
     SaslHandshake = 17,
     /// Asks which versions a broker speaks.
@@ -119,6 +121,13 @@ impl Proxy {
         self.0.state().capped.push((kind, version));
     }
 
+    /// Passes everything on, but makes the coordinator seem to have no commits of this group, until [`Proxy::heal`].
+    pub fn hide_commits(&self, group: &str) {
+        let mut state = self.0.state();
+        state.hidden_group = Some(group.to_owned());
+        state.mode = Mode::Passing;
+    }
+
     /// How many answers have been lost.
     pub fn lost_answers(&self) -> usize {
         self.0.state().lost_answers
@@ -143,6 +152,7 @@ impl Proxy {
         state.mode = mode;
         state.stalled.clear();
         state.held.clear();
+        state.hidden_group = None;
         self.0.changed.notify_all();
     }
 }
@@ -179,6 +189,7 @@ struct State {
     /// The API key and the size of each request, by the number of its connection.
     requests: Vec<Vec<(i16, usize)>>,
     capped: Vec<(Api, i16)>,
+    hidden_group: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -241,8 +252,9 @@ impl Shared {
 
     fn forward_requests(&self, connection: &Connection) -> io::Result<()> {
         loop {
-            let request = self.receive(&connection.client)?;
-            let is = |kind: Api| request.get(4..6) == Some(&(kind as i16).to_be_bytes());
+            let mut request = self.receive(&connection.client)?;
+            let key = request.get(4..6).map(Vec::from);
+            let is = |kind: Api| key.as_deref() == Some(&(kind as i16).to_be_bytes());
             let held = |state: &mut State| {
                 let kind = state.stalled.iter().copied().find(|&kind| is(kind));
                 state.held.extend(kind);
@@ -258,6 +270,9 @@ impl Shared {
             if self.speaks_kafka {
                 state.requests[connection.number].push((i16::from_be_bytes([request[4], request[5]]), request.len()));
                 *connection.asked_versions.lock().unwrap() = is(Api::ApiVersions).then(|| request[7]);
+            }
+            if let Some(group) = state.hidden_group.as_ref().filter(|_| is(Api::OffsetFetch)) {
+                rename(&mut request, group);
             }
             drop(state);
             (&connection.server).write_all(&request)?;
@@ -327,6 +342,15 @@ fn cap_versions(answer: &mut [u8], version: u8, capped: &[(Api, i16)]) {
     for entry in answer[first..].chunks_exact_mut(stride).take(count.into()) {
         if let Some((_, most)) = capped.iter().find(|(kind, _)| entry[..2] == (*kind as i16).to_be_bytes()) {
             entry[4..6].copy_from_slice(&most.to_be_bytes());
+        }
+    }
+}
+
+/// Makes a request name something else, by changing the first letter of `name` wherever that stands.
+fn rename(request: &mut [u8], name: &str) {
+    for start in 0..request.len() {
+        if request[start..].starts_with(name.as_bytes()) {
+            request[start] = b'_';
         }
     }
 }

@@ -258,6 +258,34 @@ fn holds_when_another_member_commits_a_partition_of_a_transaction_in_doubt() {
 }
 
 #[test]
+fn holds_when_a_coordinator_that_is_still_loading_gives_no_commits() {
+    let mut job = Job::on(&Kafka::shared());
+    let proxy = Proxy::to_kafka(job.input.kafka());
+    let pipeline = behind(&proxy, job.pipeline(Rebalancing::Cooperative));
+    let spout = pipeline.start();
+    job.write(500);
+    pipeline.group().wait_until_caught_up(&job.input);
+
+    // The member asks where its partitions start, after it has lost them.
+    proxy.refuse();
+    spout.wait_for_log("what is uncommitted will be read again");
+    proxy.hide_commits(pipeline.name());
+    spout.wait_for_log("should start: the group's coordinator lacks commits that it had");
+    proxy.heal();
+    job.write(500);
+    job.assert_exactly_once(&pipeline);
+
+    // The member asks whether its transaction was committed.
+    proxy.hide_commits(pipeline.name());
+    proxy.lose_next_answer_and_stall(Api::EndTxn);
+    job.write(500);
+    spout.wait_for_log("was committed: the group's coordinator lacks commits that it had");
+    proxy.heal();
+    job.assert_exactly_once(&pipeline);
+    spout.stop();
+}
+
+#[test]
 fn holds_across_a_broker_restart() {
     let mut cluster = Cluster::start_with_separate_controller();
     let mut job = Job::on(cluster.kafka());

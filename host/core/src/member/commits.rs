@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::loss::CheckReason;
+use super::loss::{COMMITS_ARE_MISSING, CheckReason};
 use super::questions::Purpose;
 use super::transaction::{Transaction, TransactionStep, Witness, was_committed};
 use super::{CommitMethod, Member, MemberAction, MemberNotice, Question, TransactionEvent};
@@ -136,6 +136,10 @@ impl<R: Records, T: Tuples> Member<R, T> {
             |id, last: Option<i64>| Some(Witness { partition: self.owned.name(id)?, is_sure: last.is_some() });
         let witnesses: Vec<_> = moved.iter().filter_map(|&(id, last)| witness(id, last)).collect();
         let was_committed = was_committed(commits, &witnesses, found);
+        let expected = witnesses.iter().filter(|it| it.is_sure).map(|it| it.partition.clone()).collect();
+        if found.is_empty() && self.missing_commits.doubt(expected, found, self.now) {
+            return self.postpone_judging(COMMITS_ARE_MISSING.into());
+        }
         self.drive_transaction(|transaction| transaction.handle_lookup(was_committed));
     }
 
@@ -187,6 +191,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
         self.commits.failure = None;
         self.membership.note_commit(false);
         for (partition, &offset) in offsets {
+            self.missing_commits.note_present(partition);
             // After a seek or a truncation, the core knows that this commit does not count.
             let status = self.owned.id(partition).and_then(|id| self.core.status(id));
             self.bounds.note_commit(partition, status.map_or(Some(offset), |status| status.committed));

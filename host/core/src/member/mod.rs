@@ -7,6 +7,7 @@
 //! | `Membership` | When a rebalance is answered, and when the consumer is replaced |
 //! | `LogLookups` | Which partitions wait for Kafka to say what their logs hold |
 //! | `KnownLog` and `KnownTopics` | Whether a log is still the one that was read |
+//! | `MissingCommits` | When to believe that a commit is gone |
 //! | `Transaction` | What became of a transaction, even if its answer was lost |
 //! | [`RunBounds`] | When a bounded run is complete |
 //!
@@ -35,7 +36,7 @@ pub use self::action::{MemberAction, Question, QuestionId};
 use self::commits::CommitState;
 use self::ending::Ending;
 pub use self::event::{Answer, Fetched, GroupEvent, Origin, TransactionEvent};
-use self::loss::{KnownTopics, LogLookups};
+use self::loss::{KnownTopics, LogLookups, MissingCommits};
 use self::membership::Membership;
 pub use self::notice::{DataLoss, DrainEnd, MemberNotice, RunFailure, Started};
 use self::owned::Owned;
@@ -56,6 +57,7 @@ pub struct Member<R, T> {
     membership: Membership,
     lookups: LogLookups,
     known_topics: KnownTopics,
+    missing_commits: MissingCommits,
     commits: CommitState,
     bounds: RunBounds,
     ending: Option<Ending>,
@@ -120,6 +122,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
             membership: Membership::default(),
             lookups: LogLookups::default(),
             known_topics: KnownTopics::default(),
+            missing_commits: MissingCommits::default(),
             bounds,
             ending: None,
             questions: Questions::default(),

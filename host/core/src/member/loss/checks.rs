@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::lookups::{FailureScope, Goal};
-use super::{Asked, CheckReason, Described, FoundStart, KnownLog};
+use super::{Asked, COMMITS_ARE_MISSING, CheckReason, Described, FoundStart, KnownLog};
 use crate::cluster::{Descriptions, GroupCommits, Log, Logs, Unavailable};
 use crate::member::questions::Purpose;
 use crate::member::{DataLoss, Member, MemberNotice, Question, RunFailure};
@@ -89,6 +89,13 @@ impl<R: Records, T: Tuples> Member<R, T> {
         let topics = &described.topics;
         if let Err(failure) = self.compare_topics(topics, &self.starting(asked), commits) {
             self.fail(failure);
+        }
+        // Kafka deletes a topic's commits with it, and only the topic's id shows that it is still the same.
+        let mut expected = self.starting(asked);
+        expected.retain(|it| self.committed(it).is_some() && topics.id(&it.topic).is_some());
+        if self.missing_commits.doubt(expected, commits, self.now) {
+            // A request that was split would start the partitions of which this member knows nothing.
+            return self.fail_lookups(asked, COMMITS_ARE_MISSING, FailureScope::Partition);
         }
         let mut by_leader: BTreeMap<_, Asked> = BTreeMap::new();
         for (partition, _) in self.lookups.still_asked(asked) {

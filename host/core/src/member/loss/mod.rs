@@ -7,6 +7,7 @@ mod checks;
 mod known_log;
 mod known_topics;
 mod lookups;
+mod missing_commits;
 mod recreation;
 mod start;
 
@@ -14,6 +15,7 @@ pub(super) use self::checks::LogComparison;
 pub(super) use self::known_log::KnownLog;
 pub(super) use self::known_topics::{Described, KnownTopics};
 pub(super) use self::lookups::{Asked, CheckReason, LogLookups};
+pub(super) use self::missing_commits::{COMMITS_ARE_MISSING, MissingCommits};
 pub(super) use self::start::{FoundStart, StartPoint};
 use super::{DataLoss, Member, MemberNotice, RunFailure};
 use crate::{Records, Tuples};
