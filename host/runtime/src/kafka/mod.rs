@@ -1,6 +1,7 @@
 //! Kafka's clients, and lookups of topics and offsets. No other module uses rdkafka, or connects to a broker.
 
 mod admin;
+mod advice;
 mod commit_metadata;
 mod fetch;
 mod group;

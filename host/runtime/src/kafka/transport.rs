@@ -29,10 +29,9 @@ impl ClientSetup {
     /// Makes librdkafka's statistics rare, if the direct path will fetch and give its own. They are a fifth of what an
     /// idle pipeline costs, and are only kept for the case that librdkafka takes over later.
     pub(crate) fn slow_unused_statistics(&self, consumer: &mut Properties) -> anyhow::Result<()> {
-        if self.transport != Transport::Librdkafka
-            && consumer.get("statistics.interval.ms").is_some()
-            && DirectFetch::new(consumer, self).is_ok_and(|direct| direct.statistics().is_some())
-        {
+        let has_statistics =
+            self.transport != Transport::Librdkafka && consumer.get("statistics.interval.ms").is_some();
+        if has_statistics && DirectFetch::would_give_statistics(consumer, self) == Ok(true) {
             consumer.set("statistics.interval.ms", "60000")?;
         }
         Ok(())

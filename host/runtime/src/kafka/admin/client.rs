@@ -10,7 +10,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
 use crate::config::{Properties, illegal_topic};
-use crate::kafka::librdkafka::advice::Subject;
+use crate::kafka::advice::Subject;
 use crate::kafka::librdkafka::client::{Role, client_config, create_consumer};
 use crate::kafka::librdkafka::client_log::ClientLog;
 use crate::{Invalid, Offsets, TopicPartition, is_legal_topic};

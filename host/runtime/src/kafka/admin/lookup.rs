@@ -12,7 +12,7 @@ use spouthost_core::member::{Answer, Question};
 use super::logs;
 use super::probe::probe;
 use crate::TopicPartition;
-use crate::kafka::librdkafka::advice::Subject;
+use crate::kafka::advice::Subject;
 use crate::kafka::librdkafka::commit_list::fetch_commits;
 use crate::kafka::librdkafka::consumer::{Consumer, Context};
 

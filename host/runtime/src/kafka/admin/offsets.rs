@@ -7,7 +7,7 @@ use rdkafka::consumer::Consumer;
 
 use super::client::{AdminClient, RetryPolicy, check_names, from_list, to_list};
 use crate::config::{OnNoMatch, PartitionTable, Position, Properties};
-use crate::kafka::librdkafka::advice::Subject;
+use crate::kafka::advice::Subject;
 use crate::{Offsets, TopicPartition};
 
 /// Looks up topics and offsets. It joins no group and commits nothing.

@@ -12,7 +12,7 @@ use spouthost_core::TopicList;
 use super::client::check_names;
 use super::offsets::OffsetReader;
 use crate::config::{TopicFilter, is_internal_topic};
-use crate::kafka::librdkafka::advice::Subject;
+use crate::kafka::advice::Subject;
 use crate::{TopicPartition, is_legal_topic};
 
 /// With more names than this, one list of the whole cluster is cheaper than a request for each.

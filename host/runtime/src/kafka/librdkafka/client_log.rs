@@ -11,9 +11,9 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
-use super::advice::Subject;
 use crate::config::Properties;
 use crate::kafka::Statistics;
+use crate::kafka::advice::Subject;
 use crate::model::{LogThrottle, escape_invisible};
 
 /// Each kind of message is logged once in this time.

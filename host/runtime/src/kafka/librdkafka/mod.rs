@@ -1,7 +1,6 @@
 //! The consumer and the producer, on librdkafka, and what it takes to make and understand any of its clients.
 
 mod adjust;
-pub(super) mod advice;
 pub(super) mod certificates;
 pub(super) mod client;
 pub(super) mod client_log;

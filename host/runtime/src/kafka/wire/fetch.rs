@@ -8,7 +8,7 @@ use super::properties::Reader;
 use crate::batch::{Header, Records};
 use crate::config::{Properties, Scope};
 use crate::inspection::Load;
-use crate::kafka::librdkafka::advice::Subject;
+use crate::kafka::advice::Subject;
 use crate::kafka::transport::Lack;
 use crate::kafka::{ClientSetup, Fetch, Statistics};
 use crate::{Bound, Offsets, TopicPartition};
@@ -41,6 +41,15 @@ impl DirectFetch {
         let (settings, has_statistics) = (properties.fetch_settings(setup.memory)?, properties.wants_statistics()?);
         let fetcher = Fetcher::new(super::client(properties, setup)?, settings);
         Ok(Self { fetcher, positions: Offsets::new(), rest: None, lack: None, has_statistics })
+    }
+
+    /// Whether one that is made from `properties` would give statistics.
+    pub(in crate::kafka) fn would_give_statistics(properties: &Properties, setup: &ClientSetup) -> Result<bool, Lack> {
+        let mut properties = Reader::new(properties, Scope::Consumer);
+        properties.fetch_settings(setup.memory)?;
+        properties.connection_settings()?;
+        let has_statistics = properties.wants_statistics()?;
+        properties.refuse_unread().map(|()| has_statistics)
     }
 
     /// What has stopped it, if anything has, and where another client would have to go on from.

@@ -74,11 +74,13 @@ impl<'a> LayoutReader<'a> {
     }
 }
 
+#[inline]
 pub(super) fn put_blob(buffer: &mut Vec<u8>, bytes: &[u8]) {
     buffer.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
     buffer.extend_from_slice(bytes);
 }
 
+#[inline(always)]
 pub(super) fn put_optional_blob(buffer: &mut Vec<u8>, bytes: Option<&[u8]>) {
     match bytes {
         Some(bytes) => put_blob(buffer, bytes),
@@ -87,6 +89,7 @@ pub(super) fn put_optional_blob(buffer: &mut Vec<u8>, bytes: Option<&[u8]>) {
 }
 
 /// Writes headers as one blob, whose length is filled in afterwards.
+#[inline(always)]
 pub(super) fn put_headers<'h>(buffer: &mut Vec<u8>, headers: impl IntoIterator<Item = super::Header<'h>>) {
     buffer.extend_from_slice(&[0; 4]);
     let start = buffer.len();

@@ -70,6 +70,7 @@ impl Records {
     }
 
     /// Copies a record to the end of the batch. As in Kafka, each part is shorter than 2 GiB.
+    #[inline]
     pub fn push<'h>(
         &mut self,
         offset: i64,

@@ -191,13 +191,13 @@ impl<'a> Tuple<'a> {
     }
 
     /// The field named `key`, if its stream has one.
-    #[inline]
+    #[inline(always)]
     pub fn key(&self) -> Option<Value<'a>> {
         self.values().nth(self.stream().key_index()?)
     }
 
     /// The field named `value`, if its stream has one.
-    #[inline]
+    #[inline(always)]
     pub fn value(&self) -> Option<Value<'a>> {
         self.values().nth(self.stream().value_index()?)
     }
@@ -262,7 +262,7 @@ impl<'a> Iterator for Values<'a> {
         self.next_raw()?.decode()
     }
 
-    #[inline]
+    #[inline(always)]
     fn nth(&mut self, skipped: usize) -> Option<Value<'a>> {
         for _ in 0..skipped {
             self.next_raw()?;

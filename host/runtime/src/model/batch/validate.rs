@@ -90,6 +90,7 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
+    #[inline(always)]
     fn items(&mut self) -> Result<Option<TransformError>, Malformed> {
         if self.length > MAX_BYTES {
             return Err(Malformed::TooLarge(self.limit));

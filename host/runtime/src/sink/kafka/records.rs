@@ -59,14 +59,14 @@ impl Contents for TupleRecords {
 }
 
 /// The record's key, which with `verbatim` is the source's own. `buffer` holds what has to be written out as text.
-#[inline]
+#[inline(always)]
 pub(super) fn key_of<'a>(tuple: &Tuple<'a>, verbatim: bool, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
     let own = if verbatim { None } else { tuple.key() };
     own.map_or_else(|| tuple.record().key, |own| json::bytes_of(own, buffer))
 }
 
 /// The record's value: the field of that name if there is no other but the key, and else all of them as an object.
-#[inline]
+#[inline(always)]
 pub(super) fn value_of<'a>(tuple: &Tuple<'a>, verbatim: bool, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
     if verbatim {
         return tuple.record().value;

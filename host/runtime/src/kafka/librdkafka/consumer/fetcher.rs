@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rdkafka::types::RDKafkaRespErr::*;
 
 use crate::batch::Records;
-use crate::kafka::librdkafka::advice::Subject;
+use crate::kafka::advice::Subject;
 use crate::kafka::librdkafka::ffi::{Client, Code, FetchQueue, Message, Waker};
 use crate::{Bound, Offsets, TopicPartition};
 

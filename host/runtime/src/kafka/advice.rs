@@ -64,7 +64,7 @@ impl<'a> Subject<'a> {
     }
 
     /// A request for these topics' partitions, offsets or commits.
-    pub(in crate::kafka) fn looking_up(topics: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn looking_up(topics: impl IntoIterator<Item = &'a str>) -> Self {
         Self { is_lookup: true, ..Self::reading(topics) }
     }
 
@@ -72,7 +72,7 @@ impl<'a> Subject<'a> {
         Self { group, ..self }
     }
 
-    pub(super) fn in_transaction(self, transactional_id: Option<&'a str>) -> Self {
+    pub(crate) fn in_transaction(self, transactional_id: Option<&'a str>) -> Self {
         Self { transactional_id, ..self }
     }
 
