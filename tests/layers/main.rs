@@ -13,8 +13,8 @@ const RUNTIME_LAYERS: &[&[&str]] = &[
     &["transform", "inspection"],
     &["config"],
     &["tenant"],
-    &["kafka", "registry", "sandbox"],
-    &["sink"],
+    &["kafka", "registry", "sandbox", "store"],
+    &["sink", "state", "lookup"],
     &["swap"],
     &["stages"],
     &["driver"],
@@ -35,7 +35,7 @@ const SERVER_LAYERS: &[&[&str]] = &[
 ];
 
 /// Libraries that stay behind one module of `spouthost`. A name also stands for its family, such as `wasmtime_wasi`.
-const CONFINED_LIBRARIES: &[(&str, &str)] = &[("rdkafka", "kafka"), ("wasmtime", "sandbox")];
+const CONFINED_LIBRARIES: &[(&str, &str)] = &[("rdkafka", "kafka"), ("wasmtime", "sandbox"), ("redb", "store")];
 
 const HOST_CRATES: [&str; 6] = ["core", "formats", "wire", "runtime", "server", "cli"];
 

@@ -16,6 +16,7 @@ use spouthost::transform::TransformError;
 use crate::connection::Connection;
 use crate::decode_args::DecodeArgs;
 use crate::run::run_to_end;
+use crate::state_args::EmptyStateArgs;
 
 /// Errors may quote their records, and so all differ. Past this many, they share one group.
 const MAX_GROUPS: usize = 1000;
@@ -47,7 +48,12 @@ enum DeadLettersVerb {
     },
     /// Send the records that are not yet redriven through the file's plugins to its sinks
     #[command(after_help = "Example:\n  spout dead-letters redrive orders.toml")]
-    Redrive(File),
+    Redrive {
+        #[command(flatten)]
+        state: EmptyStateArgs,
+        #[command(flatten)]
+        file: File,
+    },
 }
 
 #[derive(Args)]
@@ -73,7 +79,7 @@ impl DeadLettersCommand {
                 Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => Ok(()),
                 listed => listed,
             },
-            DeadLettersVerb::Redrive(file) => redrive(file.load()?),
+            DeadLettersVerb::Redrive { state, file } => redrive(state.apply(file.load()?)),
         }
     }
 }

@@ -29,6 +29,8 @@ mod seek;
 mod serve;
 mod signals;
 mod stage_args;
+mod state;
+mod state_args;
 mod status;
 mod storm;
 mod swap;
@@ -71,6 +73,7 @@ enum Command {
     Status(status::StatusCommand),
     Unstick(unstick::UnstickCommand),
     Tap(tap::TapCommand),
+    State(state::StateCommand),
     Logs(logs::LogsCommand),
     DeadLetters(dead_letters::DeadLettersCommand),
     Storm(storm::StormCommand),
@@ -116,6 +119,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Status(command) => command.run(),
         Command::Unstick(command) => command.run(),
         Command::Tap(command) => command.run(),
+        Command::State(command) => command.run(),
         Command::Logs(command) => command.run(),
         Command::DeadLetters(command) => command.run(),
         Command::Storm(command) => command.run(),

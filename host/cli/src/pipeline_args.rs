@@ -9,6 +9,7 @@ use spouthost::transform::TopicPattern;
 use crate::connection::Connection;
 use crate::decode_args::DecodeArgs;
 use crate::stage_args::StageArgs;
+use crate::state_args::EmptyStateArgs;
 
 #[derive(Args)]
 pub(crate) struct PipelineArgs {
@@ -37,6 +38,9 @@ pub(crate) struct PipelineArgs {
     stages: StageArgs,
 
     #[command(flatten)]
+    state: EmptyStateArgs,
+
+    #[command(flatten)]
     decoding: DecodeArgs,
 
     #[command(flatten)]
@@ -46,10 +50,10 @@ pub(crate) struct PipelineArgs {
 impl PipelineArgs {
     pub(crate) fn load(&self) -> anyhow::Result<Pipeline> {
         let overrides = Overrides { kafka: self.decoding.properties(&self.connection)?, group: self.group.clone() };
-        match &self.path {
-            Some(file) => Pipeline::load(file, &overrides),
-            None => self.without_file(&overrides),
-        }
+        Ok(self.state.apply(match &self.path {
+            Some(file) => Pipeline::load(file, &overrides)?,
+            None => self.without_file(&overrides)?,
+        }))
     }
 
     fn without_file(&self, overrides: &Overrides) -> anyhow::Result<Pipeline> {

@@ -69,7 +69,8 @@ impl Reloader {
     }
 
     fn read_again(&mut self, control: &Control) {
-        let new = match (self.load)() {
+        let loaded = (self.load)().and_then(|new| Ok(self.pipeline.check_state_survives(&new).map(|()| new)?));
+        let new = match loaded {
             Ok(new) => new,
             Err(error) => return tracing::error!("cannot reload, so the pipeline runs on as it is: {error:#}"),
         };

@@ -6,11 +6,13 @@ use spouthost::{escape_invisible, invalid};
 use spouthost_server::api::bodies::{Seek, Sought};
 
 use crate::client::ApiArgs;
+use crate::state_args::SeekStateArgs;
 
 /// Move a running pipeline to another place in the log, and commit that
 #[derive(Args)]
 #[command(after_help = "Examples:
   spout seek orders -2h
+  spout seek orders earliest --state clear
   spout seek orders latest --topic orders --partition 3
   spout seek orders '{\"orders\":{\"0\":23}}'")]
 pub(crate) struct SeekCommand {
@@ -30,13 +32,17 @@ pub(crate) struct SeekCommand {
     partition: Option<i32>,
 
     #[command(flatten)]
+    state: SeekStateArgs,
+
+    #[command(flatten)]
     api: ApiArgs,
 }
 
 impl SeekCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         self.position.parse::<Position>().map_err(|why| invalid!("{why}"))?;
-        let seek = Seek { position: self.position, topic: self.topic, partition: self.partition };
+        let seek =
+            Seek { position: self.position, topic: self.topic, partition: self.partition, state: self.state.choice() };
         self.api.each(|client| {
             let sought: Sought = client.post(&["pipelines", &self.name, "seek"]).json(&seek).send()?;
             let mut lines = Vec::new();

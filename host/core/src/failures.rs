@@ -74,6 +74,8 @@ pub(crate) struct History {
     first_failures: Vec<(usize, u64)>,
     /// Set once the record is given up.
     pub(crate) letter: Option<Letter>,
+    /// Whether the record, which is given up, still runs after a rewind, as a sink's refusal leaves its writes standing.
+    pub(crate) runs_for_writes: bool,
     pub(crate) payload_refused: bool,
     /// The kind of the latest cause, if that came from a stage.
     pub(crate) refusal: Option<Refusal>,
@@ -92,6 +94,7 @@ impl History {
             charged_at: 0,
             first_failures: Vec::new(),
             letter: None,
+            runs_for_writes: false,
             payload_refused: false,
             refusal: None,
             outages: 0,
@@ -183,6 +186,16 @@ impl FailureRegistry {
 
     pub(crate) fn letter(&self, offset: i64) -> Option<Letter> {
         self.history(offset)?.letter
+    }
+
+    pub(crate) fn runs_for_writes(&self, offset: i64) -> bool {
+        self.history(offset).is_some_and(|history| history.runs_for_writes)
+    }
+
+    pub(crate) fn set_runs_for_writes(&mut self, offset: i64, runs: bool) {
+        if let Some(history) = self.histories.get_mut(&offset) {
+            history.runs_for_writes = runs;
+        }
     }
 
     pub(crate) fn set_letter(&mut self, offset: i64, letter: Letter) {

@@ -5,7 +5,7 @@
 //! simulation can drive exactly the code that runs in production.
 //!
 //! The module `member` adds the decisions of a group's member in the same manner: rebalances, the bounds of a run, data
-//! loss and transactions. It and `cluster` serve `spouthost`, and may change in any release.
+//! loss and transactions. It, `cluster` and `state` serve `spouthost`, and may change in any release.
 
 mod acks;
 mod action;
@@ -31,6 +31,8 @@ mod run;
 #[cfg(feature = "sabotage")]
 mod sabotage;
 mod settings;
+#[doc(hidden)]
+pub mod state;
 mod status;
 mod streak;
 mod topic;

@@ -9,7 +9,7 @@ pub(crate) struct Load {
     pub(crate) queued: usize,
     /// The bytes of the batches that hold those records.
     pub(crate) input: usize,
-    /// The bytes of their tuples.
+    /// The bytes of their tuples, and of the writes to state that the local copy lacks.
     pub(crate) output: usize,
     /// Records that are in memory only in case of a rewind.
     pub(crate) retained: usize,

@@ -9,6 +9,7 @@ use crate::failures::{Cause, FailureRegistry, Letter};
 use crate::kept::{Kept, Stored};
 use crate::load::Load;
 use crate::queue::Queue;
+use crate::state::Staging;
 use crate::streak::Streak;
 use crate::window::Window;
 use crate::{Bound, Status};
@@ -57,6 +58,7 @@ pub(crate) struct Partition<R, T> {
     queue: Queue<R>,
     pub(crate) acks: AckRegistry<R, T>,
     pub(crate) failures: FailureRegistry,
+    pub(crate) state: Staging,
 
     /// The next offset to fetch.
     pub(crate) position: i64,
@@ -109,6 +111,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
             queue: Queue::new(),
             acks: AckRegistry::new(),
             failures: FailureRegistry::default(),
+            state: Staging::default(),
             position: start,
             fetched_to: start,
             released_to: start,
@@ -165,7 +168,8 @@ impl<R: Records, T: Tuples> Partition<R, T> {
     }
 
     pub(crate) fn load(&self) -> Load {
-        self.queue.load().plus(self.acks.load())
+        let writes = Load { output: self.state.writes().bytes(), ..Load::default() };
+        self.queue.load().plus(self.acks.load()).plus(writes)
     }
 
     pub(crate) fn front(&self) -> Option<&Slice<R>> {
@@ -278,6 +282,7 @@ impl<R: Records, T: Tuples> Partition<R, T> {
     fn begin_epoch(&mut self, offset: i64, epoch: u64) {
         self.epoch = epoch;
         self.transforming = 0;
+        self.state.drop_from(offset);
         self.sent_to = self.sent_to.min(offset);
         if let Some(window) = &mut self.window {
             window.restart();

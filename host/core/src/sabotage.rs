@@ -14,15 +14,17 @@ enum Sabotage {
     BlockedSink,
     IgnoreTopicId,
     JudgeByOffsets,
+    StateAhead,
 }
 
-const NAMES: [(&str, Sabotage); 6] = [
+const NAMES: [(&str, Sabotage); 7] = [
     ("highest-ack", Sabotage::HighestAck),
     ("ignore-epoch", Sabotage::IgnoreEpoch),
     ("early-settle", Sabotage::EarlySettle),
     ("blocked-sink", Sabotage::BlockedSink),
     ("ignore-topic-id", Sabotage::IgnoreTopicId),
     ("judge-by-offsets", Sabotage::JudgeByOffsets),
+    ("state-ahead", Sabotage::StateAhead),
 ];
 
 static CHOSEN: LazyLock<Option<Sabotage>> = LazyLock::new(|| {
@@ -66,4 +68,9 @@ pub(crate) fn ignores_topic_ids() -> bool {
 /// `judge-by-offsets`: a transaction whose outcome is unknown counts as committed if all its offsets are found.
 pub(crate) fn judge_by_offsets(mut sent_and_found: impl Iterator<Item = (i64, Option<i64>)>) -> Option<bool> {
     (*CHOSEN == Some(Sabotage::JudgeByOffsets)).then(|| sent_and_found.all(|(sent, found)| found == Some(sent)))
+}
+
+/// `state-ahead`: a commit holds the writes of every record that has run, and not only of those below its offset.
+pub(crate) fn state_ahead(offset: i64) -> i64 {
+    if *CHOSEN == Some(Sabotage::StateAhead) { i64::MAX } else { offset }
 }

@@ -35,6 +35,93 @@ pub struct Inspection {
     /// librdkafka's last statistics, if [`Runner::statistics`](crate::Runner::statistics) turned them on.
     #[schemars(description = "librdkafka's last statistics.")]
     pub clients: Vec<Client>,
+    /// The pipeline's state, if it has any.
+    pub state: Option<State>,
+    /// Its `lookup` stages.
+    pub lookups: Vec<Lookup>,
+}
+
+/// Where a pipeline's state is kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(rename = "StateStorage")]
+#[non_exhaustive]
+pub struct State {
+    /// The changelog, unless the state is not kept.
+    pub changelog: Option<String>,
+    /// What this member's local copy takes on the disk.
+    pub disk_bytes: u64,
+}
+
+/// One partition's state, in the local copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PartitionState {
+    /// The keys of all stages, with those that have expired and are not swept yet.
+    pub keys: u64,
+    /// The size of those keys and their values.
+    pub bytes: u64,
+    /// Whether the partition waits for its state.
+    pub restoring: bool,
+    /// The offsets of the changelog that it has left to read, once that is known.
+    pub restore_lag: Option<u64>,
+}
+
+/// What a `lookup` stage looks in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Lookup {
+    /// The stage's name.
+    pub stage: String,
+    /// Its topic, or its URL's origin.
+    pub source: String,
+    /// Why the source cannot answer, while that is so.
+    pub trouble: Option<String>,
+    /// Whether records wait for a topic to be read to its end.
+    pub loading: bool,
+    /// The offsets that are left of that, once that is known.
+    pub load_lag: Option<u64>,
+    /// A topic's rows.
+    pub rows: Option<u64>,
+    /// The requests that were sent to a URL.
+    pub requests: u64,
+    /// The lookups that its cache answered.
+    pub cache_hits: u64,
+}
+
+/// Some of what a pipeline remembers, as this member has committed it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct StateEntries {
+    /// By partition, stage and key.
+    pub entries: Vec<StateEntry>,
+    /// Whether more entries match.
+    pub more: bool,
+    /// How many of this member's partitions match.
+    pub partitions: u64,
+    /// How many of those were left out, as they are being restored.
+    pub restoring: u64,
+}
+
+/// One key of one stage's state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct StateEntry {
+    /// The source topic that it belongs to.
+    pub topic: String,
+    /// The source partition that it belongs to.
+    pub partition: i32,
+    /// The stage that set it.
+    pub stage: String,
+    /// Text, or `{"base64": "..."}` for other bytes.
+    pub key: serde_json::Value,
+    /// In the same form.
+    pub value: serde_json::Value,
+    /// The record timestamp from which it counts as deleted, in Unix milliseconds.
+    pub expires_ms: Option<i64>,
 }
 
 /// An amount of records.
@@ -111,6 +198,8 @@ pub struct Partition {
     pub stalled: bool,
     /// The record that its commit waits for.
     pub blocker: Option<Blocker>,
+    /// Its state, if the pipeline has any.
+    pub state: Option<PartitionState>,
 }
 
 /// The record that a partition's commit waits for.

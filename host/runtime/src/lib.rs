@@ -14,6 +14,7 @@ pub mod dead_letter;
 mod driver;
 pub mod inspection;
 pub mod kafka;
+mod lookup;
 mod model;
 #[doc(hidden)]
 pub mod multilang;
@@ -23,6 +24,8 @@ pub mod sandbox;
 pub mod sink;
 mod spout;
 mod stages;
+mod state;
+mod store;
 pub mod swap;
 pub mod tenant;
 pub mod transform;
@@ -38,3 +41,6 @@ pub use spouthost_core::{
     Backoff, Bound, CommitMode, Commits, Counts, GiveUp, Guarantee, NoRemedy, Offsets, Order, Remedy, Retry, RetryMode,
     Settings, Status as PartitionStatus, TopicPartition, is_legal_topic,
 };
+#[doc(hidden)]
+pub use state::StateReset;
+pub use state::{OnSeek, StateQuery};

@@ -7,7 +7,7 @@ use crate::bindings::types::{self, ConsumerRecord, FieldValue, OutputStream, Out
 use crate::bindings::{self, PackedGuest, RecordGuest};
 use crate::layout::{self, Input, Item, NO_TIMESTAMP, write_blob, write_header};
 use crate::output::Target;
-use crate::{Error, Output, Record, Settings, Stream, TopicPattern, Transformer};
+use crate::{Error, Output, Record, Settings, Stream, TopicPattern, Transformer, state};
 
 /// The exports of the transformer `T`.
 pub struct TransformerExports<T>(PhantomData<T>);
@@ -83,6 +83,8 @@ impl<T: Transformer> Plugin for Configured<T> {
             attempt: attempt.unwrap_or(1),
             headers: &headers,
         };
+        self.transformer.look_ahead([record].into_iter());
+        state::note_record(None);
         let mut tuples = Vec::new();
         let mut out = Output::new(Target::Typed(&mut tuples), &self.streams, &record);
         match self.transformer.transform(record, &mut out) {
@@ -95,13 +97,16 @@ impl<T: Transformer> Plugin for Configured<T> {
 
     fn packed(&mut self, batch: &[u8]) -> Vec<u8> {
         let mut input = Input(batch);
-        let (partition, mut attempt, size_limit) = (input.u32() as i32, input.u32(), input.u32() as usize);
+        let (partition, attempt, size_limit) = (input.u32() as i32, input.u32(), input.u32() as usize);
         let topic = str::from_utf8(input.blob()).expect("a topic's name is UTF-8");
         let mut answer = Vec::with_capacity(batch.len().min(size_limit));
-        while !input.0.is_empty() && answer.len() <= size_limit {
-            let (offset, timestamp) = (input.i64(), Some(input.i64()).filter(|&millis| millis != NO_TIMESTAMP));
-            let (key, value, headers) = (input.optional_blob(), input.optional_blob(), input.blob());
-            let record = Record { topic, partition, offset, timestamp, key, value, attempt, headers };
+        let mut records = PackedRecords { input, topic, partition, attempt };
+        self.transformer.look_ahead(records.clone());
+        let mut index = 0;
+        while answer.len() <= size_limit
+            && let Some(record) = records.next()
+        {
+            state::note_record(Some(index));
             let start = answer.len();
             let mut out = Output::new(Target::Packed(&mut answer), &self.streams, &record);
             if let Err(error) = self.transformer.transform(record, &mut out) {
@@ -110,9 +115,35 @@ impl<T: Transformer> Plugin for Configured<T> {
                 break;
             }
             answer.push(Item::Done as u8);
-            attempt = 1;
+            index += 1;
         }
         answer
+    }
+}
+
+/// The records of a packed batch that have not been read.
+#[derive(Clone)]
+struct PackedRecords<'a> {
+    input: Input<'a>,
+    topic: &'a str,
+    partition: i32,
+    /// Only the first record can have had an earlier attempt.
+    attempt: u32,
+}
+
+impl<'a> Iterator for PackedRecords<'a> {
+    type Item = Record<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Record<'a>> {
+        let Self { input, topic, partition, attempt } = self;
+        if input.0.is_empty() {
+            return None;
+        }
+        let (offset, timestamp) = (input.i64(), Some(input.i64()).filter(|&millis| millis != NO_TIMESTAMP));
+        let (key, value, headers) = (input.optional_blob(), input.optional_blob(), input.blob());
+        let attempt = std::mem::replace(attempt, 1);
+        Some(Record { topic, partition: *partition, offset, timestamp, key, value, attempt, headers })
     }
 }
 

@@ -14,8 +14,8 @@
 //! # fn main() {}
 //! ```
 //!
-//! Build it as a `cdylib` for the target `wasm32-wasip2`. A plugin that has settings, state or streams of its own
-//! implements [`Transformer`].
+//! Build it as a `cdylib` for the target `wasm32-wasip2`. A plugin that has settings or streams of its own
+//! implements [`Transformer`], and one that must remember its records uses [`state`].
 
 #[doc(hidden)]
 pub mod bindings;
@@ -26,6 +26,7 @@ mod layout;
 mod output;
 mod record;
 mod settings;
+pub mod state;
 
 pub use output::{Emitted, Output, Value};
 pub use record::{Header, Headers, Record};
@@ -33,7 +34,7 @@ pub use settings::{FromSetting, Settings};
 
 /// Turns each record into any number of tuples. Export one with [`transformer!`].
 ///
-/// State is only a cache: the host starts a fresh instance whenever records may come again.
+/// Its fields are only a cache: the host starts a fresh instance whenever records may come again. [`state`] lasts.
 pub trait Transformer: Sized + 'static {
     /// Runs once in every instance, before any record. An error refuses the plugin, so say how to mend the settings.
     fn configure(settings: &Settings) -> Result<Self, String>;
@@ -42,6 +43,10 @@ pub trait Transformer: Sized + 'static {
     fn streams(&self) -> Vec<Stream> {
         vec![Stream::new("default", ["key", "value"])]
     }
+
+    /// Is shown the records that [`transform`](Self::transform) is about to get, in order, unless one of them fails.
+    #[doc(hidden)]
+    fn look_ahead<'a>(&mut self, _records: impl Iterator<Item = Record<'a>>) {}
 
     /// Emits the tuples of one record. Emitting none filters it out, and an error discards those already emitted.
     fn transform(&mut self, record: Record<'_>, out: &mut Output<'_>) -> Result<(), Error>;

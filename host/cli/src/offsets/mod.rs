@@ -1,17 +1,19 @@
 //! `spout offsets`: look offsets up, and move a group's.
 
 mod report;
+mod reset;
 
 use std::collections::BTreeSet;
 
 use anyhow::bail;
 use clap::{Args, Subcommand, ValueEnum};
 use spouthost::config::{OnNoMatch, PartitionTable, Position, Properties, TopicFilter};
-use spouthost::kafka::{GroupOffsets, OffsetReader, OutsideCommit};
+use spouthost::kafka::{GroupOffsets, OffsetReader};
 use spouthost::transform::TopicPattern;
 use spouthost::{Offsets, TopicPartition, invalid};
 
 use self::report::OffsetsReport;
+use self::reset::Reset;
 use crate::connection::Connection;
 
 const EXAMPLES: &str = "\
@@ -79,15 +81,7 @@ enum OffsetsVerb {
     Lag,
     /// Move the offsets of a group that is not running
     #[command(after_help = "Example:\n  spout offsets reset --to earliest -b localhost:9092 -g billing -t orders")]
-    Reset {
-        /// earliest, latest, a time, or offsets such as '{"orders":{"0":23}}'
-        #[arg(long, value_name = "POSITION", allow_hyphen_values = true)]
-        to: Position,
-
-        /// Commit the new offsets. Without this they are only shown
-        #[arg(long)]
-        execute: bool,
-    },
+    Reset(Reset),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -112,8 +106,8 @@ impl OffsetsCommand {
             OffsetsVerb::At { time, on_no_match: NoMatch::Error } => self.look_up(&reader, time, OnNoMatch::Error)?,
             OffsetsVerb::Committed => self.group(&reader, &properties, None)?.committed(),
             OffsetsVerb::Lag => self.group(&reader, &properties, None)?.lag(&reader)?,
-            OffsetsVerb::Reset { to, execute } => {
-                self.group(&reader, &properties, Some(to))?.reset(&reader, to, *execute)?
+            OffsetsVerb::Reset(reset) => {
+                reset.run(self.group(&reader, &properties, Some(&reset.to))?, &reader, &properties)?
             }
         };
         report.print(self.json)
@@ -198,29 +192,6 @@ impl CommittedGroup {
             |partition: &TopicPartition| self.committed.get(partition).map_or(0, |at| *at).max(earliest[partition]);
         let lag = self.each(|partition| (latest[partition] - next(partition)).max(0));
         Ok(OffsetsReport::new(lag.clone()).column("COMMITTED", self.committed).column("END", latest).column("LAG", lag))
-    }
-
-    fn reset(self, reader: &OffsetReader, to: &Position, execute: bool) -> anyhow::Result<OffsetsReport> {
-        let earliest = reader.earliest(&self.partitions)?;
-        let target = reader.start(to, &self.partitions, OnNoMatch::Latest)?;
-        let latest = reader.latest(&self.partitions)?;
-        for (partition, offset) in &target {
-            let (first, end) = (earliest[partition], latest[partition]);
-            if !(first..=end).contains(offset) {
-                return Err(invalid!("offset {offset} is outside {partition}, which runs from {first} to {end}"));
-            }
-        }
-        if !execute {
-            eprintln!("This is only the plan for group {}. Add --execute to commit it.", self.name);
-        } else if self.offsets.commit(&target)? == OutsideCommit::GroupHasMembers {
-            bail!(
-                "group {} is running, so nothing was changed; stop its members, and try again once they have left",
-                self.name
-            );
-        } else {
-            eprintln!("Committed the new offsets of group {}.", self.name);
-        }
-        Ok(OffsetsReport::new(target.clone()).column("OLD", self.committed).column("NEW", target))
     }
 
     fn each(&self, number: impl Fn(&TopicPartition) -> i64) -> Offsets {

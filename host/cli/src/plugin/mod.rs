@@ -1,5 +1,6 @@
 //! `spout plugin`: the commands for a plugin's author.
 
+mod answers;
 mod build;
 mod decoding;
 mod expected;

@@ -76,9 +76,21 @@ impl NewCommand {
 }
 
 fn files(language: Language, kind: Kind) -> Vec<ProjectFile> {
-    let common =
-        [("README.md", template!("README.md.in")), ("sdk/wit/plugin.wit", include_str!("../../wit/plugin.wit"))];
-    [&common[..], &test_files(kind), &scaffold(language), &code(language, kind)].concat()
+    let readme = [("README.md", template!("README.md.in"))];
+    [&readme[..], &wit(language), &test_files(kind), &scaffold(language), &code(language, kind)].concat()
+}
+
+/// Rust's bindings take each package by itself. The other tools need one world that joins them.
+fn wit(language: Language) -> Vec<ProjectFile> {
+    let (plugin, state) = (include_str!("../../wit/plugin.wit"), include_str!("../../wit/state/state.wit"));
+    match language {
+        Language::Rust => vec![("sdk/wit/plugin.wit", plugin), ("sdk/wit/state/state.wit", state)],
+        Language::Python | Language::Javascript => vec![
+            ("sdk/wit/world.wit", template!("world.wit")),
+            ("sdk/wit/deps/plugin.wit", plugin),
+            ("sdk/wit/deps/state.wit", state),
+        ],
+    }
 }
 
 /// The files to test the plugin with. The samples come first.
@@ -111,12 +123,12 @@ fn rust_sdk() -> Vec<ProjectFile> {
     let top = folder!(
         "sdk/src/",
         "rust/sdk-src/",
-        ["bindings.rs", "export.rs", "layout.rs", "lib.rs", "output.rs", "record.rs", "settings.rs"]
+        ["bindings.rs", "export.rs", "layout.rs", "lib.rs", "output.rs", "record.rs", "settings.rs", "state.rs"]
     );
     let json = folder!(
         "sdk/src/json/",
         "rust/sdk-src/json/",
-        ["malformed.rs", "mod.rs", "path.rs", "replace.rs", "scan.rs", "tests.rs", "text.rs", "view.rs"]
+        ["malformed.rs", "mod.rs", "path.rs", "replace.rs", "scan.rs", "set.rs", "tests.rs", "text.rs", "view.rs"]
     );
     [&[("sdk/Cargo.toml", template!("rust/sdk.toml.in"))][..], &top, &json].concat()
 }

@@ -39,6 +39,8 @@ pub(super) struct Stages {
     pub(super) chain: Chain,
     /// Whether errors must say whose they are.
     pub(super) are_several: bool,
+    /// The names of the `lookup` stages.
+    pub(super) lookups: Vec<String>,
 }
 
 impl SubjectArgs {
@@ -92,5 +94,6 @@ fn stages(specs: &[PluginSpec], decoder: SampleDecoder) -> anyhow::Result<Subjec
         None => Chain::new(vec![Box::new(decoder.default_transformer())])?,
     };
     let are_several = specs.len() > 1 || !decoder.is_idle();
-    Ok(Subject::Stages(Box::new(Stages { decoder, chain, are_several })))
+    let lookups = specs.iter().filter(|spec| spec.builtin() == Some("lookup")).map(|spec| spec.name.clone()).collect();
+    Ok(Subject::Stages(Box::new(Stages { decoder, chain, are_several, lookups })))
 }

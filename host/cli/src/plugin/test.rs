@@ -10,8 +10,9 @@ use spouthost::batch::{Record, Tuple};
 use spouthost::config::TopicFilter;
 use spouthost::invalid;
 use spouthost::sandbox::WasmProvider;
-use spouthost::transform::{PatternProvider, TransformError, Transformed, Transformer};
+use spouthost::transform::{PatternProvider, TransformError, Transformed, Transformer, Trial};
 
+use super::answers::AnswerArgs;
 use super::expected::Expected;
 use super::input;
 use super::samples::{self, Format, Sample};
@@ -20,8 +21,8 @@ use crate::output::print;
 
 /// Run sample records through plugins or jq programs, with no broker
 ///
-/// Tuples and errors go to stdout, a line of JSON each, and each record's time to stderr. A topic provider takes the
-/// names of topics, one a line.
+/// Tuples and errors go to stdout, a line of JSON each, and each record's time to stderr. State starts empty, and is
+/// not kept. A topic provider takes the names of topics, one a line.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  \
     spout plugin test builtin:redact --set fields=email --input samples.jsonl --expect expected.jsonl\n  \
@@ -47,6 +48,9 @@ pub(super) struct TestCommand {
     /// The attempt number that the plugin is given
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     attempt: u32,
+
+    #[command(flatten)]
+    answers: AnswerArgs,
 
     #[command(flatten)]
     subject: SubjectArgs,
@@ -83,7 +87,7 @@ impl TestCommand {
 
     fn transform(
         &self,
-        Stages { decoder, chain, are_several }: &Stages,
+        Stages { decoder, chain, are_several, lookups }: &Stages,
         text: &str,
         mut output: impl FnMut(String) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
@@ -91,6 +95,7 @@ impl TestCommand {
         let samples = samples.map_err(|why| invalid!("{}, {why}", input::label(&self.input)))?;
         // This starts the instances, which would otherwise count as the first record's time.
         let mut chain = chain.fresh()?;
+        let mut trial = Trial::new(self.answers.read(lookups)?);
         let mut totals = TestTotals::default();
         for Sample { line, mut record } in samples {
             if let Some(error) = decoder.decode(&mut record)? {
@@ -102,7 +107,7 @@ impl TestCommand {
             }
             let records = Arc::new(record);
             let started = Instant::now();
-            let transformed = chain.transform_batch(&records, 0..1, self.attempt)?;
+            let transformed = trial.transform(&mut *chain, &records, self.attempt)?;
             let outcome = totals.add(&transformed, started.elapsed());
             transformed.tuples.iter().try_for_each(|tuple| output(tuple_line(&tuple)))?;
             if let Some(refusal) = &transformed.refusal {

@@ -1,6 +1,7 @@
 //! `spout status`
 
 mod report;
+mod state;
 
 use clap::Args;
 use spouthost_server::api::bodies::{PipelineList, PipelineStatus};

@@ -8,6 +8,7 @@ use spouthost::swap::{Version, Versions};
 use spouthost::{TopicPartition, escape_invisible};
 use spouthost_server::api::bodies::PipelineStatus;
 
+use super::state;
 use crate::table::Column::{Left, Right};
 use crate::table::{Table, number};
 
@@ -55,6 +56,7 @@ pub(super) fn one(status: &PipelineStatus) -> String {
     facts.extend(status.group.clone().map(|group| ("group", group)));
     facts.extend(status.plugins.iter().flat_map(plugin));
     facts.extend(status.live.iter().flat_map(flow));
+    facts.extend(status.live.iter().flat_map(state::facts));
     let mut paragraphs = vec![labelled("", facts)];
     if let Some(live) = &status.live {
         paragraphs.push(partitions(live));
@@ -129,7 +131,13 @@ fn partitions(Inspection { partitions, trouble, .. }: &Inspection) -> String {
         Left(""),
     ]);
     for it in partitions {
-        let notes = [(it.paused, "paused"), (it.leaving, "leaving"), (stuck(it).is_some(), "blocked")];
+        let restoring = state::restoring(it);
+        let notes = [
+            (it.paused, "paused"),
+            (it.leaving, "leaving"),
+            (stuck(it).is_some(), "blocked"),
+            (restoring.is_some(), restoring.as_deref().unwrap_or_default()),
+        ];
         table.push([
             it.topic.clone(),
             it.partition.to_string(),
@@ -146,7 +154,8 @@ fn partitions(Inspection { partitions, trouble, .. }: &Inspection) -> String {
 
 /// The partition's lowest record, unless that is simply on its way.
 fn stuck(partition: &Partition) -> Option<&Blocker> {
-    partition.blocker.as_ref().filter(|blocker| blocker.error.is_some() || blocker.waited_seconds >= 2)
+    let blocker = partition.blocker.as_ref().filter(|_| state::restoring(partition).is_none());
+    blocker.filter(|blocker| blocker.error.is_some() || blocker.waited_seconds >= 2)
 }
 
 fn blockers(status: &PipelineStatus, partitions: &[Partition]) -> Vec<String> {

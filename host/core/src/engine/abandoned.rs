@@ -32,7 +32,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.name_abandoned(id, offsets);
     }
 
-    fn name_abandoned(&mut self, partition: PartitionId, offsets: Vec<Range<i64>>) {
+    pub(super) fn name_abandoned(&mut self, partition: PartitionId, offsets: Vec<Range<i64>>) {
         if !offsets.is_empty() {
             self.counts.abandoned += offsets.iter().map(|range| range.start.abs_diff(range.end)).sum::<u64>();
             self.notify(Notice::Abandoned { partition, offsets });

@@ -62,6 +62,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let needs_replay = self.is(Guarantee::ExactlyOnce) && partition.base < blocker.offset;
         if offset.is_some_and(|offset| offset != blocker.offset) {
             return Err(NoRemedy::OtherRecord(blocker.offset));
+        } else if blocker.wait != Wait::Stopped && self.is_sealed_unreleased(partition, blocker.offset) {
+            return Err(NoRemedy::NotStuck);
         } else if partition.leaving.is_some() {
             return Err(NoRemedy::Leaving);
         } else if partition.paused && remedy != Remedy::Retry && needs_replay {
@@ -131,7 +133,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let is_released = partition.acks.find(offset).is_some_and(|(run, record)| record < run.released);
         let is_transformed = partition.acks.find(offset).is_some();
         let is_news = partition.failures.letter(offset).is_none();
+        let is_stages_refusal = partition.failures.history(offset).is_some_and(|history| history.refusal.is_some());
         let history = partition.failures.note(offset, &cause);
+        history.runs_for_writes =
+            self.has_state && (is_transformed || !is_stages_refusal && (is_news || history.runs_for_writes));
         history.wants_letter = Some(remedy == Remedy::DeadLetter);
         history.explanation = blocker.explanation.clone();
         partition.failures.set_letter(offset, Letter::Unsent);
@@ -163,9 +168,17 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Ends a stop under at-most-once, and goes on after the records that the sinks were handed before it.
     fn pass_released(&mut self, id: PartitionId) {
+        let partition = &self.partitions[id];
+        let mut next = partition.released_to;
+        // To run these records again would count them twice.
+        if self.is_sealed_unreleased(partition, next) {
+            let sealed = next..partition.promised;
+            next = sealed.end;
+            self.name_abandoned(id, vec![sealed]);
+        }
         let partition = &mut self.partitions[id];
         partition.stop = None;
-        partition.advance_to(partition.released_to);
+        partition.advance_to(next);
         partition.mark_for_seek();
     }
 

@@ -8,6 +8,7 @@ use super::retry::round_is_over;
 use crate::outbox::Outbox;
 use crate::partition::Partition;
 use crate::settings::later;
+use crate::state::Seal;
 use crate::{Action, CommitMode, Guarantee, PartitionId, Records, Settings, Tuples};
 
 pub(super) struct Committer {
@@ -42,6 +43,7 @@ struct PartitionCommit {
     partition: PartitionId,
     offset: i64,
     ranges: Vec<Range<i64>>,
+    seal: Seal,
     seeks: u64,
     /// The ack registry's count of changes.
     changes: u64,
@@ -78,6 +80,16 @@ impl Committer {
         }
     }
 
+    pub(super) fn seal_of(&self, id: PartitionId) -> Option<Seal> {
+        self.entry(id).map(|entry| entry.seal)
+    }
+
+    /// A partition's part of the commit that awaits its answer.
+    fn entry(&self, id: PartitionId) -> Option<&PartitionCommit> {
+        let CommitPhase::Committing { entries, .. } = &self.phase else { return None };
+        entries.get(entries.binary_search_by_key(&id, |entry| entry.partition).ok()?)
+    }
+
     pub(super) fn next_renewal(&self) -> Option<Instant> {
         self.renewal.map(|(_, due)| due)
     }
@@ -109,8 +121,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     ///
     /// Any of them may be stored with the offset, for the next owner's [`keep_settled`](Self::keep_settled).
     pub fn commit_ranges(&self, id: PartitionId) -> &[Range<i64>] {
-        let CommitPhase::Committing { entries, .. } = &self.committer.phase else { return &[] };
-        entries.binary_search_by_key(&id, |entry| entry.partition).map_or(&[], |index| &entries[index].ranges)
+        self.committer.entry(id).map_or(&[], |entry| &entry.ranges)
     }
 
     /// Takes the answer to an [`Action::Commit`] or an [`Action::Abort`].
@@ -140,9 +151,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     fn confirm(&mut self, entry: PartitionCommit) {
-        let Some(partition) = self.partitions.get_mut(entry.partition).filter(|it| it.seeks == entry.seeks) else {
+        let Some(partition) = self.partitions.get_mut(entry.partition) else { return };
+        partition.state.confirm(entry.seal);
+        if partition.seeks != entry.seeks {
             return;
-        };
+        }
         partition.base = entry.truncated_at.map_or(entry.offset, |end| end.min(entry.offset));
         partition.committed = entry.truncated_at.is_none().then_some(entry.offset);
         partition.committed_changes = entry.changes;
@@ -176,11 +189,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Rewinds every partition that had a part in an aborted transaction to its committed offset.
     fn return_to_commits(&mut self) {
         self.partitions.wake_all();
-        for id in self.partitions.ids_where(|partition| partition.released_to > partition.base) {
+        for id in self.partitions.ids_where(|it| it.released_to > it.base || it.state.has_sealed()) {
             let partition = &mut self.partitions[id];
             let base = partition.base;
             partition.released_to = base;
             partition.failures.unsend_letters();
+            partition.state.abort();
             self.rewind(id, base);
         }
     }
@@ -217,17 +231,19 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// A partition's part of the next commit, unless the group has just that already.
     fn begin_entry(&mut self, id: PartitionId, offset: i64) -> Option<PartitionCommit> {
-        let keeps_ranges = self.is(Guarantee::AtLeastOnce);
+        let keeps_ranges = self.keeps_ranges();
         let partition = &mut self.partitions[id];
         let ranges = if keeps_ranges { partition.ranges_to_keep() } else { Vec::new() };
         let changes = partition.acks.changes();
-        if partition.committed == Some(offset) && partition.stored.is(&ranges) && !partition.needs_renewal {
+        let is_same = partition.committed == Some(offset) && partition.stored.is(&ranges);
+        if is_same && !partition.needs_renewal && !partition.state.has_clears() {
             partition.committed_changes = changes;
             return None;
         }
         partition.promised = offset;
         partition.stored.note_attempt(&ranges);
-        Some(PartitionCommit { partition: id, offset, ranges, seeks: partition.seeks, changes, truncated_at: None })
+        let (seal, seeks) = (partition.state.seal(offset), partition.seeks);
+        Some(PartitionCommit { partition: id, offset, ranges, seal, seeks, changes, truncated_at: None })
     }
 
     /// When a commit should start, if there is anything to commit.
@@ -255,6 +271,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
             Guarantee::AtLeastOnce => partition.stored.dropping_from().is_some(),
             Guarantee::ExactlyOnce => round_is_over(partition),
         };
-        by_guarantee || Self::is_drained(partition) || partition.commit_point() >= partition.limit()
+        by_guarantee
+            || self.state_awaits_commit(partition)
+            || Self::is_drained(partition)
+            || partition.commit_point() >= partition.limit()
     }
 }

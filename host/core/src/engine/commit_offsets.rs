@@ -28,7 +28,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
     pub(super) fn has_news(&self, partition: &Partition<R, T>, offset: i64) -> bool {
         let has_other_ranges =
             partition.acks.changes() != partition.committed_changes || partition.stored.dropping_from().is_some();
-        partition.committed < Some(offset) || self.is(Guarantee::AtLeastOnce) && has_other_ranges
+        partition.committed < Some(offset) || partition.state.has_clears() || self.keeps_ranges() && has_other_ranges
+    }
+
+    /// Whether a commit keeps the settled ranges above its offset. With state, their records must all run again.
+    pub(super) fn keeps_ranges(&self) -> bool {
+        self.is(Guarantee::AtLeastOnce) && !self.has_state
     }
 
     /// The offsets that are worth committing, of the partitions that are awake.

@@ -41,6 +41,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             return false;
         }
         partition.failures.set_letter(offset, Letter::Unsent);
+        partition.failures.set_runs_for_writes(offset, self.has_state && was_transformed);
         let attempts = partition.failures.attempts(offset);
         self.counts.note_given_up(was_transformed);
         self.notify(Notice::GaveUp { partition: id, offset, attempts, cause });

@@ -133,6 +133,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             && partition.leaving.is_none()
             && (!partition.paused || partition.awaits_given_up())
             && !partition.is_over_share
+            && partition.state.is_ready()
             && !self.queue_limit(partition).is_some_and(is_full)
     }
 

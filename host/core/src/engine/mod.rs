@@ -17,6 +17,7 @@ mod rejections;
 mod retry;
 mod rewind;
 mod shares;
+mod state;
 mod transform;
 mod verdicts;
 
@@ -64,6 +65,7 @@ pub struct Core<R, T> {
     /// Since when nothing is fetched because one partition has no room.
     out_of_room_since: Option<Instant>,
     is_congested: bool,
+    has_state: bool,
     outage_after: usize,
     /// When the destinations that are not open are next looked at.
     next_review: Option<Instant>,
@@ -90,6 +92,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             retries_only: false,
             out_of_room_since: None,
             is_congested: false,
+            has_state: false,
             outage_after: crate::OUTAGE_AFTER,
             next_review: None,
             rate_shared_at: now,

@@ -17,7 +17,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Takes on a partition, which the consumer now fetches from its start.
     pub fn assign(&mut self, assignment: Assignment) -> PartitionId {
         let id = PartitionId(self.serials(1));
-        self.partitions.insert(id, Partition::new(assignment, id.0));
+        let mut partition = Partition::new(assignment, id.0);
+        partition.state.is_restoring = self.has_state;
+        self.partitions.insert(id, partition);
         id
     }
 
@@ -25,7 +27,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     ///
     /// Under at-least-once their records are not sent again, unless an earlier tuple of their key is.
     pub fn keep_settled(&mut self, id: PartitionId, ranges: impl IntoIterator<Item = Range<i64>>) {
-        if !self.is(Guarantee::AtLeastOnce) {
+        if !self.keeps_ranges() {
             return;
         }
         let Some(partition) = self.partitions.get_mut(id) else { return };
@@ -70,6 +72,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if !self.partitions.contains(id) {
             return;
         }
+        self.seal_settled(id);
         self.discard_from(id, i64::MIN);
         let partition = &mut self.partitions[id];
         let in_transaction = partition.released_to > partition.base;
@@ -133,6 +136,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             })
         };
         for id in self.partitions.awake().filter(is_over).map(|(id, _)| id).collect::<Vec<_>>() {
+            let keeps_ranges = self.keeps_ranges();
             let partition = &mut self.partitions[id];
             partition.leaving = partition.leaving.map(|leaving| Leaving { abandon_at: None, ..leaving });
             // At-most-once must not try again to commit records that it will no longer send.
@@ -141,7 +145,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 continue;
             }
             let lowest = partition.commit_point();
-            if self.settings.guarantee == Guarantee::AtLeastOnce && partition.kept.pinned_at().is_none() {
+            if keeps_ranges && partition.kept.pinned_at().is_none() {
                 // What is finished behind the unfinished work is forgotten below, and must still be committed.
                 partition.kept = Kept::new(lowest..i64::MAX, partition.ranges_to_keep());
             }

@@ -103,6 +103,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
         };
         for (id, partition) in self.partitions.awake_mut() {
             partition.backoff_until.take_if(|until| *until <= self.now);
+            if partition.transforming == 0 {
+                partition.state.forget_stored();
+            }
             if round_succeeded(partition, guarantee)
                 && let Some(window) = &mut partition.window
             {

@@ -16,8 +16,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let seen = done + usize::from(refusal.is_some());
         assert!(seen <= given, "the plugin answered for {seen} of {given} records");
         partition.spend_credit(-((given - seen) as f64));
+        let offset = partition.next_to_transform();
+        let is_given_up = partition.failures.runs_for_writes(offset);
         if done > 0 {
-            self.register(id, done, Some(tuples));
+            self.register(id, done, (!is_given_up).then_some(tuples));
         }
         if let Some((refusal, cause)) = refusal {
             self.refuse(id, refusal, cause);
@@ -63,6 +65,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
             Refusal::Hold => retry.backoff.max,
             Refusal::Unavailable => retry.backoff.after(history.outages),
             Refusal::Retry if retry.attempts.is_none_or(|most| attempts < most) => retry.backoff.after(attempts),
+            // It is given up already, and now leaves no writes either.
+            Refusal::Retry | Refusal::Invalid if history.runs_for_writes => return history.runs_for_writes = false,
             Refusal::Retry | Refusal::Invalid => return self.give_up(id, offset, cause),
         };
         // The instance has seen this record, and must not see it again.
@@ -74,7 +78,9 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Takes given-up records off the front of the queues, as the plugin does not see them again.
     pub(super) fn pass_given_up(&mut self) {
         let has_given_up = |it: &Partition<R, T>| {
-            it.failures.letter(it.next_to_transform()).is_some() && may_start(it) && allowed_by_window(it) > 0
+            let offset = it.next_to_transform();
+            let needs_no_job = it.failures.letter(offset).is_some() && !it.failures.runs_for_writes(offset);
+            needs_no_job && may_start(it) && allowed_by_window(it) > 0
         };
         for id in self.partitions.ids_where(has_given_up) {
             while has_given_up(&self.partitions[id]) {
@@ -116,6 +122,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let next_with_history = partition.failures.next_with_history(front.first_offset());
         let count = allowed_by_window(partition).min(front.count_below(next_with_history.unwrap_or(i64::MAX)));
         match partition.kept.range_of(front.first_offset()) {
+            _ if partition.failures.runs_for_writes(front.first_offset()) => count.min(1),
             _ if self.settings.rate.is_none() => count,
             Some(kept) => count.min(front.count_below(kept.end)),
             None => count.min(partition.credit as usize),
@@ -139,7 +146,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
 }
 
 fn may_start<R: Records, T: Tuples>(partition: &Partition<R, T>) -> bool {
-    partition.front().is_some() && partition.transforming == 0 && partition.backoff_until.is_none()
+    let is_free = partition.transforming == 0 && partition.backoff_until.is_none();
+    partition.front().is_some() && is_free && partition.state.is_ready()
 }
 
 /// How many records of the queue's first slice the window lets through.

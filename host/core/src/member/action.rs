@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::MemberNotice;
 use crate::cluster::{Extent, GroupCommits};
-use crate::{DeadLetter, Job, Offsets, Sending, TopicPartition};
+use crate::state::{StateCommit, Writes};
+use crate::{DeadLetter, Job, Offsets, PartitionId, Sending, TopicPartition};
 
 /// Something that the caller must do, in order, before it fetches any more records.
 #[derive(Debug)]
@@ -28,16 +29,25 @@ pub enum MemberAction<R, T> {
 
     /// Commit to the group, and answer with [`GroupEvent::Committed`](super::GroupEvent).
     Commit(GroupCommits),
-    /// Commit these with all that was sent, and answer with a [`TransactionEvent`](super::TransactionEvent).
-    CommitTransaction(GroupCommits),
+    /// Write the state to the changelog, commit the offsets with that and with all that was sent, and answer with a
+    /// [`TransactionEvent`](super::TransactionEvent).
+    CommitTransaction(GroupCommits, Arc<[StateCommit]>),
     /// Give every unanswered write its verdict, and start a producer with the same transactional id.
     ///
     /// That makes the broker finish the old transaction, one way or the other. Nothing more is heard of the old
     /// producer, and the answer is [`TransactionEvent::ProducerReplaced`](super::TransactionEvent).
     ReplaceProducer,
 
+    /// Bring the partition's local copy up to where the changelog now ends, open transactions included, and answer
+    /// with [`Member::handle_restored`](super::Member::handle_restored). It follows every earlier `Store`.
+    Restore(TopicPartition, PartitionId),
+    /// Put this state, which is committed, in the local copy. Answer with [`Core::handle_stored`](crate::Core).
+    Store(StateCommit),
+
     /// As [`Action::Transform`](crate::Action). No other owned partition has the small number `slot`.
-    Transform { job: Job<R>, slot: usize },
+    ///
+    /// With state, the job reads `staged`, and then the local copy as it is when the job starts.
+    Transform { job: Job<R>, slot: usize, staged: Option<Arc<Writes>> },
     /// As [`Action::Send`](crate::Action).
     Send(Sending<T>),
     /// As [`Action::DeadLetter`](crate::Action).

@@ -1,5 +1,6 @@
 //! Every commit goes through here, whether it is a transaction's, the group's, or only remembered.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::loss::{COMMITS_ARE_MISSING, CheckReason};
@@ -7,6 +8,7 @@ use super::questions::Purpose;
 use super::transaction::{Transaction, TransactionStep, Witness, was_committed};
 use super::{CommitMethod, Member, MemberAction, MemberNotice, Question, TransactionEvent};
 use crate::cluster::{Commit, CommitError, CommitRefusal, GroupCommits};
+use crate::state::StateCommit;
 use crate::{Offsets, PartitionId, Records, TopicPartition, Tuples};
 
 pub(super) struct CommitState {
@@ -28,6 +30,7 @@ struct PendingCommit {
     commits: GroupCommits,
     /// The partitions whose offsets they change, each with its last commit if that is known.
     moved: Vec<(PartitionId, Option<i64>)>,
+    state: Arc<[StateCommit]>,
 }
 
 impl CommitState {
@@ -48,9 +51,14 @@ impl CommitState {
 
     /// Whether nothing is in flight that is worth waiting for. A renewal is not, unless it holds a transaction open.
     pub(super) fn is_idle(&self) -> bool {
-        let Some(PendingCommit { commits, moved }) = &self.in_flight else { return true };
+        let Some(PendingCommit { commits, moved, .. }) = &self.in_flight else { return true };
         let is_renewal = moved.is_empty() && commits.values().all(|commit| commit.settled.is_empty());
         is_renewal && matches!(self.store, OffsetStore::Group)
+    }
+
+    /// Whether state of this partition may still reach the changelog.
+    pub(super) fn has_state_of(&self, partition: &TopicPartition) -> bool {
+        self.in_flight.as_ref().is_some_and(|pending| pending.state.iter().any(|it| it.partition == *partition))
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -106,7 +114,8 @@ impl<R: Records, T: Tuples> Member<R, T> {
                 pending.moved.push((id, last));
             }
         }
-        let commits = pending.commits.clone();
+        pending.state = self.state_commits(&pending.commits).into();
+        let (commits, state) = (pending.commits.clone(), pending.state.clone());
         self.commits.in_flight = Some(pending);
         match &mut self.commits.store {
             OffsetStore::Memory(remembered) => {
@@ -115,7 +124,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
                 self.finish_commit(Ok(()));
             }
             OffsetStore::Group => self.act(MemberAction::Commit(commits)),
-            OffsetStore::Transaction(_) => self.act(MemberAction::CommitTransaction(commits)),
+            OffsetStore::Transaction(_) => self.act(MemberAction::CommitTransaction(commits, state)),
         }
     }
 
@@ -131,7 +140,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
 
     /// Takes the group's commits as they are after a transaction whose outcome was unknown.
     pub(super) fn judge_transaction(&mut self, found: &GroupCommits) {
-        let Some(PendingCommit { commits, moved }) = &self.commits.in_flight else { return };
+        let Some(PendingCommit { commits, moved, .. }) = &self.commits.in_flight else { return };
         let witness =
             |id, last: Option<i64>| Some(Witness { partition: self.owned.name(id)?, is_sure: last.is_some() });
         let witnesses: Vec<_> = moved.iter().filter_map(|&(id, last)| witness(id, last)).collect();
@@ -171,9 +180,11 @@ impl<R: Records, T: Tuples> Member<R, T> {
     }
 
     pub(super) fn finish_commit(&mut self, outcome: Result<(), CommitError>) {
-        let Some(PendingCommit { commits, .. }) = self.commits.in_flight.take() else { return };
+        let Some(PendingCommit { commits, state, .. }) = self.commits.in_flight.take() else { return };
         let now = self.now;
         self.tell_core().handle_commit(outcome.is_ok(), now);
+        let stored = state.iter().filter(|it| outcome.is_ok() && self.owned.name(it.id).is_some());
+        self.actions.extend(stored.cloned().map(MemberAction::Store));
         if commits.is_empty() {
             return;
         }

@@ -26,6 +26,7 @@ mod ownership;
 mod questions;
 mod rebalance;
 mod run_bounds;
+mod state;
 mod steering;
 mod transaction;
 
@@ -42,7 +43,8 @@ pub use self::notice::{DataLoss, DrainEnd, MemberNotice, RunFailure, Started};
 use self::owned::Owned;
 use self::questions::Questions;
 pub use self::run_bounds::{Progress, RunBounds};
-pub use self::steering::NotOwned;
+use self::state::Restores;
+pub use self::steering::Unsteerable;
 use crate::{Action, Core, Notice, Offsets, PartitionId, Records, Status, TopicList, TopicPartition, Tuples};
 
 /// One pipeline's part in its group, with no I/O, clock or threads.
@@ -58,6 +60,7 @@ pub struct Member<R, T> {
     lookups: LogLookups,
     known_topics: KnownTopics,
     missing_commits: MissingCommits,
+    restores: Restores,
     commits: CommitState,
     bounds: RunBounds,
     ending: Option<Ending>,
@@ -86,6 +89,8 @@ pub struct MemberConfig {
     pub stops_at_data_loss: bool,
     /// Whether a record that stops its partition holds only that, for an operator, and does not end the run.
     pub holds_stopped: bool,
+    /// Whether the stages keep state. For that to last, offsets must be committed in transactions.
+    pub has_state: bool,
 }
 
 /// Where offsets are committed.
@@ -113,7 +118,10 @@ pub struct MemberCounts {
 
 impl<R: Records, T: Tuples> Member<R, T> {
     /// A member that reads nothing until it is told of [topics](Self::handle_topics).
-    pub fn new(config: MemberConfig, core: Core<R, T>, bounds: RunBounds, now: Instant) -> Self {
+    pub fn new(config: MemberConfig, mut core: Core<R, T>, bounds: RunBounds, now: Instant) -> Self {
+        if config.has_state {
+            core.keep_state();
+        }
         Self {
             commits: CommitState::new(config.commit_method),
             config,
@@ -123,6 +131,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
             lookups: LogLookups::default(),
             known_topics: KnownTopics::default(),
             missing_commits: MissingCommits::default(),
+            restores: Restores::new(),
             bounds,
             ending: None,
             questions: Questions::default(),
@@ -215,7 +224,8 @@ impl<R: Records, T: Tuples> Member<R, T> {
                 },
                 Action::Pause(partition) => pauses.extend(self.owned.name(partition).cloned()),
                 Action::Transform(job) => {
-                    self.act(MemberAction::Transform { slot: self.owned.slot(job.partition), job });
+                    let (slot, staged) = (self.owned.slot(job.partition), self.core.staged(job.partition));
+                    self.act(MemberAction::Transform { job, slot, staged });
                 }
                 Action::Send(sending) => self.act(MemberAction::Send(sending)),
                 Action::DeadLetter(letter) => self.act(MemberAction::DeadLetter(letter)),

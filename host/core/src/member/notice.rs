@@ -44,6 +44,8 @@ pub enum MemberNotice {
     StartsDelayed(Vec<TopicPartition>, String),
     /// These partitions are not read until their logs are checked, which fails for another reason than before.
     ChecksDelayed(Vec<TopicPartition>, String),
+    /// A partition would start at `start`, and its state covers the records below `state`. It waits for a seek.
+    StateAhead { partition: TopicPartition, state: i64, start: i64 },
     /// Fetching met trouble that the consumer tries again by itself.
     FetchTrouble(TopicPartition, String),
     /// Records are gone, and the run goes on without them.

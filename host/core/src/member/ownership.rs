@@ -49,7 +49,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
     /// Hands these partitions to the core.
     pub(super) fn start(&mut self, points: impl IntoIterator<Item = (TopicPartition, StartPoint)>) {
         let mut started = Vec::new();
-        for (partition, StartPoint { offset, committed, settled, log }) in points {
+        for (partition, StartPoint { offset, committed, found, settled, log }) in points {
             let end = self.bounds.end_of(&partition, offset);
             let id = self.tell_core().assign(Assignment { start: offset, committed, end });
             self.core.keep_settled(id, settled.iter().cloned());
@@ -57,6 +57,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
             self.bounds.note_commit(&partition, committed);
             self.owned.insert(id, partition.clone(), log);
             self.act(MemberAction::SetWanted(partition.clone(), !self.is_paused));
+            self.begin_restore(&partition, id, found.unwrap_or(offset).max(offset));
             started.push(Started { partition, id, offset, settled });
         }
         if !started.is_empty() {
@@ -96,6 +97,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
     /// The core has finished a partition's drain. Returns the run's failure, if it leaves finished work uncommitted.
     pub(super) fn release(&mut self, id: PartitionId, uncommitted: Range<i64>) -> Option<RunFailure> {
         let partition = self.owned.remove(id)?;
+        self.restores.remove(&id);
         self.lookups.cancel_check(&partition);
         let obstacle = self.commit_obstacle().filter(|_| self.ending.is_some() && !uncommitted.is_empty());
         let failure = obstacle.map(|obstacle| RunFailure::Uncommitted(obstacle.into()));
@@ -115,6 +117,7 @@ impl<R: Records, T: Tuples> Member<R, T> {
             if let Some(id) = self.owned.id(partition) {
                 self.tell_core().lose(id);
                 self.lookups.cancel_check(partition);
+                self.restores.remove(&id);
                 lost.extend(self.owned.remove(id));
             }
         }

@@ -51,12 +51,14 @@ pub struct TenantRules {
     pub read: TopicFilter,
     /// The topics that it may write.
     pub write: TopicFilter,
-    /// What the URLs of its http sinks must start with.
+    /// What the URLs of its http sinks and lookups must start with.
     pub http: Vec<Url>,
     /// Cores of CPU time.
     pub cpu: f64,
     /// Bytes of plugin memory and buffered records together.
     pub memory: usize,
+    /// Bytes of disk for the local copies of its state and its tables.
+    pub disk: u64,
     /// Which client fetches and produces for its pipelines.
     pub transport: Transport,
     /// The server's client properties, and over them its own.
@@ -82,11 +84,11 @@ impl TenantRules {
     }
 
     pub(crate) fn topics(&self) -> TopicRules {
-        TopicRules { read: vec![self.read.clone()], write: vec![self.write.clone()] }
+        TopicRules { read: vec![self.read.clone()], write: vec![self.write.clone()], http: Some(self.http.clone()) }
     }
 }
 
-fn is_under(url: &Url, prefix: &Url) -> bool {
+pub(super) fn is_under(url: &Url, prefix: &Url) -> bool {
     let Some(rest) = url.path().strip_prefix(prefix.path().trim_end_matches('/')) else { return false };
     // Parsing has resolved `..`, but many servers decode or cut a path once more before they route it.
     let could_climb = ["%2f", "%5c", "%2e", "%25", "/.."].iter().any(|text| rest.to_lowercase().contains(text));

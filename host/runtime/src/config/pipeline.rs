@@ -6,7 +6,8 @@ use std::time::Duration;
 use spouthost_core::{Guarantee, Settings};
 
 use super::{
-    Decode, OnNoMatch, PluginSpec, Position, Properties, SchemaRegistry, Sink, SinkKind, TopicFilter, Transport,
+    Decode, Lookup, OnNoMatch, PluginSpec, Position, Properties, SchemaRegistry, Sink, SinkKind, State, TopicFilter,
+    Transport,
 };
 use crate::TopicPartition;
 use crate::transform::Deserializer;
@@ -31,6 +32,8 @@ pub struct Pipeline {
     pub source: Source,
     /// The plugins that records pass through. With none, the default transformer runs.
     pub transforms: Vec<PluginSpec>,
+    /// Where the stages keep what they remember. With none, they cannot.
+    pub state: Option<State>,
     /// The number of plugin threads. With none, it follows the load.
     pub workers: Option<usize>,
     /// Types the default transformer's `key` field.
@@ -114,6 +117,7 @@ pub struct DeadLetter {
 impl Pipeline {
     /// The same pipeline over a range of the log, with no group and no commits. `to` defaults to the present end.
     pub fn replay(mut self, from: Position, to: Option<Position>) -> anyhow::Result<Self> {
+        self.require_empty_state("a replay")?;
         let to = to.unwrap_or(Position::Latest);
         to.check_as_end(Some(&from)).map_err(crate::Invalid)?;
         self.source.start = Some(from);
@@ -146,12 +150,19 @@ impl Pipeline {
 
     /// Whether anything is decoded or encoded.
     pub fn uses_registry(&self) -> bool {
+        let decodes_table =
+            |stage| matches!(Lookup::of_stage(stage), Some(Lookup::Topic { decode, .. }) if decode.any());
         self.source.decode.any()
+            || self.transforms.iter().any(decodes_table)
             || self.sinks.iter().any(|sink| matches!(&sink.kind, SinkKind::Kafka(sink) if sink.encode.any()))
     }
 
-    /// Whether `topic`, on the source's cluster, takes this pipeline's output or dead letters, and so must not be read.
+    /// Whether `topic`, on the source's cluster, takes this pipeline's output, dead letters or state, and so is not read.
     pub fn writes_to(&self, topic: &str) -> bool {
+        self.sends_to(topic) || self.changelog().is_some_and(|changelog| changelog == topic)
+    }
+
+    pub(super) fn sends_to(&self, topic: &str) -> bool {
         self.dead_letter.as_ref().is_some_and(|dead| dead.topic == topic)
             || self.sinks.iter().any(|sink| self.sink_writes_to(sink, topic))
     }

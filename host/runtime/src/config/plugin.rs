@@ -7,7 +7,8 @@ use super::spelling;
 use crate::transform::Setting;
 
 /// The plugins that are in the binary. A pipeline names one as `builtin:NAME`.
-pub const BUILTINS: [&str; 7] = ["debezium", "filter", "jq", "passthrough", "redact", "route", "split"];
+pub const BUILTINS: [&str; 9] =
+    ["debezium", "dedupe", "filter", "jq", "lookup", "passthrough", "redact", "route", "split"];
 
 const BUILTIN_PREFIX: &str = "builtin:";
 

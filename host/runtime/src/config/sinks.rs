@@ -152,6 +152,20 @@ pub enum StatusAction {
     Unavailable,
 }
 
+impl StatusAction {
+    /// What a status means unless `statuses` says otherwise.
+    pub(crate) fn usual(status: u16) -> Self {
+        match status {
+            200..=299 => Self::Ack,
+            // These speak of the login, the address or the endpoint's load, and not of the record.
+            401..=405 | 407 | 421 | 426 | 429 | 502..=504 | 511 => Self::Unavailable,
+            // To a receiver that honours `Idempotency-Key`, 409 means that the first request is still running.
+            408 | 409 | 423 | 425 | 500..=599 => Self::Fail,
+            _ => Self::GiveUp,
+        }
+    }
+}
+
 /// Child processes that speak Storm's multi-lang protocol.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]

@@ -1,15 +1,23 @@
-//! The topics that a tenant may read and write.
+//! The topics that a tenant may read and write, and the URLs that it may look up.
 
+use reqwest::Url;
+
+use super::host::is_under;
 use super::spelling::quote;
 use super::validate::{Problem, refuse};
-use super::{Pipeline, SinkKind, TopicFilter};
+use super::{Lookup, Pipeline, SinkKind, TopicFilter};
 use crate::is_legal_topic;
+
+/// The most requests that a tenant's sink or lookup has under way.
+pub(super) const MAX_CONCURRENCY: usize = 256;
 
 /// The topics that a tenant may read and write, whether a host file or a program gave them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TopicRules {
     pub(crate) read: Vec<TopicFilter>,
     pub(crate) write: Vec<TopicFilter>,
+    /// What its URLs must start with. Only a host file sets that.
+    pub(crate) http: Option<Vec<Url>>,
 }
 
 impl TopicRules {
@@ -19,6 +27,31 @@ impl TopicRules {
 
     pub(crate) fn may_write(&self, topic: &str) -> bool {
         self.write.iter().any(|filter| filter.matches(topic))
+    }
+
+    pub(crate) fn may_call(&self, url: &Url) -> bool {
+        self.http.as_ref().is_none_or(|prefixes| prefixes.iter().any(|prefix| is_under(url, prefix)))
+    }
+
+    /// The key of a lookup that breaks the rules, and the end of a sentence about the tenant that says how.
+    pub(crate) fn objection(&self, lookup: &Lookup) -> Option<(&'static str, String)> {
+        match (lookup, &self.http) {
+            (Lookup::Topic { topic, .. }, _) if !self.may_read(topic) => {
+                Some(("topic", format!("may not read topic {topic}")))
+            }
+            (Lookup::Topic { .. }, _) | (_, None) => None,
+            (Lookup::Http(http), Some(prefixes)) if !self.may_call(&http.example) => {
+                let prefixes = Vec::from_iter(prefixes.iter().map(Url::as_str));
+                let allowed = if prefixes.is_empty() { "none".into() } else { prefixes.join(", ") };
+                Some(("url", format!("may not call this URL; its allowed prefixes are: {allowed}")))
+            }
+            (Lookup::Http(http), _) if http.headers.contains_key("host") => {
+                Some(("headers", "may not set `Host`, which would name another site than the URL".into()))
+            }
+            (Lookup::Http(http), _) if http.ca.is_some() => Some(("ca", "trusts the server's authorities only".into())),
+            (Lookup::Http(http), _) => (http.concurrency > MAX_CONCURRENCY)
+                .then(|| ("concurrency", format!("may ask for {MAX_CONCURRENCY} at most"))),
+        }
     }
 
     /// Refuses a pipeline that names a forbidden topic outright.
@@ -31,6 +64,14 @@ impl TopicRules {
         let may_not_write = |topic: &str| format!("tenant {tenant} may not write topic {topic}");
         if let Some(dead) = pipeline.dead_letter.as_ref().filter(|dead| !self.may_write(&dead.topic)) {
             return refuse("dead_letter.topic", may_not_write(&dead.topic));
+        }
+        if let Some(changelog) = pipeline.changelog().filter(|topic| !self.may_write(topic)) {
+            return refuse("state.topic", format!("{}, which would be the changelog", may_not_write(&changelog)));
+        }
+        for (index, stage) in pipeline.transforms.iter().enumerate() {
+            if let Some((key, why)) = Lookup::of_stage(stage).and_then(|lookup| self.objection(&lookup)) {
+                return refuse(format!("transform[{index}].lookup.{key}"), format!("tenant {tenant} {why}"));
+            }
         }
         for (index, sink) in pipeline.sinks.iter().enumerate() {
             let SinkKind::Kafka(kafka) = &sink.kind else { continue };

@@ -55,6 +55,7 @@ struct SeenLetters {
 impl Redrive {
     /// A runner that takes the letters which `pipeline` has when it starts, and commits to the group `GROUP.redrive`.
     pub fn prepare(mut pipeline: Pipeline) -> anyhow::Result<(Runner, Self)> {
+        pipeline.require_empty_state("a redrive")?;
         let identity = super::identity(&pipeline).to_owned();
         pipeline.source.topics = Topics::Names(vec![super::topic(&pipeline)?.to_owned()]);
         pipeline.source.start = Some(Position::Earliest);

@@ -9,10 +9,10 @@ use spouthost_core::Counts;
 use super::Member;
 use super::event::{Event, Mailbox, Request};
 use crate::config::{OnNoMatch, Position};
-use crate::inspection::{Blocker, Inspection};
+use crate::inspection::{Blocker, Inspection, StateEntries};
 use crate::kafka::OffsetReader;
 use crate::model::Reply;
-use crate::{Bound, Offsets, PartitionStatus, Progress, Remedy, TopicPartition};
+use crate::{Bound, Offsets, OnSeek, PartitionStatus, Progress, Remedy, StateQuery, TopicPartition};
 
 /// Steers a running pipeline. Clones steer the same one.
 ///
@@ -74,15 +74,30 @@ impl Control {
 
     /// Goes on from `position`, and commits that. What is in flight on these partitions no longer counts.
     ///
-    /// A time past the last record is the end of the log.
+    /// A time past the last record is the end of the log. A pipeline with state refuses to go back.
     pub fn seek(&self, partitions: &[TopicPartition], position: &Position) -> anyhow::Result<Offsets> {
+        self.seek_with(partitions, position, None)
+    }
+
+    /// Like [`seek`](Self::seek), and says what becomes of these partitions' state.
+    pub fn seek_with(
+        &self,
+        partitions: &[TopicPartition],
+        position: &Position,
+        state: Option<OnSeek>,
+    ) -> anyhow::Result<Offsets> {
         let (reader, _) = self.ask(Request::Lookups)?;
         let offsets = reader.start(position, partitions, OnNoMatch::Latest)?;
         if matches!(position, Position::Offsets(_)) {
             ensure_within_logs(&reader, partitions, &offsets)?;
         }
-        self.ask(|reply| Request::Seek(offsets.clone(), reply))?;
+        self.ask(|reply| Request::Seek(offsets.clone(), state, reply))?;
         Ok(offsets)
+    }
+
+    /// What the stages remember in this member's partitions, as of the last commit. It needs `samples`.
+    pub fn state(&self, query: &StateQuery) -> anyhow::Result<StateEntries> {
+        self.ask(Request::State)?.query(query)
     }
 
     /// Applies `remedy` to the record that blocks a partition, and returns that record as it was.

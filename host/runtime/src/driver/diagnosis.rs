@@ -6,9 +6,12 @@ use spouthost_core::{PartitionId, Wait};
 
 use super::Member;
 use super::discovery::TopicDiscovery;
+use super::messages;
 use super::stats::Stats;
 use crate::config::Pipeline;
 use crate::kafka::Group;
+use crate::stages::StageRunner;
+use crate::state::LocalCopy;
 use crate::{TopicPartition, inspection};
 
 /// A healthy cluster answers well within this time.
@@ -23,6 +26,8 @@ pub(super) struct Diagnosis<'a> {
     pub(super) member: &'a Member,
     pub(super) group: &'a dyn Group,
     pub(super) discovery: &'a TopicDiscovery,
+    pub(super) stages: &'a StageRunner,
+    pub(super) state: Option<&'a LocalCopy>,
     pub(super) stats: &'a Stats,
     pub(super) now: Instant,
 }
@@ -60,12 +65,35 @@ impl Diagnosis<'_> {
         self.group.why_not_joined().map(|why| format!("this member is not in its group: {why}"))
     }
 
+    /// What keeps the state from being written or used. None of it passes without an operator or Kafka's return.
+    fn state_trouble(&self) -> Option<String> {
+        self.state?.trouble().or_else(|| {
+            let mut partitions = self.member.partitions();
+            partitions.find_map(|(name, id)| {
+                Some(messages::state_ahead(
+                    name,
+                    self.member.state_ahead(id)?,
+                    self.member.core().status(id)?.commit_point,
+                ))
+            })
+        })
+    }
+
+    /// A restore or a table's load may take long, and is no stall: to restart the process would only repeat it.
+    fn is_loading(&self, id: PartitionId) -> bool {
+        self.state.is_some_and(|state| state.is_restoring(id))
+            || self.stages.lookups().iter().any(|lookup| lookup.loading && lookup.trouble.is_none())
+    }
+
     /// What has kept the pipeline from reading or committing for `time`.
     fn trouble_for(&self, time: Duration) -> Option<String> {
         let has_lasted = |since: Option<Instant>| since.is_some_and(|since| self.now >= since + time);
         if has_lasted(self.stats.troubled_since())
             && let Some(trouble) = self.source_trouble()
         {
+            return Some(trouble);
+        }
+        if let Some(trouble) = self.state_trouble() {
             return Some(trouble);
         }
         let obstacle = self.member.commit_obstacle().filter(|_| has_lasted(self.stats.uncommitted_since()))?;
@@ -88,7 +116,7 @@ impl Diagnosis<'_> {
     pub(super) fn partition_stall(&self, name: &TopicPartition, id: PartitionId) -> Option<Stall> {
         let core = self.member.core();
         let settings = &self.pipeline.settings;
-        let status = core.status(id).filter(|status| !status.paused)?;
+        let status = core.status(id).filter(|status| !status.paused && !self.is_loading(id))?;
         let is_long = self.stats.of(id).waited(status.commit_point, self.now) >= settings.retry.timeout;
         let Some(blocker) = core.blocker(id) else {
             return (is_long && settings.rate.is_none()).then(|| Stall {

@@ -13,6 +13,7 @@ use super::log_ends::EndsLookup;
 use crate::inspection::{Blocker, Inspection};
 use crate::kafka::{Consumer, Lookup, OffsetReader, Statistics, Waker};
 use crate::model::Reply;
+use crate::state::{LocalCopy, OnSeek, StateEvent};
 use crate::{Offsets, Remedy, TopicPartition, sink, stages};
 
 pub(super) enum Event {
@@ -20,6 +21,9 @@ pub(super) enum Event {
     Wake,
     Stages(stages::StageEvent),
     Sink(usize, sink::Report),
+    State(StateEvent),
+    /// A lookup's table can answer, and could not before.
+    TableReady,
     /// The cluster's answer to one of the member's questions.
     Answer(QuestionId, anyhow::Result<Answer>),
     Discovered(Discovered),
@@ -37,7 +41,7 @@ pub(super) enum Request {
     /// Ends the run without waiting for verdicts, as the library's caller wants no more tuples.
     Close,
     Status(Reply<Status>),
-    Seek(Offsets, Reply<()>),
+    Seek(Offsets, Option<OnSeek>, Reply<()>),
     SetPaused(Vec<TopicPartition>, bool, Reply<()>),
     SetAllPaused(bool, Reply<()>),
     IsPaused(Reply<bool>),
@@ -54,6 +58,8 @@ pub(super) enum Request {
     LookUpEnds(Reply<Option<EndsLookup>>),
     /// The clients' statistics come unparsed, so that the caller's thread does that work.
     Inspect(Reply<(Inspection, Vec<(String, Statistics)>)>),
+    /// The local copy, which the caller reads on its own thread.
+    State(Reply<Arc<LocalCopy>>),
     /// The clients with which the caller can ask Kafka on its own thread. Only a pipeline with a group has a `Lookup`.
     Lookups(Reply<(Arc<OffsetReader>, Option<Lookup>)>),
 }
@@ -78,8 +84,17 @@ impl Mailbox {
     }
 
     pub(super) fn waker(&self) -> Waker {
+        self.waker_with(|| Event::Wake)
+    }
+
+    pub(super) fn waker_with(&self, event: fn() -> Event) -> Waker {
         let mailbox = self.clone();
-        Arc::new(move || mailbox.send(Event::Wake))
+        Arc::new(move || mailbox.send(event()))
+    }
+
+    pub(super) fn state_events(&self) -> Box<dyn Fn(StateEvent) + Send + Sync> {
+        let mailbox = self.clone();
+        Box::new(move |event| mailbox.send(Event::State(event)))
     }
 
     pub(super) fn stage_events(&self) -> stages::EventSender {

@@ -3,7 +3,7 @@
 use spouthost_core::PartitionId;
 
 use super::diagnosis::{Diagnosis, explain};
-use crate::inspection::{Blocker, Inspection, Load, Partition, Sink, Totals};
+use crate::inspection::{Blocker, Inspection, Load, Partition, Sink, State, Totals};
 use crate::kafka::{SourceClients, Statistics};
 use crate::sink::Sinks;
 use crate::{Bound, TopicPartition};
@@ -26,6 +26,10 @@ pub(super) fn pipeline(diagnosis: &Diagnosis<'_>) -> Inspection {
         partitions,
         sinks: sinks(diagnosis),
         clients: Vec::new(),
+        state: diagnosis
+            .state
+            .map(|copy| State { changelog: diagnosis.pipeline.changelog(), disk_bytes: copy.disk_bytes() }),
+        lookups: diagnosis.stages.lookups(),
     }
 }
 
@@ -81,6 +85,7 @@ fn partition(diagnosis: &Diagnosis<'_>, name: &TopicPartition, id: PartitionId) 
         leaving: status.leaving,
         stalled: diagnosis.partition_stall(name, id).is_some(),
         blocker: core.blocker(id).map(|found| blocker(diagnosis, id, found)),
+        state: diagnosis.state.map(|copy| copy.inspect(id)),
     })
 }
 

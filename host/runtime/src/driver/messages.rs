@@ -56,6 +56,7 @@ pub(super) fn log(notice: &MemberNotice, warnings: &mut WarningLog, now: Instant
         MemberNotice::ChecksDelayed(partitions, reason) => {
             warn!("{} will be read again when the log can be checked: {reason}", list(partitions));
         }
+        MemberNotice::StateAhead { partition, state, start } => error!("{}", state_ahead(partition, *state, *start)),
         MemberNotice::FetchTrouble(partition, reason) => {
             warnings.warn(format_args!("{partition}: {reason}"), now);
         }
@@ -132,6 +133,13 @@ pub(super) fn failure(failure: &RunFailure, pipeline: &Pipeline) -> anyhow::Erro
         RunFailure::ConsumerFailed(reason) => anyhow!("the consumer cannot go on: {reason}"),
         RunFailure::Uncommitted(obstacle) => anyhow!("stopped with offsets uncommitted: {obstacle}"),
     }
+}
+
+pub(super) fn state_ahead(partition: &TopicPartition, state: i64, start: i64) -> String {
+    format!(
+        "{partition} would start at offset {start}, and its state has seen the records below {state}: go on with \
+         `spout seek` or `spout offsets reset`, and say `--state keep` or `--state clear`"
+    )
 }
 
 fn describe_stop(partition: &TopicPartition, offset: i64, cause: &Cause) -> String {

@@ -49,6 +49,7 @@ use crate::config::Pipeline;
 use crate::kafka::SourceClients;
 use crate::sink::{Routed, Sinks};
 use crate::stages::{Batch, StageRunner};
+use crate::state::StateKeeping;
 
 /// What one turn takes on, at most, before it looks at everything else again.
 const EVENTS_A_TURN: usize = 4096;
@@ -70,6 +71,7 @@ struct Driver {
     discovery: TopicDiscovery,
     stages: StageRunner,
     sinks: Sinks,
+    state: Option<StateKeeping>,
     /// A pipeline that has no tenant has none.
     share: Option<Share>,
     commit_waiters: CommitWaiters,
@@ -166,8 +168,9 @@ impl Driver {
     }
 
     fn diagnosis(&self, now: Instant) -> Diagnosis<'_> {
-        let Self { pipeline, member, source, discovery, stats, .. } = self;
-        Diagnosis { pipeline, member, group: source.group(), discovery, stats, now }
+        let Self { pipeline, member, source, discovery, stages, state, stats, .. } = self;
+        let state = state.as_ref().map(|state| &**state.copy());
+        Diagnosis { pipeline, member, group: source.group(), discovery, stages, state, stats, now }
     }
 
     /// Drains, commits and ends. The run's result is the first such error.
@@ -188,6 +191,7 @@ impl Driver {
         self.log.flush();
         self.source.close(deadline.clamp(now + LEAST_TIME_TO_LEAVE, now + TIME_TO_LEAVE));
         self.sinks.close();
+        drop(self.state);
         self.result.finish(&self.member)
     }
 }

@@ -9,7 +9,7 @@ use super::Driver;
 use super::event::Event;
 use super::messages::{self, list};
 use crate::sink::Routed;
-use crate::stages::Batch;
+use crate::stages::{Batch, Work};
 
 impl Driver {
     /// Lets the member decide, and does all that it says. After an error the actions go on, as they end the drain.
@@ -60,10 +60,22 @@ impl Driver {
             }
 
             MemberAction::Commit(commits) => self.source.group_mut().commit(commits),
-            MemberAction::CommitTransaction(commits) => self.source.commit_transaction(commits),
+            MemberAction::CommitTransaction(commits, writes) => {
+                self.source.commit_transaction(commits, self.state.as_ref().and_then(|state| state.records(&writes)));
+            }
             MemberAction::ReplaceProducer => self.source.replace_producer(),
 
-            MemberAction::Transform { job, slot } => self.stages.submit(slot, job),
+            MemberAction::Restore(partition, id) => {
+                self.state.iter_mut().for_each(|it| it.restore(partition.clone(), id))
+            }
+            MemberAction::Store(commit) => {
+                if let Some(state) = &self.state {
+                    let end = self.source.changelog_end(commit.partition.partition);
+                    state.store(commit, end);
+                }
+            }
+
+            MemberAction::Transform { job, slot, staged } => self.stages.submit(slot, Work { job, staged }),
             MemberAction::Send(sending) => self.sinks.send(self.member.core_mut(), sending),
             MemberAction::DeadLetter(letter) => {
                 self.sinks.send_letter(&letter, letter.records.0.get(letter.index), self.stages.last_sha256());
@@ -78,6 +90,9 @@ impl Driver {
                 messages::log(&notice, &mut self.log, now);
                 self.stats.note(&notice, &self.member);
                 self.hooks.call(&notice);
+                if let Some(state) = self.state.as_mut().filter(|_| !matches!(notice, MemberNotice::Delivery(..))) {
+                    state.retain(|id| self.member.core().status(id).is_some());
+                }
             }
         }
         Ok(())

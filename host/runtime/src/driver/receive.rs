@@ -1,15 +1,17 @@
 //! Hands each event to the part that it concerns.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Context;
-use spouthost_core::member::GroupEvent;
+use spouthost_core::member::{GroupEvent, Unsteerable};
 
 use super::event::{Event, Request};
 use super::{Driver, Status, inspect};
 use crate::inspection::Blocker;
 use crate::sink::Report;
-use crate::stages::Effect;
+use crate::stages::{Effect, Finished};
+use crate::state::{LocalCopy, OnSeek, StateEvent};
 use crate::{Offsets, Remedy, TopicPartition, invalid};
 
 impl Driver {
@@ -22,6 +24,8 @@ impl Driver {
                 }
             }
             Event::Sink(sink, report) => self.receive_report(sink, report, Instant::now()),
+            Event::State(event) => self.receive_state(event),
+            Event::TableReady => self.member.retry_unavailable(Instant::now()),
             Event::Answer(id, answer) => {
                 self.member.handle_answer(id, answer.map_err(|error| format!("{error:#}")), Instant::now());
             }
@@ -40,9 +44,9 @@ impl Driver {
 
     fn receive_effect(&mut self, effect: Effect) {
         match effect {
-            Effect::Transformed(transformed) => {
+            Effect::Transformed(Finished { transformed, writes }) => {
                 self.sinks.preview(self.member.core_mut(), &transformed.tuples);
-                self.member.core_mut().handle_transformed(transformed);
+                self.member.core_mut().handle_transformed_with(transformed, writes);
             }
             Effect::Failed(error) => self.fail(error),
             Effect::RetryHeld => self.member.retry_held(Instant::now()),
@@ -52,6 +56,20 @@ impl Driver {
                 }
                 (self.hooks.on_swap)(&swapped);
             }
+        }
+    }
+
+    fn receive_state(&mut self, event: StateEvent) {
+        let Some(state) = &self.state else { return };
+        match event {
+            StateEvent::Restored { id, position, stages } => {
+                match state.clears(&stages, |it| self.stages.has_stage(it)) {
+                    Ok(clears) => self.member.handle_restored(id, position, clears),
+                    Err(error) => self.fail(error),
+                }
+            }
+            StateEvent::Stored(id, receipt) => self.member.core_mut().handle_stored(id, receipt),
+            StateEvent::Lost => self.member.handle_state_failure(Instant::now()),
         }
     }
 
@@ -81,8 +99,8 @@ impl Driver {
                 self.member.stop_at_once(now);
             }
             Request::Status(reply) => reply.send(Ok(Status::of(&self.member))),
-            Request::Seek(offsets, reply) => {
-                let sought = self.seek(&offsets);
+            Request::Seek(offsets, state, reply) => {
+                let sought = self.seek(&offsets, state);
                 self.reconcile(now);
                 reply.send(sought);
             }
@@ -114,6 +132,7 @@ impl Driver {
                     inspect::statistics(&self.source, &self.sinks),
                 )));
             }
+            Request::State(reply) => reply.send(self.local_copy()),
             Request::Lookups(reply) => {
                 let group = self.pipeline.group.as_ref().map(|_| self.source.lookup());
                 reply.send(Ok((self.discovery.reader(), group)));
@@ -121,8 +140,21 @@ impl Driver {
         }
     }
 
-    fn seek(&mut self, offsets: &Offsets) -> anyhow::Result<()> {
-        self.member.seek(offsets)?;
+    fn local_copy(&self) -> anyhow::Result<Arc<LocalCopy>> {
+        match &self.state {
+            None => Err(invalid!("the pipeline has no [state]")),
+            Some(_) if !self.pipeline.samples => {
+                Err(invalid!("the pipeline forbids showing its records (`samples = false`)"))
+            }
+            Some(state) => Ok(state.copy().clone()),
+        }
+    }
+
+    fn seek(&mut self, offsets: &Offsets, state: Option<OnSeek>) -> anyhow::Result<()> {
+        self.member.seek(offsets, state.map(Into::into)).map_err(|error| match error {
+            Unsteerable::BehindState(_) => invalid!("{error}"),
+            _ => error.into(),
+        })?;
         for (partition, offset) in offsets {
             tracing::info!("sought to {partition} offset {offset}");
         }

@@ -1,6 +1,7 @@
 //! From a pipeline's description to its running thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -52,6 +53,7 @@ pub struct Runner {
     pub(super) hooks: Hooks,
     on_end: Option<OnEnd>,
     pub(super) holds_stopped: bool,
+    pub(super) folder: Option<PathBuf>,
 }
 
 /// A pipeline that has started. Dropping this does not stop it.
@@ -78,6 +80,7 @@ impl Runner {
             hooks: Hooks::default(),
             on_end: None,
             holds_stopped: false,
+            folder: None,
         }
     }
 
@@ -109,6 +112,13 @@ impl Runner {
     /// Keeps the pipeline to this tenant's topics, and to the budget that it shares with the tenant's other pipelines.
     pub fn tenant(mut self, tenant: Arc<Tenant>) -> Self {
         self.tenant = Some(tenant);
+        self
+    }
+
+    /// Keeps the local copy of the state, and the tables of lookups, in this folder unless `[state]` names one.
+    #[doc(hidden)]
+    pub fn folder(mut self, folder: PathBuf) -> Self {
+        self.folder = Some(folder);
         self
     }
 

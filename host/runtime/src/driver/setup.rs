@@ -1,12 +1,13 @@
 //! Makes a driver's parts, on its own thread, before its run begins. This blocks.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use spouthost_core::member::{CommitMethod, MemberConfig};
 
 use super::discovery::{TopicDiscovery, first_topics};
-use super::event::Mailbox;
+use super::event::{Event, Mailbox};
 use super::log_ends::LogEnds;
 use super::share::{Share, kafka_descriptors};
 use super::stats::Stats;
@@ -20,9 +21,12 @@ use crate::kafka::{
     ClientSetup, Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, SourceClients,
     TopicCreation, Transactions, share_reader,
 };
+use crate::lookup::{LookupSetup, Sources};
 use crate::registry::Registry;
+use crate::sandbox::cache_folder;
 use crate::sink::{self, Sinks};
 use crate::stages::{self, Input, StageRunner};
+use crate::state::{StateKeeping, StateSetup};
 use crate::tenant::{Buffers, Tenant, ThreadCpu};
 
 /// A broker can be set to keep commits for as little as a minute.
@@ -55,7 +59,7 @@ impl Runner {
 
         let identity = self.identity.as_ref().or(pipeline.group.as_ref()).unwrap_or(&pipeline.name);
         let mut producers =
-            ProducerFactory::new(&pipeline, identity, creation(reader.clone(), tenant.clone()), clients);
+            ProducerFactory::new(&pipeline, identity, creation(reader.clone(), tenant.clone()), clients.clone());
         let sink_setup = sink::SinkSetup {
             pipeline: &pipeline,
             tenant: tenant.clone(),
@@ -85,15 +89,39 @@ impl Runner {
         let descriptors = tenant.as_ref().map(reserve).transpose()?;
         finder.reader = reader.clone();
 
-        let commit_method = match (&pipeline.group, pipeline.settings.guarantee) {
+        let folder = pipeline
+            .state
+            .as_ref()
+            .and_then(|state| state.folder.clone())
+            .or(self.folder)
+            .unwrap_or_else(default_folder);
+        let state = pipeline.state.clone().map(|config| {
+            let (pipeline, folder, tenant, clients) =
+                (pipeline.clone(), folder.clone(), tenant.clone(), clients.clone());
+            let setup = StateSetup { pipeline, config, folder, tenant, clients, report: mailbox.state_events() };
+            StateKeeping::start(setup, partitions.iter().map(|it| it.partition + 1).max().unwrap_or(0))
+        });
+        let state = state.transpose()?;
+        let on_ready = mailbox.waker_with(|| Event::TableReady);
+        let lookups = LookupSetup {
+            pipeline: pipeline.clone(),
+            folder,
+            tenant: tenant.clone(),
+            registry: registry.clone(),
+            clients,
+            on_ready,
+        };
+
+        let commit_method = match (&pipeline.group, has_transactions(&pipeline)) {
             (None, _) => CommitMethod::Memory,
-            (Some(_), Guarantee::ExactlyOnce) => {
+            (Some(_), true) => {
+                sinks.add_producer(producers.transactional()?);
                 let transactions = Transactions::start(producers.transactional()?, mailbox.waker())?;
                 let timeout = transactions.timeout();
                 source.use_transactions(transactions);
                 CommitMethod::Transaction { timeout, first_mark: fastrand::u64(..) }
             }
-            (Some(_), _) => CommitMethod::Group,
+            (Some(_), false) => CommitMethod::Group,
         };
 
         let now = Instant::now();
@@ -103,6 +131,8 @@ impl Runner {
             tenant: tenant.clone(),
             input: self.restore.map_or(Input::Fetched, Input::DeadLetters),
             registry,
+            state: state.as_ref().map(|state| state.copy().clone()),
+            lookups: Sources::new(lookups),
             has_fixed_streams,
             check_provider: Box::new(move |provider| checker.try_provider(provider)),
             events: mailbox.stage_events(),
@@ -128,6 +158,7 @@ impl Runner {
             discovery: TopicDiscovery::new(finder, topics, mailbox.clone(), now),
             stages,
             sinks,
+            state,
             share,
             commit_waiters: Default::default(),
             stats: Stats::new(LogEnds::new(&pipeline, reader, mailbox.clone()), now),
@@ -139,6 +170,18 @@ impl Runner {
         };
         Ok((driver, streams))
     }
+}
+
+fn has_transactions(pipeline: &Pipeline) -> bool {
+    pipeline.settings.guarantee == Guarantee::ExactlyOnce || pipeline.changelog().is_some()
+}
+
+/// It is beside the cache of compiled plugins, and not in it, as that cache deletes what it does not know.
+fn default_folder() -> PathBuf {
+    let unnamed = || std::env::temp_dir().join(format!("spout-{}", rustix::process::getuid().as_raw()));
+    let mut folder = PathBuf::from_iter(cache_folder().unwrap_or_else(unnamed).components()).into_os_string();
+    folder.push("-state");
+    folder.into()
 }
 
 fn default_factory(pipeline: &Pipeline, clients: &ClientSetup) -> anyhow::Result<(Box<dyn ConsumerFactory>, Consumer)> {
@@ -172,5 +215,6 @@ fn member_config(pipeline: &Pipeline, commit_method: CommitMethod, holds_stopped
         needs_commit: pipeline.source.start.is_none(),
         stops_at_data_loss: pipeline.source.on_data_loss == OnDataLoss::Fail,
         holds_stopped,
+        has_state: pipeline.state.is_some(),
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Core;
-use crate::config::{Pipeline, SinkKind};
+use crate::config::{Lookup, Pipeline, PluginSpec, SinkKind};
 use crate::tenant::{Buffers, Descriptors, InFlight, ThreadCpu};
 
 /// A tenant's other pipelines free memory with no event, so a busy pipeline looks at the budget this often.
@@ -48,6 +48,9 @@ pub(super) fn kafka_descriptors(pipeline: &Pipeline, brokers: usize) -> usize {
     let writes =
         pipeline.dead_letter.is_some() || pipeline.sinks.iter().any(|it| matches!(it.kind, SinkKind::Kafka(_)));
     // The consumer talks to its coordinator as if to a broker of its own. A producer has a client for its lookups.
-    let clients = 2 + 2 * usize::from(writes);
+    // State has a producer of its own too, and a consumer while it is restored. A table has a consumer and a reader.
+    let is_table = |stage: &&PluginSpec| matches!(Lookup::of_stage(stage), Some(Lookup::Topic { .. }));
+    let tables = pipeline.transforms.iter().filter(is_table).count();
+    let clients = 2 + 2 * usize::from(writes) + 3 * usize::from(pipeline.changelog().is_some()) + 2 * tables;
     DESCRIPTORS_A_BROKER * clients * (brokers + 1)
 }

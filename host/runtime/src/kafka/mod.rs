@@ -4,6 +4,7 @@ mod admin;
 mod advice;
 mod commit_metadata;
 mod fetch;
+mod follower;
 mod group;
 mod librdkafka;
 pub(crate) mod produce;
@@ -16,13 +17,16 @@ mod wire;
 pub use admin::client::RetryPolicy;
 #[doc(hidden)]
 pub use admin::client::RetryPolicy as Patience;
+pub(crate) use admin::create::TopicMaker;
 pub use admin::group_offsets::{GroupOffsets, OutsideCommit};
 pub(crate) use admin::lookup::Lookup;
 pub use admin::offsets::OffsetReader;
 pub(crate) use admin::scan::Scanner;
 pub(crate) use admin::shared_readers::share_reader;
+pub(crate) use admin::survey::Survey;
 pub use admin::topics::NoSuchTopic;
 pub(crate) use fetch::Fetch;
+pub(crate) use follower::{Followed, Follower};
 pub(crate) use group::Group;
 #[doc(hidden)]
 pub use librdkafka::client::validate;
@@ -31,7 +35,7 @@ pub use librdkafka::factory::{ConsumerFactory, DefaultConsumerFactory};
 pub(crate) use librdkafka::ffi::Waker;
 #[doc(hidden)]
 pub use librdkafka::mock::InProcessBroker;
-pub(crate) use librdkafka::producer::TopicCreation;
+pub(crate) use librdkafka::producer::{ChangelogWrite, TopicCreation};
 pub(crate) use librdkafka::transactions::Transactions;
 pub(crate) use producers::ProducerFactory;
 pub(crate) use source::SourceClients;

@@ -39,40 +39,33 @@ impl<'a> ProducerFactory<'a> {
 
     /// The producer that transactions run on, which is always librdkafka's.
     pub(crate) fn transactional(&mut self) -> anyhow::Result<Arc<Mutex<KafkaProducer>>> {
-        match &self.transactional {
-            Some(producer) => Ok(producer.clone()),
-            None => Ok(self.transactional.insert(self.on_librdkafka(&self.pipeline.kafka)?).clone()),
+        if let Some(producer) = &self.transactional {
+            return Ok(producer.clone());
         }
+        // The group fences a member that was replaced, so each process can have an id of its own.
+        let prefix = self.pipeline.kafka.get("transactional.id").unwrap_or(self.identity);
+        let mode = Mode::Transactional(format!("{prefix}-{:032x}", random_id()));
+        Ok(self.transactional.insert(self.on_librdkafka(&self.pipeline.kafka, mode)?).clone())
     }
 
+    /// A producer that takes no part in transactions.
     fn make(&self, properties: &Properties) -> anyhow::Result<SharedProducer> {
-        let direct = match self.mode(properties) {
-            Mode::Transactional(_) => None,
-            mode => {
-                self.setup.choose("produce", || DirectProducer::new(properties, mode, &self.creation, &self.setup))?
-            }
-        };
-        Ok(match direct {
+        let is_at_most_once = self.pipeline.settings.guarantee == Guarantee::AtMostOnce;
+        let mode = if is_at_most_once { Mode::NeverRepeating } else { Mode::Idempotent };
+        let mut properties = properties.clone();
+        for name in ["transactional.id", "transaction.timeout.ms"] {
+            properties.remove(name);
+        }
+        let direct = || DirectProducer::new(&properties, mode.clone(), &self.creation, &self.setup);
+        Ok(match self.setup.choose("produce", direct)? {
             Some(direct) => Arc::new(Mutex::new(direct)),
-            None => self.on_librdkafka(properties)?,
+            None => self.on_librdkafka(&properties, mode)?,
         })
     }
 
-    fn on_librdkafka(&self, properties: &Properties) -> anyhow::Result<Arc<Mutex<KafkaProducer>>> {
-        let (mode, creation, waker) = (self.mode(properties), self.creation.clone(), self.setup.waker.clone());
+    fn on_librdkafka(&self, properties: &Properties, mode: Mode) -> anyhow::Result<Arc<Mutex<KafkaProducer>>> {
+        let (creation, waker) = (self.creation.clone(), self.setup.waker.clone());
         Ok(Arc::new(Mutex::new(KafkaProducer::new(properties, mode, creation, waker)?)))
-    }
-
-    fn mode(&self, properties: &Properties) -> Mode {
-        match self.pipeline.settings.guarantee {
-            Guarantee::AtMostOnce => Mode::NeverRepeating,
-            Guarantee::AtLeastOnce => Mode::Idempotent,
-            Guarantee::ExactlyOnce => {
-                // The group fences a member that was replaced, so each process can have an id of its own.
-                let prefix = properties.get("transactional.id").unwrap_or(self.identity);
-                Mode::Transactional(format!("{prefix}-{:032x}", random_id()))
-            }
-        }
     }
 }
 

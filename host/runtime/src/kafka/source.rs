@@ -8,7 +8,7 @@ use spouthost_core::cluster::GroupCommits;
 use spouthost_core::member::{Fetched, TransactionEvent};
 
 use super::wire::DirectFetch;
-use super::{ClientSetup, Consumer, ConsumerFactory, Fetch, Group, Lookup, Statistics, Transactions};
+use super::{ChangelogWrite, ClientSetup, Consumer, ConsumerFactory, Fetch, Group, Lookup, Statistics, Transactions};
 use crate::batch::Records;
 use crate::{Bound, Offsets, TopicPartition};
 
@@ -102,10 +102,15 @@ impl SourceClients {
         self.transactions = Some(transactions);
     }
 
-    pub(crate) fn commit_transaction(&mut self, commits: GroupCommits) {
+    pub(crate) fn commit_transaction(&mut self, commits: GroupCommits, changelog: Option<ChangelogWrite>) {
         if let Some(transactions) = &mut self.transactions {
-            transactions.commit(&mut self.consumer, commits);
+            transactions.commit(&mut self.consumer, commits, changelog);
         }
+    }
+
+    /// Where the last transaction's records end in this partition of the changelog.
+    pub(crate) fn changelog_end(&self, partition: i32) -> Option<i64> {
+        self.transactions.as_ref()?.changelog_end(partition)
     }
 
     pub(crate) fn replace_producer(&mut self) {

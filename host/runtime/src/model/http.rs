@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{Client, ClientBuilder, Response, Url, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, Response, Url, redirect};
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 
@@ -35,6 +35,12 @@ pub(crate) fn client_builder<'a>(urls: impl IntoIterator<Item = &'a Url>, timeou
     if urls.into_iter().all(is_loopback) { builder.no_proxy() } else { builder }
 }
 
+/// The certificates in a PEM file, if it has any.
+pub(crate) fn authorities(pem: &[u8]) -> Option<Vec<Certificate>> {
+    let certificates = Certificate::from_pem_bundle(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem));
+    certificates.ok().filter(|certificates| !certificates.is_empty())
+}
+
 /// Why a request to `origin` got no answer. The rest of the URL is left out, as it may be a secret.
 pub(crate) fn describe(origin: &str, error: reqwest::Error) -> String {
     let error = error.without_url();
@@ -49,10 +55,15 @@ pub(crate) fn describe(origin: &str, error: reqwest::Error) -> String {
 }
 
 /// The answer's body, unless it is too long.
-pub(crate) async fn read_whole(mut response: Response) -> reqwest::Result<Option<Vec<u8>>> {
+pub(crate) async fn read_whole(response: Response) -> reqwest::Result<Option<Vec<u8>>> {
+    read_up_to(response, MAX_ANSWER_BYTES).await
+}
+
+/// The answer's body, unless it has more than `most` bytes.
+pub(crate) async fn read_up_to(mut response: Response, most: usize) -> reqwest::Result<Option<Vec<u8>>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+        if body.len() + chunk.len() > most {
             return Ok(None);
         }
         body.extend_from_slice(&chunk);

@@ -38,6 +38,13 @@ pub(super) fn compile(
     }
 }
 
+/// Where compiled plugins are kept, unless the environment names no place.
+pub(crate) fn cache_folder() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let base = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    variable("SPOUT_CACHE").or_else(|| Some(base()?.join("spout")))
+}
+
 fn compile_anew(
     engine: &Engine,
     mut wasm: impl Read + Send,
@@ -63,9 +70,7 @@ struct Cache(PathBuf);
 
 impl Cache {
     fn find() -> Option<Self> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let base = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-        let folder = variable("SPOUT_CACHE").or_else(|| Some(base()?.join("spout")))?;
+        let folder = cache_folder()?;
         match Self::open(&folder) {
             Ok(cache) => Some(cache),
             Err(error) => {

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use anyhow::anyhow;
 use wasmtime::component::types::{ComponentInstance, ComponentItem};
-use wasmtime::component::{Component, InstancePre, Linker, LinkerInstance, ResourceType};
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker, LinkerInstance, ResourceType};
 use wasmtime::{Config, Error};
 
+use super::bindings::imports;
 use super::clock::Ticker;
 use super::fault::Fault;
 use super::store::StoreData;
@@ -18,6 +19,9 @@ const MONOTONIC_CLOCK: &str = "wasi:clocks/monotonic-clock@0.2.12";
 
 /// The packages of WASI 0.2 that are linked, to a context that holds nothing.
 const LINKED: [&str; 6] = ["wasi:cli", "wasi:clocks", "wasi:filesystem", "wasi:io", "wasi:random", "wasi:sockets"];
+
+/// The interfaces of Spout's own that are linked.
+const SERVICES: [&str; 3] = ["spout:state/store@1.0.0", "spout:state/batch@1.0.0", "spout:lookup/source@0.1.0"];
 
 pub(super) struct Engine {
     pub(super) wasmtime: wasmtime::Engine,
@@ -41,6 +45,7 @@ impl Engine {
         let wasmtime = wasmtime::Engine::new(&config)?;
         let mut linker = Linker::new(&wasmtime);
         wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
+        imports::Services::add_to_linker::<_, HasSelf<_>>(&mut linker, |data: &mut StoreData| &mut data.services)?;
 
         // The time limit cannot interrupt a plugin that waits inside the host, and these are its only ways to wait.
         let mut clock = linker.allow_shadowing(true).instance(MONOTONIC_CLOCK)?;
@@ -68,10 +73,11 @@ impl Engine {
                 ComponentItem::ComponentInstance(interface) if name.starts_with("wasi:") => {
                     self.stub(&mut linker.instance(name)?, name, &interface, &mut resources)?;
                 }
+                _ if SERVICES.contains(&name) => {}
                 item if self.is_only_types(&item) => {}
                 _ => {
                     return Err(invalid!(
-                        "it imports `{}`, which Spout does not provide: a plugin may import only WASI",
+                        "it imports `{}`, which Spout does not provide: a plugin may import only WASI and spout:state@1.0.0",
                         printable(name)
                     ));
                 }

@@ -10,6 +10,7 @@ use super::meter::Meter;
 use super::spare::Spares;
 use super::{Limits, Plugin, PluginSpec, WasmTransformer};
 use crate::transform::Stage;
+use crate::transform::context::LookupStage;
 
 #[derive(Clone)]
 pub(crate) struct InstanceFactory {
@@ -41,6 +42,11 @@ impl InstanceFactory {
     /// A transformer that has its instance.
     pub(crate) fn ready(&self) -> anyhow::Result<WasmTransformer> {
         Ok(WasmTransformer::from_factory(self.clone(), Some(self.instance()?)))
+    }
+
+    /// What it looks in, if it is a lookup.
+    pub(crate) fn lookup(&self) -> Option<&Arc<LookupStage>> {
+        self.spares.config.lookup.as_ref().map(|(stage, _)| stage)
     }
 
     pub(crate) fn limits(&self) -> Limits {

@@ -8,6 +8,7 @@ use wasmtime_wasi::I32Exit;
 
 use crate::batch::Malformed;
 use crate::model::printable;
+use crate::transform::context::StateError;
 
 /// Each message completes a sentence that starts with "the plugin".
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +26,10 @@ pub(super) enum Fault {
     #[error("gave a result that cannot be used: {0}")]
     Malformed(#[from] Malformed),
     #[error("{0}")]
+    State(StateError),
+    #[error("{0}")]
+    Misused(&'static str),
+    #[error("{0}")]
     Crashed(String),
 }
 
@@ -34,6 +39,11 @@ pub(super) enum Fault {
 pub(super) struct NoRoom;
 
 impl Fault {
+    /// Whether the trouble is the tenant's or the pipeline's, so that the record must wait and not be given up.
+    pub(super) fn holds_record(&self) -> bool {
+        matches!(self, Self::Budget(_) | Self::State(StateError::Unusable(_)))
+    }
+
     /// The error of an instance that faulted `when` it was being made.
     pub(super) fn at_start(self, when: &str) -> anyhow::Error {
         let error = crate::invalid!("{when}, it {self}");

@@ -8,6 +8,7 @@ use super::bindings::{packed_transformer, record_transformer};
 use super::fault::Fault;
 use super::instance_config::InstanceConfig;
 use super::pace::output_budget;
+use super::services::Services;
 use super::store::LimitedStore;
 use super::typed;
 use crate::batch::{Answer, Builder, LAYOUT_VERSION, Records, Stream};
@@ -56,6 +57,10 @@ impl Instance {
         self.packed.is_some()
     }
 
+    pub(super) fn services(&mut self) -> &mut Services {
+        self.store.services()
+    }
+
     /// Whether it has seen no record.
     pub(super) fn is_fresh(&self) -> bool {
         self.seen.has_no_record()
@@ -97,6 +102,7 @@ impl Instance {
         let limit = self.store.limits().output;
         let mut builder = Builder::new(records, range.start, Arc::clone(&self.streams));
         for index in range {
+            self.store.services().begin_call(builder.done());
             let outcome = typed::call(&mut self.store, &self.typed, records.get(index), attempt)
                 .and_then(|result| Ok(builder.add(limit, |_, out| result.map(|tuples| typed::emit(&tuples, out)))?));
             match outcome {

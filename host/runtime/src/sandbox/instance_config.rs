@@ -12,13 +12,18 @@ use super::meter::Meter;
 use super::plugin::read_file;
 use super::store::LimitedStore;
 use super::{Limits, Plugin, PluginSpec};
+use crate::config::Lookup;
 use crate::invalid;
+use crate::model::http;
 use crate::transform::Setting;
+use crate::transform::context::LookupStage;
 
 /// A plugin with its settings and limits. Files are read once, so that every instance is configured alike.
 pub(super) struct InstanceConfig {
     pub(super) plugin: Plugin,
     settings: Arc<[(String, Setting)]>,
+    /// What it looks in, if it is the lookup stage, and how many requests it may make at once.
+    pub(super) lookup: Option<(Arc<LookupStage>, usize)>,
     pub(super) limits: Limits,
     pub(super) log: Arc<PluginLog>,
     pub(super) meter: Arc<Meter>,
@@ -49,9 +54,13 @@ impl InstanceConfig {
             }
         }
         let log = Arc::new(PluginLog::new(&spec.name));
+        let settings: Arc<[_]> = settings.into();
+        let concurrency = plugin.is_lookup().then(|| check_lookup(&settings, meter)).transpose()?;
+        let stage = || Arc::new(LookupStage { name: spec.name.clone(), settings: settings.clone() });
         Ok(Self {
             plugin: plugin.clone(),
-            settings: settings.into(),
+            lookup: concurrency.map(|concurrency| (stage(), concurrency)),
+            settings,
             limits: spec.limits,
             log,
             meter: Arc::clone(meter),
@@ -64,6 +73,7 @@ impl InstanceConfig {
         Self {
             plugin: self.plugin.clone(),
             settings: Arc::clone(&self.settings),
+            lookup: self.lookup.clone(),
             limits: self.limits,
             log,
             meter: Arc::clone(meter),
@@ -89,4 +99,16 @@ impl InstanceConfig {
     pub(super) fn new_store(&self) -> LimitedStore {
         LimitedStore::new(self.plugin.engine, self.limits, &self.log, &self.meter)
     }
+}
+
+/// Returns how many requests the lookup may make at once. A swap's settings are checked only here.
+fn check_lookup(settings: &[(String, Setting)], meter: &Meter) -> anyhow::Result<usize> {
+    let lookup = Lookup::of(settings).map_err(|(_, why)| invalid!("{why}"))?;
+    let lookup = lookup.ok_or_else(|| invalid!("it takes its keys from a `lookup` table under [[transform]]"))?;
+    meter.tenant().map(|tenant| tenant.admit_lookup(&lookup)).transpose()?;
+    let Lookup::Http(service) = lookup else { return Ok(1) };
+    if service.ca.as_ref().is_some_and(|pem| http::authorities(pem).is_none()) {
+        return Err(invalid!("its `ca` does not hold certificates in PEM format"));
+    }
+    Ok(service.concurrency)
 }

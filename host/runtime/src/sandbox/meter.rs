@@ -99,6 +99,10 @@ impl Meter {
         self.priority == Priority::Live && self.budget().is_none_or(Budget::has_spare_memory)
     }
 
+    pub(super) fn tenant(&self) -> Option<&Arc<Tenant>> {
+        self.tenant.as_ref()
+    }
+
     fn budget(&self) -> Option<&Budget> {
         self.tenant.as_ref().map(|tenant| &tenant.budget)
     }

@@ -20,6 +20,7 @@ mod meter;
 mod pace;
 mod plugin;
 mod provider;
+mod services;
 mod spare;
 mod store;
 mod transformer;
@@ -27,6 +28,7 @@ mod typed;
 
 #[doc(hidden)]
 pub use builtins::builtin_wasm;
+pub(crate) use cache::cache_folder;
 pub(crate) use clock::lower_priority;
 #[doc(hidden)]
 pub use code::{Turn, tune_allocator};

@@ -17,6 +17,9 @@ const MAX_INPUT_BYTES: usize = 256 << 10;
 /// A call has at most this many times the records that the last call got through, so few are copied in vain.
 const GROWTH: usize = 4;
 
+/// How long a call should wait for its lookups.
+const MAX_WAIT: Duration = Duration::from_millis(500);
+
 #[derive(Clone)]
 pub(super) struct Pace {
     limits: Limits,
@@ -54,6 +57,12 @@ impl Pace {
         let by_output = affordable(output_budget(&self.limits) as u128, answer.tuples.bytes() as u128);
         let grown = if seen < sent { seen * GROWTH } else { self.window.max(seen * GROWTH) };
         self.window = by_time.into_iter().chain(by_output).fold(grown, usize::min).max(1);
+    }
+
+    /// Learns that a call has `waited` for the lookups of `seen` records, of which `concurrency` can run at once.
+    pub(super) fn waited(&mut self, seen: usize, waited: Duration, concurrency: usize) {
+        let affordable = MAX_WAIT.div_duration_f64(waited) * seen as f64;
+        self.window = self.window.min((affordable as usize).max(concurrency));
     }
 
     /// Learns that the call with `sent` faulted. Returns whether that is a new fault, and not a step in the halving.

@@ -11,6 +11,7 @@ use super::console::{Console, PluginLog};
 use super::engine::Engine;
 use super::fault::Fault;
 use super::meter::{Lease, Meter};
+use super::services::Services;
 use super::{Limits, Plugin};
 use crate::invalid;
 use crate::model::cpu_time;
@@ -46,6 +47,7 @@ pub(super) struct StoreData {
     handles: ResourceTable,
     memory: Memory,
     time: CallTime,
+    pub(super) services: Services,
 }
 
 /// When the call in progress started and how long it may take, in CPU time, with the key that sets that limit.
@@ -71,7 +73,8 @@ impl LimitedStore {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
         let memory = Memory { lease: Lease::new(meter), limit: limits.memory };
-        let state = StoreData { wasi: wasi.build(), handles, memory, time: CallTime::default() };
+        let state =
+            StoreData { wasi: wasi.build(), handles, memory, time: CallTime::default(), services: Services::default() };
 
         let mut store = Store::new(&engine.wasmtime, state);
         store.set_max_component_handles(MAX_HANDLES);
@@ -122,6 +125,10 @@ impl LimitedStore {
         call: impl FnOnce(&mut Store<StoreData>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
         self.run(CallTime { started: cpu_time(), limit: self.limits.time, key: "time" }, self.limits.output, call)
+    }
+
+    pub(super) fn services(&mut self) -> &mut Services {
+        &mut self.store.data_mut().services
     }
 
     pub(super) fn limits(&self) -> &Limits {

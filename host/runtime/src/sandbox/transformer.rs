@@ -3,18 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::Context as _;
 
 use super::factory::InstanceFactory;
 use super::fault::{Fault, NoRoom};
 use super::instance::Instance;
 use super::meter::Meter;
 use super::pace::Pace;
+use super::services::Borrower;
 use super::{Plugin, PluginSpec};
 use crate::batch::{Answer, Builder, Emitter, Record, Records, Stream};
 use crate::model::cpu_time;
 use crate::tenant::Priority;
-use crate::transform::{Stage, TransformError, Transformed, Transformer, transform_alone};
+use crate::transform::{Context, Refusal, Stage, TransformError, Transformed, Transformer, transform_alone};
 
 /// A [`Transformer`] that runs a plugin of the world `transformer` or `fast-transformer`.
 ///
@@ -24,6 +25,8 @@ pub struct WasmTransformer {
     factory: InstanceFactory,
     instance: Option<Instance>,
     pace: Pace,
+    /// Whether the last call was told that its lookup is unavailable.
+    has_met_outage: bool,
 }
 
 impl WasmTransformer {
@@ -43,11 +46,18 @@ impl WasmTransformer {
     }
 
     pub(super) fn from_factory(factory: InstanceFactory, instance: Option<Instance>) -> Self {
-        Self { pace: Pace::new(factory.spares.config.limits), factory, instance }
+        Self { pace: Pace::new(factory.spares.config.limits), factory, instance, has_met_outage: false }
     }
 
     /// Makes one call. `None` means that it faulted, and that another call will find out more.
-    fn call(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<Option<Answer>> {
+    fn call(
+        &mut self,
+        records: &Arc<Records>,
+        range: Range<usize>,
+        attempt: u32,
+        context: &mut Context,
+    ) -> anyhow::Result<Option<Answer>> {
+        self.has_met_outage = false;
         let usable = self.instance.take().filter(|instance| instance.can_take(records, range.start));
         let refuse = |this: &Self, index, error| Some(Builder::new(records, index, this.streams()).finish(Some(error)));
         let mut instance = match usable.map_or_else(|| self.factory.instance(), Ok) {
@@ -60,9 +70,22 @@ impl WasmTransformer {
         let is_packed = instance.is_packed();
         let sent = if is_packed { self.pace.next(records, range) } else { range };
         let started = cpu_time();
-        let fault = match instance.transform(records, sent.clone(), attempt) {
+        let (stage, limit) = (&self.factory.stage.name, self.factory.limits().output);
+        instance.services().lend(
+            context,
+            Borrower { stage, lookup: self.factory.lookup(), limit },
+            records,
+            sent.clone(),
+        );
+        let answer = instance.transform(records, sent.clone(), attempt);
+        let waited = instance.services().take_back(context, answer.as_ref().map_or(0, |answer| answer.done));
+        let fault = match answer {
             Ok(answer) => {
                 self.pace.succeeded(sent.len(), &answer, cpu_time().saturating_sub(started));
+                if let Some((_, concurrency)) = self.factory.spares.config.lookup {
+                    self.pace.waited(answer.seen(), waited.time, concurrency);
+                    self.has_met_outage = waited.has_met_outage;
+                }
                 match &instance.fault {
                     Some(fault) => {
                         self.factory.spares.config.meter.note_trap();
@@ -77,8 +100,7 @@ impl WasmTransformer {
         self.factory.spares.config.meter.note_trap();
         let suspects = if is_packed { sent } else { sent.start..sent.start + 1 };
         if was_fresh && suspects.len() == 1 {
-            // What the tenant's other instances have taken is not this record's fault.
-            let error = if matches!(fault, Fault::Budget(_)) { TransformError::Hold } else { TransformError::Invalid };
+            let error = if fault.holds_record() { TransformError::Hold } else { TransformError::Invalid };
             return Ok(refuse(self, suspects.start, error(format!("the plugin {fault}"))));
         }
         if self.pace.faulted(records, suspects.clone()) {
@@ -124,13 +146,29 @@ impl Transformer for WasmTransformer {
         range: Range<usize>,
         attempt: u32,
     ) -> anyhow::Result<Transformed> {
+        self.transform_in(records, range, attempt, &mut Context::default())
+    }
+
+    fn transform_in(
+        &mut self,
+        records: &Arc<Records>,
+        range: Range<usize>,
+        attempt: u32,
+        context: &mut Context,
+    ) -> anyhow::Result<Transformed> {
         let mut answer = range.is_empty().then(|| Builder::new(records, range.start, self.streams()).finish(None));
         let meter = Arc::clone(&self.factory.spares.config.meter);
-        loop {
+        let mut transformed = loop {
             match answer {
-                Some(answer) => return Ok(Transformed::new(answer, self)),
-                None => answer = meter.time(|| self.call(records, range.clone(), attempt))?,
+                Some(answer) => break Transformed::new(answer, self),
+                None => answer = meter.time(|| self.call(records, range.clone(), attempt, context))?,
             }
+        };
+        if let Some(refusal) = transformed.refusal.as_mut().filter(|_| self.has_met_outage)
+            && let TransformError::Hold(reason) = &refusal.error
+        {
+            *refusal = Refusal::outage(format!("the source of stage `{}`", self.factory.stage.name), reason);
         }
+        Ok(transformed)
     }
 }

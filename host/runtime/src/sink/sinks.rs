@@ -92,11 +92,14 @@ impl Sinks {
                 setup.reporter(count),
             ));
         }
-        // Transactions run on the source's cluster, so its producer must be polled even if no sink writes there.
-        if guarantee == Guarantee::ExactlyOnce {
-            all.producer(&mut setup, None)?;
-        }
         Ok(all)
+    }
+
+    /// Polls `producer` from now on, even if no sink writes with it.
+    pub(crate) fn add_producer(&mut self, producer: SharedProducer) {
+        if !self.producers.iter().any(|known| Arc::ptr_eq(known, &producer)) {
+            self.producers.push(producer);
+        }
     }
 
     pub(crate) fn specs(&mut self) -> Vec<SinkSpec> {
@@ -247,9 +250,7 @@ impl Sinks {
 
     fn producer(&mut self, setup: &mut SinkSetup<'_>, cluster: Option<&Properties>) -> anyhow::Result<SharedProducer> {
         let producer = (setup.producers)(cluster)?;
-        if !self.producers.iter().any(|known| Arc::ptr_eq(known, &producer)) {
-            self.producers.push(producer.clone());
-        }
+        self.add_producer(producer.clone());
         Ok(producer)
     }
 }

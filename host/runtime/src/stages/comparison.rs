@@ -1,14 +1,15 @@
 //! Runs a rehearsal, which compares a candidate with the live version on live records.
 //!
 //! The live version runs here too, in an instance of its own. So both versions are timed alike and see the same
-//! records, which matters to a plugin with state when batches are missed.
+//! records, which matters to a plugin that remembers some when batches are missed. Each batch starts from the state that
+//! the live job had, its writes are then dropped, and its lookups get the live job's answers.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context as _, anyhow};
 
 use super::list::{StageFactory, Stages};
 use super::prepare::Snapshot;
@@ -17,7 +18,8 @@ use crate::config::SinkKind;
 use crate::sandbox::{InstanceFactory, Meter, Plugin, PluginSpec, STACK_BYTES, lower_priority};
 use crate::swap::{Cost, Difference, Outcome, Rehearsal, Sample, Subscriber};
 use crate::tenant::{Priority, Tenant};
-use crate::transform::{Transformed, Transformer};
+use crate::transform::context::{JobState, Lookups};
+use crate::transform::{Context, Refusal, Transformed, Transformer};
 
 const DIFFERENCES_OF_A_KIND: u64 = 3;
 const LOWEST_PRIORITY: i32 = 19;
@@ -40,6 +42,7 @@ struct Side {
     cost: Cost,
     cpu_to_start: f64,
     records: usize,
+    context: Context,
 }
 
 impl Comparison {
@@ -84,6 +87,7 @@ impl Comparison {
             && let Ok(Some(sample)) = subscriber.next(deadline)
         {
             self.compare(&sample, deadline)?;
+            (self.live.context, self.candidate.context) = Default::default();
         }
         let missed = subscriber.offered_records().saturating_sub(self.report.records);
         Ok(Rehearsal { missed, live: self.live.cost(), candidate: self.candidate.cost(), ..self.report })
@@ -94,6 +98,10 @@ impl Comparison {
         let records = sample.tuples.all().records();
         let mut next = sample.range.start;
         let mut attempt = sample.attempt;
+        let lookups: Arc<dyn Lookups> = sample.answers.clone().unwrap_or_default();
+        let context =
+            Context { state: sample.state.clone().map(JobState::new), lookups: Some(lookups), ..Context::default() };
+        (self.live.context, self.candidate.context) = (context.clone(), context);
         while next < sample.range.end && self.may_go_on(deadline) {
             let candidate_start = next;
             let candidate = self.candidate.call(records, next..sample.range.end, attempt);
@@ -106,6 +114,12 @@ impl Comparison {
                 attempt = 1;
                 for index in live_start..next {
                     let sides = [(&live, live_start), (&candidate, candidate_start)];
+                    if sides
+                        .iter()
+                        .any(|&(side, start)| refusal_of(side, start, index).is_some_and(|it| it.stage.is_service))
+                    {
+                        continue;
+                    }
                     let [live, candidate] = sides.map(|(side, start)| outcome_of(side, start, index));
                     let is_same_in_kafka = || {
                         let [live, candidate] = sides.map(|(side, _)| Outcome::for_kafka(&side.tuples, index));
@@ -162,11 +176,19 @@ impl Side {
         let stages = snapshot.stages.isolated_with(snapshot.plugin.place(), &version, new_meter)?;
         let transformer = stages.ready()?;
         let cost = Cost { sha256: version.stage().sha256.clone(), ..Cost::default() };
-        Ok(Self { stages, transformer, cpu_to_start: meter.usage().cpu_seconds, meter, cost, records: 0 })
+        Ok(Self {
+            stages,
+            transformer,
+            cpu_to_start: meter.usage().cpu_seconds,
+            meter,
+            cost,
+            records: 0,
+            context: Context::default(),
+        })
     }
 
     fn call(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<Transformed> {
-        let transformed = self.transformer.transform_batch(records, range, attempt)?;
+        let transformed = self.context.transform(&mut *self.transformer, records, range, attempt)?;
         self.records += transformed.answered();
         self.cost.memory = self.cost.memory.max(self.meter.usage().memory);
         Ok(transformed)
@@ -180,6 +202,9 @@ impl Side {
 
 /// The outcome of the record at `index`, in a call that began at `start`.
 fn outcome_of(transformed: &Transformed, start: usize, index: usize) -> Outcome {
-    let refusal = transformed.refusal.as_ref().filter(|_| index == start + transformed.done);
-    Outcome::of(&transformed.tuples, index, refusal)
+    Outcome::of(&transformed.tuples, index, refusal_of(transformed, start, index))
+}
+
+fn refusal_of(transformed: &Transformed, start: usize, index: usize) -> Option<&Refusal> {
+    transformed.refusal.as_ref().filter(|_| index == start + transformed.done)
 }

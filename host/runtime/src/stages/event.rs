@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use spouthost_core::Transformed;
-
+use super::Finished;
 use super::prepare::{Applied, PreparedSwap, Snapshot};
 use super::probation::Probation;
 use crate::model::Reply;
-use crate::sink::Routed;
 use crate::swap::{Kind, Subscriber, Swapped, Tap, Versions};
 use crate::transform::SharedProvider;
 
@@ -18,7 +16,7 @@ pub(crate) struct StageEvent(pub(super) StageMessage);
 pub(super) enum StageMessage {
     /// A worker has finished a job.
     Transformed {
-        transformed: Transformed<Routed>,
+        finished: Finished,
         took: Duration,
     },
     /// A worker can do no more jobs.
@@ -54,7 +52,7 @@ pub(super) enum StageRequest {
 /// What the pipeline must do about an event.
 pub(crate) enum Effect {
     /// Hand a job's answer to the core.
-    Transformed(Transformed<Routed>),
+    Transformed(Finished),
     /// End the run with this error.
     Failed(anyhow::Error),
     /// Try the records again that are held or have stopped their partitions, as a new version may handle them.

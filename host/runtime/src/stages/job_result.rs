@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use spouthost_core::state::Write;
 use spouthost_core::{self as core, Cause, Job};
 
 use super::Batch;
+use super::job::JobContext;
 use crate::batch::Tuples;
 use crate::config::Pipeline;
 use crate::registry::CodingError;
@@ -21,70 +23,81 @@ pub(super) struct JobResult {
     first: usize,
     pub(super) transformed: Transformed,
     pub(super) coded: Coded,
-    /// Whether the refusal is the registry's outage, and no fault of the record or a stage.
-    is_outage: bool,
+    pub(super) used: JobContext,
     /// Whether the stages were given the records.
     has_run: bool,
 }
 
+/// A job's answer, and the writes of its records that are done.
+pub(crate) struct Finished {
+    pub(crate) transformed: core::Transformed<Routed>,
+    pub(crate) writes: Vec<Write>,
+}
+
 impl JobResult {
-    pub(super) fn new(first: usize, transformed: Transformed) -> Self {
-        Self { first, transformed, coded: Coded::default(), is_outage: false, has_run: true }
+    pub(super) fn new(first: usize, transformed: Transformed, used: JobContext) -> Self {
+        Self { first, transformed, coded: Coded::default(), used, has_run: true }
     }
 
-    /// The result of a job whose first record cannot be decoded. `tuples` is empty.
-    pub(super) fn undecoded(first: usize, tuples: Tuples, error: CodingError) -> Self {
-        let mut result = Self { has_run: false, ..Self::new(first, Transformed { tuples, done: 0, refusal: None }) };
-        result.refuse(error);
-        result
+    /// The result of a job whose first record does not get as far as the stages. `tuples` is empty.
+    pub(super) fn refused(first: usize, tuples: Tuples, refusal: Refusal) -> Self {
+        let transformed = Transformed { tuples, done: 0, refusal: Some(refusal) };
+        Self { has_run: false, ..Self::new(first, transformed, JobContext::default()) }
     }
 
     /// Takes back the answers from a record on.
     pub(super) fn cut(&mut self, Cut { record, outage }: Cut) {
+        self.used.context.drop_writes_from(self.transformed.tuples.records(), record);
         self.transformed.tuples.end_before(record);
         self.transformed.done = record - self.first;
-        self.transformed.refusal = None;
-        if let Some(outage) = outage {
-            self.refuse(outage);
-        }
-    }
-
-    fn refuse(&mut self, error: CodingError) {
-        self.is_outage = matches!(error, CodingError::Unavailable { .. });
-        let (stage, kind): (_, fn(String) -> TransformError) =
-            if self.is_outage { (REGISTRY, TransformError::Hold) } else { (DECODE, TransformError::Invalid) };
-        self.transformed.refusal =
-            Some(Refusal { error: kind(error.to_string()), stage: Arc::new(Stage::new(stage, None)) });
+        self.transformed.refusal = outage.map(coding_refusal);
     }
 
     /// Sorts the tuples by sink, and shows them to subscribers.
-    pub(super) fn for_core(
-        self,
-        job: &Job<Batch>,
-        pipeline: &Pipeline,
-        broadcast: &Broadcast,
-    ) -> core::Transformed<Routed> {
-        let Self { first, transformed, coded, is_outage, has_run } = self;
+    pub(super) fn for_core(self, job: &Job<Batch>, pipeline: &Pipeline, broadcast: &Broadcast) -> Finished {
+        let Self { first, transformed, coded, used: JobContext { context, answers }, has_run } = self;
         let range = first..first + transformed.answered();
         let Transformed { tuples, done, refusal } = transformed;
+        let state = context.state.as_ref().map(|state| state.view().clone());
+        let mut writes = match context.state.zip(done.checked_sub(1)) {
+            Some((state, last)) => state.into_writes(tuples.records().offsets()[first + last], done),
+            None => Vec::new(),
+        };
+        if done == 1 {
+            // In a redrive, the core knows a record by the offset of its dead letter.
+            writes.iter_mut().for_each(|write| write.offset = job.records.0.offsets()[job.range.start]);
+        }
         let sinks = &pipeline.sinks;
         let shift = job.range.start as isize - first as isize;
         let tuples = Routed::new(tuples, sinks.len(), |sink, stream| sinks[sink].takes(stream), shift, coded);
+        let attempt = job.attempt;
         broadcast.send(|| Sample {
             tuples: tuples.clone(),
             range,
-            attempt: job.attempt,
+            attempt,
             refusal: refusal.clone(),
             has_run,
+            state,
+            answers,
         });
-        let refusal = refusal.map(|refusal| classify(&refusal, is_outage));
-        core::Transformed { partition: job.partition, epoch: job.epoch, done, tuples, refusal }
+        let refusal = refusal.as_ref().map(classify);
+        let transformed = core::Transformed { partition: job.partition, epoch: job.epoch, done, tuples, refusal };
+        Finished { transformed, writes }
     }
 }
 
-fn classify(refusal: &Refusal, is_outage: bool) -> (core::Refusal, Cause) {
+pub(super) fn coding_refusal(error: CodingError) -> Refusal {
+    match error {
+        CodingError::Unavailable { .. } => Refusal::outage(REGISTRY, error.to_string()),
+        CodingError::Invalid(_) => {
+            Refusal { error: TransformError::Invalid(error.to_string()), stage: Arc::new(Stage::new(DECODE, None)) }
+        }
+    }
+}
+
+fn classify(refusal: &Refusal) -> (core::Refusal, Cause) {
     let kind = match refusal.error {
-        _ if is_outage => core::Refusal::Unavailable,
+        _ if refusal.stage.is_service => core::Refusal::Unavailable,
         TransformError::Invalid(_) => core::Refusal::Invalid,
         TransformError::Retry(_) => core::Refusal::Retry,
         TransformError::Hold(_) => core::Refusal::Hold,

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use crate::batch::Stream;
 use crate::sandbox::{InstanceFactory, Meter, WasmTransformer};
+use crate::transform::context::LookupStage;
 use crate::transform::{Chain, Stage, Transformer};
 
 /// One or more stages in order, each in one version. Any thread can make a transformer of the whole list.
@@ -79,6 +80,17 @@ impl Stages {
     pub(super) fn names(&self) -> String {
         let names: Vec<_> = self.0.iter().map(|factory| factory.stage().name.as_str()).collect();
         names.join(", ")
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|factory| factory.stage().name == name)
+    }
+
+    pub(super) fn lookups(&self) -> impl Iterator<Item = &Arc<LookupStage>> {
+        self.0.iter().filter_map(|factory| match factory {
+            StageFactory::Native { .. } => None,
+            StageFactory::Wasm(plugin) => plugin.lookup(),
+        })
     }
 
     pub(super) fn last_sha256(&self) -> Option<&str> {

@@ -10,6 +10,7 @@ mod decoded;
 mod event;
 mod handle;
 mod input;
+mod job;
 mod job_result;
 mod list;
 mod live;
@@ -23,24 +24,26 @@ mod worker;
 use std::sync::Arc;
 use std::time::Instant;
 
-use spouthost_core::Job;
-
 pub(crate) use self::batch::Batch;
 pub(crate) use self::event::{Effect, EventSender, StageEvent};
 use self::event::{StageMessage, StageRequest};
 pub(crate) use self::handle::StageHandle;
 pub(crate) use self::input::{Input, Restore};
+pub(crate) use self::job::Work;
+pub(crate) use self::job_result::Finished;
 pub(crate) use self::live::LiveStages;
 use self::pool::WorkerPool;
 use self::prepare::{Applied, PreparedSwap, Snapshot};
 use self::version::Implementation;
 use crate::config::Pipeline;
-use crate::invalid;
+use crate::lookup::Sources;
 use crate::model::Reply;
 use crate::registry::Registry;
+use crate::state::LocalCopy;
 use crate::swap::{Broadcast, Kind, ProbationResult, Swapped, Tap};
 use crate::tenant::Tenant;
 use crate::transform::SharedProvider;
+use crate::{inspection, invalid};
 
 /// Checks that a new topic provider gives a pattern for the topics that exist. It may block.
 pub(crate) type ProviderCheck = Box<dyn Fn(&SharedProvider) -> anyhow::Result<()> + Send + Sync>;
@@ -59,6 +62,8 @@ pub(crate) struct StageSetup {
     pub(crate) tenant: Option<Arc<Tenant>>,
     pub(crate) input: Input,
     pub(crate) registry: Option<Arc<Registry>>,
+    pub(crate) state: Option<Arc<LocalCopy>>,
+    pub(crate) lookups: Arc<Sources>,
     /// Whether the tuples' consumer was told the streams at the start, so that no swap may change them.
     pub(crate) has_fixed_streams: bool,
     pub(crate) check_provider: ProviderCheck,
@@ -67,6 +72,7 @@ pub(crate) struct StageSetup {
 
 impl StageRunner {
     pub(crate) fn new(live: LiveStages, setup: StageSetup, now: Instant) -> Self {
+        setup.lookups.prepare(live.stages().lookups());
         let setup = Arc::new(setup);
         let broadcast = Arc::<Broadcast>::default();
         let workers = WorkerPool::new(setup.clone(), broadcast.clone(), live.worker_config(), now);
@@ -83,19 +89,28 @@ impl StageRunner {
         self.live.stages().last_sha256()
     }
 
+    pub(crate) fn has_stage(&self, name: &str) -> bool {
+        self.live.stages().has(name)
+    }
+
+    /// How the sources of the live `lookup` stages are doing.
+    pub(crate) fn lookups(&self) -> Vec<inspection::Lookup> {
+        self.live.stages().lookups().filter_map(|stage| self.setup.lookups.inspect(stage)).collect()
+    }
+
     /// Gives a job to a worker. `slot` is a small number that no other owned partition has.
-    pub(crate) fn submit(&mut self, slot: usize, job: Job<Batch>) {
-        let records = &job.records.0;
-        self.live.note_record(records.partition(), records.offsets()[job.range.start]);
-        self.workers.submit(slot, job);
+    pub(crate) fn submit(&mut self, slot: usize, work: Work) {
+        let records = &work.job.records.0;
+        self.live.note_record(records.partition(), records.offsets()[work.job.range.start]);
+        self.workers.submit(slot, work);
     }
 
     /// Takes one event. The caller must carry out the effect before it hands in the next event.
     pub(crate) fn handle(&mut self, event: StageEvent, now: Instant) -> Option<Effect> {
         match event.0 {
-            StageMessage::Transformed { transformed, took } => {
+            StageMessage::Transformed { finished, took } => {
                 self.workers.note_work(took);
-                Some(Effect::Transformed(transformed))
+                Some(Effect::Transformed(finished))
             }
             StageMessage::WorkerFailed(error) => Some(Effect::Failed(error)),
             StageMessage::WorkerSwapped => Some(Effect::RetryHeld),
@@ -150,6 +165,7 @@ impl StageRunner {
         let spec = (!version.is_default()).then(|| version.spec.as_ref().clone());
         let code = version.code.clone();
         self.live.replace(plugin, version, &reason, probation, now);
+        self.setup.lookups.prepare(self.live.stages().lookups());
         let (provider, old_instances) = match code {
             Implementation::Provider(provider) => (Some(provider), None),
             Implementation::Transformer(_) => (None, Some(self.workers.swap(self.live.worker_config(), instances))),

@@ -8,11 +8,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use crossbeam_channel::Receiver;
-use spouthost_core::Job;
 
 use super::event::StageMessage;
 use super::worker::{Task, Worker, WorkerConfig};
-use super::{Batch, StageSetup};
+use super::{StageSetup, Work};
 use crate::model::OnDemandThread;
 use crate::swap::Broadcast;
 use crate::tenant::Budget;
@@ -63,10 +62,10 @@ impl WorkerPool {
         self.workers.iter().flatten().count()
     }
 
-    pub(super) fn submit(&mut self, slot: usize, job: Job<Batch>) {
+    pub(super) fn submit(&mut self, slot: usize, work: Work) {
         let index = slot % self.workers.len();
         let start = || Worker::start(self.setup.clone(), self.broadcast.clone(), self.config.clone());
-        if self.workers[index].get_or_insert_with(start).send(Task::Job(job)).is_err() {
+        if self.workers[index].get_or_insert_with(start).send(Task::Job(work)).is_err() {
             self.setup.events.send(StageMessage::WorkerFailed(anyhow!("cannot start a thread for the plugin")));
         }
     }

@@ -2,12 +2,15 @@
 //!
 //! A worker finds the failure. The pipeline's thread alone decides how the probation ends, and tells whoever swapped.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::list::Stages;
 use super::live::PluginId;
 use super::version::unix_millis;
+use crate::batch::Records;
 use crate::swap::{OnProbationEnd, ProbationResult};
+use crate::transform::{Context, Transformed};
 
 /// The probation that a swap asks for.
 pub(super) struct ProbationTerms {
@@ -20,7 +23,7 @@ pub(super) struct Probation {
     pub(super) until: Instant,
     pub(super) until_ms: i64,
     /// The stages as they were before the swap.
-    pub(super) old_stages: Stages,
+    old_stages: Stages,
     on_end: OnProbationEnd,
 }
 
@@ -32,6 +35,19 @@ impl Probation {
 
     pub(super) fn is_over(&self, now: Instant) -> bool {
         self.until <= now
+    }
+
+    /// Runs the old version on one record, with the state as the earlier records left it. Its writes are not kept.
+    pub(super) fn try_old(
+        &self,
+        records: &Arc<Records>,
+        index: usize,
+        attempt: u32,
+        context: &Context,
+    ) -> anyhow::Result<Transformed> {
+        let mut context = context.clone();
+        context.drop_writes_from(records, index);
+        context.transform(&mut *self.old_stages.lazy()?, records, index..index + 1, attempt)
     }
 
     pub(super) fn report(&self, result: ProbationResult) {

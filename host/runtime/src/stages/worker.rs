@@ -5,30 +5,31 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context as _, anyhow, ensure};
 use crossbeam_channel::{Receiver, Sender};
-use spouthost_core::{self as core, Job};
+use spouthost_core::Job;
 
 use super::coding::{Coding, misfits};
 use super::decoded::View;
 use super::event::StageMessage;
-use super::job_result::JobResult;
+use super::job::{JobContext, Work};
+use super::job_result::{Finished, JobResult, coding_refusal};
 use super::list::Stages;
 use super::probation::Probation;
 use super::{Batch, StageSetup};
 use crate::batch::{Builder, Records, Tuples};
 use crate::model::OnDemandThread;
 use crate::sandbox::STACK_BYTES;
-use crate::sink::{Coded, Cut, Encoded, Routed, Sources};
+use crate::sink::{Coded, Cut, Encoded, Sources};
 use crate::swap::Broadcast;
 use crate::tenant::ThreadCpu;
-use crate::transform::{Refusal, Seen, TransformError, Transformed, Transformer};
+use crate::transform::{Context, Refusal, Seen, TransformError, Transformed, Transformer};
 
 /// A worker that has had no task for this long gives up its thread, and keeps its instance.
 const MAX_IDLE: Duration = Duration::from_secs(5);
 
 pub(super) enum Task {
-    Job(Job<Batch>),
+    Job(Work),
     /// A swap waits in line with the jobs, so it comes between two batches.
     Swap {
         config: WorkerConfig,
@@ -74,10 +75,10 @@ impl Worker {
         let cpu = self.setup.tenant.clone().map(ThreadCpu::start);
         while let Ok(task) = tasks.recv_timeout(MAX_IDLE) {
             match task {
-                Task::Job(job) => {
+                Task::Job(work) => {
                     let started = Instant::now();
-                    let message = match self.run_job(&job) {
-                        Ok(transformed) => StageMessage::Transformed { transformed, took: started.elapsed() },
+                    let message = match self.run_job(work) {
+                        Ok(finished) => StageMessage::Transformed { finished, took: started.elapsed() },
                         Err(error) => StageMessage::WorkerFailed(error),
                     };
                     self.setup.events.send(message);
@@ -95,21 +96,40 @@ impl Worker {
         }
     }
 
-    fn run_job(&mut self, job: &Job<Batch>) -> anyhow::Result<core::Transformed<Routed>> {
+    /// The staged writes are let go before the answer is sent, or the core would have to copy them to add to them.
+    fn run_job(&mut self, work: Work) -> anyhow::Result<Finished> {
+        let job = &work.job;
         let input = catch_panic(|| self.setup.input.read(job)).context("the redrive cannot go on")?;
         let result = catch_panic(|| {
             self.enter_epoch(job);
             let Some((fetched, range)) = input else {
                 let tuples = self.no_tuples(&job.records.0, job.range.start)?;
-                return Ok(JobResult::new(job.range.start, Transformed { tuples, done: 1, refusal: None }));
+                return Ok(JobResult::new(
+                    job.range.start,
+                    Transformed { tuples, done: 1, refusal: None },
+                    JobContext::default(),
+                ));
             };
-            match self.coding.view(&fetched, range.clone()) {
-                Ok(view) => self.transform_and_encode(&fetched, view, job.attempt),
-                Err(error) => Ok(JobResult::undecoded(range.start, self.no_tuples(&fetched, range.start)?, error)),
+            match self.prepare(&work, &fetched, range.clone()) {
+                Ok((view, context)) => self.transform_and_encode(&fetched, view, job.attempt, context),
+                Err(refusal) => Ok(JobResult::refused(range.start, self.no_tuples(&fetched, range.start)?, refusal)),
             }
         });
         let result = result.with_context(|| format!("transformer {} cannot go on", self.config.stages.names()))?;
         Ok(result.for_core(job, &self.setup.pipeline, &self.broadcast))
+    }
+
+    /// What the stages are given, or why the first record cannot go to them.
+    fn prepare(
+        &mut self,
+        work: &Work,
+        fetched: &Arc<Records>,
+        range: Range<usize>,
+    ) -> Result<(View, JobContext), Refusal> {
+        let view = self.coding.view(fetched, range).map_err(coding_refusal)?;
+        let context =
+            JobContext::new(&self.setup, work, &view.records, view.range.clone(), self.broadcast.has_rehearsal());
+        Ok((view, context.map_err(|why| Refusal::outage("the local copy of the state", why))?))
     }
 
     /// Drops the instance if it has seen the job's partition in another epoch.
@@ -121,11 +141,18 @@ impl Worker {
         self.seen.note_epoch(partition, job.epoch);
     }
 
-    fn transform_and_encode(&mut self, fetched: &Arc<Records>, view: View, attempt: u32) -> anyhow::Result<JobResult> {
+    fn transform_and_encode(
+        &mut self,
+        fetched: &Arc<Records>,
+        view: View,
+        attempt: u32,
+        mut used: JobContext,
+    ) -> anyhow::Result<JobResult> {
         let sources = Sources { records: fetched, start: view.start };
-        let mut result = JobResult::new(view.range.start, self.transform(&view.records, view.range.clone(), attempt)?);
+        let transformed = self.transform(&view.records, view.range.clone(), attempt, &mut used.context)?;
+        let mut result = JobResult::new(view.range.start, transformed, used);
         let (encoded, cut) = self.coding.encode(&mut result.transformed.tuples, sources);
-        if let Some(cut) = self.try_old_version_on_misfits(&result.transformed.tuples, &encoded, sources).or(cut) {
+        if let Some(cut) = self.try_old_version_on_misfits(&result, &encoded, sources).or(cut) {
             // The instance has seen records that will come again.
             self.replace_instance(None);
             result.cut(cut);
@@ -135,8 +162,14 @@ impl Worker {
         Ok(result)
     }
 
-    fn transform(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<Transformed> {
-        let mut transformed = match self.instance()?.transform_batch(records, range.clone(), attempt) {
+    fn transform(
+        &mut self,
+        records: &Arc<Records>,
+        range: Range<usize>,
+        attempt: u32,
+        context: &mut Context,
+    ) -> anyhow::Result<Transformed> {
+        let mut transformed = match context.transform(self.instance()?, records, range.clone(), attempt) {
             Ok(transformed) => transformed,
             Err(error) => {
                 // A version that cannot go on ends the run, unless it is on probation.
@@ -151,7 +184,8 @@ impl Worker {
         // Only the first record of a job can have had an earlier attempt.
         let attempt = if transformed.done == 0 { attempt } else { 1 };
         if let Some(refusal) = transformed.refusal.take_if(|refusal| self.gives_up(&refusal.error, attempt)) {
-            transformed.refusal = self.try_old_version(refusal, records, range.start + transformed.done, attempt);
+            transformed.refusal =
+                self.try_old_version(refusal, records, range.start + transformed.done, attempt, context);
         }
         Ok(transformed)
     }
@@ -173,11 +207,10 @@ impl Worker {
         records: &Arc<Records>,
         index: usize,
         attempt: u32,
+        context: &Context,
     ) -> Option<Refusal> {
         let Some(probation) = self.probation() else { return Some(refusal) };
-        let old =
-            probation.old_stages.lazy().and_then(|mut old| old.transform_batch(records, index..index + 1, attempt));
-        match old.map(|transformed| transformed.refusal) {
+        match probation.try_old(records, index, attempt, context).map(|transformed| transformed.refusal) {
             Ok(None) => {
                 self.fail_probation(probation, records, index, &format!("{}: {}", refusal.stage.name, refusal.error));
                 None
@@ -190,15 +223,15 @@ impl Worker {
     /// On probation, looks for a record that fits a sink's schema only when the old version transforms it.
     fn try_old_version_on_misfits(
         &mut self,
-        tuples: &Tuples,
+        result: &JobResult,
         encoded: &[Option<Encoded>],
         sources: Sources<'_>,
     ) -> Option<Cut> {
         let probation = self.probation()?;
+        let tuples = &result.transformed.tuples;
         let records = tuples.records();
         let (record, reason) = misfits(tuples, encoded).into_iter().find(|&(record, _)| {
-            let old =
-                probation.old_stages.lazy().and_then(|mut old| old.transform_batch(records, record..record + 1, 1));
+            let old = probation.try_old(records, record, 1, &result.used.context);
             let Ok(Transformed { mut tuples, refusal: None, .. }) = old else { return false };
             let (encoded, _) = self.coding.encode(&mut tuples, sources);
             misfits(&tuples, &encoded).is_empty()

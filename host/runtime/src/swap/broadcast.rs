@@ -12,8 +12,10 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::invalid;
+use crate::lookup::Recording;
 use crate::sink::Routed;
 use crate::transform::Refusal;
+use crate::transform::context::StateView;
 
 const MAX_TAPS: usize = 8;
 
@@ -40,6 +42,9 @@ pub(crate) struct Sample {
     pub(crate) refusal: Option<Refusal>,
     /// Whether the stages were given the records. A rehearsal has no use for one that could not be decoded.
     pub(crate) has_run: bool,
+    /// What else the stages were given. Only a rehearsal gets it, as it keeps the local copy from using pages again.
+    pub(crate) state: Option<Arc<StateView>>,
+    pub(crate) answers: Option<Arc<Recording>>,
 }
 
 /// Receives samples until it is dropped.
@@ -81,6 +86,11 @@ impl Broadcast {
         }
     }
 
+    pub(crate) fn has_rehearsal(&self) -> bool {
+        self.has_subscribers.load(Relaxed)
+            && self.queues.lock().iter().any(|it| it.purpose == SubscriberKind::Rehearsal)
+    }
+
     pub(super) fn subscribe_tap(&self) -> anyhow::Result<Subscriber> {
         let full = || invalid!("the pipeline has {MAX_TAPS} taps, which is the most");
         self.subscribe(SubscriberKind::Tap, MAX_TAPS).ok_or_else(full)
@@ -120,8 +130,12 @@ impl SubscriberQueue {
         if is_useless || self.samples.is_full() || counters.queued_bytes.load(Relaxed) >= QUEUED_BYTES {
             return true;
         }
+        let sample = match self.purpose {
+            SubscriberKind::Tap => Sample { state: None, answers: None, ..sample.clone() },
+            SubscriberKind::Rehearsal => sample.clone(),
+        };
         counters.queued_bytes.fetch_add(sample.bytes(), Relaxed);
-        self.samples.try_send(sample.clone()).is_ok() && self.arrivals.send(()).is_ok()
+        self.samples.try_send(sample).is_ok() && self.arrivals.send(()).is_ok()
     }
 }
 
@@ -152,6 +166,7 @@ impl Subscriber {
 impl Sample {
     fn bytes(&self) -> u64 {
         let tuples = self.tuples.all();
-        (tuples.bytes() + tuples.records().bytes(self.range.clone())) as u64
+        let answers = self.answers.as_ref().map_or(0, |answers| answers.bytes());
+        (tuples.bytes() + tuples.records().bytes(self.range.clone()) + answers) as u64
     }
 }

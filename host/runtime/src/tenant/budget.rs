@@ -36,6 +36,12 @@ pub(crate) struct ThreadCpu {
     earlier: Duration,
 }
 
+/// Memory for a cache, which counts like a plugin's until this is dropped.
+pub(crate) struct Reservation {
+    tenant: Option<Arc<Tenant>>,
+    bytes: usize,
+}
+
 /// What a pipeline's buffers stand for in the budget.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Claim {
@@ -143,6 +149,32 @@ impl Budget {
         (state.reserved, state.busy) = (reserved + new.reserved, busy + usize::from(new.is_busy));
         state.usage.buffered = state.usage.buffered - old.used + new.used;
         new
+    }
+}
+
+impl Reservation {
+    /// `most` bytes, or one `part` of the tenant's memory if that is less.
+    pub(crate) fn new(tenant: Option<&Arc<Tenant>>, most: usize, part: usize) -> Result<Self, String> {
+        let bytes = tenant.and_then(|tenant| tenant.usage().memory_limit).map_or(most, |limit| most.min(limit / part));
+        if let Some(tenant) = tenant
+            && tenant.budget.reserve(bytes, Priority::Live).is_err()
+        {
+            return Err(format!(
+                "tenant {} has no memory left for a cache: raise `memory` in the host file",
+                tenant.name
+            ));
+        }
+        Ok(Self { tenant: tenant.cloned(), bytes })
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.tenant.iter().for_each(|tenant| tenant.budget.release(self.bytes));
     }
 }
 

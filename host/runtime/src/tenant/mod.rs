@@ -12,11 +12,11 @@ use anyhow::Context;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::budget::{Budget, Priority, ThreadCpu};
+pub(crate) use self::budget::{Budget, Priority, Reservation, ThreadCpu};
 pub(crate) use self::buffers::{Buffers, InFlight};
-pub(crate) use self::quotas::Descriptors;
 use self::quotas::Quotas;
-use crate::config::{Pipeline, TenantRules, TopicFilter, TopicRules};
+pub(crate) use self::quotas::{Descriptors, DiskUse};
+use crate::config::{Lookup, Pipeline, TenantRules, TopicFilter, TopicRules};
 use crate::model::printable;
 use crate::transform::TopicPattern;
 use crate::{Invalid, invalid};
@@ -89,7 +89,7 @@ impl Tenant {
         if rules.cpu.is_some_and(|cores| !cores.is_finite() || cores < LEAST_CPU) {
             return Err(invalid!("`cpu` is a number of cores, and at least {LEAST_CPU}"));
         }
-        *self.topics.write() = TopicRules { read, write };
+        *self.topics.write() = TopicRules { read, write, http: None };
         self.budget.set_limits(rules.cpu, rules.memory);
         Ok(())
     }
@@ -99,7 +99,7 @@ impl Tenant {
     /// It has `equal_share` of the file descriptors, unless the rules give a number.
     #[doc(hidden)]
     pub fn follow_host_file(&self, rules: &TenantRules, equal_share: usize) {
-        self.quotas.set_limits(rules.descriptors.unwrap_or(equal_share), rules.max_created_topics);
+        self.quotas.set_limits(rules.descriptors.unwrap_or(equal_share), rules.max_created_topics, rules.disk);
         *self.topics.write() = rules.topics();
         self.budget.set_limits(Some(rules.cpu), Some(rules.memory));
     }
@@ -127,6 +127,16 @@ impl Tenant {
     /// Refuses a pipeline that names a forbidden topic outright.
     pub(crate) fn admit(&self, pipeline: &Pipeline) -> Result<(), Invalid> {
         Ok(self.topics.read().admit(&self.name, pipeline)?)
+    }
+
+    /// Refuses a lookup that is outside the tenant's topics or URLs.
+    pub(crate) fn admit_lookup(&self, lookup: &Lookup) -> Result<(), Invalid> {
+        let objection = self.topics.read().objection(lookup);
+        objection.map_or(Ok(()), |(_, why)| Err(Invalid(format!("tenant {} {why}", self.name))))
+    }
+
+    pub(crate) fn may_call(&self, url: &reqwest::Url) -> bool {
+        self.topics.read().may_call(url)
     }
 
     /// Why `topic` may not be written, if that is so.

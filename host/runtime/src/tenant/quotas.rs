@@ -1,4 +1,4 @@
-//! What a tenant has a fixed number of: file descriptors, and topics to create.
+//! What a tenant has a fixed number of: file descriptors, topics to create, and bytes of disk.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,6 +16,14 @@ struct State {
     for_http: usize,
     max_created_topics: usize,
     created_topics: HashSet<Box<str>>,
+    max_disk: u64,
+    disk: u64,
+}
+
+/// One file's bytes, which count against its tenant until this is dropped.
+pub(crate) struct DiskUse {
+    tenant: Arc<Tenant>,
+    bytes: u64,
 }
 
 /// Descriptors that count against their tenant until this is dropped.
@@ -28,12 +36,20 @@ pub(crate) struct Descriptors {
 impl Quotas {
     pub(super) fn unlimited() -> Self {
         let (max_descriptors, max_created_topics, created_topics) = (usize::MAX, usize::MAX, HashSet::new());
-        Self(Mutex::new(State { max_descriptors, for_kafka: 0, for_http: 0, max_created_topics, created_topics }))
+        Self(Mutex::new(State {
+            max_descriptors,
+            for_kafka: 0,
+            for_http: 0,
+            max_created_topics,
+            created_topics,
+            max_disk: u64::MAX,
+            disk: 0,
+        }))
     }
 
-    pub(super) fn set_limits(&self, descriptors: usize, created_topics: usize) {
+    pub(super) fn set_limits(&self, descriptors: usize, created_topics: usize, disk: u64) {
         let mut state = self.0.lock();
-        (state.max_descriptors, state.max_created_topics) = (descriptors, created_topics);
+        (state.max_descriptors, state.max_created_topics, state.max_disk) = (descriptors, created_topics, disk);
     }
 }
 
@@ -91,6 +107,29 @@ impl State {
 impl Descriptors {
     pub(crate) fn count(&self) -> usize {
         self.for_kafka + self.for_http
+    }
+}
+
+impl DiskUse {
+    pub(crate) fn new(tenant: Arc<Tenant>) -> Self {
+        Self { tenant, bytes: 0 }
+    }
+
+    /// Notes the file's size, and says so if the tenant has no room left.
+    pub(crate) fn update(&mut self, bytes: u64) -> Result<(), String> {
+        let mut state = self.tenant.quotas.0.lock();
+        state.disk = state.disk - std::mem::replace(&mut self.bytes, bytes) + bytes;
+        if state.disk <= state.max_disk {
+            return Ok(());
+        }
+        let (name, most) = (&self.tenant.name, bytesize::ByteSize(state.max_disk));
+        Err(format!("tenant {name} has used up its {most} of disk: raise `disk` in the host file"))
+    }
+}
+
+impl Drop for DiskUse {
+    fn drop(&mut self) {
+        let _ = self.update(0);
     }
 }
 

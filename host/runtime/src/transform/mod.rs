@@ -1,6 +1,7 @@
 //! What turns records into tuples, and what chooses topics.
 
 mod chain;
+pub(crate) mod context;
 mod default;
 mod hint;
 mod pattern;
@@ -8,17 +9,22 @@ mod seen;
 mod setting;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use chain::Chain;
+#[doc(hidden)]
+pub use context::Context;
 pub use default::{DefaultTransformer, Deserializer};
 pub(crate) use pattern::SharedProvider;
 pub use pattern::{PatternProvider, TopicPattern};
 pub(crate) use seen::Seen;
 pub use setting::Setting;
+#[doc(hidden)]
+pub use trial::{Trial, TrialRows};
 
 use crate::TopicPartition;
 use crate::batch::{Answer, Builder, Emitter, Record, Records, Stream, Tuples};
@@ -81,6 +87,18 @@ pub trait Transformer: Send + 'static {
     ) -> anyhow::Result<Transformed> {
         Ok(transform_each(self, records, range, attempt))
     }
+
+    /// Like [`transform_batch`](Self::transform_batch), with the state and the lookups that plugins may use.
+    #[doc(hidden)]
+    fn transform_in(
+        &mut self,
+        records: &Arc<Records>,
+        range: Range<usize>,
+        attempt: u32,
+        _context: &mut Context,
+    ) -> anyhow::Result<Transformed> {
+        self.transform_batch(records, range, attempt)
+    }
 }
 
 /// What came of a call to [`Transformer::transform_batch`]: at least one record is done, or one is refused.
@@ -111,12 +129,22 @@ pub struct Stage {
     pub name: String,
     /// The SHA-256 of its `.wasm` file, in hexadecimal.
     pub sha256: Option<String>,
+    /// Whether this is no stage, but something that a stage needs. A record that it holds waits out an outage.
+    pub(crate) is_service: bool,
 }
 
 impl Stage {
     /// Names a stage.
     pub fn new(name: impl Into<String>, sha256: Option<String>) -> Self {
-        Self { name: name.into(), sha256 }
+        Self { name: name.into(), sha256, is_service: false }
+    }
+}
+
+impl Refusal {
+    /// A record's wait for a `service` that is unavailable.
+    pub(crate) fn outage(service: impl Into<String>, reason: impl Into<String>) -> Self {
+        let stage = Stage { is_service: true, ..Stage::new(service, None) };
+        Self { error: TransformError::Hold(reason.into()), stage: Arc::new(stage) }
     }
 }
 

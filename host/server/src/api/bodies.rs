@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use spouthost::OnSeek;
 use spouthost::inspection::{Blocker, Inspection};
 use spouthost::swap::{TappedRecord, Versions};
 
@@ -122,6 +123,9 @@ pub struct Seek {
     pub topic: Option<String>,
     /// Moves only the partitions with this number.
     pub partition: Option<i32>,
+    /// What becomes of their state. A pipeline that has any needs this to go back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<OnSeek>,
 }
 
 /// Where a seek has left the partitions.

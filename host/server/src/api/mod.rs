@@ -15,6 +15,7 @@ mod metrics;
 mod openapi;
 mod query;
 mod routes;
+mod state;
 mod status;
 mod steering;
 mod swaps;

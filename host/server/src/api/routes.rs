@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::auth::{self, Access};
 use super::http::{ApiError, Json};
 use super::openapi::{Described, OpenApi, Operation};
-use super::{deployments, health, logs, metrics, status, steering, swaps, tap, unstick};
+use super::{deployments, health, logs, metrics, state, status, steering, swaps, tap, unstick};
 use crate::console;
 use crate::server::Server;
 
@@ -62,6 +62,8 @@ fn table() -> Vec<Route> {
             .about("unstick", "Retry or give up the record that blocks a partition"),
         Route::new(Method::GET, "/v1/pipelines/{name}/tap", tap::sample)
             .about("tap", "The next records, with their tuples"),
+        Route::new(Method::GET, "/v1/pipelines/{name}/state", state::entries)
+            .about("state", "What the stages remember in this server's partitions"),
         Route::new(Method::GET, "/v1/pipelines/{name}/logs", logs::read).about("logs", "The latest log lines"),
     ]
 }

@@ -54,7 +54,7 @@ impl Seek {
             ));
         }
         let mut offsets = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for (partition, offset) in control.seek(&partitions, &position)? {
+        for (partition, offset) in control.seek_with(&partitions, &position, self.state)? {
             offsets.entry(partition.topic.to_string()).or_default().insert(partition.partition, offset);
         }
         Ok(Sought { offsets })

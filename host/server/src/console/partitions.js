@@ -92,6 +92,7 @@ function facts({ waited_seconds, attempts, retry_in_seconds, settled_behind }) {
 
 /** @param {Partition} it */
 function row(it) {
-  const name = h("span.name", `${it.topic}/${it.partition}`, it.paused && h("span.muted", " paused"));
+  const note = it.paused ? " paused" : it.state?.restoring && " restoring";
+  const name = h("span.name", `${it.topic}/${it.partition}`, !!note && h("span.muted", note));
   return [name, bar(it), ...[it.committed, it.position, it.end, it.lag].map(whole)];
 }

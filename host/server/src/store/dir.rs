@@ -22,16 +22,20 @@ const DEPLOYMENT: &str = "deployment.json";
 const MAX_DEPLOYMENT_BYTES: u64 = 64 << 20;
 
 /// One pipeline's folder, which only its supervisor touches.
-pub(crate) struct DeploymentDir(pub(super) PathBuf);
+pub(crate) struct DeploymentDir {
+    pub(super) files: PathBuf,
+    /// Where it keeps what it has copied from Kafka.
+    pub(crate) copies: PathBuf,
+}
 
 impl DeploymentDir {
     /// A folder that cannot be read counts as having a deployment, so that it is not pruned.
     pub(super) fn has_deployment(&self) -> bool {
-        self.0.join(DEPLOYMENT).try_exists().unwrap_or(true)
+        self.files.join(DEPLOYMENT).try_exists().unwrap_or(true)
     }
 
     pub(crate) fn load(&self) -> anyhow::Result<Option<Deployment>> {
-        let file = match File::open(self.0.join(DEPLOYMENT)) {
+        let file = match File::open(self.files.join(DEPLOYMENT)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
@@ -42,7 +46,7 @@ impl DeploymentDir {
     }
 
     pub(crate) fn deployment_bytes(&self) -> u64 {
-        self.0.join(DEPLOYMENT).metadata().map_or(0, |file| file.len())
+        self.files.join(DEPLOYMENT).metadata().map_or(0, |file| file.len())
     }
 
     /// Checks an upload, and keeps the files that its text names, and no others.
@@ -75,7 +79,7 @@ impl DeploymentDir {
     }
 
     pub(crate) fn path(&self, sha256: &str) -> PathBuf {
-        self.0.join(sha256)
+        self.files.join(sha256)
     }
 
     /// The pipeline of `release`, with its files in this folder. A path in the text is only looked up among the files
@@ -122,9 +126,9 @@ impl DeploymentDir {
 
     /// Forgets the deployment, so that [`prune`](Self::prune) can remove its files.
     pub(crate) fn remove(&self) -> anyhow::Result<()> {
-        match fs::remove_file(self.0.join(DEPLOYMENT)) {
+        match fs::remove_file(self.files.join(DEPLOYMENT)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.and_then(|()| sync(&self.0)).context("cannot change the server's state folder"),
+            removed => removed.and_then(|()| sync(&self.files)).context("cannot change the server's state folder"),
         }
     }
 
@@ -132,15 +136,18 @@ impl DeploymentDir {
     pub(crate) fn prune(&self, deployment: Option<&Deployment>) {
         let releases = deployment.iter().flat_map(|deployment| deployment.previous.iter().chain([&deployment.current]));
         let wanted: BTreeSet<_> = releases.flat_map(Release::digests).chain([DEPLOYMENT]).collect();
-        for name in names_in(&self.0).unwrap_or_default().iter().filter(|name| !wanted.contains(name.as_str())) {
-            let _ = fs::remove_file(self.0.join(name));
+        for name in names_in(&self.files).unwrap_or_default().iter().filter(|name| !wanted.contains(name.as_str())) {
+            let _ = fs::remove_file(self.files.join(name));
+        }
+        if deployment.is_none() {
+            let _ = fs::remove_dir_all(&self.copies);
         }
         // This succeeds only if the folder is empty.
-        let _ = fs::remove_dir(&self.0);
+        let _ = fs::remove_dir(&self.files);
     }
 
     fn write(&self, name: &str, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<Staged> {
-        let staged = make_folder(&self.0).and_then(|()| Staged::write(self.0.join(name), fill));
+        let staged = make_folder(&self.files).and_then(|()| Staged::write(self.files.join(name), fill));
         staged.context("cannot write to the server's state folder")
     }
 }

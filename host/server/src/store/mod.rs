@@ -5,6 +5,7 @@
 //! lock                                      held while a server runs
 //! tenants/TENANT/PIPELINE/deployment.json   a [`Deployment`]
 //! tenants/TENANT/PIPELINE/SHA256            each plugin and file that it names
+//! copies/TENANT/PIPELINE/                   the local copy of its state, which may be deleted
 //! ```
 //!
 //! Every file is written under another name, synced and renamed, and a deployment only after its files. So whenever
@@ -73,7 +74,8 @@ impl Store {
     }
 
     pub(crate) fn deployment_dir(&self, tenant: &str, name: &str) -> DeploymentDir {
-        DeploymentDir(self.root.join("tenants").join(tenant).join(name))
+        let [files, copies] = ["tenants", "copies"].map(|kind| self.root.join(kind).join(tenant).join(name));
+        DeploymentDir { files, copies }
     }
 }
 

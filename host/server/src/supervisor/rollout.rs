@@ -29,6 +29,7 @@ impl Supervisor {
         let _only_one = wait_if_long(&next.current);
         let prepared = self.prepare(&next.current)?;
         let old_pipeline = self.run.as_ref().map(|run| run.prepared.pipeline.clone());
+        self.hosted.view().pipeline.map(|old| old.check_state_survives(&prepared.pipeline)).transpose()?;
         let rollout = match &old_pipeline {
             Some(old) => Diff::between(old, &prepared.pipeline).rollout(),
             None => Rollout::Restart,

@@ -43,7 +43,7 @@ impl Supervisor {
         self.run_count += 1;
         let number = self.run_count;
         let hosted = self.hosted.clone();
-        let mut runner = prepared.runner(&self.account).on_end(move |result| {
+        let mut runner = prepared.runner(&self.account).folder(self.dir.copies.clone()).on_end(move |result| {
             // The status changes at once, as a compile may keep the supervisor busy for minutes.
             let phase = if result.is_ok() { Phase::Finished } else { Phase::Restarting };
             hosted.update(|view| view.set_phase_if_live(phase));

@@ -7,6 +7,7 @@ mod malformed;
 mod path;
 mod replace;
 mod scan;
+mod set;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -92,3 +92,64 @@ export class Retry extends Error {}
 
 /** The record is good but this plugin cannot handle it: its partition waits, and nothing is given up. */
 export class Hold extends Error {}
+
+/**
+ * @typedef {object} Store Where state is kept, as bytes.
+ * @property {(key: Uint8Array) => Uint8Array | undefined} get
+ * @property {(key: Uint8Array, value: Uint8Array, ttlMillis: bigint | undefined) => void} set
+ * @property {(key: Uint8Array) => void} delete
+ */
+
+/** @returns {Store} Stands in for the host's store in your own tests. Nothing in it expires. */
+export function memoryStore() {
+  const values = new Map();
+  return {
+    get: (key) => values.get(key.join()),
+    set: (key, value) => values.set(key.join(), value),
+    delete: (key) => values.delete(key.join()),
+  };
+}
+
+/** @param {unknown} key */
+function keyBytes(key) {
+  if (key instanceof Uint8Array) return key;
+  if (typeof key === "string") return new TextEncoder().encode(key);
+  throw new TypeError(`a key of the state must be a string or a Uint8Array, not ${key === null ? key : typeof key}`);
+}
+
+/**
+ * What the stage remembers of the record's partition. An error undoes the record's writes. It needs a `[state]` table in
+ * the pipeline, and can be used only in `transform`.
+ */
+export const state = {
+  store: memoryStore(),
+
+  /**
+   * @param {string | Uint8Array} key
+   * @returns {any} Its value, or undefined if it has none or that has expired.
+   */
+  get(key) {
+    const value = state.store.get(keyBytes(key));
+    return value && JSON.parse(utf8.decode(value));
+  },
+
+  /**
+   * @param {string | Uint8Array} key
+   * @param {unknown} value Anything that JSON can hold.
+   * @param {{ ttl?: number }} [options] It expires after `ttl` seconds, by the records' timestamps.
+   */
+  set(key, value, options = {}) {
+    if (typeof options !== "object") throw new TypeError("a time to live is given as { ttl: seconds }");
+    const { ttl } = options;
+    if (ttl !== undefined && !(ttl > 0 && ttl < 1e15)) throw new RangeError("`ttl` must be seconds above zero");
+    const text = JSON.stringify(value);
+    if (text === undefined) throw new TypeError(`the state cannot hold a value of type ${typeof value}`);
+    const millis = ttl === undefined ? undefined : BigInt(Math.ceil(ttl * 1000));
+    state.store.set(keyBytes(key), new TextEncoder().encode(text), millis);
+  },
+
+  /** @param {string | Uint8Array} key */
+  delete(key) {
+    state.store.delete(keyBytes(key));
+  },
+};

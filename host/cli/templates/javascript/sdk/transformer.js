@@ -1,8 +1,10 @@
 // Exports `transform`, and `configure` if there is one, from plugin.js.
 
+// @ts-expect-error The component's world provides this module.
+import * as store from "spout:state/store@1.0.0";
 import * as plugin from "../plugin.js";
 import { transform } from "../plugin.js";
-import { Hold, Invalid, Output, Record, Retry } from "./spout.js";
+import { Hold, Invalid, Output, Record, Retry, state } from "./spout.js";
 import { bytes, describe, failure, plain, wired } from "./wire.js";
 
 /** @import { Configure, Fields, Result, Settings } from "./spout.js" */
@@ -11,6 +13,7 @@ import { bytes, describe, failure, plain, wired } from "./wire.js";
 /** @type {{ transform: unknown, configure?: Configure }} */
 const { configure } = plugin;
 const utf8 = new TextEncoder();
+state.store = store;
 
 /** @type {Settings} */
 let settings = {};

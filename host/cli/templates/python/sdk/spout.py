@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from datetime import timedelta
+from typing import Any, Protocol
 
 from spout_formats import likely_cause
 
@@ -77,3 +78,55 @@ class Retry(Exception):
 
 class Hold(Exception):
     """The record is good but this plugin cannot handle it: its partition waits, and nothing is given up."""
+
+
+class Store(Protocol):
+    """Where state is kept, as bytes."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+    def set(self, key: bytes, value: bytes, ttl_millis: int | None) -> None: ...
+    def delete(self, key: bytes) -> None: ...
+
+
+class MemoryStore(dict[bytes, bytes]):
+    """Stands in for the host's store in your own tests. Nothing in it expires."""
+
+    def set(self, key: bytes, value: bytes, ttl_millis: int | None) -> None:
+        self[key] = value
+
+    def delete(self, key: bytes) -> None:
+        self.pop(key, None)
+
+
+class State:
+    """What the stage remembers of the record's partition. An exception undoes the record's writes."""
+
+    def __init__(self) -> None:
+        self.store: Store = MemoryStore()
+
+    def get(self, key: str | bytes, default: Any = None) -> Any:
+        """The value of `key`, or `default` if it has none or that has expired."""
+        value = self.store.get(_key(key))
+        return default if value is None else json.loads(value)
+
+    def set(self, key: str | bytes, value: Any, ttl: float | timedelta | None = None) -> None:
+        """Gives `key` a value that JSON can hold. It expires after `ttl` seconds, by the records' timestamps."""
+        seconds = ttl.total_seconds() if isinstance(ttl, timedelta) else ttl
+        if seconds is not None and not 0 < seconds < 1e15:
+            raise ValueError("`ttl` must be a number of seconds above zero, or None")
+        text = json.dumps(value, separators=(",", ":"), allow_nan=False)
+        self.store.set(_key(key), text.encode(), None if seconds is None else max(1, round(seconds * 1000)))
+
+    def delete(self, key: str | bytes) -> None:
+        """Forgets `key`."""
+        self.store.delete(_key(key))
+
+
+def _key(key: object) -> bytes:
+    if not isinstance(key, str | bytes):
+        raise TypeError(f"a key of the state must be str or bytes, not {type(key).__name__}")
+    return key.encode() if isinstance(key, str) else key
+
+
+state = State()
+"""It needs a `[state]` table in the pipeline, and can be used only in `transform`."""

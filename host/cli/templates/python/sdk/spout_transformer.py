@@ -5,13 +5,14 @@ from typing import Any
 
 import plugin
 from componentize_py_types import Err
-from spout import Fields, Hold, Invalid, Output, Record, Result, Retry, Settings
+from spout import Fields, Hold, Invalid, Output, Record, Result, Retry, Settings, state
 from spout_wire import describe, plain, wired
 from wit_world import exports
-from wit_world.imports import types
+from wit_world.imports import store, types
 
 # Looked up now, so that a plugin without it fails to build.
 transform = plugin.transform
+state.store = store
 settings: Settings = {}
 streams = {"default": ["key", "value"]}
 

@@ -72,6 +72,10 @@ impl<R: Records, T: Tuples> Member<R, T> {
     pub(in crate::member) fn look_up_commits(&mut self, asked: Asked, described: Described) {
         let mut starting = self.starting(&asked);
         starting.retain(|partition| described.topics.leader(partition) != Err(Unavailable::Forbidden));
+        // The commit could land after the lookup, and leave the changelog ahead of where the partition starts.
+        if starting.iter().any(|partition| self.commits.has_state_of(partition)) {
+            return self.fail_lookups(&asked, "its last commit is unanswered", FailureScope::Partition);
+        }
         match self.remembered_commits(&starting) {
             Some(commits) => self.look_up_logs(&asked, &described, &commits),
             None if starting.is_empty() => self.look_up_logs(&asked, &described, &GroupCommits::new()),

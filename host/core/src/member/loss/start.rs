@@ -20,6 +20,8 @@ pub(crate) struct StartPoint {
     pub(crate) offset: i64,
     /// The group's commit, unless there is none that counts.
     pub(crate) committed: Option<i64>,
+    /// The offset that the commit had, even if the log has lost that.
+    pub(crate) found: Option<i64>,
     pub(crate) settled: Vec<Range<i64>>,
     pub(crate) log: KnownLog,
 }
@@ -34,7 +36,9 @@ impl FoundStart {
         let Self { commit, mut known, log } = self;
         let truncated = known.truncated(&log);
         known.adopt(&log);
-        let mut point = StartPoint { offset: log.offsets.start, committed: None, settled: Vec::new(), log: known };
+        let found = commit.as_ref().map(|commit| commit.offset);
+        let mut point =
+            StartPoint { offset: log.offsets.start, committed: None, found, settled: Vec::new(), log: known };
         let Some(commit) = commit else { return (point, None) };
         point.settled = still_settled(&commit, &log);
         let Some(offsets) = truncated else {
@@ -53,6 +57,6 @@ impl FoundStart {
 impl StartPoint {
     /// The beginning of a topic that was just created.
     pub(super) fn of_new_topic(topic_id: Option<TopicId>) -> Self {
-        Self { offset: 0, committed: None, settled: Vec::new(), log: KnownLog::at(topic_id, 0) }
+        Self { offset: 0, committed: None, found: None, settled: Vec::new(), log: KnownLog::at(topic_id, 0) }
     }
 }

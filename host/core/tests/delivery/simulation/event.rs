@@ -111,6 +111,10 @@ pub(super) enum Event {
         done: Vec<i64>,
         refused: Option<(i64, Refusal)>,
     },
+    /// The plugin has done these records, and has written to the state for each.
+    Remembered {
+        records: Vec<RecordId>,
+    },
     RejectionForeseen {
         lease: Lease,
         offset: i64,
@@ -214,6 +218,12 @@ pub(super) enum Event {
     Landed {
         commits: Vec<(Lease, Commit)>,
         items: Vec<Item>,
+    },
+    /// The changelog now has these records of the lease's partition, and `offset` is committed with them.
+    StateLanded {
+        lease: Lease,
+        offset: i64,
+        records: Vec<RecordId>,
     },
     /// Nothing is left to happen, or the time is up.
     Ended {

@@ -17,6 +17,7 @@ mod process;
 mod routes;
 mod sinks;
 mod situations;
+mod state;
 mod world;
 
 use std::collections::BTreeMap;
@@ -125,6 +126,11 @@ mod sabotage {
     #[test]
     fn an_unknown_outcome_that_is_judged_by_offsets_is_caught() {
         assert_caught_by("judge-by-offsets", &["exactly-once", "no repeats"]);
+    }
+
+    #[test]
+    fn state_that_is_ahead_of_the_commit_is_caught() {
+        assert_caught_by("state-ahead", &["exact state"]);
     }
 
     /// It loses no record, and only makes others wait.

@@ -33,6 +33,7 @@ pub(super) struct Plan {
     pub(super) needs_commit: bool,
     pub(super) stops_at_data_loss: bool,
     pub(super) holds_stopped: bool,
+    pub(super) has_state: bool,
     pub(super) transaction_timeout: Duration,
     pub(super) metadata: Metadata,
     /// Whether a topic's commits are deleted with it.
@@ -122,7 +123,7 @@ impl Plan {
         let mode = mode(random, settings.guarantee);
         let names = names(random);
         let commit_retention = pick(random, [None, None, Some(Duration::from_millis(800))]);
-        let plan = Self {
+        let mut plan = Self {
             seed,
             sinks: (0..pick(random, [1, 1, 2, 3])).map(|_| sink(random, settings.guarantee)).collect(),
             settings,
@@ -139,6 +140,7 @@ impl Plan {
             needs_commit: random.u8(..16) == 0,
             stops_at_data_loss: random.bool(),
             holds_stopped: random.u8(..4) > 0,
+            has_state: false,
             transaction_timeout: millis(random, [500, 2000]),
             metadata: pick(random, [Metadata::Whole, Metadata::Whole, Metadata::SomeRanges, Metadata::Nothing]),
             deletes_commits: random.bool(),
@@ -147,6 +149,7 @@ impl Plan {
             ticks: pick(random, [10, 10, 15, 30]),
             rates: rates(random),
         };
+        plan.has_state = plan.joins_group() && seed % 4 == 3;
         if plan.has_transactions() && random.u8(..4) == 0 { plan.with_shared_transactions() } else { plan }
     }
 
@@ -166,7 +169,7 @@ impl Plan {
     }
 
     pub(super) fn has_transactions(&self) -> bool {
-        self.is(Guarantee::ExactlyOnce)
+        self.is(Guarantee::ExactlyOnce) || self.has_state
     }
 
     pub(super) fn joins_group(&self) -> bool {

@@ -1,5 +1,8 @@
 //! The plugin, which may answer for only a part of its job.
 
+use std::sync::Arc;
+
+use spouthost_core::state::Writes;
 use spouthost_core::{Cause, Job, Refusal, Transformed};
 
 use super::event::{Event, Lease};
@@ -8,7 +11,8 @@ use super::world::World;
 use crate::fakes::{Batch, Output};
 
 impl World {
-    pub(super) fn transform(&mut self, lease: Lease, Job { partition, epoch, records, range, attempt }: Job<Batch>) {
+    pub(super) fn transform(&mut self, lease: Lease, job: Job<Batch>, staged: Option<Arc<Writes>>) {
+        let Job { partition, epoch, records, range, attempt } = job;
         let most = if self.random.u8(..4) == 0 { self.random.usize(1..=range.len()) } else { range.len() };
         let offsets = &records.offsets[range.start..range.start + most];
         let refusal = offsets.iter().enumerate().find_map(|(done, &offset)| {
@@ -22,8 +26,14 @@ impl World {
         let refused = refusal.map(|(_, refusal)| (offsets[done], refusal));
         let refusal =
             refusal.map(|(_, it)| (it, Cause { stage: "plugin".into(), version: None, message: "refused".into() }));
+        let mut writes = Vec::new();
+        if let Some(staged) = staged {
+            let seen = &self.batches[records.partition].1[range.start..][..done + usize::from(refusal.is_some())];
+            writes = self.remember_records(lease, seen, &staged);
+            self.emit(Event::Remembered { records: seen[..done].iter().map(|record| record.id).collect() });
+        }
         if let Some(process) = self.tell(lease.member) {
-            process.core().handle_transformed(Transformed { partition, epoch, done, tuples, refusal });
+            process.core().handle_transformed_with(Transformed { partition, epoch, done, tuples, refusal }, writes);
             self.emit(Event::Transformed { lease, epoch, done: offsets[..done].into(), refused });
         }
     }

@@ -74,6 +74,11 @@ situations! {
     KeptAcks,
     RefusedRoute,
     MissingRoute,
+
+    RestoreAwaitsTransaction,
+    StateAhead,
+    ClearedState,
+    FailedLocalCopy,
 }
 
 /// Which situations one run has reached. The world notes those that it makes, and this finds the others in events.

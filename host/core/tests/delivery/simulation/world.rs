@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use spouthost_core::cluster::{CommitError, Descriptions};
 use spouthost_core::member::{Answer, GroupEvent, Question, QuestionId};
+use spouthost_core::state::Writes;
 use spouthost_core::{Job, Status, TopicList, Verdict};
 
 use super::checks::{Checks, Context};
@@ -23,6 +25,7 @@ use super::process::Process;
 use super::routes::{Lookups, Route};
 use super::sinks::{Outage, Request};
 use super::situations::{Reached, Situation};
+use super::state::Table;
 use crate::fakes::Batch;
 
 /// Virtual time in which the group must come to rest once faults have stopped.
@@ -59,7 +62,9 @@ pub(super) enum Task {
     Ask(MemberId, QuestionId, Question),
     Answer(MemberId, QuestionId, Result<Answer, String>),
     Fetch(MemberId),
-    Transform(Lease, Job<Batch>),
+    Transform(Lease, Job<Batch>, Option<Arc<Writes>>),
+    /// A local copy of the state does what it was asked first.
+    LocalWork(MemberId),
     /// A sink hears whether a route is open.
     LookUp(Route),
     /// A sink that has returned tuples has room for others.
@@ -98,6 +103,8 @@ pub(super) struct World {
     pub(super) group: Group,
     /// The transactions that the broker has been asked to commit, and has not finished.
     pub(super) transactions: BTreeMap<MemberId, Transaction>,
+    /// The committed state, by partition.
+    pub(super) changelog: BTreeMap<usize, Table>,
 
     pub(super) processes: BTreeMap<MemberId, Process>,
     /// No process starts before this time.
@@ -139,6 +146,7 @@ impl World {
             topics_made: Vec::new(),
             next_record: 0,
             transactions: BTreeMap::new(),
+            changelog: BTreeMap::new(),
             processes: BTreeMap::new(),
             down_until: now,
             starts: 0,
@@ -283,7 +291,8 @@ impl World {
             Task::Ask(member, id, question) => self.consider(member, id, question),
             Task::Answer(member, id, answer) => self.answer(member, id, answer),
             Task::Fetch(member) => _ = self.processes.entry(member).and_modify(|process| process.may_fetch = true),
-            Task::Transform(lease, job) => self.transform(lease, job),
+            Task::Transform(lease, job, staged) => self.transform(lease, job, staged),
+            Task::LocalWork(member) => self.do_local_work(member),
             Task::LookUp(route) => self.finish_lookup(route),
             Task::ReportRoom(member, sink) => self.report_room(member, sink),
             Task::Arrive(request) => self.arrive(request),

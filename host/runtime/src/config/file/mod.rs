@@ -14,7 +14,7 @@ use spouthost_core::{CommitMode, GiveUp, Guarantee, Order, RetryMode};
 use toml::{Table, Value};
 
 pub(super) use self::schemas::{Encode, Encoding, Registry, SchemaChoice};
-pub(super) use self::stages::{Jq, Limits, Transform};
+pub(super) use self::stages::{Jq, Limits, Lookup, Method, Transform};
 pub(super) use self::text_or::TextOr;
 use super::position::WrittenPosition;
 use super::schema::AnyTable;
@@ -47,6 +47,8 @@ pub(super) struct File {
     pub(super) source: Source,
     /// The stages that each record passes through, in order.
     pub(super) transform: Vec<Transform>,
+    /// Lets the stages remember, through a compacted topic.
+    pub(super) state: Option<State>,
     /// Where tuples go. Default: stdout.
     pub(super) sink: Vec<Sink>,
     /// What happens when a record fails.
@@ -194,6 +196,19 @@ pub(super) struct DeadLetter {
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "one table, [state]")]
+pub(super) struct State {
+    /// The changelog, which is made if it is missing. Default: GROUP.state.
+    pub(super) topic: Option<String>,
+    /// The folder of the local copy. Default: beside the cache.
+    pub(super) folder: Option<PathBuf>,
+    /// What one stage may hold for one partition. Default: "4GiB".
+    pub(super) max_bytes: Option<Typed<Size>>,
+    /// Former stages whose state is to be deleted.
+    pub(super) forget: Option<Typed<Names>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "one table, [commit]")]
 pub(super) struct Commit {
     /// The time between commits. Default: "1s", or "100ms" under exactly-once.
@@ -209,7 +224,7 @@ pub(super) fn home_of(key: &str) -> Option<&'static str> {
     Some(match key {
         "name" | "guarantee" | "samples" | "kafka_config" => "at the top of the file, before any [table]",
         "topics" | "pattern" | "assign" | "start" | "end" | "rate" | "max_in_flight" | "decode" => "under [source]",
-        "plugin" | "jq" | "settings" | "limits" | "workers" => "under [[transform]]",
+        "plugin" | "jq" | "lookup" | "settings" | "limits" | "workers" => "under [[transform]]",
         "encode" => "under a [[sink]] of type kafka",
         "attempts" | "backoff" | "timeout" | "give_up" | "outage_after" => "under [retry]",
         "bootstrap" | "group" => "under [kafka]",

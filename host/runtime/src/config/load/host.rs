@@ -23,6 +23,7 @@ const DEFAULT_LISTEN: ([u8; 4], u16) = ([127, 0, 0, 1], 7070);
 const DEFAULT_CPU: f64 = 1.0;
 const DEFAULT_MEMORY: usize = 512 << 20;
 const DEFAULT_MAX_PIPELINES: u32 = 100;
+const DEFAULT_DISK: u64 = 4 << 30;
 const DEFAULT_MAX_CREATED_TOPICS: u32 = 1000;
 const MAX_TENANTS: usize = 1000;
 /// A shorter token could be guessed.
@@ -64,6 +65,7 @@ struct TenantKeys {
     pipelines: Option<PathBuf>,
     limits: file::Limits,
     max_pipelines: Option<Typed<Count<10_000>>>,
+    disk: Option<Typed<Size>>,
     max_created_topics: Option<Typed<Count<1_000_000>>>,
     descriptors: Option<Typed<Count<1_000_000_000>>>,
 }
@@ -147,6 +149,7 @@ impl Loader<'_> {
             pipelines: tenant.pipelines.as_ref().map(|folder| self.path(&key("pipelines"), folder)).transpose()?,
             limits: self.limits(&format!("tenant.{name}"), &tenant.limits)?,
             max_pipelines: or(tenant.max_pipelines, Count(DEFAULT_MAX_PIPELINES)).0 as usize,
+            disk: tenant.disk.map_or(DEFAULT_DISK, |size| size.0.0 as u64),
             max_created_topics: or(tenant.max_created_topics, Count(DEFAULT_MAX_CREATED_TOPICS)).0 as usize,
             descriptors: tenant.descriptors.map(|count| count.0.0 as usize),
             transport,

@@ -17,6 +17,7 @@ use spouthost_core::Guarantee;
 use toml::{Table, Value};
 
 pub(super) use self::encode::format_of;
+pub(super) use self::sinks::{header, url};
 use self::tenant::Hosted;
 pub use self::tenant::ReadUpload;
 use super::document::Document;
@@ -24,7 +25,7 @@ use super::file::{self, File};
 use super::spelling::quote;
 use super::validate::{Problem, Replaced};
 use super::values::{self, Names, Typed, or};
-use super::{DeadLetter, Pipeline, Properties, Transport, Variables, filter, properties, text};
+use super::{DeadLetter, Pipeline, Properties, State, Transport, Variables, filter, properties, text};
 use crate::invalid;
 use crate::transform::TopicPattern;
 
@@ -147,6 +148,7 @@ impl<'a> Loader<'a> {
             samples: file.samples.unwrap_or(true),
             transport: self.transport(file.transport)?,
             transforms: self.transforms(&file.transform)?,
+            state: file.state.as_ref().map(|state| self.state(state)).transpose()?,
             workers: file
                 .transform
                 .iter()
@@ -190,7 +192,7 @@ impl<'a> Loader<'a> {
         if pipeline.group.is_none() {
             pipeline.kafka.remove("group.instance.id");
         }
-        if pipeline.settings.guarantee == Guarantee::ExactlyOnce {
+        if pipeline.settings.guarantee == Guarantee::ExactlyOnce || pipeline.state.is_some() {
             let timeout = pipeline.kafka.millis("transaction.timeout.ms").unwrap_or(TRANSACTION_TIMEOUT);
             pipeline.kafka.set("transaction.timeout.ms", timeout.as_millis().to_string())?;
         } else {
@@ -202,7 +204,8 @@ impl<'a> Loader<'a> {
     fn drop_transactions(&mut self, table: &str, kafka: &mut Properties) {
         for name in ["transactional.id", "transaction.timeout.ms"] {
             if kafka.remove(name).is_some() {
-                let message = format!("`{name}` is ignored unless the guarantee is \"exactly-once\"");
+                let message =
+                    format!("`{name}` is ignored unless the guarantee is \"exactly-once\", or there is [state]");
                 self.warn(&format!("{table}.{name}"), &message);
             }
         }
@@ -246,6 +249,18 @@ impl<'a> Loader<'a> {
         let topic = self.required("dead_letter.topic", dead.topic.as_ref())?;
         let topic = filter::topic_name(topic).map_err(|why| self.document.error("dead_letter.topic", why))?;
         Ok(DeadLetter { topic, payload: or(dead.payload, true) })
+    }
+
+    fn state(&self, given: &file::State) -> anyhow::Result<State> {
+        let topic = given.topic.as_deref().map(filter::topic_name).transpose();
+        let default = State::default();
+        Ok(State {
+            topic: topic.map_err(|why| self.document.error("state.topic", why))?,
+            folder: given.folder.as_ref().map(|folder| self.path("state.folder", folder)).transpose()?,
+            max_bytes: given.max_bytes.map_or(default.max_bytes, |size| size.0.0 as u64),
+            forget: given.forget.clone().map_or(Vec::new(), |names| names.0.0),
+            ..default
+        })
     }
 
     fn required<T>(&self, key: &str, value: Option<T>) -> anyhow::Result<T> {

@@ -163,7 +163,7 @@ fn foreign_key(sink: &file::Sink, kind: SinkType) -> Option<(&'static str, &'sta
 }
 
 /// The error leaves the URL out, as it may hold a token.
-pub(super) fn url(text: &str) -> Result<Url, String> {
+pub(in crate::config) fn url(text: &str) -> Result<Url, String> {
     match Url::parse(text.trim()) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         Ok(_) => Err("the URL must start with http:// or https://".into()),
@@ -171,10 +171,10 @@ pub(super) fn url(text: &str) -> Result<Url, String> {
     }
 }
 
-fn header(name: &str, value: &toml::Value) -> Result<(HeaderName, HeaderValue), String> {
+pub(in crate::config) fn header(name: &str, value: &toml::Value) -> Result<(HeaderName, HeaderValue), String> {
     let name = HeaderName::try_from(name.trim()).map_err(|_| "this is not a legal header name")?;
     if matches!(name.as_str(), "content-length" | "transfer-encoding" | "idempotency-key") {
-        return Err("the sink sets this header for each request".into());
+        return Err("Spout sets this header for each request".into());
     }
     let mut value = HeaderValue::try_from(values::scalar(value)?).map_err(|_| "the value has a control character")?;
     value.set_sensitive(true);

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use toml::Value;
+use toml::{Table, Value};
 
 use super::Loader;
 use crate::config::file::{self, Jq, TextOr};
 use crate::config::values::{self, Period, Size, or};
-use crate::config::{Limits, PluginSpec};
+use crate::config::{Limits, Lookup, PluginSpec, lookup};
 use crate::transform::Setting;
 
 /// A 32-bit guest can address no more than this.
@@ -24,7 +24,8 @@ impl Loader<'_> {
         let key = |index: usize| format!("transform[{index}]");
         let stages = transforms.iter().enumerate().map(|(index, transform)| self.stage(&key(index), transform));
         let mut stages = stages.collect::<anyhow::Result<Vec<_>>>()?;
-        number_jq_stages(transforms, &mut stages);
+        number_stages(transforms, &mut stages, "jq", |written| written.jq.is_some());
+        number_stages(transforms, &mut stages, "lookup", |written| written.lookup.is_some());
         for (index, stage) in stages.iter().enumerate() {
             if stages[..index].iter().any(|earlier| earlier.name == stage.name) {
                 let message = format!("two stages are called `{}`: give one another `name`", stage.name);
@@ -46,15 +47,20 @@ impl Loader<'_> {
     }
 
     fn stage(&self, key: &str, stage: &file::Transform) -> anyhow::Result<PluginSpec> {
-        let mut spec = match (&stage.plugin, &stage.jq) {
-            (Some(path), None) => self.plugin(&format!("{key}.plugin"), path)?,
-            (None, Some(jq)) => self.jq(&format!("{key}.jq"), jq)?,
-            (Some(_), Some(_)) => {
+        let mut spec = match (&stage.plugin, &stage.jq, &stage.lookup) {
+            (Some(path), None, None) => self.plugin(&format!("{key}.plugin"), path)?,
+            (None, Some(jq), None) => self.jq(&format!("{key}.jq"), jq)?,
+            (None, None, Some(lookup)) => self.lookup(&format!("{key}.lookup"), lookup)?,
+            (_, _, Some(_)) => {
+                let message = "a stage has only one of `plugin`, `jq` and `lookup`: start another [[transform]]";
+                return Err(self.document.error(&format!("{key}.lookup"), message));
+            }
+            (Some(_), Some(_), None) => {
                 let message = "a stage has `plugin` or `jq`, not both: start another [[transform]] for this one";
                 return Err(self.document.error(&format!("{key}.jq"), message));
             }
-            (None, None) => {
-                let message = "`plugin` is missing; name one, or give a program in `jq`";
+            (None, None, None) => {
+                let message = "`plugin` is missing; name one, or give a program in `jq`, or a `lookup`";
                 return Err(self.document.error(&format!("{key}.plugin"), message));
             }
         };
@@ -108,6 +114,26 @@ impl Loader<'_> {
         Ok(spec)
     }
 
+    fn lookup(&self, key: &str, table: &Table) -> anyhow::Result<PluginSpec> {
+        let place = |name: &str| if name.is_empty() { key.to_owned() } else { format!("{key}.{name}") };
+        // Each key is read alone first, so that an error has its line.
+        for (name, value) in table {
+            let alone = Table::from_iter([(name.clone(), value.clone())]).try_into::<file::Lookup>();
+            alone.map_err(|error| self.document.error(&place(name), error.message()))?;
+        }
+        let keys: file::Lookup = table.clone().try_into()?;
+        Lookup::from_keys(&keys, None).map_err(|(name, why)| self.document.error(&place(name), why))?;
+        let mut spec = PluginSpec::new("builtin:lookup");
+        for (name, value) in table.iter().filter(|(name, _)| *name != "ca") {
+            let setting = setting(value).map_err(|why| self.document.error(&place(name), why))?;
+            spec.settings.push((format!("{}{name}", lookup::PREFIX), setting));
+        }
+        if let Some(ca) = &keys.ca {
+            spec.files.push((format!("{}ca", lookup::PREFIX), self.path(&place("ca"), ca)?));
+        }
+        Ok(spec)
+    }
+
     pub(super) fn limits(&self, key: &str, given: &file::Limits) -> anyhow::Result<Limits> {
         let default = Limits::default();
         let size = |name: &str, given, default| match or(given, Size(default)).0 {
@@ -123,11 +149,16 @@ impl Loader<'_> {
     }
 }
 
-/// Calls the jq stages that have no `name` `jq`, `jq-2` and so on, passing over the names of the other stages.
-fn number_jq_stages(transforms: &[file::Transform], stages: &mut [PluginSpec]) {
+/// Calls the stages of one kind that have no `name` `jq`, `jq-2` and so on, passing over the other stages' names.
+fn number_stages(
+    transforms: &[file::Transform],
+    stages: &mut [PluginSpec],
+    kind: &str,
+    is_of_kind: fn(&file::Transform) -> bool,
+) {
     let (unnamed, named): (Vec<_>, Vec<_>) =
-        stages.iter_mut().zip(transforms).partition(|(_, written)| written.jq.is_some() && written.name.is_none());
-    let names = (1..=MAX_STAGES).map(|number| if number == 1 { "jq".into() } else { format!("jq-{number}") });
+        stages.iter_mut().zip(transforms).partition(|(_, written)| is_of_kind(written) && written.name.is_none());
+    let names = (1..=MAX_STAGES).map(|number| if number == 1 { kind.into() } else { format!("{kind}-{number}") });
     let free = names.filter(|name| named.iter().all(|(stage, _)| stage.name != *name));
     for ((stage, _), name) in unnamed.into_iter().zip(free) {
         stage.name = name;
@@ -139,6 +170,8 @@ fn check_setting_name(name: &str, stage: &file::Transform) -> Result<(), String>
         Err("names that start with `spout.` are the host's".into())
     } else if name.starts_with("jq.") && stage.jq.is_some() {
         Err("names that start with `jq.` hold the stage's programs, which go in its `jq` table".into())
+    } else if name.starts_with(lookup::PREFIX) && stage.lookup.is_some() {
+        Err("names that start with `lookup.` hold the stage's keys, which go in its `lookup` table".into())
     } else {
         Ok(())
     }

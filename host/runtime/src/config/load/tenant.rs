@@ -12,6 +12,7 @@ use bytesize::ByteSize;
 use super::{Loader, Origin, Overrides};
 use crate::config::document::Document;
 use crate::config::file::{self, File, SinkType};
+use crate::config::topic_rules::MAX_CONCURRENCY;
 use crate::config::values::{self, Period, Size, Typed};
 use crate::config::{Pipeline, Properties, SinkKind, TenantRules, Variables, properties, text};
 use crate::invalid;
@@ -73,7 +74,6 @@ const IDS: [&str; 3] = ["client.id", "group.id", "transactional.id"];
 
 /// Threads, the brokers' time and the time to shut down are shared, and no budget counts them.
 const MAX_WORKERS: u32 = 16;
-const MAX_CONCURRENCY: usize = 256;
 const MIN_REFRESH: Duration = Duration::from_secs(1);
 const MAX_DRAIN: Duration = Duration::from_secs(60);
 
@@ -134,6 +134,9 @@ impl Loader<'_> {
         }
         if file.schema_registry.is_some() {
             return Err(self.document.error("schema_registry", NO_OWN_REGISTRY));
+        }
+        if file.state.as_ref().is_some_and(|state| state.folder.is_some()) {
+            return Err(self.document.error("state.folder", "the server chooses the folder: take this out"));
         }
         if file.sink.is_empty() {
             return Err(self
@@ -228,6 +231,7 @@ impl Loader<'_> {
         if pipeline.name != self.origin.name {
             return Err(self.document.error("name", "this is not the name that the pipeline is deployed under"));
         }
+        pipeline.group = pipeline.group.take().map(|group| format!("{}.{group}", rules.name));
         rules.topics().admit(&rules.name, pipeline).map_err(|problem| self.locate(problem))?;
         for (index, sink) in pipeline.sinks.iter().enumerate() {
             if let Some((name, why)) = objection(&sink.kind, rules) {
@@ -242,7 +246,6 @@ impl Loader<'_> {
             let message = format!("a server looks for topics every {MIN_REFRESH:?} at most");
             pipeline.warnings.push(self.document.describe("source.refresh", message));
         }
-        pipeline.group = pipeline.group.take().map(|group| format!("{}.{group}", rules.name));
         Ok(())
     }
 }

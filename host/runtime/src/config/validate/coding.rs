@@ -4,7 +4,7 @@ use spouthost_formats::Format;
 
 use super::{Problem, Replaced, refuse};
 use crate::config::spelling::quote;
-use crate::config::{Encoding, EncodingSchema, Pipeline, SinkKind};
+use crate::config::{Encoding, EncodingSchema, Lookup, Pipeline, SinkKind};
 use crate::transform::Deserializer;
 
 /// This leaves room for a topic's name and a record's together.
@@ -15,6 +15,11 @@ impl Pipeline {
         let decode = self.source.decode;
         if decode.any() {
             self.check_registry("source.decode", "decoding")?;
+        }
+        for (index, stage) in self.transforms.iter().enumerate() {
+            if matches!(Lookup::of_stage(stage), Some(Lookup::Topic { decode, .. }) if decode.any()) {
+                self.check_registry(&format!("transform[{index}].lookup.decode"), "decoding")?;
+            }
         }
         let parts = [("key", decode.key, self.key_deserializer), ("value", decode.value, self.value_deserializer)];
         for (part, is_decoded, deserializer) in parts {

@@ -51,6 +51,7 @@ impl Pipeline {
         self.check_times()?;
         self.check_giving_up(replaced)?;
         self.check_decoding(replaced)?;
+        self.check_state()?;
         if !replaced.sink {
             self.check_encoding()?;
         }

@@ -19,7 +19,7 @@ use spouthost_core::member::TransactionEvent;
 use super::commit_list::refusal_of;
 use super::consumer::Consumer;
 use super::ffi::Waker;
-use super::producer::{Client, KafkaProducer};
+use super::producer::{ChangelogWrite, Client, KafkaProducer};
 
 /// One try of a call that is repeated until it has an answer.
 const TRY: Duration = Duration::from_secs(5);
@@ -32,6 +32,8 @@ pub(crate) struct Transactions {
     producer: Arc<Mutex<KafkaProducer>>,
     /// `None` while the last reports of a producer that is being replaced are awaited.
     thread: Option<ProducerThread>,
+    /// The commit whose changelog is being written, with those records until they are sent.
+    writing: Option<(Call, Option<ChangelogWrite>)>,
     waker: Waker,
 }
 
@@ -56,7 +58,7 @@ impl Transactions {
         let deadline = Instant::now() + START;
         begin(&client, &|| Instant::now() < deadline)?;
         let thread = ProducerThread::spawn(client, waker.clone())?;
-        Ok(Self { producer, thread: Some(thread), waker })
+        Ok(Self { producer, thread: Some(thread), writing: None, waker })
     }
 
     /// `transaction.timeout.ms`, after which the broker aborts a transaction anyway.
@@ -64,21 +66,45 @@ impl Transactions {
         self.producer.lock().transaction_timeout()
     }
 
-    /// Commits all that was sent, with `commits`. Every record must have its verdict.
-    pub(in crate::kafka) fn commit(&mut self, consumer: &mut Consumer, commits: GroupCommits) {
-        if let Some(thread) = &self.thread {
-            thread.call(Call::Commit(consumer.begin_commit(commits), consumer.group_metadata()));
+    /// Commits all that was sent, with `commits` and the `changelog`. Every record must have its verdict.
+    pub(in crate::kafka) fn commit(
+        &mut self,
+        consumer: &mut Consumer,
+        commits: GroupCommits,
+        changelog: Option<ChangelogWrite>,
+    ) {
+        let Some(thread) = &self.thread else { return };
+        // The membership is taken now, as a later one might let a member commit partitions that it has lost meanwhile.
+        let call = Call::Commit(consumer.begin_commit(commits), consumer.group_metadata());
+        if changelog.is_none() {
+            return thread.call(call);
         }
+        self.writing = Some((call, changelog));
+        (self.waker)();
+    }
+
+    pub(in crate::kafka) fn changelog_end(&self, partition: i32) -> Option<i64> {
+        self.producer.lock().changelog_end(partition)
     }
 
     pub(in crate::kafka) fn replace_producer(&mut self) {
-        self.thread = None;
+        (self.thread, self.writing) = (None, None);
         self.producer.lock().purge();
         (self.waker)();
     }
 
     pub(in crate::kafka) fn poll(&mut self, consumer: &mut Consumer) -> anyhow::Result<Option<TransactionEvent>> {
         let Some(thread) = &self.thread else { return self.start_producer_if_purged().map(|()| None) };
+        if let Some((call, mut unsent)) = self.writing.take() {
+            match self.producer.lock().write_changelog(&mut unsent) {
+                Ok(true) => thread.call(call),
+                Ok(false) => self.writing = Some((call, unsent)),
+                Err(why) => {
+                    let error = CommitError::new(format!("cannot write the changelog: {why}"));
+                    return Ok(Some(TransactionEvent::Refused(error)));
+                }
+            }
+        }
         let event = thread.events.try_recv().ok().transpose()?;
         Ok(event.map(|event| match event {
             TransactionEvent::Committed { .. } => {

@@ -14,6 +14,9 @@ use crate::transform::Setting;
 
 static JQ: &[u8] = include_bytes!("jq.wasm");
 
+static LOOKUP: &[u8] = include_bytes!("lookup.wasm");
+
+static LOOKUP_SHA256: LazyLock<String> = LazyLock::new(|| format!("{:x}", Sha256::digest(LOOKUP)));
 static JQ_SHA256: LazyLock<String> = LazyLock::new(|| format!("{:x}", Sha256::digest(JQ)));
 
 /// The `.wasm` file of the plugin `builtin:NAME`.
@@ -21,8 +24,10 @@ static JQ_SHA256: LazyLock<String> = LazyLock::new(|| format!("{:x}", Sha256::di
 pub fn builtin_wasm(name: &str) -> anyhow::Result<&'static [u8]> {
     Ok(match name {
         "debezium" => include_bytes!("debezium.wasm"),
+        "dedupe" => include_bytes!("dedupe.wasm"),
         "filter" => include_bytes!("filter.wasm"),
         "jq" => JQ,
+        "lookup" => LOOKUP,
         "passthrough" => include_bytes!("passthrough.wasm"),
         "redact" => include_bytes!("redact.wasm"),
         "route" => include_bytes!("route.wasm"),
@@ -34,12 +39,12 @@ pub fn builtin_wasm(name: &str) -> anyhow::Result<&'static [u8]> {
 impl Plugin {
     /// What names this plugin's version when it runs as `spec`: the SHA-256 of its file, in hexadecimal.
     ///
-    /// All jq stages share one file, so their SHA-256 also covers their programs. It covers no other setting, as those
-    /// may be secrets.
+    /// All jq stages share one file, so their SHA-256 also covers their programs, and a lookup's covers its topic and
+    /// fields. It covers no other setting, as those may be secrets.
     #[doc(hidden)]
     pub fn version(&self, spec: &PluginSpec) -> String {
-        let mut programs: Vec<_> = spec.settings.iter().filter_map(jq_program).collect();
-        if programs.is_empty() || self.sha256() != *JQ_SHA256 {
+        let mut programs: Vec<_> = spec.settings.iter().filter_map(public_text).collect();
+        if programs.is_empty() || self.sha256() != *JQ_SHA256 && !self.is_lookup() {
             return self.sha256().to_owned();
         }
         programs.sort_unstable();
@@ -49,11 +54,16 @@ impl Plugin {
         }
         format!("{:x}", hash.finalize())
     }
+
+    pub(super) fn is_lookup(&self) -> bool {
+        self.sha256() == *LOOKUP_SHA256
+    }
 }
 
-fn jq_program((name, setting): &(String, Setting)) -> Option<(&str, &str)> {
+fn public_text((name, setting): &(String, Setting)) -> Option<(&str, &str)> {
+    let is_of_lookup = matches!(name.strip_prefix("lookup."), Some("topic" | "by" | "into" | "missing"));
     match setting {
-        Setting::Text(program) if name.starts_with("jq.") => Some((name, program)),
+        Setting::Text(text) if name.starts_with("jq.") || is_of_lookup => Some((name, text)),
         _ => None,
     }
 }
@@ -66,6 +76,6 @@ mod tests {
     fn every_name_that_a_pipeline_may_give_has_a_file_of_its_own() {
         let files: std::collections::HashSet<_> = BUILTINS.iter().map(|name| builtin_wasm(name).unwrap()).collect();
         assert_eq!(files.len(), BUILTINS.len());
-        assert!(builtin_wasm("demo").unwrap_err().to_string().contains("debezium, filter"));
+        assert!(builtin_wasm("demo").unwrap_err().to_string().contains("debezium, dedupe"));
     }
 }

@@ -132,9 +132,8 @@ fn client(config: &config::HttpSink, timeout: Duration, concurrency: usize) -> a
 
 fn authorities(file: &Path) -> anyhow::Result<Vec<Certificate>> {
     let pem = std::fs::read(file).map_err(|error| invalid!("cannot read the http sink's `ca`, {file:?}: {error}"))?;
-    let certificates = Certificate::from_pem_bundle(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem));
-    let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
-    certificates.ok_or_else(|| invalid!("the http sink's `ca`, {file:?}, does not hold certificates in PEM format"))
+    http::authorities(&pem)
+        .ok_or_else(|| invalid!("the http sink's `ca`, {file:?}, does not hold certificates in PEM format"))
 }
 
 /// The content type and the bytes, unless the tuple lacks the field that is wanted.

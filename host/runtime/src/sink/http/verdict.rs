@@ -25,7 +25,7 @@ pub(super) fn of_status(
         300..=399 => ", and redirects are not followed",
         _ => "",
     };
-    match chosen.unwrap_or_else(|| usual_action(status)) {
+    match chosen.unwrap_or_else(|| StatusAction::usual(status.as_u16())) {
         StatusAction::Ack => Verdict::Ack,
         StatusAction::Fail => Verdict::Fail(reason(hint)),
         StatusAction::GiveUp => Verdict::Reject(reason(hint)),
@@ -44,17 +44,6 @@ pub(super) fn of_error(origin: &str, error: reqwest::Error) -> Verdict {
     let is_late = may_have_arrived && error.is_timeout();
     let reason = http::describe(origin, error).into();
     if is_late { Verdict::Fail(reason) } else { Verdict::Unavailable { reason, may_have_arrived, retry_after: None } }
-}
-
-fn usual_action(status: StatusCode) -> StatusAction {
-    match status.as_u16() {
-        200..=299 => StatusAction::Ack,
-        // These speak of the login, the address or the endpoint's load, and not of the record.
-        401..=405 | 407 | 421 | 426 | 429 | 502..=504 | 511 => StatusAction::Unavailable,
-        // To a receiver that honours `Idempotency-Key`, 409 means that the first request is still running.
-        408 | 409 | 423 | 425 | 500..=599 => StatusAction::Fail,
-        _ => StatusAction::GiveUp,
-    }
 }
 
 #[cfg(test)]

@@ -10,11 +10,13 @@ mod walk;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use walk::{EarlyEnd, Inherited, Link, StageOutput, Walk};
 
-use super::{Refusal, Seen, Stage, TransformError, Transformed, Transformer, has_room, transform_alone};
+use super::{
+    BATCH_BYTES, Context, Refusal, Seen, Stage, TransformError, Transformed, Transformer, has_room, transform_alone,
+};
 use crate::batch::{Builder, Emitter, Record, Records, Stream};
 use crate::{TopicPartition, invalid};
 
@@ -22,6 +24,9 @@ const DEFAULT_OUTPUT_LIMIT: usize = 16 << 20;
 
 /// The most that is kept between calls, for all partitions. Past it, fresh instances do the work again.
 const MAX_LOOKAHEAD_BYTES: usize = 32 << 20;
+
+/// A batch ends once its stages have waited this long for lookups.
+const MAX_WAIT: Duration = Duration::from_millis(250);
 
 /// Hands each transformer's tuples on `default` to the next as its records. Other streams leave the chain at once.
 ///
@@ -97,11 +102,12 @@ impl Chain {
     }
 
     /// Keeps what the stages have made of the records from `unanswered` on, if there is room.
-    fn keep_outputs(&mut self, records: &Records, outputs: Outputs, unanswered: usize) {
+    fn keep_outputs(&mut self, records: &Records, outputs: Outputs, unanswered: usize, context: &Context) {
         let unseen = outputs[0].as_ref().map_or(unanswered, StageOutput::end);
         self.seen.note_last(records, unseen - 1);
         let bytes = bytes_of(&outputs);
-        if unanswered < unseen && self.lookahead_bytes + bytes <= MAX_LOOKAHEAD_BYTES {
+        // Their writes are dropped, and they may have seen those of a record that was refused.
+        if unanswered < unseen && !context.has_used_state() && self.lookahead_bytes + bytes <= MAX_LOOKAHEAD_BYTES {
             self.lookahead_bytes += bytes;
             self.lookaheads.insert(records.partition().clone(), Lookahead { unanswered, outputs });
         }
@@ -115,6 +121,7 @@ impl Chain {
         records: &Arc<Records>,
         range: Range<usize>,
         attempt: u32,
+        context: &mut Context,
     ) -> anyhow::Result<Option<Refusal>> {
         for link in &mut self.links {
             link.begin_source();
@@ -122,7 +129,7 @@ impl Chain {
         let limit = self.output_limit;
         let mut stop = None;
         let added = builder.add(limit, |source, out| {
-            let mut walk = Walk { source, attempt, limit, start: out.bytes(), out };
+            let mut walk = Walk { source, attempt, limit, start: out.bytes(), out, context };
             stop = walk.visit(&mut self.links, outputs, records, range, Inherited::default()).err();
             // Any error makes the builder drop the record's tuples.
             if stop.is_some() { Err(TransformError::Hold(String::new())) } else { Ok(()) }
@@ -160,26 +167,50 @@ impl Transformer for Chain {
         &mut self,
         records: &Arc<Records>,
         range: Range<usize>,
+        attempt: u32,
+    ) -> anyhow::Result<Transformed> {
+        self.transform_in(records, range, attempt, &mut Context::default())
+    }
+
+    fn transform_in(
+        &mut self,
+        records: &Arc<Records>,
+        range: Range<usize>,
         mut attempt: u32,
+        context: &mut Context,
     ) -> anyhow::Result<Transformed> {
         if let [only] = &mut self.links[..] {
-            return only.transformer.transform_batch(records, range, attempt);
+            return only.transformer.transform_in(records, range, attempt, context);
         }
         let mut outputs = self.take_outputs(records, range.start)?;
-        let started = Instant::now();
+        let (started, waited_before) = (Instant::now(), context.waited);
         let mut builder = Builder::new(records, range.start, self.streams());
-        let mut refusal = None;
-        while refusal.is_none() && builder.done() < range.len() && has_room(&builder, started) {
+        let (mut refusal, mut is_late) = (None, false);
+        while refusal.is_none() && builder.done() < range.len() && builder.bytes() < BATCH_BYTES {
             let next = range.start + builder.done();
+            let waited = context.waited - waited_before;
+            // What has used state, or has been waited for, is too dear to be made again.
+            let must_finish = (context.has_used_state() || !waited.is_zero())
+                && outputs[0].as_ref().is_some_and(|first| first.covers(records, next));
+            is_late = is_late || !has_room(&builder, started + waited);
+            if !must_finish && (is_late || waited >= MAX_WAIT) {
+                break;
+            }
             let ahead = next..range.end.min(next + self.batch_size.max(builder.done()));
-            refusal = self.add(&mut builder, &mut outputs, records, ahead, attempt)?;
+            refusal = self.add(&mut builder, &mut outputs, records, ahead, attempt, context)?;
             attempt = 1;
         }
         let done = builder.done();
-        let was_cut_short = refusal.is_none() && done < range.len();
-        self.batch_size = if was_cut_short { done } else { self.batch_size.max(done) };
+        self.batch_size = match &refusal {
+            Some(_) if context.has_used_state() => done.max(1),
+            // A slow service is best used with many requests at once.
+            None if done < range.len() && !is_late && context.waited > waited_before => 2 * done,
+            None if done < range.len() && context.has_used_state() => done.div_ceil(2),
+            None if done < range.len() => done,
+            _ => self.batch_size.max(done),
+        };
         let transformed = Transformed { tuples: builder.finish(None).tuples, done, refusal };
-        self.keep_outputs(records, outputs, range.start + transformed.answered());
+        self.keep_outputs(records, outputs, range.start + transformed.answered(), context);
         Ok(transformed)
     }
 }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context as _, ensure};
 
 use crate::batch::{Emitter, Malformed, Record, Records, Stream, Tuple, Tuples, Value};
 use crate::invalid;
 use crate::model::json::bytes_of;
-use crate::transform::{Refusal, TransformError, Transformed, Transformer};
+use crate::transform::{Context, Refusal, TransformError, Transformed, Transformer};
 
 /// One stage of a chain.
 pub(super) struct Link {
@@ -51,6 +51,7 @@ pub(super) struct Walk<'a, 'b> {
     pub(super) attempt: u32,
     pub(super) limit: usize,
     pub(super) out: &'a mut Emitter<'b>,
+    pub(super) context: &'a mut Context,
     /// How much `out` output before this record.
     pub(super) start: usize,
 }
@@ -69,7 +70,7 @@ impl Walk<'_, '_> {
         let index = range.start;
         let output = match slot {
             Some(output) if output.covers(records, index) => output,
-            _ => slot.insert(link.call(records, range, self.attempt).map_err(EarlyEnd::Broken)?),
+            _ => slot.insert(link.call(records, range, self.attempt, self.context).map_err(EarlyEnd::Broken)?),
         };
         if let Some(refusal) = output.refusal.as_ref().filter(|_| index == output.done.end) {
             return Err(EarlyEnd::Refused(refusal.clone()));
@@ -133,8 +134,14 @@ impl Link {
         self.handed_on = 0;
     }
 
-    fn call(&mut self, records: &Arc<Records>, range: Range<usize>, attempt: u32) -> anyhow::Result<StageOutput> {
-        let transformed = self.transformer.transform_batch(records, range.clone(), attempt);
+    fn call(
+        &mut self,
+        records: &Arc<Records>,
+        range: Range<usize>,
+        attempt: u32,
+        context: &mut Context,
+    ) -> anyhow::Result<StageOutput> {
+        let transformed = self.transformer.transform_in(records, range.clone(), attempt, context);
         let name = || format!("stage `{}`", self.transformer.stage().name);
         let transformed = transformed.with_context(name)?;
         let answered = transformed.answered();

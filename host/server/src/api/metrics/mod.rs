@@ -1,5 +1,6 @@
 //! `/metrics`. Nothing is kept between scrapes, so the series of a partition or pipeline that has gone go with it.
 
+mod state;
 mod text;
 
 use std::sync::Arc;
@@ -128,6 +129,7 @@ impl Exposition {
         for it in &live.partitions {
             self.partition(&at.and("topic", &it.topic).and("partition", it.partition), it);
         }
+        self.state(at, live);
         for sink in &live.sinks {
             self.sink(&at.and("sink", &sink.name), sink);
         }

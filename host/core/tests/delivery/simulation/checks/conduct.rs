@@ -43,6 +43,8 @@ impl Check for Bounds {
                 let bound = plan.settings.max_in_flight;
                 let job = plan.batch.min(bound.records) * plan.sinks.len() * MOST_TUPLES;
                 let excess = (1 + 2 * plan.partitions + (plan.jobs + plan.partitions) * job) * RECORD_BYTES;
+                // Each of those records also makes a write, which may list all the records of its key.
+                let excess = if plan.has_state { excess * 8 } else { excess };
                 ensure!(in_flight.records <= bound.records + 2 * plan.partitions, "the bound is {bound:?}");
                 ensure!(in_flight.bytes <= bound.bytes + excess, "the bound is {bound:?}");
             }

@@ -19,6 +19,7 @@ mod progress;
 mod ranges;
 mod routes;
 mod settling;
+mod state;
 
 use std::time::Instant;
 
@@ -92,6 +93,7 @@ checks! {
     key_order: conduct::KeyOrder = "key order",
     other_routes_flow: routes::OtherRoutesFlow = "other routes",
     kept_ranges: ranges::KeptRanges = "kept ranges",
+    state: state::ExactState = "exact state",
     pauses: conduct::Pauses = "pauses",
     instances: conduct::Instances = "fresh instances",
     wakeups: progress::Wakeups = "exact timeouts",

@@ -1,10 +1,13 @@
 //! What the operator does.
 
+use spouthost_core::member::Unsteerable;
+use spouthost_core::state::{StateAtSeek, Write};
 use spouthost_core::{Offsets, Remedy};
 
 use crate::simulation::event::{Event, Lease, MemberId};
 use crate::simulation::plan::{Mode, pick};
 use crate::simulation::situations::Situation;
+use crate::simulation::state::CLEAR;
 use crate::simulation::world::World;
 
 impl World {
@@ -18,6 +21,12 @@ impl World {
             self.reach(Situation::PauseOfAll);
             self.set_all_paused(id, is_paused);
         }
+        if self.plan.has_state && self.strikes(self.plan.rates.failed_consumer) {
+            self.reach(Situation::FailedLocalCopy);
+            let now = self.now;
+            self.tell(id).unwrap().member.handle_state_failure(now);
+            self.take_actions(id);
+        }
         if self.strikes(self.plan.rates.stop) {
             self.stop(id);
         } else if self.strikes(self.plan.rates.downtime) {
@@ -28,9 +37,17 @@ impl World {
 
     pub(crate) fn seek(&mut self, lease: Lease, offset: i64) {
         let name = self.plan.names[lease.partition].clone();
+        let clears = self.plan.has_state && self.random.u8(..3) == 0;
+        let state = if clears { StateAtSeek::Clear(Write::new(0, CLEAR, None)) } else { StateAtSeek::Keep };
         let Some(process) = self.tell(lease.member).filter(|it| it.holdings.contains_key(&lease)) else { return };
         let offset = offset.min(process.member.end_of(&name, 0).unwrap_or(i64::MAX));
-        process.member.seek(&Offsets::from([(name, offset)])).unwrap();
+        match process.member.seek(&Offsets::from([(name, offset)]), Some(state)) {
+            Err(Unsteerable::NotStarted(..)) => return,
+            sought => sought.unwrap(),
+        }
+        if clears {
+            self.reach(Situation::ClearedState);
+        }
         self.emit(Event::Sought { lease, offset });
         self.take_actions(lease.member);
     }

@@ -1,9 +1,11 @@
 //! Transactions, whose answers get lost, and whose commits can land until a new producer fences the old one.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use spouthost_core::cluster::{CommitError, GroupCommits};
 use spouthost_core::member::TransactionEvent;
+use spouthost_core::state::StateCommit;
 
 use super::commits::CommitRequest;
 use crate::simulation::event::{Event, Item, MemberId};
@@ -33,6 +35,7 @@ pub(crate) struct Transaction {
     number: u64,
     request: CommitRequest,
     items: Vec<Item>,
+    state: Arc<[StateCommit]>,
     /// From when the offsets are part of it, nobody is told their partitions' commits until it is over.
     has_offsets: bool,
 }
@@ -57,13 +60,13 @@ impl Producer {
 }
 
 impl World {
-    pub(crate) fn commit_transaction(&mut self, member: MemberId, commits: GroupCommits) {
+    pub(crate) fn commit_transaction(&mut self, member: MemberId, commits: GroupCommits, state: Arc<[StateCommit]>) {
         let request = self.request_commits(member, commits);
         let producer = &mut self.process(member).producer;
         producer.is_committing = true;
         producer.was_told = None;
         let (number, items) = producer.end_transaction();
-        self.transactions.insert(member, Transaction { number, request, items, has_offsets: false });
+        self.transactions.insert(member, Transaction { number, request, items, state, has_offsets: false });
         self.next_step(member, number, Step::AddOffsets);
     }
 
@@ -93,6 +96,11 @@ impl World {
     pub(crate) fn is_in_transaction(&self, partition: usize) -> bool {
         let mut open = self.transactions.values().filter(|transaction| transaction.has_offsets);
         open.any(|transaction| transaction.request.commits.iter().any(|(lease, _)| lease.partition == partition))
+    }
+
+    pub(crate) fn is_writing_changelog(&self, partition: usize) -> bool {
+        let mut written = self.transactions.values().flat_map(|transaction| transaction.state.iter());
+        written.any(|commit| commit.partition == self.plan.names[partition])
     }
 
     pub(crate) fn step_transaction(&mut self, member: MemberId, number: u64, step: Step) {
@@ -164,7 +172,8 @@ impl World {
     }
 
     fn land_transaction(&mut self, member: MemberId) {
-        let Transaction { request, items, .. } = self.transactions.remove(&member).unwrap();
+        let Transaction { request, items, state, .. } = self.transactions.remove(&member).unwrap();
+        self.write_changelog(&state, &Vec::from_iter(request.commits.iter().map(|(lease, _)| *lease)));
         self.store(request.commits, items);
     }
 

@@ -6,6 +6,7 @@ use spouthost_core::{Notice, TopicPartition};
 use crate::fakes::{Batch, Output};
 use crate::simulation::event::{Event, Lease, MemberId};
 use crate::simulation::situations::Situation;
+use crate::simulation::state::Work;
 use crate::simulation::world::{Task, World};
 
 impl World {
@@ -37,13 +38,17 @@ impl World {
                 self.soon(Task::Ask(id, question_id, question));
             }
             MemberAction::Commit(commits) => self.commit(id, commits),
-            MemberAction::CommitTransaction(commits) => self.commit_transaction(id, commits),
+            MemberAction::CommitTransaction(commits, state) => self.commit_transaction(id, commits, state),
             MemberAction::ReplaceProducer => self.replace_producer(id),
-            MemberAction::Transform { job, .. } => {
+            MemberAction::Restore(name, partition) => {
+                self.ask_local_copy(id, Work::Restore(self.plan.number_of(&name), partition));
+            }
+            MemberAction::Store(commit) => self.ask_local_copy(id, Work::Store(commit)),
+            MemberAction::Transform { job, staged, .. } => {
                 let lease = self.process(id).leases[&job.partition];
                 let offsets = job.records.offsets[job.range.clone()].into();
                 self.emit(Event::Job { lease, epoch: job.epoch, offsets });
-                self.soon(Task::Transform(lease, job));
+                self.soon(Task::Transform(lease, job, staged));
             }
             MemberAction::Send(sending) => self.route_tuples(id, &sending),
             MemberAction::DeadLetter(letter) => self.send_letter(id, &letter),
@@ -92,6 +97,10 @@ impl World {
                 if let RunFailure::DataLoss(loss) = failure {
                     self.take_loss(id, loss, true);
                 }
+            }
+            MemberNotice::StateAhead { partition, start, .. } => {
+                self.reach(Situation::StateAhead);
+                self.soon(Task::Unstick(self.lease_on(id, &partition), start));
             }
             MemberNotice::StartsDelayed(..) => self.reach(Situation::DelayedStart),
             MemberNotice::ChecksDelayed(..) => self.reach(Situation::DelayedCheck),

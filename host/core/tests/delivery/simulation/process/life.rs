@@ -102,6 +102,7 @@ impl World {
             needs_commit: plan.needs_commit && !is_lenient,
             stops_at_data_loss: plan.stops_at_data_loss && !is_lenient,
             holds_stopped: plan.holds_stopped || is_lenient,
+            has_state: plan.has_state,
         }
     }
 
@@ -152,6 +153,7 @@ impl Process {
             member,
             consumer: Consumer::default(),
             producer: Producer::default(),
+            copy: Default::default(),
             holdings: BTreeMap::new(),
             leases: BTreeMap::new(),
             life,

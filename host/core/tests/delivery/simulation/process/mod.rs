@@ -14,6 +14,7 @@ use super::event::{Event, Lease, MemberId};
 use super::kafka::consumer::Consumer;
 use super::kafka::transactions::Producer;
 use super::sinks::Pending;
+use super::state::LocalCopy;
 use super::world::{Task, World};
 use crate::fakes::{Batch, Core, Output};
 
@@ -24,6 +25,7 @@ pub(super) struct Process {
     pub(super) member: Member<Batch, Output>,
     pub(super) consumer: Consumer,
     pub(super) producer: Producer,
+    pub(super) copy: LocalCopy,
     /// The leases that it holds, each with the core's name for it.
     pub(super) holdings: BTreeMap<Lease, PartitionId>,
     /// Every lease that it ever had.

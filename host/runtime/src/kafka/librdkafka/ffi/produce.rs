@@ -114,6 +114,8 @@ pub(in crate::kafka) struct Shipment {
     pub(in crate::kafka) topic: String,
     /// Negative if they never got as far as a partition.
     pub(in crate::kafka) partition: i32,
+    /// The offset after the last record's, if they were written.
+    pub(in crate::kafka) end: i64,
     /// What the broker said of the batch as a whole.
     pub(in crate::kafka) code: Code,
     pub(in crate::kafka) records: Vec<Delivered>,
@@ -153,6 +155,7 @@ impl ReportQueue {
                         shipment.topic = owned(sys::rd_kafka_topic_name((*message).rkt));
                         shipment.partition = (*message).partition;
                     }
+                    shipment.end = (*message).offset + 1;
                     let ticket = (*message)._private.addr() as u64;
                     let mut bytes = (*message).len + (*message).key_len;
                     let code = code_of(message);

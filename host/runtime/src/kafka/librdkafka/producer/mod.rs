@@ -2,6 +2,7 @@
 
 mod backlog;
 mod batch_size;
+mod changelog;
 mod limits;
 mod open_topics;
 pub(in crate::kafka) mod refusal;
@@ -20,6 +21,8 @@ use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig};
 
 use self::batch_size::BatchSize;
+pub(crate) use self::changelog::ChangelogWrite;
+use self::changelog::{CHANGELOG, ChangelogOutcome};
 use self::open_topics::OpenTopics;
 pub(crate) use self::resolver::TopicCreation;
 use self::retries::RetryLog;
@@ -60,6 +63,7 @@ pub(crate) struct KafkaProducer {
     /// Records whose report has not been read.
     outstanding: usize,
     turned_down: Vec<TurnedDown>,
+    changelog: ChangelogOutcome,
     batch_size: BatchSize,
     /// Whether keys are partitioned as the Java client does it.
     hashes_like_java: bool,
@@ -129,6 +133,7 @@ impl KafkaProducer {
             stalls,
             outstanding: 0,
             turned_down: Vec::new(),
+            changelog: ChangelogOutcome::default(),
             batch_size,
             hashes_like_java,
             sorted: Vec::new(),
@@ -234,14 +239,20 @@ impl Produce for KafkaProducer {
 
     fn poll(&mut self, now: Instant, receive: &mut dyn FnMut(usize, Range<u64>, &Outcome)) -> anyhow::Result<()> {
         self.topic_cache.update(now);
+        let mut changelog = std::mem::take(&mut self.changelog);
+        let mut sort = |changelog: &mut ChangelogOutcome, sink, ids, outcome: &Outcome| match sink {
+            CHANGELOG => changelog.note_verdict(outcome),
+            _ => receive(sink, ids, outcome),
+        };
         for record in std::mem::take(&mut self.turned_down) {
-            self.judge_turned_down(record, now, receive);
+            self.judge_turned_down(record, now, &mut |sink, ids, outcome| sort(&mut changelog, sink, ids, outcome));
         }
         let mut shipment = std::mem::take(&mut self.shipment);
         while self.live.reports.next(&mut shipment, &self.clients.retry_log) {
-            self.judge(&shipment, now, receive);
+            changelog.note_shipment(&shipment);
+            self.judge(&shipment, now, &mut |sink, ids, outcome| sort(&mut changelog, sink, ids, outcome));
         }
-        self.shipment = shipment;
+        (self.shipment, self.changelog) = (shipment, changelog);
         self.check_backlogs(now);
         self.renew_client()
     }

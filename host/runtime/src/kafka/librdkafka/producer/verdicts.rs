@@ -60,7 +60,11 @@ impl KafkaProducer {
         match record {
             TurnedDown::ByClient(topic, record) => {
                 let topic = self.topics.all[topic].name.to_string();
-                self.judge(&Shipment { topic, partition: -1, code: record.code, records: vec![record] }, now, receive);
+                self.judge(
+                    &Shipment { topic, partition: -1, end: 0, code: record.code, records: vec![record] },
+                    now,
+                    receive,
+                );
             }
             TurnedDown::ByLimits { sink, envelope, flaw } => {
                 let topic = &self.topics.all[envelope.topic.0].name;
