@@ -32,6 +32,8 @@ enum Benchmark {
     Binaries(compare::Binaries),
     /// Redaction of Avro, and redaction by jq, beside Kafka Streams
     Formats(compare::Formats),
+    /// A dedupe and its restore beside Kafka Streams, ten million keys, and lookups over HTTP
+    State(compare::State),
     /// Spout alone, at ten times the usual in each direction
     Scale(scale::Scale),
     /// What it costs when 1% of records fail
@@ -53,6 +55,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Benchmark::Compare(compare) => compare.run(),
         Benchmark::Binaries(binaries) => binaries.run(),
         Benchmark::Formats(formats) => formats.run(),
+        Benchmark::State(state) => state.run(),
         Benchmark::Scale(scale) => scale.run(),
         Benchmark::Failures(failures) => failures.run(),
         Benchmark::Order(order) => order.run(),

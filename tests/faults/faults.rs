@@ -82,6 +82,8 @@ impl System<'_> {
     fn begin(&mut self, Injection { fault, index, .. }: Injection) {
         match fault {
             Fault::KillMember => self.members.kill(index),
+            Fault::DeleteCopy => self.members.kill_and_delete_copy(index),
+            Fault::SwapPlugin => self.members.swap_plugin(index),
             Fault::FreezeMember => self.members.signal(index, Signal::STOP),
             Fault::MemberLeaves => self.members.ask_to_leave(index),
             Fault::MemberVisits => self.members.join(index),
@@ -123,7 +125,7 @@ impl System<'_> {
 
     fn heal(&mut self, Injection { fault, index, .. }: Injection) {
         match fault {
-            Fault::KillMember | Fault::MemberLeaves => self.members.join(index),
+            Fault::KillMember | Fault::DeleteCopy | Fault::MemberLeaves => self.members.join(index),
             Fault::FreezeMember => self.members.signal(index, Signal::CONT),
             Fault::MemberVisits => self.members.ask_to_leave(index),
             Fault::CutConnections | Fault::StallConnections | Fault::LoseAnswer | Fault::HangSink => {
@@ -139,7 +141,11 @@ impl System<'_> {
             Fault::AddPartition => self.feed.writer().start_over(Source::Main),
             Fault::KillBroker => self.cluster.launch(index),
             Fault::FreezeBroker => self.cluster.thaw(index),
-            Fault::RefusedBatches | Fault::PoisonRecords | Fault::RecreateTopic | Fault::TruncateLogs => {}
+            Fault::RefusedBatches
+            | Fault::PoisonRecords
+            | Fault::RecreateTopic
+            | Fault::TruncateLogs
+            | Fault::SwapPlugin => {}
         }
     }
 

@@ -40,6 +40,8 @@ pub(crate) struct Writer<'a> {
     producer: Producer,
     ends: BTreeMap<Source, Vec<i64>>,
     inputs: Vec<Input>,
+    /// Each partition's plain records, which later ones may repeat.
+    originals: BTreeMap<Partition, Vec<u64>>,
 }
 
 /// Stops the feed when it is dropped, as it also is when a panic cuts the run short.
@@ -48,7 +50,13 @@ pub(crate) struct StopOnDrop<'f, 'a>(pub(crate) &'f Feed<'a>);
 impl<'a> Feed<'a> {
     pub(crate) fn new(topics: &'a Topics) -> Self {
         let ends = [Source::Main, Source::Minor].map(|source| (source, topics.input(source).ends())).into();
-        let writer = Writer { topics, producer: topics.main.kafka().producer(&[]), ends, inputs: Vec::new() };
+        let writer = Writer {
+            topics,
+            producer: topics.main.kafka().producer(&[]),
+            ends,
+            inputs: Vec::new(),
+            originals: BTreeMap::new(),
+        };
         Feed {
             writer: writer.into(),
             shares: 1.into(),
@@ -142,13 +150,36 @@ impl Writer<'_> {
         Partition { source, number: (id % KEYS % self.ends[&source].len() as u64) as i32 }
     }
 
+    /// Makes some plain records trap, and some repeat a recent record or an old one.
+    fn vary(&mut self, id: u64, partition: Partition) -> Kind {
+        let originals = self.originals.entry(partition).or_default();
+        match (id % 14, originals.last()) {
+            _ if id % 9001 == 3000 => Kind::Traps,
+            (0, Some(&recent)) => Kind::Repeat(recent),
+            (7, Some(_)) => Kind::Repeat(originals[originals.len() / 2]),
+            _ => {
+                originals.push(id);
+                Kind::Plain
+            }
+        }
+    }
+
     fn write(&mut self, records: Vec<(Partition, Kind)>) {
         let time = now();
         let mut batches = BTreeMap::<_, Vec<_>>::new();
         for (partition, kind) in records {
             let id = self.next_id();
+            let kind = if kind == Kind::Plain && self.topics.has_state { self.vary(id, partition) } else { kind };
             let end = &mut self.ends.get_mut(&partition.source).expect("a source")[partition.number as usize];
-            self.inputs.push(Input { id, key: kind.key(id), partition, offset: *end, time, expected: kind.expected() });
+            self.inputs.push(Input {
+                id,
+                key: kind.key(id),
+                partition,
+                offset: *end,
+                time,
+                expected: kind.expected(),
+                is_counted: kind.is_counted(),
+            });
             *end += 1;
             let record = kind.record(id, self.topics.avro.as_ref()).partition(partition.number);
             batches.entry(partition.source).or_default().push(record);

@@ -9,6 +9,8 @@ pub(crate) struct History {
     pub(crate) inputs: Vec<Input>,
     /// The output topic's records, in each partition's order, and then those that the endpoint accepted.
     pub(crate) outputs: Vec<Delivery>,
+    /// Whether each output must have a count.
+    pub(crate) has_state: bool,
     /// The records of the requests that the endpoint did not accept.
     pub(crate) failed_requests: Vec<u64>,
     pub(crate) dead_letters: Vec<DeadLetter>,
@@ -54,6 +56,8 @@ pub(crate) struct Input {
     /// The time just before the record was written.
     pub(crate) time: i64,
     pub(crate) expected: Expected,
+    /// Whether it adds to the count of its partition and key, in a run with state.
+    pub(crate) is_counted: bool,
 }
 
 /// What should become of a record.
@@ -70,6 +74,7 @@ pub(crate) enum Expected {
 pub(crate) struct Delivery {
     pub(crate) id: u64,
     pub(crate) time: i64,
+    pub(crate) count: Option<u64>,
 }
 
 #[derive(Clone)]

@@ -48,6 +48,9 @@ struct Options {
     /// Decode the input from Avro and encode the output, and add the fault registry-outage.
     #[arg(long)]
     avro: bool,
+    /// Count and de-duplicate in state. This adds the faults delete-copy and swap-plugin, and takes out those that lose input.
+    #[arg(long, conflicts_with = "avro")]
+    state: bool,
     /// Milliseconds from one fault to the next.
     #[arg(long, default_value_t = 2000)]
     pace: u64,
@@ -60,7 +63,7 @@ struct Options {
 }
 
 /// The bugs that a build with the `sabotage` feature has, when `SPOUT_SABOTAGE` names one.
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Sabotage {
     /// Commits the highest ack, whatever is unsettled below it.
     HighestAck,
@@ -68,6 +71,8 @@ enum Sabotage {
     IgnoreEpoch,
     /// Settles a record before its dead letter is confirmed.
     EarlySettle,
+    /// Commits the writes of records that are not settled.
+    StateAhead,
 }
 
 fn main() -> ExitCode {
@@ -76,11 +81,12 @@ fn main() -> ExitCode {
     let pace = Duration::from_millis(options.pace);
     let (records, faults) = if options.sabotage.is_some() { (20_000, 0) } else { (1_000_000, 100) };
     let mut kinds = or_all(&options.only).to_vec();
-    kinds.retain(|fault| !(options.no_crashes && *fault == Fault::KillMember));
-    if !options.avro && options.only.contains(&Fault::RegistryOutage) {
-        Options::command().error(ErrorKind::MissingRequiredArgument, "registry-outage needs --avro").exit();
+    kinds.retain(|fault| !(options.no_crashes && matches!(fault, Fault::KillMember | Fault::DeleteCopy)));
+    if let Some(fault) = options.only.iter().find(|fault| !fault.fits(options.avro, options.state)) {
+        let why = format!("{fault:?} does not go with these flags: see --avro and --state");
+        Options::command().error(ErrorKind::ArgumentConflict, why).exit();
     }
-    kinds.retain(|fault| options.avro || *fault != Fault::RegistryOutage);
+    kinds.retain(|fault| fault.fits(options.avro, options.state));
     if kinds.is_empty() {
         Options::command()
             .error(ErrorKind::ArgumentConflict, "--no-crashes leaves none of the faults in --only")
@@ -92,6 +98,7 @@ fn main() -> ExitCode {
         faults: options.faults.unwrap_or(faults),
         kinds: kinds.clone(),
         is_avro: options.avro,
+        has_state: options.state,
         pace,
         seed,
         sabotage,
@@ -104,9 +111,14 @@ fn main() -> ExitCode {
         for bug in or_all(bugs) {
             let name = bug.to_possible_value().expect("no variant is skipped").get_name().to_owned();
             let guarantee = options.guarantee.first().copied().unwrap_or(Guarantee::AtLeastOnce);
-            let findings = run::run(&mut cluster, &plan(guarantee, Some(name.clone())));
+            let has_state = *bug == Sabotage::StateAhead;
+            let findings = run::run(&mut cluster, &Plan { has_state, ..plan(guarantee, Some(name.clone())) });
             report(&findings, guarantee);
-            let caught = findings.violations(guarantee).contains(&Anomaly::CommittedUnsettled);
+            let caught = findings.violations(guarantee).contains(if has_state {
+                &Anomaly::Miscounted
+            } else {
+                &Anomaly::CommittedUnsettled
+            });
             println!("{name}: {}", if caught { "caught" } else { "NOT CAUGHT" });
             passed &= caught;
         }

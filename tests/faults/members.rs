@@ -9,7 +9,7 @@ use crate::history::Member;
 use crate::logs;
 use crate::plan::{MEMBERS, Plan};
 use crate::receiver::Receiver;
-use crate::workload::{self, Topics};
+use crate::workload::{self, COPY, Topics};
 
 pub(crate) struct Members<'a> {
     plan: &'a Plan,
@@ -38,7 +38,7 @@ impl<'a> Members<'a> {
                 .with(format!("guarantee = '{}'", plan.guarantee))
                 .property("bootstrap.servers", proxy.servers())
                 .property("group.id", group);
-            if plan.guarantee == Guarantee::ExactlyOnce {
+            if plan.guarantee == Guarantee::ExactlyOnce || plan.has_state {
                 pipeline = pipeline.property("transaction.timeout.ms", 5000);
             }
             // One member finds new partitions soon. The others tend to meet a new topic before they look for one.
@@ -91,6 +91,17 @@ impl<'a> Members<'a> {
             self.killed.push(spout.kill().pid());
             self.gone.push(spout);
         }
+    }
+
+    pub(crate) fn kill_and_delete_copy(&mut self, slot: usize) {
+        self.kill(slot);
+        // A member that was killed as it started has made none.
+        let _ = fs::remove_dir_all(self.slots[slot].pipeline.folder().join(COPY));
+    }
+
+    /// A member swaps a plugin whose file has been written.
+    pub(crate) fn swap_plugin(&self, slot: usize) {
+        workload::put_tally(&self.slots[slot].pipeline);
     }
 
     pub(crate) fn signal_all(&self, signal: Signal) {

@@ -17,6 +17,7 @@ pub(crate) struct Plan {
     /// The kinds of fault. Each round of the schedule has them all in a new order, so that a short run has every kind.
     pub(crate) kinds: Vec<Fault>,
     pub(crate) is_avro: bool,
+    pub(crate) has_state: bool,
     pub(crate) pace: Duration,
     pub(crate) seed: u64,
     pub(crate) sabotage: Option<String>,
@@ -46,6 +47,9 @@ pub(crate) enum Fault {
     TruncateLogs,
     KillBroker,
     FreezeBroker,
+    // A member is killed, and comes back with no local copy of the state.
+    DeleteCopy,
+    SwapPlugin,
 }
 
 /// One entry of the schedule.
@@ -55,6 +59,18 @@ pub(crate) struct Injection {
     /// Which slot or broker it strikes. For a loss of input, it picks the members' state.
     pub(crate) index: usize,
     pub(crate) length: Duration,
+}
+
+impl Fault {
+    /// What a run with state counts is not known once Kafka has lost some of its input.
+    pub(crate) fn fits(self, is_avro: bool, has_state: bool) -> bool {
+        match self {
+            Self::RegistryOutage => is_avro,
+            Self::DeleteCopy | Self::SwapPlugin => has_state,
+            Self::RecreateTopic | Self::TruncateLogs => !has_state,
+            _ => true,
+        }
+    }
 }
 
 impl Plan {

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use spouthost_tests::{Record, Topic};
 
 use crate::history::{Commit, DeadLetter, Delivery, History, Input, Partition, Source};
-use crate::workload::Topics;
+use crate::workload::{Topics, count};
 
 pub(crate) fn outputs(topics: &Topics) -> impl Iterator<Item = Delivery> {
     settled(&topics.output).map(|record| delivery(&record, topics))
@@ -44,7 +44,11 @@ fn settled(topic: &Topic) -> impl Iterator<Item = Record> {
 }
 
 fn delivery(record: &Record, topics: &Topics) -> Delivery {
-    Delivery { id: topics.id(record), time: record.timestamp.expect("the broker's time") }
+    Delivery {
+        id: topics.id(record),
+        time: record.timestamp.expect("the broker's time"),
+        count: record.value.as_deref().and_then(count),
+    }
 }
 
 /// The key of a commit is a type of 0 or 1, the group, the topic and the partition. Its value is a version, the

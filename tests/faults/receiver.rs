@@ -52,7 +52,7 @@ impl State {
             return Answer::Status(500);
         }
         if !self.is_down && !value.contains(POISON) {
-            self.accepted.push(Delivery { id, time: now() });
+            self.accepted.push(Delivery { id, time: now(), count: workload::count(value.as_bytes()) });
             return Answer::Status(200);
         }
         self.failed.push(id);

@@ -11,7 +11,7 @@ use crate::checker::{self, Findings};
 use crate::feed::{Feed, StopOnDrop};
 use crate::history::{Effects, History};
 use crate::members::Members;
-use crate::plan::Plan;
+use crate::plan::{Fault, MEMBERS, Plan};
 use crate::receiver::Receiver;
 use crate::system::System;
 use crate::workload::{DEAD_LETTER_CONFIGS, Topics};
@@ -22,7 +22,7 @@ const WITHOUT_DEAD_LETTERS: Duration = Duration::from_secs(3);
 
 pub(crate) fn run(cluster: &mut Cluster, plan: &Plan) -> Findings {
     println!("\n{}: {} records, {} faults", plan.guarantee, plan.records, plan.faults);
-    let topics = &Topics::create(cluster.kafka(), plan.is_avro.then(Avro::register));
+    let topics = &Topics::create(cluster.kafka(), plan.is_avro.then(Avro::register), plan.has_state);
     let group = &cluster.kafka().group(unique("faults"));
     let feed = &Feed::new(topics);
     let receiver = plan.has_endpoint().then(Receiver::start);
@@ -37,6 +37,11 @@ pub(crate) fn run(cluster: &mut Cluster, plan: &Plan) -> Findings {
 
         // Every run opens with records that cannot settle while later ones do, so that a wrong commit shows.
         sleep(WITHOUT_DEAD_LETTERS);
+        if plan.has_state && plan.kinds.contains(&Fault::KillMember) {
+            // State that is ahead of its commit shows only when records run again.
+            (0..MEMBERS).for_each(|slot| system.members.kill(slot));
+            system.members.join_all();
+        }
         topics.dead_letters.create_with(1, DEAD_LETTER_CONFIGS);
         faults::inject(&mut system, plan);
 
@@ -69,6 +74,7 @@ fn read_history(System { topics, group, feed, receiver, members, effects, .. }: 
     History {
         inputs: feed.inputs(),
         outputs: read_back::outputs(topics).chain(receiver.map(Receiver::accepted).unwrap_or_default()).collect(),
+        has_state: topics.has_state,
         failed_requests: receiver.map(Receiver::failed).unwrap_or_default(),
         dead_letters: read_back::dead_letters(topics),
         commits: read_back::commits(topics, group.id()),

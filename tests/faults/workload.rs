@@ -1,5 +1,7 @@
 //! The records and the pipeline. A record's value is its unique number, and for some also a marker for the plugin.
 
+use std::fs;
+
 use spouthost_tests::{Kafka, Pipeline, Record, Topic, plugin, unique};
 
 use crate::avro::Avro;
@@ -24,6 +26,10 @@ pub(crate) const REFUSE_OUTPUTS: (&str, &str) = ("max.message.bytes", "110");
 /// The word in a value for which the endpoint always fails.
 pub(crate) const POISON: &str = "poison";
 
+/// The folder of the local copy, and the file of the plugin with state, beside a pipeline's file.
+pub(crate) const COPY: &str = "copy";
+const TALLY: &str = "tally.wasm";
+
 pub(crate) const KEYS: u64 = 101;
 
 pub(crate) struct Topics {
@@ -33,17 +39,20 @@ pub(crate) struct Topics {
     pub(crate) dead_letters: Topic,
     /// How their values are framed, unless they are plain text.
     pub(crate) avro: Option<Avro>,
+    /// Whether the outputs have counts.
+    pub(crate) has_state: bool,
 }
 
 impl Topics {
     /// Creates all but the topic for dead letters.
-    pub(crate) fn create(kafka: &Kafka, avro: Option<Avro>) -> Self {
+    pub(crate) fn create(kafka: &Kafka, avro: Option<Avro>, has_state: bool) -> Self {
         Topics {
             main: kafka.topic_named(unique("main"), 6),
             minor: kafka.topic_named(unique("minor"), 3),
             output: kafka.topic_with(3, OUTPUT_CONFIGS),
             dead_letters: kafka.missing_topic(unique("dead")),
             avro,
+            has_state,
         }
     }
 
@@ -69,13 +78,18 @@ impl Topics {
 
 /// With no `side_sink`, the stream `side` goes to the output topic too.
 pub(crate) fn pipeline(topics: &Topics, side_sink: Option<String>) -> Pipeline {
-    let Topics { main, minor, output, dead_letters, avro } = topics;
+    let Topics { main, minor, output, dead_letters, avro, has_state } = topics;
     let encode = if avro.is_some() { "encode.value = 'source'" } else { "" };
     let sinks = match side_sink {
         Some(side) => format!("streams = ['default']\n{side}\nstreams = ['side']"),
         None => String::new(),
     };
-    Pipeline::new(main.kafka())
+    let mut pipeline = Pipeline::new(main.kafka());
+    if *has_state {
+        put_tally(&pipeline);
+        pipeline = pipeline.transform(TALLY, "settings.dedupe = true").with(format!("state.folder = '{COPY}'"));
+    }
+    pipeline
         .transform(plugin("scripted"), "settings = { inflate = 64, side = 'side' }")
         .with(format!("[[sink]]\ntype = 'kafka'\ntopic = '{output}'\n{encode}\n{sinks}"))
         .with(avro.as_ref().map(Avro::settings).unwrap_or_default())
@@ -90,6 +104,11 @@ pub(crate) fn pipeline(topics: &Topics, side_sink: Option<String>) -> Pipeline {
         )
         // The endpoint always answers, so only a frozen member would time a request out.
         .with("retry.timeout = '1h'")
+}
+
+pub(crate) fn put_tally(pipeline: &Pipeline) {
+    let draft = pipeline.folder().join("draft");
+    fs::copy(plugin("tally"), &draft).and_then(|_| fs::rename(draft, pipeline.folder().join(TALLY))).expect("a plugin");
 }
 
 /// What a record does on its way.
@@ -108,6 +127,10 @@ pub(crate) enum Kind {
     Keyless,
     /// The endpoint fails it each time, in a way that looks like an outage.
     Poison,
+    /// With state, it is a duplicate of the record with this id.
+    Repeat(u64),
+    /// With state, the plugin traps after it has counted the record.
+    Traps,
 }
 
 impl Kind {
@@ -125,11 +148,18 @@ impl Kind {
         }
     }
 
+    /// Whether its write stands. It does unless a stage refuses the record.
+    pub(crate) fn is_counted(self) -> bool {
+        !matches!(self, Kind::Invalid | Kind::FailsAlways | Kind::Traps)
+    }
+
     pub(crate) fn expected(self) -> Expected {
         match self {
             Kind::Plain | Kind::Side | Kind::FailsOnce => Expected::Output,
-            Kind::Filtered => Expected::Filtered,
-            Kind::Invalid | Kind::FailsAlways | Kind::TooLarge | Kind::Keyless | Kind::Poison => Expected::DeadLetter,
+            Kind::Filtered | Kind::Repeat(_) => Expected::Filtered,
+            Kind::Invalid | Kind::FailsAlways | Kind::TooLarge | Kind::Keyless | Kind::Poison | Kind::Traps => {
+                Expected::DeadLetter
+            }
         }
     }
 
@@ -147,6 +177,8 @@ impl Kind {
             Kind::FailsAlways => format!("{id} !retry"),
             Kind::TooLarge => format!("{id} !inflate:600000"),
             Kind::Poison => format!("{id} !side {POISON}"),
+            Kind::Repeat(original) => format!("{id} again:{original}"),
+            Kind::Traps => format!("{id} ^trap"),
         };
         let value = match avro {
             Some(avro) if self == Kind::TooLarge => [avro.frame(&text), vec![b' ']].concat(),
@@ -161,6 +193,11 @@ impl Kind {
 pub(crate) fn rewinds(id: u64) -> bool {
     // A short run needs a few as well.
     id % if id < 20_000 { 41 * 31 } else { 41 * 499 } == 5
+}
+
+/// The count that the plugin with state has added to a value.
+pub(crate) fn count(value: &[u8]) -> Option<u64> {
+    str::from_utf8(value).ok()?.rsplit_once('#')?.1.trim().parse().ok()
 }
 
 pub(crate) fn id(value: &str) -> u64 {

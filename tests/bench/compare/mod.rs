@@ -8,6 +8,7 @@ mod formats;
 mod latency;
 mod peer;
 mod rate;
+mod state;
 mod targets;
 
 use std::fs;
@@ -21,6 +22,7 @@ use self::contender::Contender;
 pub(crate) use self::formats::Formats;
 use self::latency::{Flow, Latency};
 use self::rate::Backlog;
+pub(crate) use self::state::State;
 use crate::shared::figures::count;
 use crate::shared::measure::Run;
 use crate::shared::report::{Report, ReportFlags};

@@ -29,17 +29,28 @@ impl Peer {
 
     /// The command that does the job until it is killed. `pipeline` lends its name to the group, and its folder.
     pub(super) fn command(self, job: Job, tuning: Tuning, pipeline: &Pipeline, from: &Topic, to: &Topic) -> Command {
+        let mut java = self.java("Peer", pipeline, from, to);
+        java.arg(if job == Job::Redact { "redact" } else { "copy" }).arg(match tuning {
+            Tuning::Rate => "20",
+            Tuning::Latency => "5",
+        });
+        java
+    }
+
+    /// Like [`command`](Self::command), for Kafka Streams' dedupe. Its store is in the pipeline's folder, under `copy`.
+    pub(super) fn dedupe(pipeline: &Pipeline, from: &Topic, to: &Topic) -> Command {
+        let mut java = Self::Streams.java("Dedupe", pipeline, from, to);
+        java.args(["copy", "20"]);
+        java
+    }
+
+    fn java(self, class: &str, pipeline: &Pipeline, from: &Topic, to: &Topic) -> Command {
         let mut java = Command::new("java");
         java.current_dir(peers().join(self.name()))
             .args(["-Xmx2g", "-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"])
             .arg(format!("-Djava.io.tmpdir={}", pipeline.folder().display()))
-            .args(["-cp", "classes:libs/*", "Peer"])
-            .args([from.kafka().servers(), pipeline.name(), from.name(), to.name()])
-            .arg(if job == Job::Redact { "redact" } else { "copy" })
-            .arg(match tuning {
-                Tuning::Rate => "20",
-                Tuning::Latency => "5",
-            });
+            .args(["-cp", "classes:libs/*", class])
+            .args([from.kafka().servers(), pipeline.name(), from.name(), to.name()]);
         java
     }
 

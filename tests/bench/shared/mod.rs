@@ -4,7 +4,7 @@ pub(crate) mod avro;
 pub(crate) mod disk;
 pub(crate) mod figures;
 pub(crate) mod measure;
-mod order;
+pub(crate) mod order;
 pub(crate) mod pipelines;
 pub(crate) mod process;
 pub(crate) mod report;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use spouthost_tests::*;
 
 use crate::support::QUICK_COMMITS;
+pub(super) use crate::support::Watched;
 
 pub(super) const GUARANTEES: [&str; 3] = ["at-most-once", "at-least-once", "exactly-once"];
 
@@ -13,8 +14,6 @@ pub(super) const GUARANTEES: [&str; 3] = ["at-most-once", "at-least-once", "exac
 pub(super) const ODD_LONG: i64 = (1 << 53) + 1;
 
 pub(super) const DRAFT_7: &str = "http://json-schema.org/draft-07/schema#";
-
-const TOKEN: &str = "the-token-of-the-operator";
 
 /// New topics of one partition each.
 pub(super) fn topics<const N: usize>() -> [Topic; N] {
@@ -123,42 +122,4 @@ pub(super) fn for_each<T: Send + std::fmt::Debug>(cases: impl IntoIterator<Item 
             thread.spawn_scoped(scope, || check(case)).unwrap();
         }
     });
-}
-
-/// `spout run --listen`, and the commands that call it.
-pub(super) struct Watched {
-    pub(super) spout: Spout,
-    name: String,
-    url: String,
-}
-
-impl Watched {
-    pub(super) fn start(pipeline: &Pipeline) -> Self {
-        let spout = Spout::spawn(pipeline.command().args(["--listen", "127.0.0.1:0"]).env("SPOUT_TOKEN", TOKEN));
-        Self { url: listening_on(&spout), name: pipeline.name().into(), spout }
-    }
-
-    /// Starts `spout VERB NAME FLAGS`.
-    pub(super) fn call(&self, verb: &str, flags: &[&str]) -> Spout {
-        let mut command = Spout::command();
-        Spout::spawn(command.args([verb, &self.name, "--server", &self.url]).args(flags).env("SPOUT_TOKEN", TOKEN))
-    }
-
-    /// Waits until one line of `spout status` has all these words, and returns all that it printed.
-    #[track_caller]
-    pub(super) fn wait_for_status(&self, words: &[&str]) -> String {
-        let mut status = String::new();
-        self.spout.wait_until(&format!("{words:?} in the status"), || {
-            let command = self.call("status", &[]);
-            command.wait();
-            status = command.stdout();
-            status.lines().any(|line| words.iter().all(|word| Self::without_addresses(line).contains(word)))
-        });
-        status
-    }
-
-    /// A port's digits could pass for an HTTP status.
-    fn without_addresses(line: &str) -> String {
-        line.split(' ').filter(|word| !word.contains("127.0.0.1")).collect::<Vec<_>>().join(" ")
-    }
 }

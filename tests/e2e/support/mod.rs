@@ -8,7 +8,9 @@ pub(crate) mod http;
 mod pipelines;
 pub(crate) mod rebalancing;
 pub(crate) mod tenants;
+mod watched;
 
 pub(crate) use checks::*;
 pub(crate) use compaction::*;
 pub(crate) use pipelines::*;
+pub(crate) use watched::*;

@@ -20,7 +20,7 @@ pub(super) fn check(history: &History, findings: &mut Findings) -> HashMap<u64, 
 /// Returns when each record was first delivered.
 fn check_repeats(history: &History, inputs: &Inputs<'_>, findings: &mut Findings) -> HashMap<u64, i64> {
     let mut first = HashMap::new();
-    let mut deliver = |&Delivery { id, time }: &Delivery, may_repeat: bool| {
+    let mut deliver = |&Delivery { id, time, .. }: &Delivery, may_repeat: bool| {
         if let Some((other, input)) = first.insert(id, time).zip(inputs.get(&id)) {
             first.insert(id, time.min(other));
             if !may_repeat {
@@ -46,7 +46,7 @@ fn check_expected(history: &History, inputs: &Inputs<'_>, findings: &mut Finding
             findings.add(Anomaly::Invented, || format!("the output of record {id}"));
         }
     }
-    for letter @ DeadLetter { delivery: Delivery { id, time }, error } in &history.dead_letters {
+    for letter @ DeadLetter { delivery: Delivery { id, time, .. }, error } in &history.dead_letters {
         match inputs.get(id) {
             Some(Input { expected: Expected::DeadLetter, .. }) => {}
             Some(input @ Input { expected: Expected::Output, .. }) => {

@@ -1,6 +1,7 @@
 //! Judges a history. It is a pure function, and knows nothing of how Spout works.
 
 mod commits;
+mod counts;
 mod deliveries;
 mod members;
 #[cfg(test)]
@@ -51,6 +52,8 @@ pub(crate) enum Anomaly {
     FalseReport,
     /// A member's exit does not agree with what it abandoned.
     WrongExit,
+    /// An output's count is not that of the records before it.
+    Miscounted,
 }
 
 /// How often each anomaly was seen, and the first example.
@@ -75,6 +78,7 @@ pub(crate) fn check(history: &History) -> Findings {
     let delivered = deliveries::check(history, &mut findings);
     let mut commits = Commits::check(history, &mut findings);
     members::check(history, &mut findings);
+    counts::check(history, &mut findings);
 
     let mentions = Mentions::of(&history.members);
     let had_crashes = history.members.iter().any(|member| member.was_killed);

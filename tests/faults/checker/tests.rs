@@ -12,7 +12,7 @@ const PARTITION: Partition = Partition { source: Source::Minor, number: 0 };
 fn history(outputs: &[(u64, i64)], commits: &[(i64, i64)]) -> History {
     History {
         inputs: (0..4).map(|id| input(id, 2 * id as i64, 0)).collect(),
-        outputs: outputs.iter().map(|&(id, time)| Delivery { id, time }).collect(),
+        outputs: outputs.iter().map(|&(id, time)| Delivery { id, time, count: None }).collect(),
         commits: commits.iter().map(|&(offset, time)| Commit { partition: PARTITION, offset, time }).collect(),
         members: vec![Member { was_killed: true, was_assigned: true, ..Member::default() }],
         ..History::default()
@@ -28,11 +28,11 @@ fn truncated(outputs: &[(u64, i64)], commits: &[(i64, i64)]) -> History {
 }
 
 fn input(id: u64, offset: i64, time: i64) -> Input {
-    Input { id, key: Some(0), partition: PARTITION, offset, time, expected: Expected::Output }
+    Input { id, key: Some(0), partition: PARTITION, offset, time, expected: Expected::Output, is_counted: true }
 }
 
 fn dead_letter(id: u64, time: i64, error: &str) -> DeadLetter {
-    DeadLetter { delivery: Delivery { id, time }, error: error.into() }
+    DeadLetter { delivery: Delivery { id, time, count: None }, error: error.into() }
 }
 
 fn mention(offsets: Range<i64>, time: i64) -> Mention {
@@ -128,7 +128,7 @@ fn filtered_and_unknown_records_must_not_come_out() {
     assert_eq!(violations(&history, AtLeastOnce), [Invented]);
     history.outputs.pop();
     assert_eq!(violations(&history, AtLeastOnce), []);
-    history.outputs.push(Delivery { id: 99, time: 13 });
+    history.outputs.push(Delivery { id: 99, time: 13, count: None });
     assert_eq!(violations(&history, AtLeastOnce), [Invented]);
 }
 
@@ -280,4 +280,13 @@ fn a_member_exits_1_if_and_only_if_it_abandoned_records_or_could_not_commit() {
     assert_eq!(verdict(stopped(1, "stopped with offsets uncommitted: no broker")), []);
     assert_eq!(verdict(stopped(1, three)), [WrongExit]);
     assert_eq!(verdict(stopped(1, "something else")), [WrongExit]);
+}
+
+#[test]
+fn with_state_every_output_must_have_the_count_of_the_records_before_it() {
+    let mut history = History { has_state: true, ..history(IN_ORDER, &[(7, 9)]) };
+    (1..).zip(&mut history.outputs).for_each(|(count, output)| output.count = Some(count));
+    assert_eq!(check(&history).count(Anomaly::Miscounted), 0);
+    history.inputs[0].is_counted = false;
+    assert_eq!(check(&history).count(Anomaly::Miscounted), IN_ORDER.len() - 1);
 }

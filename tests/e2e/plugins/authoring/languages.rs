@@ -32,7 +32,8 @@ fn rust() {
 fn python() {
     let dir = start("python", "transformer");
     dir.edit("mine/plugin.py", |code| {
-        code.replace("import Invalid", "import Hold, Output, Retry, Invalid").replace("def transform", "def template")
+        code.replace("import Invalid", "import Hold, Output, Retry, state, Invalid")
+            .replace("def transform", "def template")
             + include_str!("tour.py")
     });
     build_and_run(&dir);
@@ -43,7 +44,7 @@ fn python() {
 fn javascript() {
     let dir = start("javascript", "transformer");
     dir.edit("mine/plugin.js", |code| {
-        code.replace("{ Invalid }", "{ Hold, Invalid, Output, Retry }")
+        code.replace("{ Invalid }", "{ Hold, Invalid, Output, Retry, state }")
             .replace("export function transform", "function template")
             + include_str!("tour.js")
     });
@@ -135,5 +136,11 @@ fn take_tour(dir: &AuthorDir, unplanned: &str) {
     for (line, kind, message) in errors {
         assert!(line["error"] == kind && line["message"].as_str().unwrap().contains(message), "{line}");
     }
+    let input = [("count", 0), ("count, and fail", 0), ("count", 59), ("count", 119), ("forget", 119), ("count", 119)];
+    let input =
+        input.map(|(value, second)| json!({"key": "k", "value": value, "timestamp": second * 1000}).to_string());
+    let lines = printed(&dir.test("mine/mine.wasm", "--set tour=on", input.join("\n")));
+    let seen = Vec::from_iter(lines.iter().map(|line| &line["fields"]["value"]));
+    assert_eq!(json!(seen), json!([[0], null, [0, 2], [3], [3, 4], [5]]));
     dir.test("mine/mine.wasm", "--set refuse=yes", "").exits_with(2).logged(": refused");
 }

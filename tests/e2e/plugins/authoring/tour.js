@@ -15,6 +15,15 @@ function* tour(record, settings) {
       yield new Output({ value: record.header("h") }, { headers, route: "eu", partition: 3, timestamp: 9 });
       return yield { key: null, value: [record.topic, record.offset, record.timestamp, record.attempt] };
     }
+    case "count":
+    case "forget":
+    case "count, and fail": {
+      const seen = [...(state.get("seen") ?? []), record.offset];
+      state.set("seen", seen, { ttl: 60 });
+      if (record.text() === "forget") state.delete("seen");
+      if (record.text().endsWith("fail")) throw new Invalid("counted");
+      return yield { key: null, value: seen };
+    }
     case "retry":
       throw new Retry("later");
     case "hold":

@@ -14,6 +14,14 @@ def tour(record, settings):
             headers = [*record.headers, ("tour", settings["tour"])]
             yield Output({"value": record.header("h")}, headers=headers, route="eu", partition=3, timestamp=9)
             yield {"key": None, "value": [record.topic, record.offset, record.timestamp, record.attempt]}
+        case "count" | "forget" | "count, and fail":
+            seen = state.get("seen", []) + [record.offset]
+            state.set("seen", seen, ttl=60)
+            if record.text() == "forget":
+                state.delete("seen")
+            if record.text().endswith("fail"):
+                raise Invalid("counted")
+            yield {"key": None, "value": seen}
         case "retry":
             raise Retry("later")
         case "hold":

@@ -121,6 +121,7 @@ fn behaviour(name: &str, wasm: &Path) -> Vec<Value> {
         "debezium" => "--set route=table",
         "filter" => "--set field=op --set values=d",
         "jq" => "--set jq.value=.items[]|.hash=(.sku|sha256) --set jq.key=.sku",
+        "lookup" => "--set lookup.topic=rows --set lookup.into=row --answers answers.json",
         "redact" => "--set fields=email,items.0.sku",
         "route" => "--set field=op --set streams=c",
         "split" => "--set field=items --set key=sku",
@@ -134,7 +135,11 @@ fn behaviour(name: &str, wasm: &Path) -> Vec<Value> {
         json!("flaky, and not JSON"),
     ];
     let samples = values.map(|value| json!({"key": "k", "value": value}).to_string()).join("\n");
-    let lines = printed(&AuthorDir::new().test(wasm, flags, samples));
+    // Only the very file that is in the binary may look things up.
+    let wasm = if name == "lookup" { Path::new("builtin:lookup") } else { wasm };
+    let dir = AuthorDir::new();
+    dir.write("answers.json", r#"{"k": 1}"#);
+    let lines = printed(&dir.test(wasm, flags, samples));
     assert!(lines.iter().any(|line| line.get("fields").is_some()), "{name} made no tuple: {lines:?}");
     lines
 }

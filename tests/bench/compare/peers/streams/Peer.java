@@ -26,7 +26,7 @@ final class Peer {
         new KafkaStreams(builder.build(), settings(job)).start();
     }
 
-    private static Properties settings(Job job) {
+    static Properties settings(Job job) {
         Properties settings = new Properties();
         settings.putAll(job.consumer());
         settings.putAll(job.producer());
