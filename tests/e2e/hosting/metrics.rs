@@ -83,6 +83,22 @@ fn quick_statistics(pipeline: Pipeline) -> Pipeline {
 }
 
 #[test]
+fn state_and_lookups_have_their_metrics() {
+    let (input, table) = (Kafka::shared().topic(1), Kafka::shared().topic(1));
+    let lookups = format!(
+        "transform = [{{ plugin = 'builtin:dedupe' }}, {{ lookup = {{ topic = '{table}', into = 'a' }} }},
+         {{ lookup = {{ url = 'http://localhost:1/{{by}}', by = 'none', into = 'b' }} }}]\nstate.folder = 'copy'"
+    );
+    table.produce([Record::new("1").key("k")]);
+    input.produce([Record::new("{}").key("k")]);
+    let watched = Watched::start(&Pipeline::reading(&input).with(lookups));
+    watched.wait_for("state_keys", &[1.0]);
+    let scrape = watched.scrape();
+    assert_eq!(["state_bytes", "lookup_rows", "lookup_available"].map(|name| scrape.sum(name)), [10.0, 1.0, 2.0]);
+    scrape.check();
+}
+
+#[test]
 fn every_outcome_of_a_record_is_counted() {
     let kafka = Kafka::shared();
     let (input, output, letters) = (kafka.topic(1), kafka.topic(1), kafka.topic(1));

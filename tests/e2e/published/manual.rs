@@ -18,7 +18,7 @@ use tempfile::TempDir;
 const ELSEWHERE: [&str; 8] = ["cargo ", "rustup ", "keytool ", "tests/", "cd docs/", "./build", "java ", "#"];
 
 /// The pages with a test below.
-const SCRIPTED: [&str; 14] = [
+const SCRIPTED: [&str; 16] = [
     "README",
     "api",
     "dead-letters",
@@ -26,11 +26,13 @@ const SCRIPTED: [&str; 14] = [
     "install",
     "jq",
     "kafka-properties",
+    "lookups",
     "operations",
     "plugins",
     "positions",
     "running",
     "schemas",
+    "state",
     "swapping",
     "testing-plugins",
 ];
@@ -344,4 +346,28 @@ fn hosting() {
     reader.write("orders.toml", &files[1]);
     reader.follow("hosting");
     copy.wait_for_records(3);
+}
+
+#[test]
+fn state() {
+    let mut reader = Reader::with_no_orders();
+    reader.orders.produce((1..=10).chain([7]).map(|id| json!({ "id": id }).to_string()));
+    reader.write(
+        "orders.toml",
+        &format!("{}\n{}", ORDERS.split("transform").next().unwrap(), blocks("state", "toml")[0]),
+    );
+    reader.run_orders_with_the_api();
+    let _changelog = Kafka::shared().missing_topic(format!("{}.state", reader.orders));
+    reader.background[0].wait_until("a commit", || reader.shell("spout state get orders 7").wait().success());
+    assert!(reader.follow("state").contains("dedupe"));
+}
+
+#[test]
+fn lookups() {
+    let mut reader = Reader::new();
+    reader.write(
+        "orders.toml",
+        &format!("{}\n{}", ORDERS.split("transform").next().unwrap(), blocks("lookups", "toml")[0]),
+    );
+    assert!(reader.follow("lookups").contains(r#"\"customer\":{\"name\":\"Ada\"}"#));
 }

@@ -84,6 +84,7 @@ mod tests {
         let words = choices(find(&schema, "commit.mode").unwrap()).into_iter().find_map(|it| it.get("enum"));
         assert_eq!(words.unwrap().to_string(), r#"["async","sync"]"#);
         assert_eq!(find(&schema, "retry.backoff").unwrap()["additionalProperties"], false);
-        assert!(!schema.to_string().contains("\"null\""));
+        // The only null left is a word that `missing` takes.
+        assert_eq!(schema.to_string().replace(r#"["null","drop""#, "").matches(r#""null""#).count(), 0);
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::thread;
 
-use spouthost_tests::{AclBroker, Kafka, Pipeline, Spout, Topic, User, plugin, root, unique};
+use spouthost_tests::{AclBroker, Kafka, Pipeline, Record, Spout, Topic, User, plugin, root, unique};
 
 const READING: &str = "Reading";
 const GROUP: &str = "A group";
@@ -11,6 +11,9 @@ const SINK: &str = "A Kafka sink";
 const CREATE: &str = "`create = true`";
 const DEAD_LETTERS: &str = "Dead letters";
 const EXACTLY_ONCE: &str = "Exactly-once";
+const STATE: &str = "State";
+const NEW_CHANGELOG: &str = "A changelog that is missing";
+const TABLE: &str = "A lookup in a topic";
 const LIST: &str = "`dead-letters list`";
 const REDRIVE: &str = "`dead-letters redrive`";
 const LOOK_UP: &str = "`offsets earliest`, `latest`, `at`";
@@ -86,6 +89,38 @@ const USES: &[Use] = &[
         granted: &[READING, GROUP],
         start: |scene| scene.run(scene.copying().with("guarantee = 'exactly-once'")),
         check: Scene::has_copied,
+    },
+    Use {
+        title: "state that is restored",
+        tried: &[STATE],
+        granted: &[READING, GROUP, EXACTLY_ONCE],
+        start: |scene| {
+            scene.remembering().run().succeeds();
+            scene.source.produce(["more"]);
+            scene.run(scene.remembering())
+        },
+        check: |_, spout| assert_eq!(spout.values(), ["more #3"]),
+    },
+    Use {
+        title: "state that is new",
+        tried: &[NEW_CHANGELOG],
+        granted: &[READING, GROUP, EXACTLY_ONCE, STATE],
+        start: |scene| scene.run(scene.remembering()),
+        check: |_, spout| assert_eq!(spout.values().len(), 2),
+    },
+    Use {
+        title: "a lookup",
+        tried: &[TABLE],
+        granted: &[READING, GROUP],
+        start: |scene| {
+            scene.output.create(1);
+            scene.output.produce([Record::new("1").key("k")]);
+            let lookup = format!("[[transform]]\nlookup = {{ topic = '{}', into = 'row' }}", scene.output);
+            scene.source.recreate(1);
+            scene.source.produce([Record::new("{}").key("k")]);
+            scene.run(scene.reading().with(lookup))
+        },
+        check: |_, spout| assert_eq!(spout.values(), [r#"{"row":1}"#]),
     },
     Use {
         title: "create",
@@ -213,7 +248,12 @@ impl Scene {
     }
 
     fn name(&self, row: &Row) -> String {
-        let names = [("SOURCE", self.source.name()), ("OUTPUT", self.output.name()), ("DEAD", self.dead.name())];
+        let names = [
+            ("SOURCE", self.source.name()),
+            ("OUTPUT", self.output.name()),
+            ("DEAD", self.dead.name()),
+            ("TABLE", self.output.name()),
+        ];
         names.iter().fold(row.name.replace("GROUP", &self.group), |name, (word, real)| name.replace(word, real))
     }
 
@@ -240,6 +280,10 @@ impl Scene {
 
     fn copying(&self) -> Pipeline {
         self.reading().writing(&self.output)
+    }
+
+    fn remembering(&self) -> Pipeline {
+        self.reading().transform(plugin("tally"), "").with("state.folder = 'copy'")
     }
 
     fn giving_up(&self) -> Pipeline {

@@ -7,7 +7,7 @@ use crate::config::{BUILTINS, Bundle, Diff, PluginSpec, Rollout};
 use crate::transform::Setting;
 
 fn stages(list: &str) -> Vec<PluginSpec> {
-    with_topic(&format!("transform = [{list}]")).unwrap().transforms
+    with_topic(&format!("transform = [{list}]\n[state]")).unwrap().transforms
 }
 
 fn text(name: &str, value: &str) -> (String, Setting) {
@@ -70,7 +70,7 @@ fn a_bad_stage_is_refused_with_its_line() {
         ("name = 'a'", "line 3: `transform.plugin`: `plugin` is missing; name one, or give a program in `jq`"),
         (
             "plugin = 'builtin:redakt'",
-            "only debezium, filter, jq, passthrough, redact, route, split; did you mean `builtin:redact`?",
+            "only debezium, dedupe, filter, jq, lookup, passthrough, redact, route, split; did you mean `builtin:redact`?",
         ),
         ("plugin = 'builtin:'", "is built in, only debezium"),
         ("jq = ' '", "line 4: `transform.jq.value`: the program is empty"),

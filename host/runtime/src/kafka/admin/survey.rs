@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, bail};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use spouthost_core::cluster::{Description, Logs, TopicId, Unavailable};
 
 use super::logs;
@@ -27,6 +28,9 @@ impl OffsetReader {
         match described.with_context(|| format!("cannot look up topic {topic}"))?.0.remove(topic) {
             Some(Ok(description)) => Ok(description),
             None | Some(Err(Unavailable::Gone)) => Err(NoSuchTopic(topic.into()).into()),
+            Some(Err(Unavailable::Forbidden)) => {
+                bail!(Subject::reading([topic]).advise(&Code::TopicAuthorizationFailed.to_string()))
+            }
             Some(Err(why)) => bail!("cannot look up topic {topic}: {why}"),
         }
     }
@@ -45,7 +49,7 @@ impl OffsetReader {
     /// A topic's settings. There are none if this user may not read them.
     pub(crate) fn settings(&self, topic: &str) -> anyhow::Result<BTreeMap<String, String>> {
         let settings = self.admin.request(Subject::looking_up([topic]), |client, timeout| {
-            ffi::topic_settings(client, &BTreeSet::from([topic]), timeout).map_err(rdkafka::error::KafkaError::AdminOp)
+            ffi::topic_settings(client, &BTreeSet::from([topic]), timeout).map_err(KafkaError::AdminOp)
         });
         Ok(settings
             .with_context(|| format!("cannot look up the settings of topic {topic}"))?
