@@ -26,7 +26,7 @@ pub struct Writes {
     log: VecDeque<Entry>,
     /// The number of the log's first entry.
     start: u64,
-    latest: HashSet<Latest>,
+    latest: HashSet<Latest, foldhash::fast::RandomState>,
     bytes: usize,
 }
 
@@ -45,7 +45,7 @@ struct Latest(Write, u64);
 impl Write {
     /// With no value, it deletes the key.
     pub fn new(offset: i64, key: &[u8], value: Option<&[u8]>) -> Self {
-        let key_and_value = [key, value.unwrap_or_default()].concat().into();
+        let key_and_value = key.iter().chain(value.unwrap_or_default()).copied().collect();
         Self { offset, key_bytes: key.len() as u32, has_value: value.is_some(), key_and_value }
     }
 

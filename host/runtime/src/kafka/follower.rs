@@ -56,7 +56,9 @@ impl Follower {
         self.clients().fetch().pause(std::slice::from_ref(partition))
     }
 
-    /// Does not wait. After an error the caller must look at the logs anew, and make another follower.
+    /// Does not wait, and must be called now and then even if nothing wakes the caller.
+    ///
+    /// After an error the caller must look at the logs anew, and make another follower.
     pub(crate) fn next(&mut self) -> anyhow::Result<Option<Followed>> {
         self.clients().group_mut().poll();
         while let Some((partition, fetched)) = self.clients().next(Bound::default())? {
@@ -72,7 +74,7 @@ impl Follower {
             *position = reached.max(*position);
             return Ok(Some(Followed { partition, records, position: *position }));
         }
-        Ok(None)
+        self.clients().fetch().restart_silent().map(|()| None)
     }
 
     fn clients(&mut self) -> &mut SourceClients {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use spouthost_core::PartitionId;
 
 use super::keeper::Message;
-use super::tables::{Size, table_name};
+use super::tables::{StageTotals, table_name};
 use crate::store::{Snapshot, Store};
 use crate::transform::context::{Entry, Stored};
 use crate::{TopicPartition, inspection};
@@ -34,7 +34,7 @@ pub(super) struct Shown {
 pub(super) struct ShownPartition {
     pub(super) name: TopicPartition,
     pub(super) phase: Phase,
-    pub(super) stages: Arc<BTreeMap<String, Size>>,
+    pub(super) stages: Arc<BTreeMap<String, StageTotals>>,
     /// The key from which the next job looks for expired ones.
     pub(super) sweep_from: Arc<Mutex<Vec<u8>>>,
 }
@@ -104,8 +104,8 @@ impl LocalCopy {
 }
 
 impl Stored for JobCopy {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, String> {
-        self.snapshot.get(key).map_err(|error| self.copy.fail(&self.store, &error))
+    fn get(&self, key: &[u8], clock: i64) -> Result<Option<Vec<u8>>, String> {
+        self.snapshot.read(key, |entry| Entry::live(entry, clock)).map_err(|error| self.copy.fail(&self.store, &error))
     }
 
     fn lack_of_room(&self, stage: &str) -> Option<String> {
@@ -117,6 +117,9 @@ impl Stored for JobCopy {
     }
 
     fn expired(&self, clock: i64, mut count: usize) -> Vec<Vec<u8>> {
+        if !self.partition.stages.values().any(|stage| stage.has_expiries) {
+            return Vec::new();
+        }
         let (mut from, mut expired) = (self.partition.sweep_from.lock(), Vec::new());
         let scanned = self.snapshot.scan(&std::mem::take(&mut *from), |key, value| {
             if count == 0 {

@@ -141,7 +141,8 @@ impl Restorer {
             self.trouble = None;
         }
         let survey_at = self.survey();
-        Ok((steps, has_more.then(Instant::now).or(survey_at)))
+        let look_at = self.follower.as_ref().map(|_| Instant::now() + PAUSE);
+        Ok((steps, has_more.then(Instant::now).or(survey_at).or(look_at)))
     }
 
     /// Begins a survey for the restores that need one, or returns when it may begin.

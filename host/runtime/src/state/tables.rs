@@ -8,7 +8,7 @@ use spouthost_core::state::Write;
 
 use crate::TopicPartition;
 use crate::store::{Changes, Store, Table};
-use crate::transform::context::{CLEAR, stage_of};
+use crate::transform::context::{CLEAR, Entry, stage_of};
 
 /// No partition's table has this name, as those hold a colon.
 pub(super) const SUMMARIES: &str = "summaries";
@@ -25,13 +25,15 @@ pub(super) struct Summary {
     pub(super) read_to: i64,
     /// No tombstone that the table lacks is older than this, in Unix milliseconds.
     pub(super) complete_at: i64,
-    pub(super) stages: BTreeMap<String, Size>,
+    pub(super) stages: BTreeMap<String, StageTotals>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Size {
+pub(super) struct StageTotals {
     pub(super) keys: u64,
     pub(super) bytes: u64,
+    /// Whether any of the keys has had a time to live. Otherwise there is nothing to sweep.
+    pub(super) has_expiries: bool,
 }
 
 pub(super) fn table_name(partition: &TopicPartition) -> String {
@@ -75,6 +77,7 @@ impl Summary {
             Some(size) => size,
             None => self.stages.entry(stage.into()).or_default(),
         };
+        size.has_expiries |= write.value().and_then(Entry::parse).is_some_and(|entry| entry.expires != Entry::NEVER);
         let new = write.value().map(<[u8]>::len);
         let bytes = |value: Option<usize>| value.map_or(0, |value| (key.len() + value) as u64);
         size.keys = size.keys + u64::from(new.is_some()) - u64::from(old.is_some());

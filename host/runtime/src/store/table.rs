@@ -54,8 +54,13 @@ impl Snapshot {
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-        let Some(table) = &self.0 else { return Ok(None) };
-        guard(|| Ok(table.get(key)?.map(|value| value.value().into())))
+        self.read(key, |value| value.map(Vec::from))
+    }
+
+    /// Shows `reader` the key's value where it lies.
+    pub(crate) fn read<T>(&self, key: &[u8], reader: impl FnOnce(Option<&[u8]>) -> T) -> anyhow::Result<T> {
+        let Some(table) = &self.0 else { return Ok(reader(None)) };
+        guard(|| Ok(reader(table.get(key)?.as_ref().map(|value| value.value()))))
     }
 
     /// Visits the keys from `first` on, with their values.

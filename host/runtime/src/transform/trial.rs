@@ -63,7 +63,7 @@ impl Lookups for Rows {
 }
 
 impl Stored for NothingStored {
-    fn get(&self, _: &[u8]) -> Result<Option<Vec<u8>>, String> {
+    fn get(&self, _: &[u8], _: i64) -> Result<Option<Vec<u8>>, String> {
         Ok(None)
     }
 

@@ -46,6 +46,8 @@ impl State {
         let mut results = Results::new(contenders);
         if is_wanted(Case::Dedupe) {
             Peer::Streams.build();
+            // The first run meets a cold broker, which would flatter those that follow it.
+            report.record("warm-up", || Events::write(self.keys, 3).time(Contender::Spout));
             for contender in results.turns(self.rounds) {
                 results.add(contender, report.record(contender, || Events::write(self.keys, 3).time(contender)));
             }

@@ -12,18 +12,22 @@ use crate::config::{Properties, Sink, SinkKind};
 /// Readers see nothing of a transaction until it commits.
 const TRANSACTION_INTERVAL: Duration = Duration::from_millis(100);
 
+/// Writes to state wait in flight for their commit, and the local copy takes many at once far faster than a few.
+const IN_FLIGHT_WITH_STATE: usize = 256 << 20;
+
 impl Loader<'_> {
     pub(super) fn settings(&mut self, file: &File, kafka: &Properties, sinks: &[Sink]) -> anyhow::Result<Settings> {
         let guarantee = or(file.guarantee, Guarantee::default());
         let bound = &file.source.max_in_flight;
         let default = Bound::default();
+        let bytes = if file.state.is_some() { IN_FLIGHT_WITH_STATE } else { default.bytes };
         Ok(Settings {
             guarantee,
             retry: self.retry(file, sinks)?,
             commit: commits(&file.commit, guarantee, kafka),
             max_in_flight: Bound {
                 records: bound.records.map_or(default.records, |count| count.0.0 as usize),
-                bytes: or(bound.bytes, Size(default.bytes)).0,
+                bytes: or(bound.bytes, Size(bytes)).0,
             },
             rate: file.source.rate.map(|rate| rate.0.0),
         })

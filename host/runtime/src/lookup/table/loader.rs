@@ -155,8 +155,7 @@ impl Loader {
         }
         let Survey { id, logs } = self.reader.survey(topic, |_| true)?;
         self.survey_at = Instant::now() + self.setup.pipeline.source.refresh;
-        // The last stable offset can be below a position that transaction markers have moved, so only a follower that
-        // has failed takes that for a truncation.
+        // A follower that runs would itself notice a position outside the log.
         let has_failed = self.follower.is_none();
         let is_outside = |table: &Loaded| {
             let holds = |(partition, at): (_, &i64)| {

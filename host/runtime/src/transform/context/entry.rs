@@ -29,7 +29,22 @@ impl<'a> Entry<'a> {
     }
 
     pub(crate) fn to_bytes(self) -> Vec<u8> {
-        [&[VERSION][..], &self.expires.to_be_bytes(), self.value].concat()
+        let mut bytes = Vec::new();
+        self.write_to(&mut bytes);
+        bytes
+    }
+
+    /// Replaces what `bytes` holds.
+    pub(crate) fn write_to(self, bytes: &mut Vec<u8>) {
+        bytes.clear();
+        bytes.push(VERSION);
+        bytes.extend_from_slice(&self.expires.to_be_bytes());
+        bytes.extend_from_slice(self.value);
+    }
+
+    /// The value in an entry's bytes, unless that has expired by `clock`.
+    pub(crate) fn live(bytes: Option<&'a [u8]>, clock: i64) -> Option<Vec<u8>> {
+        Self::parse(bytes?).filter(|entry| clock < entry.expires).map(|entry| entry.value.into())
     }
 
     pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {

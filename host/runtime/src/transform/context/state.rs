@@ -25,7 +25,8 @@ const SWEPT_A_RECORD: usize = 2;
 
 /// One partition of the local copy, as it was at one moment. An error says why it cannot be read.
 pub(crate) trait Stored: Send + Sync {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, String>;
+    /// The key's value, unless it has expired by `clock`.
+    fn get(&self, key: &[u8], clock: i64) -> Result<Option<Vec<u8>>, String>;
 
     /// Why the stage may set no more keys, if that is so.
     fn lack_of_room(&self, stage: &str) -> Option<String>;
@@ -57,6 +58,9 @@ pub(crate) struct StageState {
     writes: Writes,
     lack_of_room: Option<String>,
     is_used: bool,
+    /// The key and the entry of the present call. They are kept for their capacity.
+    key: Vec<u8>,
+    entry: Vec<u8>,
     /// The record whose calls these are, and the clock at that record.
     offset: i64,
     clock: i64,
@@ -93,10 +97,10 @@ impl StateView {
     }
 
     fn get(&self, key: &[u8], clock: i64) -> Result<Option<Vec<u8>>, String> {
-        Ok(match self.staged.get(key) {
-            Some(write) => live(write.value(), clock),
-            None => live(self.stored.get(key)?.as_deref(), clock),
-        })
+        match self.staged.get(key) {
+            Some(write) => Ok(Entry::live(write.value(), clock)),
+            None => self.stored.get(key, clock),
+        }
     }
 
     fn clock_at(&self, offset: i64) -> i64 {
@@ -127,6 +131,8 @@ impl JobState {
                 writes: Writes::default(),
                 lack_of_room: self.view.stored.lack_of_room(name),
                 is_used: false,
+                key: stage_key(name, &[]),
+                entry: Vec::new(),
                 offset: 0,
                 clock: 0,
             },
@@ -173,27 +179,28 @@ impl StageState {
     }
 
     pub(crate) fn get(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {
-        let key = self.key(key)?;
-        match self.writes.get(&key) {
-            Some(write) => Ok(live(write.value(), self.clock)),
-            None => self.view.get(&key, self.clock).map_err(StateError::Unusable),
+        self.use_key(key)?;
+        match self.writes.get(&self.key) {
+            Some(write) => Ok(Entry::live(write.value(), self.clock)),
+            None => self.view.get(&self.key, self.clock).map_err(StateError::Unusable),
         }
     }
 
     pub(crate) fn set(&mut self, key: &[u8], value: &[u8], ttl_millis: Option<u64>) -> Result<(), StateError> {
-        let key = self.key(key)?;
+        self.use_key(key)?;
         check_size("value", value, MAX_VALUE_BYTES)?;
         if let Some(reason) = &self.lack_of_room {
             return Err(StateError::Unusable(reason.clone()));
         }
         let expires = ttl_millis.map_or(Entry::NEVER, |ttl| self.clock.saturating_add_unsigned(ttl));
-        self.writes.push(Write::new(self.offset, &key, Some(&Entry { expires, value }.to_bytes())));
+        Entry { expires, value }.write_to(&mut self.entry);
+        self.writes.push(Write::new(self.offset, &self.key, Some(&self.entry)));
         Ok(())
     }
 
     pub(crate) fn delete(&mut self, key: &[u8]) -> Result<(), StateError> {
-        let key = self.key(key)?;
-        self.writes.push(Write::new(self.offset, &key, None));
+        self.use_key(key)?;
+        self.writes.push(Write::new(self.offset, &self.key, None));
         Ok(())
     }
 
@@ -206,17 +213,15 @@ impl StageState {
         self.writes.truncate(mark);
     }
 
-    fn key(&mut self, key: &[u8]) -> Result<Vec<u8>, StateError> {
+    fn use_key(&mut self, key: &[u8]) -> Result<(), StateError> {
         self.is_used = true;
-        check_size("key", key, MAX_KEY_BYTES).map(|()| stage_key(&self.name, key))
+        check_size("key", key, MAX_KEY_BYTES)?;
+        self.key.truncate(self.name.len() + 1);
+        self.key.extend_from_slice(key);
+        Ok(())
     }
 }
 
 fn check_size(what: &'static str, bytes: &[u8], limit: usize) -> Result<(), StateError> {
     if bytes.len() > limit { Err(StateError::TooLarge { what, bytes: bytes.len(), limit }) } else { Ok(()) }
-}
-
-/// The value in an entry, unless that has expired by `clock`.
-fn live(entry: Option<&[u8]>, clock: i64) -> Option<Vec<u8>> {
-    Entry::parse(entry?).filter(|entry| clock < entry.expires).map(|entry| entry.value.into())
 }
