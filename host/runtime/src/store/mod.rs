@@ -26,8 +26,8 @@ use crate::tenant::{DiskUse, Reservation, Tenant};
 const CACHE_BYTES: usize = 128 << 20;
 const CACHE_PART: usize = 16;
 
-/// A crash loses the changes of about this long, which are then read from Kafka again.
-const SYNC_INTERVAL: Duration = Duration::from_secs(5);
+/// A crash loses the changes of about this long, which are then read from Kafka again. A sync holds up all writes.
+const SYNC_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Writing stops while the disk has less than this free, as a write that fails ruins the file.
 const LEAST_FREE_BYTES: u64 = 64 << 20;
