@@ -43,6 +43,8 @@ fn a_pipeline_that_cannot_keep_state_is_told_why() {
     assert!(check(assigned).contains("only a group can fence"));
     assert!(check(Pipeline::reading(&input).transform("builtin:dedupe", "")).contains("add a [state] table"));
     assert!(check(Pipeline::reading(&input).with(format!("state.topic = '{input}'"))).contains("a topic of its own"));
+    let uncommitted = Pipeline::reading(&input).with("[state]").property("isolation.level", "read_uncommitted");
+    assert!(check(uncommitted).contains("state cannot use `read_uncommitted`"));
 
     // Whether a plugin uses state shows only when it does. Its record is then held, and not given up.
     input.fill(1);

@@ -88,6 +88,10 @@ impl Pipeline {
                 "state cannot use `assign`, as only a group can fence a member that was replaced",
             );
         }
+        if self.kafka.get("isolation.level") == Some("read_uncommitted") {
+            let why = "state cannot use `read_uncommitted`, which would not wait for another member's last commit";
+            return refuse("kafka.isolation.level", why);
+        }
         match self.changelog().filter(|_| self.group.is_some()) {
             None => refuse("kafka.group.id", "state needs a group, whose offsets are committed with it"),
             Some(topic) if !is_legal_topic(&topic) => {

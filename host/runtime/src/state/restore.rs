@@ -256,7 +256,7 @@ impl Restore {
             } else {
                 return true;
             };
-            tracing::info!("the local copy of the state of {} {flaw}, and is rebuilt", self.source);
+            tracing::warn!("the local copy of the state of {} {flaw}, and is rebuilt", self.source);
             false
         });
         let is_new = old.is_none();
