@@ -77,6 +77,8 @@ type Live = {
   partitions: Partition[];
   sinks: Sink[];
   clients: Client[];
+  state: StateStorage | null;
+  lookups: Lookup[];
 };
 
 type Load = {
@@ -97,11 +99,24 @@ type LogPage = {
   log: string;
 };
 
+type Lookup = {
+  stage: string;
+  source: string;
+  trouble: string | null;
+  loading: boolean;
+  load_lag: number | null;
+  rows: number | null;
+  requests: number;
+  cache_hits: number;
+};
+
 type Mode = "serve" | "run";
 
 type Omitted = {
   omitted_bytes: number;
 };
+
+type OnSeek = "keep" | "clear";
 
 type Outcome = {
   tuples: Tuple[];
@@ -123,6 +138,14 @@ type Partition = {
   leaving: boolean;
   stalled: boolean;
   blocker: Blocker | null;
+  state: PartitionState | null;
+};
+
+type PartitionState = {
+  keys: number;
+  bytes: number;
+  restoring: boolean;
+  restore_lag: number | null;
 };
 
 type Phase = "starting" | "running" | "paused" | "stopping" | "restarting" | "finished" | "stopped";
@@ -159,6 +182,7 @@ type Seek = {
   position: string;
   topic?: string | null;
   partition?: number | null;
+  state?: OnSeek | null;
 };
 
 type ShownOutcome = Outcome | Omitted;
@@ -182,6 +206,27 @@ type StageUsage = {
   memory: number;
   instances: number;
   traps: number;
+};
+
+type StateEntries = {
+  entries: StateEntry[];
+  more: boolean;
+  partitions: number;
+  restoring: number;
+};
+
+type StateEntry = {
+  topic: string;
+  partition: number;
+  stage: string;
+  key: unknown;
+  value: unknown;
+  expires_ms: number | null;
+};
+
+type StateStorage = {
+  changelog: string | null;
+  disk_bytes: number;
 };
 
 type Status = {
