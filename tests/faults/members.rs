@@ -135,7 +135,9 @@ impl<'a> Members<'a> {
         (0..self.slots.len()).for_each(|slot| self.ask_to_leave(slot));
         for spout in &self.gone {
             spout.wait();
-            assert!(self.plan.sabotage.is_some() || spout.log_lines("panicked").is_empty(), "a member panicked");
+            // The plugin with state panics when it is told to.
+            let has_panicked = spout.log_lines("panicked").iter().any(|line| !line.contains("guests/tally"));
+            assert!(self.plan.sabotage.is_some() || !has_panicked, "a member panicked");
         }
     }
 

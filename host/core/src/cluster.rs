@@ -5,9 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::TopicPartition;
-
-/// Only its id tells a topic from a later one with the same name.
-pub type TopicId = u128;
+pub use crate::topic::TopicId;
 
 /// What the cluster says of some topics, by name.
 #[derive(Clone, Debug, Default)]

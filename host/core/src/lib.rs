@@ -48,10 +48,10 @@ pub use failures::{Cause, Refusal};
 pub use health::OUTAGE_AFTER;
 #[doc(hidden)]
 pub use offsets::push_offset;
-pub use partition::{Assignment, PartitionId};
+pub use partition::Assignment;
 pub use settings::{
     Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy, SinkSpec,
 };
 pub use status::{Counts, SinkStatus, Status};
-pub use topic::{Offsets, TopicList, TopicPartition, is_legal_topic};
+pub use topic::{Offsets, PartitionId, TopicList, TopicPartition, is_legal_topic};
 pub use verdict::Verdict;

@@ -14,10 +14,6 @@ use crate::streak::Streak;
 use crate::window::Window;
 use crate::{Bound, Status};
 
-/// One ownership of a partition. A partition that comes back gets a new id, so nothing from before can touch it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PartitionId(pub(crate) u64);
-
 /// A partition that the consumer has begun to fetch.
 #[derive(Clone, Copy, Debug)]
 pub struct Assignment {

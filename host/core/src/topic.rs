@@ -4,6 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+/// Only its id tells a topic from a later one with the same name.
+pub type TopicId = u128;
+
+/// One ownership of a partition. A partition that comes back gets a new id, so nothing from before can touch it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PartitionId(pub(crate) u64);
+
 /// One partition of one topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicPartition {

@@ -242,7 +242,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
         partition.promised = offset;
         partition.stored.note_attempt(&ranges);
-        let (seal, seeks) = (partition.state.seal(offset), partition.seeks);
+        let covered = offset;
+        #[cfg(feature = "sabotage")]
+        let covered = crate::sabotage::state_ahead(covered);
+        let (seal, seeks) = (partition.state.seal(covered), partition.seeks);
         Some(PartitionCommit { partition: id, offset, ranges, seal, seeks, changes, truncated_at: None })
     }
 

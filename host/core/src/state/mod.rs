@@ -9,7 +9,7 @@ mod writes;
 
 pub(crate) use self::staging::{Seal, Staging};
 pub use self::writes::{Write, Writes};
-use crate::cluster::TopicId;
+use crate::topic::TopicId;
 use crate::{PartitionId, TopicPartition};
 
 /// The records that a partition's state covers.

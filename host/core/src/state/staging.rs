@@ -54,8 +54,6 @@ impl Staging {
 
     /// Covers the writes of the records below `offset`.
     pub(crate) fn seal(&mut self, offset: i64) -> Seal {
-        #[cfg(feature = "sabotage")]
-        let offset = crate::sabotage::state_ahead(offset);
         self.sealed = self.writes.first_at(offset, self.sealed);
         Seal { end: self.sealed, clears: self.clears.len() }
     }
