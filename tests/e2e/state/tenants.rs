@@ -64,7 +64,11 @@ fn it_outlasts_the_server_is_its_tenants_alone_and_its_copy_goes_with_the_pipeli
     assert!(server.spout(ACME, ["state", "get", &it.name, "1"]).succeeds().stdout().contains("tally"));
     assert_eq!(server.request("GET", &format!("/v1/pipelines/{}/state", it.name), Some(GLOBEX), "").0, 404);
     let copies = server.folder().join("state/copies/acme").join(&it.name);
-    assert!(copies.exists());
+    let files = || copies.read_dir().unwrap().count();
+    assert_eq!(files(), 2, "a copy and its lock");
+    let other = Kafka::shared().missing_topic(unique("state"));
+    it.deploy(&server, "", &format!("topic = '{other}'")).succeeds();
+    server.process().wait_until("one copy again", || files() == 2);
     server.spout(ACME, ["remove", &it.name]).succeeds();
     assert!(!copies.exists());
 }

@@ -87,16 +87,9 @@ impl Keeper {
             for message in first.into_iter().chain(inbox.try_iter()) {
                 match message {
                     Message::Command(command) => self.commands.push_back(command),
-                    Message::Surveyed(number, survey) => {
-                        self.restorer.iter_mut().zip([survey]).for_each(|(it, survey)| it.note_survey(number, survey))
-                    }
+                    Message::Surveyed(number, survey) => self.note_survey(number, survey),
                     Message::Fetched => {}
-                    Message::Unreadable(store, why)
-                        if self.store.as_ref().is_some_and(|it| Arc::as_ptr(it) == store.as_ptr()) =>
-                    {
-                        self.discard(&why)
-                    }
-                    Message::Unreadable(..) => {}
+                    Message::Unreadable(store, why) => self.note_unreadable(&store, &why),
                     Message::Stop => return self.close(),
                 }
             }
@@ -114,6 +107,19 @@ impl Keeper {
                 paused_until = Instant::now() + pause;
             }
             deadline = Some(paused_until);
+        }
+    }
+
+    fn note_survey(&mut self, number: u64, survey: anyhow::Result<ChangelogSurvey>) {
+        if let Some(restorer) = &mut self.restorer {
+            restorer.note_survey(number, survey);
+        }
+    }
+
+    /// Several jobs may report the same store, which only the first report throws away.
+    fn note_unreadable(&mut self, store: &Weak<Store>, why: &str) {
+        if self.store.as_ref().is_some_and(|current| Arc::as_ptr(current) == store.as_ptr()) {
+            self.discard(why);
         }
     }
 

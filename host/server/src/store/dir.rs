@@ -140,10 +140,15 @@ impl DeploymentDir {
             let _ = fs::remove_file(self.files.join(name));
         }
         if deployment.is_none() {
-            let _ = fs::remove_dir_all(&self.copies);
+            self.remove_copies();
         }
         // This succeeds only if the folder is empty.
         let _ = fs::remove_dir(&self.files);
+    }
+
+    /// The pipeline must not be running. Only a file that is open counts against its tenant's `disk`.
+    pub(crate) fn remove_copies(&self) {
+        let _ = fs::remove_dir_all(&self.copies);
     }
 
     fn write(&self, name: &str, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<Staged> {

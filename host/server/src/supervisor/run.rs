@@ -42,6 +42,10 @@ impl Supervisor {
     pub(super) fn start(&mut self, prepared: Prepared, paused: bool) -> anyhow::Result<()> {
         self.run_count += 1;
         let number = self.run_count;
+        let new = &prepared.pipeline;
+        if self.hosted.view().pipeline.is_some_and(|old| old.changelog() != new.changelog() || old.group != new.group) {
+            self.dir.remove_copies();
+        }
         let hosted = self.hosted.clone();
         let mut runner = prepared.runner(&self.account).folder(self.dir.copies.clone()).on_end(move |result| {
             // The status changes at once, as a compile may keep the supervisor busy for minutes.
@@ -91,6 +95,7 @@ impl Supervisor {
         match self.wait_for_end(self.hosted.view().phase) {
             Some(Ok(_)) => {
                 tracing::info!("finished: all before the end is done");
+                self.dir.remove_copies();
                 self.amend(|deployment| {
                     deployment.finished = true;
                     deployment.on_probation = false;
