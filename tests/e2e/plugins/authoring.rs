@@ -41,6 +41,6 @@ fn bash_completes_a_command_and_the_schema_is_json() {
     assert_eq!(String::from_utf8_lossy(&bash.stdout), "inspect\n");
 
     let schema: Value = serde_json::from_str(&dir.run("schema").succeeds().stdout()).unwrap();
-    let kinds = serde_json::json!([{"required": ["plugin"]}, {"required": ["jq"]}]);
+    let kinds = serde_json::json!([{"required": ["plugin"]}, {"required": ["jq"]}, {"required": ["lookup"]}]);
     assert_eq!(schema["properties"]["transform"]["items"]["oneOf"], kinds);
 }
