@@ -30,8 +30,13 @@ pub trait Tuples: Clone {
 
     /// A number that is equal for the tuples that `sink` sends to the same place, such as one topic.
     ///
-    /// The core asks only while one of the sink's destinations is not open.
+    /// The core asks only while one of the sink's destinations is not open, or to form its batches.
     fn destination(&self, _sink: usize, _index: usize) -> u64 {
+        0
+    }
+
+    /// The bytes that a tuple adds to a batch of `sink`.
+    fn size(&self, _sink: usize, _index: usize) -> usize {
         0
     }
 

@@ -50,7 +50,8 @@ pub use health::OUTAGE_AFTER;
 pub use offsets::push_offset;
 pub use partition::Assignment;
 pub use settings::{
-    Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy, SinkSpec,
+    Backoff, Batching, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy,
+    SinkSpec,
 };
 pub use status::{Counts, SinkStatus, Status};
 pub use topic::{Offsets, PartitionId, TopicList, TopicPartition, is_legal_topic};

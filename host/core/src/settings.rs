@@ -185,6 +185,19 @@ pub enum SinkPolicy {
     },
 }
 
+/// How a [`SinkPolicy::Single`] sink gathers tuples into batches. Its `concurrency` then counts batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batching {
+    /// The most tuples in a batch.
+    pub records: usize,
+    /// The most that their [sizes](crate::Tuples::size) add up to. A larger tuple goes alone.
+    pub bytes: usize,
+    /// How long a tuple waits for its batch to fill.
+    pub wait: Duration,
+    /// Whether one batch may hold tuples for different [destinations](crate::Tuples::destination).
+    pub mixes_destinations: bool,
+}
+
 /// Which tuples wait for each other at a sink.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {

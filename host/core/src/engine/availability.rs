@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Core;
-use crate::outbox::{Outbox, Parcel};
+use crate::outbox::{Outbox, Pace, Parcel};
 use crate::{Availability, Guarantee, Notice, Records, Tuples};
 
 /// How often the core checks whether tuples still wait for the destinations that are not open.
@@ -22,6 +22,11 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.outboxes[sink].room = tuples;
     }
 
+    /// The most tuples a second that a sink is sent, or batches if it takes those. It starts with no limit.
+    pub fn set_sink_rate(&mut self, sink: usize, per_second: f64) {
+        self.outboxes[sink].pace = Some(Pace::new(per_second));
+    }
+
     /// Whether a sink as a whole takes tuples. It starts open.
     pub fn set_sink_availability(&mut self, sink: usize, availability: Availability) {
         self.outboxes[sink].availability = availability;
@@ -33,7 +38,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.set_sink_availability(sink, reason.map_or(Availability::Open, Availability::Degraded));
     }
 
-    /// Whether one [destination](Tuples::destination) of a bulk sink takes tuples. All start open.
+    /// Whether one [destination](Tuples::destination) of a sink takes tuples. All start open.
     ///
     /// Tuples for other destinations pass those that wait. A destination that no tuple waits for is soon open again.
     pub fn set_destination_availability(&mut self, sink: usize, destination: u64, availability: Availability) {
@@ -47,9 +52,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     /// Takes back tuples that a sink has just been sent for a destination that is not open, in place of a verdict.
     ///
-    /// They keep their place in line and spoil no transaction. So the sink must return all that follow them to that
-    /// destination too, and do so before the next [`reconcile`](Self::reconcile).
+    /// They keep their place in line and spoil no transaction. So a bulk sink must return all that follow them to that
+    /// destination too, and do so before the next [`reconcile`](Self::reconcile). A batch comes back whole.
     pub fn handle_returned(&mut self, sink: usize, mut ids: Range<u64>) {
+        while let Some(parcels) = self.take_batch(sink, &ids) {
+            parcels.into_iter().for_each(|parcel| self.outboxes[sink].queue(parcel));
+        }
         let outbox = &mut self.outboxes[sink];
         while let Some(parcel) = outbox.in_flight.decide(&mut ids) {
             outbox.queue(parcel);

@@ -139,6 +139,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         };
         let offset = parcel.offset;
         let id = self.note_sent(self.dead_letter_sink(), parcel, offset);
+        self.note_request(self.dead_letter_sink());
         self.actions.push_back(Action::DeadLetter(DeadLetter { id, ..letter }));
     }
 

@@ -1,5 +1,7 @@
 //! Tuples are released to the outboxes when the guarantee allows, and sent when their sink can take them.
 
+use std::time::Instant;
+
 use super::Core;
 use crate::outbox::{Outbox, Parcel, Until};
 use crate::partition::Partition;
@@ -46,7 +48,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
             return self.release_given_up(id, run_id, end - 1);
         }
         for (sink, outbox) in self.outboxes[..sinks].iter_mut().enumerate() {
-            queue_tuples(outbox, sink, id, run, end);
+            queue_tuples(outbox, sink, id, run, end, self.now);
         }
         partition.released_to = partition.released_to.max(run.slice.offsets()[end - 1] + 1);
         partition.acks.release(run_id, end);
@@ -66,27 +68,35 @@ impl<R: Records, T: Tuples> Core<R, T> {
 
     pub(super) fn dispatch(&mut self) {
         for sink in 0..self.outboxes.len() {
+            if self.outboxes[sink].batcher.is_some() {
+                self.send_batches(sink);
+                continue;
+            }
             while let Some(parcel) = self.outboxes[sink].next(self.now) {
                 if sink == self.dead_letter_sink() {
                     self.send_letter(parcel);
-                } else {
-                    self.send_tuples(sink, parcel);
+                } else if let Some(sending) = self.start_sending(sink, parcel) {
+                    self.note_request(sink);
+                    self.actions.push_back(Action::Send(sending));
                 }
             }
         }
     }
 
-    fn send_tuples(&mut self, sink: usize, mut parcel: Parcel) {
+    /// Puts in flight the parcel's first tuples that are wanted and may go, if there are any.
+    pub(super) fn start_sending(&mut self, sink: usize, mut parcel: Parcel) -> Option<Sending<T>> {
         let partition = self.partitions.get(parcel.partition);
         let is_held_back = partition.is_some_and(|partition| self.holds_back_tuples(partition));
         let outbox = &mut self.outboxes[sink];
         let run = partition.and_then(|partition| partition.acks.run(parcel.run));
-        let Some((run, tuples)) = run.and_then(|run| Some((run, run.tuples.clone()?))) else {
-            return outbox.finish(&parcel);
-        };
-        let wanted = run.first_wanted(sink, parcel.tuples.clone());
-        let Some(first) = wanted.clone().next().and_then(|tuple| run.open_record_of(sink, tuple)) else {
-            return outbox.finish(&parcel);
+        let found = run.and_then(|run| {
+            let wanted = run.first_wanted(sink, parcel.tuples.clone());
+            let first = run.open_record_of(sink, wanted.clone().next()?)?;
+            Some((run, run.tuples.clone()?, wanted, first))
+        });
+        let Some((run, tuples, wanted, first)) = found else {
+            outbox.finish(&parcel);
+            return None;
         };
         let (wanted, awaited) = outbox.first_stretch(wanted, |tuple| run.destination(sink, tuple));
         if wanted.end < parcel.tuples.end {
@@ -94,21 +104,18 @@ impl<R: Records, T: Tuples> Core<R, T> {
         }
         parcel.tuples = wanted;
         parcel.offset = run.slice.offsets()[first];
-        if is_held_back {
-            return outbox.defer(parcel, Until::Resumed);
-        }
-        if let Some(destination) = awaited {
-            return outbox.defer(parcel, Until::Open(destination));
+        if let Some(until) = is_held_back.then_some(Until::Resumed).or(awaited.map(Until::Open)) {
+            outbox.defer(parcel, until);
+            return None;
         }
         if outbox.is_bulk() {
-            let Some(free) = outbox.pass_lanes(parcel, |tuple| run.key(sink, tuple)) else { return };
-            parcel = free;
+            parcel = outbox.pass_lanes(parcel, |tuple| run.key(sink, tuple))?;
         }
         let range = run.indexes(sink, parcel.tuples.clone());
         let alone = parcel.alone;
         let last_offset = run.slice.records.offsets()[tuples.sources(sink)[range.end - 1] as usize];
         let first_id = self.note_sent(sink, parcel, last_offset);
-        self.actions.push_back(Action::Send(Sending { sink, tuples, range, first_id, alone }));
+        Some(Sending { sink, tuples, range, first_id, alone })
     }
 
     /// Gives the parcel's tuples their ids, and returns the first.
@@ -117,10 +124,12 @@ impl<R: Records, T: Tuples> Core<R, T> {
             partition.sent_to = partition.sent_to.max(last_offset + 1);
         }
         let first_id = self.serials(parcel.len());
-        let outbox = &mut self.outboxes[sink];
-        outbox.health.note_sent(self.now, self.settings.retry.backoff);
-        outbox.note_sent(Parcel { sent_as: first_id, ..parcel });
+        self.outboxes[sink].note_sent(Parcel { sent_as: first_id, ..parcel });
         first_id
+    }
+
+    pub(super) fn note_request(&mut self, sink: usize) {
+        self.outboxes[sink].note_request(self.now, self.settings.retry.backoff);
     }
 }
 
@@ -136,7 +145,14 @@ fn pass_over_kept<R: Records, T: Tuples>(partition: &mut Partition<R, T>, id: Ru
 }
 
 /// Queues the sink's tuples of the run's unreleased records below `end`.
-fn queue_tuples<R: Records, T: Tuples>(outbox: &mut Outbox, sink: usize, id: PartitionId, run: &Run<R, T>, end: usize) {
+fn queue_tuples<R: Records, T: Tuples>(
+    outbox: &mut Outbox,
+    sink: usize,
+    id: PartitionId,
+    run: &Run<R, T>,
+    end: usize,
+    now: Instant,
+) {
     let range = run.tuples_of(sink, run.released..end);
     let Some(tuples) = run.tuples.as_ref().filter(|_| !range.is_empty()) else { return };
     let offset_of = |tuple: usize| run.slice.records.offsets()[tuples.sources(sink)[tuple] as usize];
@@ -145,7 +161,9 @@ fn queue_tuples<R: Records, T: Tuples>(outbox: &mut Outbox, sink: usize, id: Par
         return outbox.queue(Parcel { alone: run.alone, ..parcel });
     }
     for tuple in range.filter(|&tuple| run.open_record_of(sink, tuple).is_some()) {
-        let parcel = Parcel::new(id, run.id, tuple..tuple + 1, offset_of(tuple));
+        let destination = || tuples.destination(sink, tuple);
+        let membership = outbox.batcher.as_ref().map(|it| it.membership(destination, tuples.size(sink, tuple), now));
+        let parcel = Parcel { membership, ..Parcel::new(id, run.id, tuple..tuple + 1, offset_of(tuple)) };
         let lane = outbox.lane(id, || tuples.key(sink, tuple));
         if let Some(parcel) = outbox.enter(parcel, lane) {
             outbox.queue(parcel);

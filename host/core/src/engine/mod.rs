@@ -2,6 +2,7 @@
 
 mod abandoned;
 mod availability;
+mod batches;
 mod blockers;
 mod commit;
 mod commit_offsets;

@@ -23,38 +23,31 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Takes one verdict on each of `ids`. A late, repeated or unknown one changes nothing.
     pub fn handle_verdict(&mut self, sink: usize, mut ids: Range<u64>, verdict: &Verdict, now: Instant) {
         self.now = now;
-        while let Some(mut parcel) = self.outboxes[sink].in_flight.decide(&mut ids) {
-            if let Verdict::Unavailable { reason, may_have_arrived, retry_after } = verdict {
-                let blame = self.blame(sink, &mut parcel, *may_have_arrived, *retry_after);
-                if blame != Blame::Sink {
-                    self.single_out(sink, parcel, blame, reason, retry_after.unwrap_or_default());
-                    continue;
-                }
-            }
-            self.judge_sink(sink, &parcel, verdict);
-            if sink == self.dead_letter_sink() {
-                self.judge_letter(parcel, verdict);
-            } else if *verdict == Verdict::Ack {
-                self.ack(sink, &parcel);
-            } else {
-                for tuple in 0..parcel.len() {
-                    self.judge_tuple(sink, parcel.part(tuple..tuple + 1), verdict);
-                }
-            }
+        while let Some(parcels) = self.take_batch(sink, &ids) {
+            self.judge_batch(sink, parcels, verdict);
+        }
+        while let Some(parcel) = self.outboxes[sink].in_flight.decide(&mut ids) {
+            self.judge_parcel(sink, parcel, verdict);
         }
     }
 
     /// Takes a verdict with the sink's own words for it, which may quote the record and so reach no [`Notice`].
     pub fn handle_explained(&mut self, sink: usize, id: u64, verdict: &Verdict, explanation: Arc<str>, now: Instant) {
         let record = self.outboxes[sink].in_flight.record_of(id);
+        let is_alone = self.request_with(sink, id) == (id..id + 1);
         self.handle_verdict(sink, id..id + 1, verdict, now);
         let Some((partition, offset)) = record else { return };
         let health = &mut self.outboxes[sink].health;
         if health.is_down() {
             health.explanation = Some(explanation);
-        } else if let Some(partition) = self.partitions.get_mut(partition) {
+        } else if is_alone && let Some(partition) = self.partitions.get_mut(partition) {
             partition.failures.explain(offset, explanation);
         }
+    }
+
+    /// The ids that get their verdict together with `id`.
+    fn request_with(&self, sink: usize, id: u64) -> Range<u64> {
+        self.batch_with(sink, id).unwrap_or(id..id + 1)
     }
 
     /// Fails the tuples that have had no verdict within their timeout.
@@ -62,13 +55,32 @@ impl<R: Records, T: Tuples> Core<R, T> {
         for sink in 0..self.outboxes.len() {
             while let Some(id) = self.outboxes[sink].in_flight.timed_out(self.now) {
                 let silence = Verdict::Fail(format!("no answer within {:?}", self.settings.retry.timeout).into());
-                self.actions.push_back(Action::Cancel { sink, ids: id..id + 1 });
+                self.actions.push_back(Action::Cancel { sink, ids: self.request_with(sink, id) });
                 self.handle_verdict(sink, id..id + 1, &silence, self.now);
             }
         }
     }
 
-    fn ack(&mut self, sink: usize, parcel: &Parcel) {
+    pub(super) fn judge_parcel(&mut self, sink: usize, mut parcel: Parcel, verdict: &Verdict) {
+        if let Verdict::Unavailable { reason, may_have_arrived, retry_after } = verdict {
+            let blame = self.blame(sink, &mut parcel, *may_have_arrived, *retry_after);
+            if blame != Blame::Sink {
+                return self.single_out(sink, parcel, blame, reason, retry_after.unwrap_or_default());
+            }
+        }
+        self.judge_sink(sink, &parcel, verdict);
+        if sink == self.dead_letter_sink() {
+            self.judge_letter(parcel, verdict);
+        } else if *verdict == Verdict::Ack {
+            self.ack(sink, &parcel);
+        } else {
+            for tuple in 0..parcel.len() {
+                self.judge_tuple(sink, parcel.part(tuple..tuple + 1), verdict);
+            }
+        }
+    }
+
+    pub(super) fn ack(&mut self, sink: usize, parcel: &Parcel) {
         self.outboxes[sink].finish(parcel);
         self.counts.acked += parcel.len() as u64;
         let Some(partition) = self.partitions.get_mut(parcel.partition) else { return };
@@ -82,7 +94,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     }
 
     /// Applies anything but an ack to one tuple.
-    fn judge_tuple(&mut self, sink: usize, mut parcel: Parcel, verdict: &Verdict) {
+    pub(super) fn judge_tuple(&mut self, sink: usize, mut parcel: Parcel, verdict: &Verdict) {
         let Some(offset) = self.open_offset(sink, &parcel) else { return self.outboxes[sink].finish(&parcel) };
         parcel.offset = offset;
         let at_most_once = self.is(Guarantee::AtMostOnce);

@@ -1,28 +1,30 @@
 //! One sink's tuples, from their release to their verdict: who waits for whom, and who may go next.
 
+mod batches;
 mod destinations;
 mod in_flight;
+mod lanes;
+mod pace;
 mod rounds;
 mod search;
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub(crate) use self::batches::{Batcher, Membership};
 pub(crate) use self::in_flight::InFlight;
+use self::lanes::{HeldLane, Lane};
+pub(crate) use self::pace::Pace;
 use self::rounds::Rounds;
 pub(crate) use self::search::Whereabouts;
 use crate::health::{Health, Suspicion};
 use crate::run::{Run, RunId};
-use crate::{Availability, Order, PartitionId, Records, SinkPolicy, SinkSpec, Tuples};
+use crate::{Availability, Backoff, PartitionId, Records, SinkPolicy, SinkSpec, Tuples};
 
 /// Under at-most-once, the most tuples that a bulk sink holds. They are committed, so a crash loses them.
 const BULK_ROOM: usize = 16_384;
-
-/// Tuples that keep their order: those of one key, or of one partition.
-pub(crate) type Lane = (PartitionId, u64);
 
 /// A parcel's place in line, which it keeps through retries: its run, and its first tuple.
 type Place = (RunId, usize);
@@ -54,11 +56,13 @@ pub(crate) struct Parcel {
     pub(crate) alone: bool,
     /// Set once the sink has answered it by saying that it is unavailable.
     pub(crate) suspicion: Option<Suspicion>,
+    /// Set if its sink takes batches.
+    pub(crate) membership: Option<Membership>,
 }
 
 impl Parcel {
     pub(crate) fn new(partition: PartitionId, run: RunId, tuples: Range<usize>, offset: i64) -> Self {
-        Self { partition, run, tuples, offset, lane: None, sent_as: 0, alone: false, suspicion: None }
+        Self { partition, run, tuples, offset, lane: None, sent_as: 0, alone: false, suspicion: None, membership: None }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -81,6 +85,8 @@ pub(crate) struct Outbox {
     pub(crate) policy: SinkPolicy,
     pub(crate) health: Health,
     pub(crate) in_flight: InFlight,
+    pub(crate) batcher: Option<Batcher>,
+    pub(crate) pace: Option<Pace>,
     /// How many more tuples the sink itself can take.
     pub(crate) room: usize,
     /// What the sink says of itself.
@@ -92,8 +98,7 @@ pub(crate) struct Outbox {
     /// Oldest first, which keeps the commit point moving.
     ready: BTreeMap<Place, Parcel>,
     deferred: BTreeMap<(Until, Place), Parcel>,
-    /// Each lane that is held, with the parcels that wait for it, in their order.
-    lanes: HashMap<Lane, VecDeque<Parcel>>,
+    lanes: HashMap<Lane, HeldLane>,
     /// Tuples in the three collections above.
     waiting: usize,
     rounds: Option<Rounds>,
@@ -106,6 +111,8 @@ impl Outbox {
             policy,
             health: Health::default(),
             in_flight: InFlight::default(),
+            batcher: None,
+            pace: None,
             room: usize::MAX,
             availability: Availability::Open,
             destinations: BTreeMap::new(),
@@ -134,18 +141,11 @@ impl Outbox {
         self.room > 0 && self.availability.takes_tuples()
     }
 
-    /// The lane of a tuple with this key.
-    pub(crate) fn lane(&self, partition: PartitionId, key: impl FnOnce() -> Option<u64>) -> Option<Lane> {
-        match self.policy {
-            SinkPolicy::Bulk | SinkPolicy::Single { order: Order::Key, .. } => Some((partition, key()?)),
-            SinkPolicy::Single { order: Order::Partition, .. } => Some((partition, 0)),
-            SinkPolicy::Single { order: Order::None, .. } => None,
-        }
-    }
-
     pub(crate) fn queue(&mut self, parcel: Parcel) {
         self.waiting += parcel.len();
-        self.ready.insert(parcel.place(), parcel);
+        if let Some(parcel) = self.rejoin_lane(parcel) {
+            self.ready.insert(parcel.place(), parcel);
+        }
     }
 
     /// Queues a tuple that was refused together with others, so that the one at fault comes to stand alone.
@@ -153,7 +153,15 @@ impl Outbox {
         if self.is_bulk() {
             self.rounds.get_or_insert_default().note_refused();
         }
-        self.queue(Parcel { alone: !self.is_bulk(), ..parcel });
+        self.queue(Parcel { alone: !self.is_bulk() && self.batcher.is_none(), ..parcel });
+    }
+
+    /// Notes that the sink is sent a parcel, or a batch of them.
+    pub(crate) fn note_request(&mut self, now: Instant, backoff: Backoff) {
+        self.health.note_sent(now, backoff);
+        if let Some(pace) = &mut self.pace {
+            pace.note_request(now);
+        }
     }
 
     pub(crate) fn note_sent(&mut self, parcel: Parcel) {
@@ -166,7 +174,9 @@ impl Outbox {
 
     pub(crate) fn defer(&mut self, parcel: Parcel, until: Until) {
         self.waiting += parcel.len();
-        self.deferred.insert((until, parcel.place()), parcel);
+        if let Some(parcel) = self.rejoin_lane(parcel) {
+            self.deferred.insert((until, parcel.place()), parcel);
+        }
     }
 
     /// Puts the parcels that waited for the end of this partition's pause back in line.
@@ -175,71 +185,9 @@ impl Outbox {
         self.ready.extend(due.map(|((_, place), parcel)| (place, parcel)));
     }
 
-    /// Gives the parcel back holding `lane`, or keeps it until the lane is its turn.
-    pub(crate) fn enter(&mut self, mut parcel: Parcel, lane: Option<Lane>) -> Option<Parcel> {
-        let Some(lane) = lane.filter(|_| parcel.lane.is_none()) else { return Some(parcel) };
-        match self.lanes.entry(lane) {
-            Entry::Vacant(free) => {
-                free.insert(VecDeque::new());
-                parcel.lane = Some(lane);
-                Some(parcel)
-            }
-            Entry::Occupied(held) => {
-                self.waiting += parcel.len();
-                let waiters = held.into_mut();
-                if waiters.back().is_none_or(|last| last.place() < parcel.place()) {
-                    waiters.push_back(parcel);
-                } else {
-                    waiters.insert(waiters.partition_point(|other| other.place() < parcel.place()), parcel);
-                }
-                None
-            }
-        }
-    }
-
-    /// Gives back a bulk parcel's tuples up to the first whose key waits behind a failure, and keeps the rest.
-    pub(crate) fn pass_lanes(&mut self, parcel: Parcel, key: impl Fn(usize) -> Option<u64>) -> Option<Parcel> {
-        if self.lanes.is_empty() || parcel.lane.is_some() {
-            return Some(parcel);
-        }
-        let held = |tuple| self.lane(parcel.partition, || key(tuple)).filter(|lane| self.lanes.contains_key(lane));
-        let Some((free, lane)) = parcel.tuples.clone().enumerate().find_map(|(free, it)| Some((free, held(it)?)))
-        else {
-            return Some(parcel);
-        };
-        self.enter(parcel.part(free..free + 1), Some(lane));
-        if free + 1 < parcel.len() {
-            self.queue(parcel.part(free + 1..parcel.len()));
-        }
-        (free > 0).then(|| parcel.part(0..free))
-    }
-
-    /// The parcel will not be sent again, so whatever waits behind it may go.
-    pub(crate) fn finish(&mut self, parcel: &Parcel) {
-        let Some(Entry::Occupied(mut held)) = parcel.lane.map(|lane| self.lanes.entry(lane)) else { return };
-        if self.policy == SinkPolicy::Bulk {
-            // A bulk sink keeps the order of what it is given, so it needs a lane only behind a failure.
-            self.ready.extend(held.remove().into_iter().map(|waiter| (waiter.place(), waiter)));
-        } else if let Some(next) = held.get_mut().pop_front() {
-            self.ready.insert(next.place(), Parcel { lane: parcel.lane, ..next });
-        } else {
-            held.remove();
-        }
-    }
-
     /// The next parcel that may be sent, cut to what the sink can take.
     pub(crate) fn next(&mut self, now: Instant) -> Option<Parcel> {
-        while let Some(due) = self.deferred.first_entry().filter(|first| first.key().0 <= Until::Time(now)) {
-            let parcel = due.remove();
-            self.ready.insert(parcel.place(), parcel);
-        }
-        if self.in_flight.tuples() == 0 {
-            self.rounds = self.rounds.take().and_then(Rounds::next);
-        }
-        let room = self.room_to_send();
-        if room == 0 || self.health.not_before().is_some_and(|time| now < time) {
-            return None;
-        }
+        let room = self.room_at(now)?;
         let first = self.pick()?;
         if first.alone && self.in_flight.tuples() > 0 {
             return None;
@@ -257,9 +205,27 @@ impl Outbox {
         Some(Parcel { alone, ..parcel.part(0..taken) })
     }
 
+    /// Ends the back-offs that are over, and says how many tuples may be sent now, if any.
+    fn room_at(&mut self, now: Instant) -> Option<usize> {
+        while let Some(due) = self.deferred.first_entry().filter(|first| first.key().0 <= Until::Time(now)) {
+            let parcel = due.remove();
+            self.ready.insert(parcel.place(), parcel);
+        }
+        if self.in_flight.tuples() == 0 {
+            self.rounds = self.rounds.take().and_then(Rounds::next);
+        }
+        Some(self.room_to_send()).filter(|&room| room > 0 && self.not_before() <= Some(now))
+    }
+
+    /// The time before which the sink's health or its rate lets nothing be sent.
+    fn not_before(&self) -> Option<Instant> {
+        self.health.not_before().max(self.pace.as_ref().and_then(Pace::not_before))
+    }
+
     /// The oldest parcel. Probes work inwards from both ends instead, in case the oldest are simply bad records.
     fn pick(&self) -> Option<&Parcel> {
-        let probes = self.health.probes().filter(|_| !self.is_bulk()).unwrap_or(0) as usize;
+        let may_be_bad = !self.is_bulk() && self.ready.values().next()?.membership.is_none_or(|it| it.failures > 0);
+        let probes = self.health.probes().filter(|_| may_be_bad).unwrap_or(0) as usize;
         let steps = (probes / 2).checked_rem(self.ready.len())?;
         if probes.is_multiple_of(2) { self.ready.values().nth(steps) } else { self.ready.values().nth_back(steps) }
     }
@@ -270,7 +236,10 @@ impl Outbox {
             // Cancelled tuples no longer count against the bound, so they must be gone before more are added.
             SinkPolicy::Bulk if self.in_flight.has_cancelled() => 0,
             SinkPolicy::Bulk => self.rounds.as_ref().map_or(usize::MAX, Rounds::room),
-            SinkPolicy::Single { concurrency, .. } => concurrency.saturating_sub(self.in_flight.tuples()),
+            SinkPolicy::Single { concurrency, .. } => match &self.batcher {
+                Some(batcher) => batcher.room(concurrency),
+                None => concurrency.saturating_sub(self.in_flight.tuples()),
+            },
         };
         own.min(self.room)
     }
@@ -281,7 +250,9 @@ impl Outbox {
             _ if !self.availability.allows_commit() => 0,
             _ if self.health.is_down() => 1,
             SinkPolicy::Bulk => BULK_ROOM,
-            SinkPolicy::Single { concurrency, .. } => concurrency,
+            SinkPolicy::Single { concurrency, .. } => {
+                concurrency.saturating_mul(self.batcher.as_ref().map_or(1, |it| it.limits.records))
+            }
         };
         capacity.saturating_sub(self.in_flight.tuples()).min(self.room).saturating_sub(self.waiting)
     }
@@ -299,8 +270,8 @@ impl Outbox {
         let tuples = run.tuples_of(sink, records);
         if self.waiting > 0 && !self.lanes.is_empty() {
             for tuple in tuples.clone().rev() {
-                let waiters = self.lane(partition, || run.key(sink, tuple)).and_then(|lane| self.lanes.get_mut(&lane));
-                if let Some(waiters) = waiters
+                let held = self.lane(partition, || run.key(sink, tuple)).and_then(|lane| self.lanes.get_mut(&lane));
+                if let Some(HeldLane { waiters, .. }) = held
                     && let Ok(index) = waiters.binary_search_by_key(&(run.id, tuple), Parcel::place)
                 {
                     waiters.remove(index);
@@ -342,7 +313,8 @@ impl Outbox {
             Until::Time(time) => Some(time),
             Until::Resumed | Until::Open(_) => None,
         });
-        let resume = self.health.not_before().filter(|&time| time > now && !self.ready.is_empty());
+        let filling = self.batcher.as_ref().and_then(|batcher| batcher.fills_until);
+        let resume = self.not_before().max(filling).filter(|&time| time > now && !self.ready.is_empty());
         [retry, resume, self.in_flight.next_timeout()].into_iter().flatten().min()
     }
 }

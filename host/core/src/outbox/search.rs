@@ -46,7 +46,7 @@ impl Outbox {
             return Some(Whereabouts::Sent);
         }
         // The lowest record's tuple is first in its lane, as all before it are settled.
-        let next_in_lanes = self.lanes.values().filter_map(|waiters| waiters.front());
+        let next_in_lanes = self.lanes.values().filter_map(|held| held.waiters.front());
         let mut ready = self.ready.range((run, 0)..(run, tuples.end)).map(|(_, parcel)| parcel).chain(next_in_lanes);
         ready.any(has_one).then_some(Whereabouts::Ready)
     }

@@ -9,6 +9,11 @@ pub(crate) const RECORD_BYTES: usize = 100;
 
 pub(crate) type Core = spouthost_core::Core<Batch, Output>;
 
+/// What a record's tuple adds to a batch. Every hundredth is large.
+pub(crate) fn size_at(offset: i64) -> usize {
+    if offset % 100 == 99 { 100 * RECORD_BYTES } else { RECORD_BYTES }
+}
+
 /// Some records of a partition, which the tests know by its number.
 #[derive(Clone, Debug)]
 pub(crate) struct Batch {
@@ -94,6 +99,10 @@ impl Tuples for Output {
 
     fn destination(&self, sink: usize, index: usize) -> u64 {
         self.of(sink)[index].route
+    }
+
+    fn size(&self, sink: usize, index: usize) -> usize {
+        size_at(self.of(sink)[index].offset)
     }
 
     fn rejections(&self) -> &[Rejection] {

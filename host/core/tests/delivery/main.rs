@@ -1,6 +1,7 @@
 //! The delivery rules, on virtual time: by scenario, against a naive model, and in a seeded simulation.
 
 mod at_most_once;
+mod batches;
 mod bounds;
 mod commits;
 mod destinations;

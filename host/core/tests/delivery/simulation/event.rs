@@ -153,6 +153,8 @@ pub(super) enum Event {
         id: u64,
         item: Item,
         alone: bool,
+        /// The first id of its batch, or its own.
+        request: u64,
     },
     Commit {
         member: MemberId,

@@ -5,6 +5,7 @@
 //!
 //! `SPOUT_SEEDS=FROM..TO` picks other seeds, and `SPOUT_SEEDS=SEED` traces one.
 
+mod batches;
 mod checks;
 mod event;
 mod fates;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use spouthost_core::{
-    Backoff, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy,
+    Backoff, Batching, Bound, CommitMode, Commits, GiveUp, Guarantee, Order, Retry, RetryMode, Settings, SinkPolicy,
     TopicPartition,
 };
 
@@ -18,6 +18,9 @@ pub(super) struct Plan {
     pub(super) sinks: Vec<SinkPolicy>,
     /// How many tuples a sink takes, if it says so itself.
     pub(super) sink_room: Option<usize>,
+    /// How the sinks that are not bulk take batches, if they do, and their requests a second.
+    batching: Option<Batching>,
+    pub(super) sink_rate: Option<f64>,
     pub(super) mode: Mode,
     pub(super) members: usize,
     /// How many partitions there can be, over all topics. The simulation knows each by its place in `names`.
@@ -128,6 +131,8 @@ impl Plan {
             sinks: (0..pick(random, [1, 1, 2, 3])).map(|_| sink(random, settings.guarantee)).collect(),
             settings,
             sink_room: pick(random, [None, None, None, Some(1), Some(7)]),
+            batching: None,
+            sink_rate: None,
             mode,
             members: if matches!(mode, Mode::Assign | Mode::NoGroup) { 1 } else { random.usize(1..=3) },
             partitions: names.len(),
@@ -149,6 +154,8 @@ impl Plan {
             ticks: pick(random, [10, 10, 15, 30]),
             rates: rates(random),
         };
+        plan.batching = (seed % 5 < 2).then(|| batching(random));
+        plan.sink_rate = seed.is_multiple_of(7).then_some(500.0);
         plan.has_state = plan.joins_group() && seed % 4 == 3;
         if plan.has_transactions() && random.u8(..4) == 0 { plan.with_shared_transactions() } else { plan }
     }
@@ -208,6 +215,10 @@ impl Plan {
     /// The dead letters' sink is.
     pub(super) fn is_bulk(&self, sink: usize) -> bool {
         self.sinks.get(sink).is_none_or(|&policy| policy == SinkPolicy::Bulk)
+    }
+
+    pub(super) fn batching(&self, sink: usize) -> Option<Batching> {
+        self.batching.filter(|_| !self.is_bulk(sink))
     }
 
     pub(super) fn tuples(&self, partition: usize, offset: i64, sink: usize) -> usize {
@@ -293,6 +304,15 @@ fn sink(random: &mut Rng, guarantee: Guarantee) -> SinkPolicy {
     }
     let order = pick(random, [Order::Key, Order::Key, Order::Partition, Order::None]);
     SinkPolicy::Single { concurrency: pick(random, [1, 4, 32]), order, times_out: random.bool() }
+}
+
+fn batching(random: &mut Rng) -> Batching {
+    Batching {
+        records: pick(random, [1, 3, 20, 20]),
+        bytes: pick(random, [450, 1 << 20]),
+        wait: millis(random, [0, 5, 100]),
+        mixes_destinations: random.bool(),
+    }
 }
 
 fn rates(random: &mut Rng) -> Rates {

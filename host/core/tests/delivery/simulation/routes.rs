@@ -1,11 +1,11 @@
-//! A bulk sink's routes, which are looked up at times, or are missing, or are refused.
+//! The routes of a sink that takes many tuples at once, which are looked up at times, or are missing, or are refused.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use spouthost_core::{Availability, Guarantee, Rejection, Sending, Tuples, Verdict};
 
-use super::event::{Event, Lease, MemberId};
+use super::event::{Event, Item, Lease, MemberId};
 use super::plan::{Flaw, Plan};
 use super::world::{Task, World};
 use crate::fakes::Output;
@@ -35,7 +35,7 @@ pub(super) type Lookups = BTreeSet<Route>;
 impl Plan {
     /// The route of a record's tuples for a sink. Only every third plan has more than one.
     pub(super) fn route(&self, partition: usize, offset: i64, sink: usize) -> u64 {
-        let has_routes = self.is_bulk(sink) && self.seed.is_multiple_of(3);
+        let has_routes = (self.is_bulk(sink) || self.batching(sink).is_some()) && self.seed.is_multiple_of(3);
         if has_routes { self.about(partition, offset, 13).u64(..=2 * MISSING).saturating_sub(MISSING) } else { 0 }
     }
 }
@@ -79,6 +79,16 @@ impl World {
                 self.schedule(self.now, Task::ReportRoom(member, sink));
             }
         }
+    }
+
+    /// Whether the routes of all these tuples take them now. The core is told of those that do not.
+    pub(super) fn are_open(&mut self, member: MemberId, items: &[Item]) -> bool {
+        let route = |it: &Item| Route {
+            member,
+            sink: it.sink,
+            number: self.plan.route(it.lease.partition, it.offset, it.sink),
+        };
+        BTreeSet::from_iter(items.iter().map(route)).into_iter().all(|route| self.is_open(route))
     }
 
     pub(super) fn route_refusal(&self, partition: usize, offset: i64, sink: usize) -> Option<Verdict> {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use spouthost_core::{DeadLetter, Guarantee, Sending, SinkPolicy, Verdict};
 
+use super::batches::for_each_tuple;
 use super::event::{Event, Item, Kind, MemberId};
 use super::plan::{Flaw, pick};
 use super::world::{Task, World};
@@ -30,19 +31,31 @@ pub(super) struct Request {
 /// What a member remembers of an id until its verdict.
 pub(super) struct Pending {
     item: Item,
+    /// Whether it is in a batch with others.
+    has_company: bool,
     is_cancelled: bool,
     times_out_at: Option<Instant>,
 }
 
+impl Pending {
+    fn share_of(&self, verdict: &Verdict) -> Verdict {
+        if self.has_company { for_each_tuple(verdict) } else { verdict.clone() }
+    }
+}
+
 impl World {
     pub(super) fn send_tuples(&mut self, member: MemberId, sending: &Sending<Output>) {
+        self.send(member, sending.sink, sending.first_id, self.items_of(sending), sending.alone);
+    }
+
+    pub(super) fn items_of(&self, sending: &Sending<Output>) -> Vec<Item> {
         let (sink, tuples) = (sending.sink, sending.tuples.of(sending.sink));
         let item = |index: usize| {
             let tuple = tuples[index];
             let kind = Kind::Tuple(tuples[..index].iter().rev().take_while(|it| it.offset == tuple.offset).count());
             self.item(tuple.partition, tuple.offset, sink, kind)
         };
-        self.send(member, sink, sending.first_id, sending.range.clone().map(item).collect(), sending.alone);
+        sending.range.clone().map(item).collect()
     }
 
     pub(super) fn send_letter(&mut self, member: MemberId, letter: &DeadLetter<Batch>) {
@@ -56,17 +69,21 @@ impl World {
         let Some(pending) = self.process(member).pending.get_mut(&id) else { return };
         pending.is_cancelled = true;
         if pending.times_out_at.is_some_and(|time| time <= now) {
-            let item = self.process(member).pending.remove(&id).map(|pending| pending.item);
-            self.emit(Event::Judged { member, id, item, verdict: Verdict::Fail("silence".into()), moved: false });
+            let (item, verdict) = (pending.item, pending.share_of(&Verdict::Fail("silence".into())));
+            self.process(member).pending.remove(&id);
+            self.emit(Event::Judged { member, id, item: Some(item), verdict, moved: false });
             // The sink reports its room when it has dropped the request.
-            let (sink, verdict) = (item.unwrap().sink, Verdict::Withdrawn);
+            let (sink, verdict) = (item.sink, Verdict::Withdrawn);
             self.soon(Task::Judge { member, sink, ids: id..id + 1, verdict });
         }
     }
 
     pub(super) fn arrive(&mut self, request: Request) {
         let Request { member, sink, first_id, .. } = request;
-        let (shared, mut verdicts) = (self.fate_of_all(&request), Vec::new());
+        let (mut shared, mut verdicts) = (self.fate_of_all(&request), Vec::new());
+        if self.plan.batching(sink).is_some() {
+            shared = shared.or_else(|| Some(self.fate_of_batch(member, first_id, &request.items)));
+        }
         for (id, &item) in (first_id..).zip(&request.items) {
             let verdict = self.withdrawal(&request, id).or_else(|| shared.clone()).unwrap_or_else(|| self.fate(item));
             if verdict == Verdict::Ack || may_have_arrived(&verdict) && self.random.bool() {
@@ -98,10 +115,11 @@ impl World {
         process.core().handle_verdict(sink, ids.clone(), verdict, now);
         // A range of ids cannot tell which of them moved something.
         let moved = ids.end - ids.start == 1 && before != process.statuses();
-        let items = Vec::from_iter(ids.clone().map(|id| process.pending.remove(&id).map(|pending| pending.item)));
+        let judged = Vec::from_iter(ids.clone().map(|id| process.pending.remove(&id)));
         self.report_room(id, sink);
-        for (sending, item) in ids.zip(items) {
-            self.emit(Event::Judged { member: id, id: sending, item, verdict: verdict.clone(), moved });
+        for (sending, pending) in ids.zip(judged) {
+            let verdict = pending.as_ref().map_or_else(|| verdict.clone(), |it| it.share_of(verdict));
+            self.emit(Event::Judged { member: id, id: sending, item: pending.map(|it| it.item), verdict, moved });
         }
     }
 
@@ -118,10 +136,13 @@ impl World {
         Item { lease: *lease, offset, sink, kind, record }
     }
 
-    fn send(&mut self, member: MemberId, sink: usize, first_id: u64, items: Vec<Item>, alone: bool) {
+    pub(super) fn send(&mut self, member: MemberId, sink: usize, first_id: u64, items: Vec<Item>, alone: bool) {
+        let is_batch = self.plan.batching(sink).is_some();
         for (id, &item) in (first_id..).zip(&items) {
-            self.process(member).pending.insert(id, Pending { item, is_cancelled: false, times_out_at: None });
-            self.emit(Event::Sent { id, item, alone });
+            let pending =
+                Pending { item, has_company: is_batch && items.len() > 1, is_cancelled: false, times_out_at: None };
+            self.process(member).pending.insert(id, pending);
+            self.emit(Event::Sent { id, item, alone, request: if is_batch { first_id } else { id } });
         }
         let mut time = self.after_latency();
         if self.plan.is_bulk(sink) {
@@ -133,7 +154,7 @@ impl World {
     }
 
     fn withdrawal(&mut self, request: &Request, id: u64) -> Option<Verdict> {
-        let pending = self.processes.get(&request.member)?.pending.get(&id)?;
+        let pending = self.processes.get(&request.member)?.pending.get(&id).filter(|it| !it.has_company)?;
         let withdraws = if pending.is_cancelled {
             self.random.bool()
         } else {
@@ -157,12 +178,12 @@ impl World {
         is_spoilt.then(|| Verdict::Suspect { may_have_arrived: self.random.u8(..4) == 0 })
     }
 
-    fn fate(&mut self, item: Item) -> Verdict {
+    pub(super) fn fate(&mut self, item: Item) -> Verdict {
         let is_unlucky = matches!(item.kind, Kind::Tuple(_)) && self.strikes(self.plan.rates.failure);
         self.refusal(item).unwrap_or_else(|| if is_unlucky { Verdict::Fail("unlucky".into()) } else { Verdict::Ack })
     }
 
-    fn refusal(&self, Item { lease, offset, sink, kind, .. }: Item) -> Option<Verdict> {
+    pub(super) fn refusal(&self, Item { lease, offset, sink, kind, .. }: Item) -> Option<Verdict> {
         // Bad records outlast the storm, unless the rules then ask for waiting for ever.
         let presumed_down = self.processes.get(&lease.member).is_some_and(|process| process.presumed_down[sink]);
         let is_mended = self.is_calm() && (self.plan.settings.retry.attempts.is_none() || presumed_down);
@@ -196,13 +217,15 @@ impl World {
         let (now, timeout) = (self.now, self.plan.settings.retry.timeout);
         if times_out && let Some(process) = self.tell(request.member) {
             process.core().handle_taken(request.sink, request.first_id, now);
-            process.pending.get_mut(&request.first_id).unwrap().times_out_at = Some(now + timeout);
+            for id in (request.first_id..).take(request.items.len()) {
+                process.pending.get_mut(&id).unwrap().times_out_at = Some(now + timeout);
+            }
         }
         times_out
     }
 }
 
-fn may_have_arrived(verdict: &Verdict) -> bool {
+pub(super) fn may_have_arrived(verdict: &Verdict) -> bool {
     match *verdict {
         Verdict::Suspect { may_have_arrived } | Verdict::Unavailable { may_have_arrived, .. } => may_have_arrived,
         Verdict::Ack | Verdict::Fail(_) => true,

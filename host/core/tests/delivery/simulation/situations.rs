@@ -74,6 +74,9 @@ situations! {
     KeptAcks,
     RefusedRoute,
     MissingRoute,
+    SpoiltBatch,
+    OversizedBatch,
+    ReturnedBatch,
 
     RestoreAwaitsTransaction,
     StateAhead,

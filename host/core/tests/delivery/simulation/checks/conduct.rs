@@ -32,7 +32,7 @@ impl Check for Bounds {
                 let others = in_flight(ledger, lease.member, sink).count();
                 let most = match plan.sinks.get(sink) {
                     _ if self.alone.insert((lease.member, sink), alone) == Some(true) || alone => 1,
-                    Some(&SinkPolicy::Single { concurrency, .. }) => concurrency,
+                    Some(&SinkPolicy::Single { concurrency, .. }) if plan.batching(sink).is_none() => concurrency,
                     _ => usize::MAX,
                 };
                 let room = plan.sink_room.filter(|_| sink < plan.sinks.len()).unwrap_or(usize::MAX);
@@ -150,28 +150,37 @@ impl Attempts {
     }
 }
 
-/// A tuple goes only when the earlier ones of its key and route are acked or given up, or at a bulk sink, sent.
+/// A tuple goes only when the earlier ones of its key are acked, given up or in its batch. At a bulk sink, it is enough
+/// that those of its route are sent.
 #[derive(Default)]
 pub(super) struct KeyOrder;
 
 impl Check for KeyOrder {
     #[inline]
     fn judge(&mut self, event: &Event, Context { plan, ledger, .. }: Context) -> Finding {
-        let Event::Sent { item: item @ Item { lease, offset, sink, kind: Kind::Tuple(nth), .. }, .. } = *event else {
+        let Event::Sent { item: item @ Item { lease, offset, sink, kind: Kind::Tuple(nth), .. }, request, .. } = *event
+        else {
             return Ok(());
         };
         let Some(lane) = lane_of(plan, item) else { return Ok(()) };
         let (account, is_bulk) = (&ledger.accounts[&lease], plan.is_bulk(sink));
         let is_owed = |offset: &i64| !account.given_up.contains(offset) && !account.is_kept(*offset);
+        let in_batch = |other| {
+            let items = ledger.in_flight.range((lease.member, request)..(lease.member + 1, 0)).map(|(_, (it, _))| it);
+            items.filter(|it| (it.lease, it.offset) == (lease, other)).fold(0, |bits, it| match it.kind {
+                Kind::Tuple(nth) => bits | bit(sink, nth),
+                Kind::Letter { .. } => bits,
+            })
+        };
         for (&other, record) in account.records.range(..=offset).filter(|(it, _)| is_owed(it)) {
             let earlier = bit(sink, if other == offset { nth } else { MOST_TUPLES }) - bit(sink, 0);
-            let is_due = earlier & if is_bulk { record.unsent } else { record.unacked } != 0;
-            let is_due =
-                is_due && plan.route(lease.partition, other, sink) == plan.route(lease.partition, offset, sink);
+            let is_due = earlier & !in_batch(other) & if is_bulk { record.unsent } else { record.unacked } != 0;
+            let has_other_route = plan.route(lease.partition, other, sink) != plan.route(lease.partition, offset, sink);
+            let is_due = is_due && !(is_bulk && has_other_route);
             ensure!(!is_due || lane_of(plan, Item { offset: other, ..item }) != Some(lane), "it overtakes {other}");
         }
-        let rival =
-            in_flight(ledger, lease.member, sink).find(|&it| it.lease == lease && lane_of(plan, it) == Some(lane));
+        let mut before = ledger.in_flight.range((lease.member, 0)..(lease.member, request)).map(|(_, &(it, _))| it);
+        let rival = before.find(|&it| it.sink == sink && it.lease == lease && lane_of(plan, it) == Some(lane));
         ensure!(is_bulk || rival.is_none(), "it races {rival:?}");
         Ok(())
     }
@@ -224,8 +233,12 @@ fn in_flight(ledger: &Ledger, member: MemberId, sink: usize) -> impl Iterator<It
 
 /// Which of its partition's tuples an item keeps its order with.
 fn lane_of(plan: &Plan, item: Item) -> Option<u64> {
-    match plan.sinks[item.sink] {
-        SinkPolicy::Bulk | SinkPolicy::Single { order: Order::Key, .. } => plan.key(item.lease.partition, item.offset),
+    lane_at(plan, item.lease, item.offset, item.sink)
+}
+
+pub(super) fn lane_at(plan: &Plan, lease: Lease, offset: i64, sink: usize) -> Option<u64> {
+    match plan.sinks[sink] {
+        SinkPolicy::Bulk | SinkPolicy::Single { order: Order::Key, .. } => plan.key(lease.partition, offset),
         SinkPolicy::Single { order: Order::Partition, .. } => Some(0),
         SinkPolicy::Single { order: Order::None, .. } => None,
     }

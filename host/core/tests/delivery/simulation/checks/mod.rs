@@ -11,6 +11,7 @@ macro_rules! ensure {
     };
 }
 
+mod batches;
 mod conduct;
 mod guarantees;
 mod losses;
@@ -91,6 +92,7 @@ checks! {
     endings: membership::Endings = "endings",
     renewals: membership::Renewals = "renewals",
     key_order: conduct::KeyOrder = "key order",
+    batches: batches::Batches = "batches",
     other_routes_flow: routes::OtherRoutesFlow = "other routes",
     kept_ranges: ranges::KeptRanges = "kept ranges",
     state: state::ExactState = "exact state",

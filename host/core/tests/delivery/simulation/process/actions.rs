@@ -50,6 +50,7 @@ impl World {
                 self.emit(Event::Job { lease, epoch: job.epoch, offsets });
                 self.soon(Task::Transform(lease, job, staged));
             }
+            MemberAction::Send(sending) if self.plan.batching(sending.sink).is_some() => self.gather(id, &sending),
             MemberAction::Send(sending) => self.route_tuples(id, &sending),
             MemberAction::DeadLetter(letter) => self.send_letter(id, &letter),
             MemberAction::Cancel { ids, .. } => ids.for_each(|sending| self.cancel(id, sending)),

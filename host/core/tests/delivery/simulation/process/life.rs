@@ -112,6 +112,10 @@ impl World {
         let sinks = sinks.map(|(number, &policy)| SinkSpec { name: number.to_string().into(), policy }).collect();
         let mut core = Core::new(plan.settings.clone(), sinks, plan.jobs, self.now);
         (0..plan.sinks.len()).for_each(|sink| core.set_sink_room(sink, plan.sink_room.unwrap_or(usize::MAX)));
+        for sink in (0..plan.sinks.len()).filter(|&sink| !plan.is_bulk(sink)) {
+            plan.batching(sink).into_iter().for_each(|batching| core.set_sink_batching(sink, batching));
+            plan.sink_rate.into_iter().for_each(|rate| core.set_sink_rate(sink, rate));
+        }
         if let Some(interval) = plan.commit_renewal().filter(|_| !self.is_calm()) {
             core.set_commit_renewal(interval);
         }
@@ -163,6 +167,7 @@ impl Process {
             awaits_records: false,
             may_fetch: false,
             pending: BTreeMap::new(),
+            gathered: Vec::new(),
             busy_until: vec![now; sinks],
             presumed_down: vec![false; sinks],
             is_waited_for: vec![false; sinks],

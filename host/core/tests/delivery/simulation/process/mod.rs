@@ -10,7 +10,7 @@ use spouthost_core::cluster::Descriptions;
 use spouthost_core::member::{GroupEvent, Member};
 use spouthost_core::{PartitionId, Status, TopicList};
 
-use super::event::{Event, Lease, MemberId};
+use super::event::{Event, Item, Lease, MemberId};
 use super::kafka::consumer::Consumer;
 use super::kafka::transactions::Producer;
 use super::sinks::Pending;
@@ -41,6 +41,8 @@ pub(super) struct Process {
 
     /// What awaits a verdict, by id.
     pub(super) pending: BTreeMap<u64, Pending>,
+    /// The tuples so far of the batch that it is being handed.
+    pub(super) gathered: Vec<Item>,
     /// For each sink, when the last request will have arrived.
     pub(super) busy_until: Vec<Instant>,
     /// For each sink, whether the core has concluded from failures that it is down.
