@@ -7,6 +7,7 @@ mod failures;
 mod order;
 mod scale;
 mod shared;
+mod sinks;
 mod swap;
 mod tenants;
 
@@ -38,6 +39,8 @@ enum Benchmark {
     Scale(scale::Scale),
     /// What it costs when 1% of records fail
     Failures(failures::Failures),
+    /// Batches against single requests, and upserts against psql
+    Sinks(sinks::Sinks),
     /// Key order against partition order, at an HTTP sink
     Order(order::Order),
     /// The pause of a swap, and memory over many
@@ -58,6 +61,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Benchmark::State(state) => state.run(),
         Benchmark::Scale(scale) => scale.run(),
         Benchmark::Failures(failures) => failures.run(),
+        Benchmark::Sinks(sinks) => sinks.run(),
         Benchmark::Order(order) => order.run(),
         Benchmark::Swap(swaps) => swaps.run()?,
         Benchmark::Tenants(tenants) => tenants.run(),

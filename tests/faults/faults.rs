@@ -4,7 +4,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use spouthost_tests::{Api, RegistryProxy, Signal, Trouble};
+use spouthost_tests::{Api, Postgres, RegistryProxy, Signal, Trouble};
 
 use crate::history::{Source, now};
 use crate::losses::MemberState;
@@ -118,6 +118,7 @@ impl System<'_> {
             Fault::AddPartition => self.topics.main.grow_to(self.topics.main.partitions() + 1),
             Fault::RecreateTopic => self.recreate_topic(MemberState::in_turn(index)),
             Fault::TruncateLogs => self.truncate_logs(MemberState::in_turn(index)),
+            Fault::KillDatabase => self.database().kill(),
             Fault::KillBroker => self.cluster.kill(index),
             Fault::FreezeBroker => self.cluster.freeze(index),
         }
@@ -139,6 +140,7 @@ impl System<'_> {
             Fault::EndpointOutage => self.set_endpoint_down(false),
             Fault::RegistryOutage => self.registry_proxy().heal(),
             Fault::AddPartition => self.feed.writer().start_over(Source::Main),
+            Fault::KillDatabase => self.database().launch(),
             Fault::KillBroker => self.cluster.launch(index),
             Fault::FreezeBroker => self.cluster.thaw(index),
             Fault::RefusedBatches
@@ -151,6 +153,10 @@ impl System<'_> {
 
     fn registry_proxy(&self) -> &RegistryProxy {
         &self.topics.avro.as_ref().expect("a run with --avro").proxy
+    }
+
+    fn database(&self) -> &Postgres {
+        &self.topics.tables.as_ref().expect("a run with --postgres").server
     }
 
     fn set_endpoint_down(&self, is_down: bool) {
@@ -166,7 +172,7 @@ impl Injection {
             // A change to a topic needs the whole cluster to answer.
             Fault::KillBroker | Fault::FreezeBroker | Fault::AddPartition | Fault::FailSink => Target::Cluster,
             Fault::KafkaOutage => Target::AllSlots,
-            Fault::EndpointOutage => Target::Endpoint,
+            Fault::EndpointOutage | Fault::KillDatabase => Target::Endpoint,
             Fault::RefusedBatches | Fault::PoisonRecords => Target::Records,
             Fault::RecreateTopic | Fault::TruncateLogs => Target::Everything,
             _ => Target::Slot(self.index),

@@ -11,6 +11,7 @@ use spouthost_tests::Producer;
 
 use crate::history::{Input, Partition, Source, now};
 use crate::plan::Plan;
+use crate::table;
 use crate::workload::{KEYS, Kind, Topics};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -181,8 +182,11 @@ impl Writer<'_> {
                 is_counted: kind.is_counted(),
             });
             *end += 1;
-            let record = kind.record(id, self.topics.avro.as_ref()).partition(partition.number);
-            batches.entry(partition.source).or_default().push(record);
+            let record = match self.topics.tables {
+                Some(_) => table::change(id, kind),
+                None => kind.record(id, self.topics.avro.as_ref()),
+            };
+            batches.entry(partition.source).or_default().push(record.partition(partition.number));
         }
         for (source, batch) in batches {
             self.producer.send(self.topics.input(source), batch);

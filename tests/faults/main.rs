@@ -14,6 +14,7 @@ mod read_back;
 mod receiver;
 mod run;
 mod system;
+mod table;
 mod workload;
 
 use std::process::ExitCode;
@@ -24,7 +25,7 @@ use clap::{CommandFactory, Parser, ValueEnum};
 use spouthost_tests::Cluster;
 
 use crate::checker::{Anomaly, Findings, Guarantee};
-use crate::plan::{Fault, Plan};
+use crate::plan::{Fault, Plan, Variant};
 
 /// Harms Spout and its brokers while records flow, and checks each guarantee from outside.
 #[derive(Parser)]
@@ -51,6 +52,9 @@ struct Options {
     /// Count and de-duplicate in state. This adds the faults delete-copy and swap-plugin, and takes out those that lose input.
     #[arg(long, conflicts_with = "avro")]
     state: bool,
+    /// Upsert into PostgreSQL, at least once, and compare its tables with the topics. This adds the fault kill-database.
+    #[arg(long, conflicts_with_all = ["avro", "state", "guarantee", "sabotage"])]
+    postgres: bool,
     /// Milliseconds from one fault to the next.
     #[arg(long, default_value_t = 2000)]
     pace: u64,
@@ -76,17 +80,20 @@ enum Sabotage {
 }
 
 fn main() -> ExitCode {
-    let options = Options::parse();
+    let mut options = Options::parse();
+    let flags = [(options.avro, Variant::Avro), (options.state, Variant::State), (options.postgres, Variant::Postgres)];
+    let variant = flags.into_iter().find_map(|(is_set, variant)| is_set.then_some(variant)).unwrap_or(Variant::Plain);
+    options.guarantee.extend(options.postgres.then_some(Guarantee::AtLeastOnce));
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     let pace = Duration::from_millis(options.pace);
     let (records, faults) = if options.sabotage.is_some() { (20_000, 0) } else { (1_000_000, 100) };
     let mut kinds = or_all(&options.only).to_vec();
     kinds.retain(|fault| !(options.no_crashes && matches!(fault, Fault::KillMember | Fault::DeleteCopy)));
-    if let Some(fault) = options.only.iter().find(|fault| !fault.fits(options.avro, options.state)) {
-        let why = format!("{fault:?} does not go with these flags: see --avro and --state");
+    if let Some(fault) = options.only.iter().find(|fault| !fault.fits(variant)) {
+        let why = format!("{fault:?} does not go with these flags: see --avro, --state and --postgres");
         Options::command().error(ErrorKind::ArgumentConflict, why).exit();
     }
-    kinds.retain(|fault| fault.fits(options.avro, options.state));
+    kinds.retain(|fault| fault.fits(variant));
     if kinds.is_empty() {
         Options::command()
             .error(ErrorKind::ArgumentConflict, "--no-crashes leaves none of the faults in --only")
@@ -97,8 +104,7 @@ fn main() -> ExitCode {
         records: options.records.unwrap_or(records),
         faults: options.faults.unwrap_or(faults),
         kinds: kinds.clone(),
-        is_avro: options.avro,
-        has_state: options.state,
+        variant,
         pace,
         seed,
         sabotage,
@@ -112,7 +118,8 @@ fn main() -> ExitCode {
             let name = bug.to_possible_value().expect("no variant is skipped").get_name().to_owned();
             let guarantee = options.guarantee.first().copied().unwrap_or(Guarantee::AtLeastOnce);
             let has_state = *bug == Sabotage::StateAhead;
-            let findings = run::run(&mut cluster, &Plan { has_state, ..plan(guarantee, Some(name.clone())) });
+            let variant = if has_state { Variant::State } else { variant };
+            let findings = run::run(&mut cluster, &Plan { variant, ..plan(guarantee, Some(name.clone())) });
             report(&findings, guarantee);
             let caught = findings.violations(guarantee).contains(if has_state {
                 &Anomaly::Miscounted

@@ -38,7 +38,7 @@ impl<'a> Members<'a> {
                 .with(format!("guarantee = '{}'", plan.guarantee))
                 .property("bootstrap.servers", proxy.servers())
                 .property("group.id", group);
-            if plan.guarantee == Guarantee::ExactlyOnce || plan.has_state {
+            if plan.guarantee == Guarantee::ExactlyOnce || plan.has_state() {
                 pipeline = pipeline.property("transaction.timeout.ms", 5000);
             }
             // One member finds new partitions soon. The others tend to meet a new topic before they look for one.

@@ -16,11 +16,19 @@ pub(crate) struct Plan {
     pub(crate) faults: u32,
     /// The kinds of fault. Each round of the schedule has them all in a new order, so that a short run has every kind.
     pub(crate) kinds: Vec<Fault>,
-    pub(crate) is_avro: bool,
-    pub(crate) has_state: bool,
+    pub(crate) variant: Variant,
     pub(crate) pace: Duration,
     pub(crate) seed: u64,
     pub(crate) sabotage: Option<String>,
+}
+
+/// What the pipeline does with its records.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Variant {
+    Plain,
+    Avro,
+    State,
+    Postgres,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -50,6 +58,7 @@ pub(crate) enum Fault {
     // A member is killed, and comes back with no local copy of the state.
     DeleteCopy,
     SwapPlugin,
+    KillDatabase,
 }
 
 /// One entry of the schedule.
@@ -62,12 +71,16 @@ pub(crate) struct Injection {
 }
 
 impl Fault {
-    /// What a run with state counts is not known once Kafka has lost some of its input.
-    pub(crate) fn fits(self, is_avro: bool, has_state: bool) -> bool {
+    pub(crate) fn fits(self, variant: Variant) -> bool {
         match self {
-            Self::RegistryOutage => is_avro,
-            Self::DeleteCopy | Self::SwapPlugin => has_state,
-            Self::RecreateTopic | Self::TruncateLogs => !has_state,
+            Self::RegistryOutage => variant == Variant::Avro,
+            Self::DeleteCopy | Self::SwapPlugin => variant == Variant::State,
+            Self::KillDatabase => variant == Variant::Postgres,
+            // What a count or a table must hold is not known once Kafka has lost some of the input.
+            Self::RecreateTopic | Self::TruncateLogs => matches!(variant, Variant::Plain | Variant::Avro),
+            // Nothing fences a frozen member's rows, and nothing orders a key that has moved to a new partition.
+            Self::FreezeMember | Self::AddPartition => variant != Variant::Postgres,
+            Self::FailSink | Self::EndpointOutage | Self::RefusedBatches => variant != Variant::Postgres,
             _ => true,
         }
     }
@@ -76,7 +89,11 @@ impl Fault {
 impl Plan {
     /// Exactly-once refuses an HTTP sink, and the planted bugs are shown without one.
     pub(crate) fn has_endpoint(&self) -> bool {
-        self.guarantee != Guarantee::ExactlyOnce && self.sabotage.is_none()
+        self.guarantee != Guarantee::ExactlyOnce && self.sabotage.is_none() && self.variant != Variant::Postgres
+    }
+
+    pub(crate) fn has_state(&self) -> bool {
+        self.variant == Variant::State
     }
 
     pub(crate) fn schedule(&self, random: &mut Rng) -> Vec<Injection> {

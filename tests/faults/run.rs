@@ -6,7 +6,6 @@ use std::time::Duration;
 use fastrand::Rng;
 use spouthost_tests::{Cluster, unique, wait_until};
 
-use crate::avro::Avro;
 use crate::checker::{self, Findings};
 use crate::feed::{Feed, StopOnDrop};
 use crate::history::{Effects, History};
@@ -22,7 +21,7 @@ const WITHOUT_DEAD_LETTERS: Duration = Duration::from_secs(3);
 
 pub(crate) fn run(cluster: &mut Cluster, plan: &Plan) -> Findings {
     println!("\n{}: {} records, {} faults", plan.guarantee, plan.records, plan.faults);
-    let topics = &Topics::create(cluster.kafka(), plan.is_avro.then(Avro::register), plan.has_state);
+    let topics = &Topics::create(cluster.kafka(), plan.variant);
     let group = &cluster.kafka().group(unique("faults"));
     let feed = &Feed::new(topics);
     let receiver = plan.has_endpoint().then(Receiver::start);
@@ -37,7 +36,7 @@ pub(crate) fn run(cluster: &mut Cluster, plan: &Plan) -> Findings {
 
         // Every run opens with records that cannot settle while later ones do, so that a wrong commit shows.
         sleep(WITHOUT_DEAD_LETTERS);
-        if plan.has_state && plan.kinds.contains(&Fault::KillMember) {
+        if plan.has_state() && plan.kinds.contains(&Fault::KillMember) {
             // State that is ahead of its commit shows only when records run again.
             (0..MEMBERS).for_each(|slot| system.members.kill(slot));
             system.members.join_all();
@@ -56,18 +55,24 @@ pub(crate) fn run(cluster: &mut Cluster, plan: &Plan) -> Findings {
     system.members.stop();
     system.cluster.wait_until_whole();
 
-    let history = read_history(&system);
-    let History { inputs, outputs, dead_letters, commits, .. } = &history;
-    let [inputs, outputs, dead_letters, commits] = [inputs.len(), outputs.len(), dead_letters.len(), commits.len()];
-    println!("  {inputs} inputs, {outputs} outputs, {dead_letters} dead letters, {commits} commits");
-    read_back::confirm_inputs(topics, &history);
-    assert!(outputs > 0, "nothing was delivered, so nothing is shown");
-
-    let findings = checker::check(&history);
+    let findings = match &topics.tables {
+        Some(tables) => tables.check(topics),
+        None => check_history(&system),
+    };
     if plan.sabotage.is_none() && !findings.violations(plan.guarantee).is_empty() {
         system.members.keep_logs();
     }
     findings
+}
+
+fn check_history(system: &System<'_>) -> Findings {
+    let history = read_history(system);
+    let History { inputs, outputs, dead_letters, commits, .. } = &history;
+    let [inputs, outputs, dead_letters, commits] = [inputs.len(), outputs.len(), dead_letters.len(), commits.len()];
+    println!("  {inputs} inputs, {outputs} outputs, {dead_letters} dead letters, {commits} commits");
+    read_back::confirm_inputs(system.topics, &history);
+    assert!(outputs > 0, "nothing was delivered, so nothing is shown");
+    checker::check(&history)
 }
 
 fn read_history(System { topics, group, feed, receiver, members, effects, .. }: &System<'_>) -> History {

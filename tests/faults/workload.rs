@@ -6,6 +6,8 @@ use spouthost_tests::{Kafka, Pipeline, Record, Topic, plugin, unique};
 
 use crate::avro::Avro;
 use crate::history::{Expected, Source};
+use crate::plan::Variant;
+use crate::table::Tables;
 
 /// The broker stamps each delivery, so that it can be placed before or after a commit.
 pub(crate) const DEAD_LETTER_CONFIGS: &[(&str, &str)] =
@@ -41,18 +43,22 @@ pub(crate) struct Topics {
     pub(crate) avro: Option<Avro>,
     /// Whether the outputs have counts.
     pub(crate) has_state: bool,
+    /// They stand in for the output topic, if the records are changes to rows.
+    pub(crate) tables: Option<Tables>,
 }
 
 impl Topics {
     /// Creates all but the topic for dead letters.
-    pub(crate) fn create(kafka: &Kafka, avro: Option<Avro>, has_state: bool) -> Self {
+    pub(crate) fn create(kafka: &Kafka, variant: Variant) -> Self {
+        let (main, minor) = (kafka.topic_named(unique("main"), 6), kafka.topic_named(unique("minor"), 3));
         Topics {
-            main: kafka.topic_named(unique("main"), 6),
-            minor: kafka.topic_named(unique("minor"), 3),
             output: kafka.topic_with(3, OUTPUT_CONFIGS),
             dead_letters: kafka.missing_topic(unique("dead")),
-            avro,
-            has_state,
+            avro: (variant == Variant::Avro).then(Avro::register),
+            has_state: variant == Variant::State,
+            tables: (variant == Variant::Postgres).then(|| Tables::create([main.name(), minor.name()])),
+            main,
+            minor,
         }
     }
 
@@ -78,7 +84,26 @@ impl Topics {
 
 /// With no `side_sink`, the stream `side` goes to the output topic too.
 pub(crate) fn pipeline(topics: &Topics, side_sink: Option<String>) -> Pipeline {
-    let Topics { main, minor, output, dead_letters, avro, has_state } = topics;
+    let Topics { main, minor, dead_letters, tables, .. } = topics;
+    let pipeline = match tables {
+        Some(tables) => Pipeline::new(main.kafka()).with(tables.sink()),
+        None => scripted(topics, side_sink),
+    };
+    pipeline
+        .dead_letters(dead_letters)
+        .property("session.timeout.ms", 4000)
+        .property("heartbeat.interval.ms", 300)
+        .property("reconnect.backoff.max.ms", 1000)
+        .with(format!("source = {{ topics = ['{main}', '{minor}'], on_data_loss = 'warn' }}"))
+        .with(
+            "commit = { interval = '100ms', drain = '2s' }
+             retry = { attempts = 3, backoff = { first = '10ms', max = '500ms' }, max_in_a_row = 1_000_000 }",
+        )
+        // The endpoint always answers, so only a frozen member would time a request out.
+        .with("retry.timeout = '1h'")
+}
+
+fn scripted(Topics { main, output, avro, has_state, .. }: &Topics, side_sink: Option<String>) -> Pipeline {
     let encode = if avro.is_some() { "encode.value = 'source'" } else { "" };
     let sinks = match side_sink {
         Some(side) => format!("streams = ['default']\n{side}\nstreams = ['side']"),
@@ -93,17 +118,6 @@ pub(crate) fn pipeline(topics: &Topics, side_sink: Option<String>) -> Pipeline {
         .transform(plugin("scripted"), "settings = { inflate = 64, side = 'side' }")
         .with(format!("[[sink]]\ntype = 'kafka'\ntopic = '{output}'\n{encode}\n{sinks}"))
         .with(avro.as_ref().map(Avro::settings).unwrap_or_default())
-        .dead_letters(dead_letters)
-        .property("session.timeout.ms", 4000)
-        .property("heartbeat.interval.ms", 300)
-        .property("reconnect.backoff.max.ms", 1000)
-        .with(format!("source = {{ topics = ['{main}', '{minor}'], on_data_loss = 'warn' }}"))
-        .with(
-            "commit = { interval = '100ms', drain = '2s' }
-             retry = { attempts = 3, backoff = { first = '10ms', max = '500ms' }, max_in_a_row = 1_000_000 }",
-        )
-        // The endpoint always answers, so only a frozen member would time a request out.
-        .with("retry.timeout = '1h'")
 }
 
 pub(crate) fn put_tally(pipeline: &Pipeline) {

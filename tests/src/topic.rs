@@ -67,6 +67,21 @@ impl Topic {
         });
     }
 
+    /// The value of one of its topic configs.
+    pub fn config(&self, name: &str) -> String {
+        let (topic, options) =
+            (ResourceSpecifier::Topic(&self.name), AdminOptions::new().request_timeout(Some(REQUEST)));
+        wait_for("the topic's configs", || {
+            block_on(self.kafka.admin().describe_configs([&topic], &options))
+                .ok()?
+                .pop()?
+                .ok()?
+                .get(name)?
+                .value
+                .clone()
+        })
+    }
+
     /// Deletes it, and returns when it is gone.
     pub fn delete(&self) {
         self.administer(RDKafkaErrorCode::UnknownTopicOrPartition, async |options| {

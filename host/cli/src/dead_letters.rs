@@ -49,6 +49,9 @@ enum DeadLettersVerb {
     /// Send the records that are not yet redriven through the file's plugins to its sinks
     #[command(after_help = "Example:\n  spout dead-letters redrive orders.toml")]
     Redrive {
+        /// Pass over the letters whose key has a later record in the source, so that no old row replaces a newer one
+        #[arg(long)]
+        skip_superseded: bool,
         #[command(flatten)]
         state: EmptyStateArgs,
         #[command(flatten)]
@@ -79,7 +82,9 @@ impl DeadLettersCommand {
                 Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => Ok(()),
                 listed => listed,
             },
-            DeadLettersVerb::Redrive { state, file } => redrive(state.apply(file.load()?)),
+            DeadLettersVerb::Redrive { skip_superseded, state, file } => {
+                redrive(state.apply(file.load()?), skip_superseded)
+            }
         }
     }
 }
@@ -124,11 +129,15 @@ fn decode(letter: &mut DeadLetter, decoder: &mut Option<Decoder>) {
     }
 }
 
-fn redrive(pipeline: Pipeline) -> anyhow::Result<()> {
-    let (runner, redrive) = Redrive::prepare(pipeline)?;
+fn redrive(pipeline: Pipeline, skip_superseded: bool) -> anyhow::Result<()> {
+    let (runner, redrive) =
+        if skip_superseded { Redrive::skipping_superseded(pipeline) } else { Redrive::prepare(pipeline) }?;
     let failed = run_to_end(runner)?.counts.given_up;
     let passed = redrive.passed_over();
     mention_others(passed);
+    if skip_superseded {
+        tracing::info!("passed over {} whose key has a later record", counted(passed.superseded, "dead letter"));
+    }
     let shortfalls = [
         (failed, "failed again, and can be redriven again (`spout dead-letters list` says why)"),
         (passed.gone, "had left the source topic"),

@@ -188,6 +188,13 @@ impl Health {
         }
     }
 
+    /// Ends an outage that the sink has declared, as it has now looked at a batch.
+    pub(crate) fn end_declared_outage(&mut self) {
+        if self.outage.as_ref().is_some_and(|outage| !outage.inferred) {
+            self.end_outage();
+        }
+    }
+
     /// Notes a sending, which is a probe if the sink is down.
     pub(crate) fn note_sent(&mut self, now: Instant, backoff: Backoff) {
         if let Some(outage) = &mut self.outage {

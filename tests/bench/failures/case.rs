@@ -5,10 +5,10 @@ use std::fmt;
 use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum, value_parser};
 
-use super::http::Posts;
 use super::refusals::Refusals;
 use crate::shared::measure::Input;
 use crate::shared::pipelines::scripted;
+use crate::shared::posts::Posts;
 use crate::shared::topic_to_topic::TopicToTopic;
 use crate::shared::workload::{Job, Workload};
 

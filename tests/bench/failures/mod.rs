@@ -1,7 +1,6 @@
 //! What it costs when 1% of records fail: at a plugin, at an HTTP endpoint, or at the broker.
 
 mod case;
-mod http;
 mod refusals;
 
 use std::collections::HashMap;

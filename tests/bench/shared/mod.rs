@@ -6,6 +6,7 @@ pub(crate) mod figures;
 pub(crate) mod measure;
 pub(crate) mod order;
 pub(crate) mod pipelines;
+pub(crate) mod posts;
 pub(crate) mod process;
 pub(crate) mod report;
 pub(crate) mod rounds;

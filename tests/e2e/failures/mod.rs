@@ -4,3 +4,4 @@ mod dead_letters;
 mod giving_up;
 mod retries;
 mod retries_from_memory;
+mod superseded;

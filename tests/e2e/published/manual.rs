@@ -96,6 +96,7 @@ impl Reader {
             ("CARGO_TARGET_DIR", root().join("target").display().to_string()),
             ("PYTHONPATH", root().join("tests/bolts/libs").display().to_string()),
             ("KAFKA_PASSWORD", "a-password".into()),
+            ("PG_PASSWORD", "a-password".into()),
             ("API_TOKEN", "a-token".into()),
         ];
         let environment = environment.into_iter().map(|(name, value)| (name.into(), value)).collect();

@@ -54,6 +54,8 @@ pub(crate) enum Anomaly {
     WrongExit,
     /// An output's count is not that of the records before it.
     Miscounted,
+    /// A table's row is not what its key's changes in the topic add up to.
+    WrongRow,
 }
 
 /// How often each anomaly was seen, and the first example.
@@ -105,7 +107,7 @@ impl Findings {
         self.0.get(&anomaly).map_or(0, |(count, _)| *count)
     }
 
-    fn add(&mut self, anomaly: Anomaly, example: impl FnOnce() -> String) {
+    pub(crate) fn add(&mut self, anomaly: Anomaly, example: impl FnOnce() -> String) {
         self.0.entry(anomaly).or_insert_with(|| (0, example())).0 += 1;
     }
 }

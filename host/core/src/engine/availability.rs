@@ -56,6 +56,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// destination too, and do so before the next [`reconcile`](Self::reconcile). A batch comes back whole.
     pub fn handle_returned(&mut self, sink: usize, mut ids: Range<u64>) {
         while let Some(parcels) = self.take_batch(sink, &ids) {
+            self.outboxes[sink].health.end_declared_outage();
             parcels.into_iter().for_each(|parcel| self.outboxes[sink].queue(parcel));
         }
         let outbox = &mut self.outboxes[sink];

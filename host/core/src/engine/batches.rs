@@ -102,11 +102,10 @@ impl<R: Records, T: Tuples> Core<R, T> {
                 self.judge_sink(sink, first, verdict);
             }
             // Any number of batches in a row can each hold a bad record, so their failures show no outage.
-            _ => {
-                health.end_lapsed_outage();
-                self.announce_recovery(sink);
-            }
+            Verdict::Fail(_) => health.end_lapsed_outage(),
+            _ => health.end_declared_outage(),
         }
+        self.announce_recovery(sink);
         if !matches!(verdict, Verdict::Fail(_)) || !may_resend || failures > WHOLE_RETRIES {
             return Duration::ZERO;
         }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use reqwest::Url;
 use sha2::{Digest, Sha256};
 
-use super::{Limits, Properties, SchemaRegistry, TopicFilter, TopicRules, Transport};
+use super::{Database, Limits, Properties, SchemaRegistry, TopicFilter, TopicRules, Transport};
 use crate::Invalid;
 
 /// Everything that a server is told.
@@ -53,6 +53,8 @@ pub struct TenantRules {
     pub write: TopicFilter,
     /// What the URLs of its http sinks and lookups must start with.
     pub http: Vec<Url>,
+    /// The databases that its postgres sinks may write.
+    pub(crate) postgres: Vec<Database>,
     /// Cores of CPU time.
     pub cpu: f64,
     /// Bytes of plugin memory and buffered records together.

@@ -5,21 +5,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use reqwest::Url;
 use reqwest::header::HeaderMap;
 use toml::{Table, Value};
 
-use super::load::{header, url};
+use super::load::header;
 use super::values::{self, Count, Period, or};
-use super::{Decode, PluginSpec, StatusAction, file, filter};
+use super::{Decode, PluginSpec, StatusAction, UrlTemplate, file, filter};
 use crate::transform::Setting;
 
 /// Starts the name of each setting that stands for a key of the stage.
 pub(super) const PREFIX: &str = "lookup.";
-
-const BY: &str = "{by}";
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Where rows come from.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,9 +25,7 @@ pub(crate) enum Lookup {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct HttpLookup {
-    template: String,
-    /// The URL for a harmless value.
-    pub(crate) example: Url,
+    pub(crate) url: UrlTemplate,
     pub(crate) is_post: bool,
     pub(crate) headers: HeaderMap,
     /// Certificate authorities to trust, in PEM.
@@ -117,9 +110,12 @@ impl HttpLookup {
                 .map(|status| (status as u16, action.0))
                 .map_err(|why| ("statuses", why))
         });
+        let url = UrlTemplate::parse(template, &["by"]).map_err(|why| ("url", why))?;
+        if url.is_fixed() && !is_post {
+            return Err(("url", "the URL needs {by}, unless `method = \"POST\"` sends the value".into()));
+        }
         Ok(Self {
-            example: check_template(template, is_post).map_err(|why| ("url", why))?,
-            template: template.into(),
+            url,
             is_post,
             headers,
             ca,
@@ -128,56 +124,5 @@ impl HttpLookup {
             statuses: statuses.collect::<Result<_, _>>()?,
             cache: keys.cache.map(|cache| cache.0.0),
         })
-    }
-
-    /// The URL for `by`, unless that would not stay in its place.
-    pub(crate) fn url(&self, by: &[u8]) -> Option<Url> {
-        let url = Url::parse(&self.template.replace(BY, &percent_encode(by, RESERVED).to_string())).ok()?;
-        let segments = |url: &Url| Vec::from_iter(url.path().split('/').map(str::is_empty));
-        (url.origin() == self.example.origin() && segments(&url) == segments(&self.example)).then_some(url)
-    }
-}
-
-/// Returns the URL for a harmless value. No error quotes the template, as it may hold a token.
-fn check_template(template: &str, is_post: bool) -> Result<Url, String> {
-    if template.replace(BY, "").contains(['{', '}']) {
-        return Err("the only placeholder is {by}".into());
-    }
-    let (one, other) = (url(&template.replace(BY, "1"))?, url(&template.replace(BY, "2"))?);
-    if one.authority() != other.authority() || one.fragment() != other.fragment() {
-        Err("{by} may stand only in the path or the query".into())
-    } else if one == other && !is_post {
-        Err("the URL needs {by}, unless `method = \"POST\"` sends the value".into())
-    } else {
-        Ok(one)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn http(template: &str) -> Result<HttpLookup, Mistake> {
-        HttpLookup::new(template, &file::Lookup::default(), None)
-    }
-
-    #[test]
-    fn a_value_stays_in_its_path_segment_or_query_value() {
-        let url = |template, by: &str| http(template).unwrap().url(by.as_bytes()).map(String::from);
-        assert_eq!(url("http://a/b/{by}/c", "x/../y?z#é").unwrap(), "http://a/b/x%2F..%2Fy%3Fz%23%C3%A9/c");
-        assert_eq!(url("http://a/?id={by}&all=0", "..&all=1").unwrap(), "http://a/?id=..%26all%3D1&all=0");
-        for template in ["http://a/b/{by}", "http://a/b/{by}/c", "http://a/{by}"] {
-            assert_eq!(["", ".", ".."].map(|by| url(template, by)), [None, None, None], "{template}");
-        }
-        assert_eq!(url("http://a/b/.{by}", "."), None);
-    }
-
-    #[test]
-    fn a_template_leaves_the_host_to_no_record() {
-        for template in
-            ["http://{by}.a/", "http://a:{by}/", "http://{by}@a/", "http://a{by}", "http://a/{key}", "http://a/"]
-        {
-            assert!(http(template).is_err(), "{template}");
-        }
     }
 }

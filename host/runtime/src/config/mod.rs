@@ -3,6 +3,7 @@
 mod bundle;
 pub(crate) mod certificates;
 mod coding;
+mod database;
 mod diff;
 mod document;
 mod file;
@@ -18,21 +19,25 @@ mod properties;
 mod registry;
 mod schema;
 mod shape;
+mod sink_rules;
 mod sinks;
 mod spelling;
 mod state;
+mod table;
 mod template;
 #[cfg(test)]
 mod tests;
 mod text;
 mod topic_rules;
 mod transport;
+mod url_template;
 mod validate;
 mod values;
 
 #[doc(hidden)]
 pub use bundle::Bundle;
 pub use coding::{Decode, Encode, Encoding, EncodingSchema};
+pub(crate) use database::{CertificateCheck, Database};
 pub use diff::{Diff, OnlyStage, Rollout};
 pub use document::Variables;
 pub(crate) use filter::illegal_topic;
@@ -49,12 +54,17 @@ pub use position::{OnNoMatch, PartitionTable, Position};
 pub use properties::Properties;
 pub(crate) use properties::{ClientLibrary, Librdkafka, Scope, group_name};
 pub use registry::{RegistryIdentity, RegistryLogin, SchemaRegistry};
-pub use sinks::{BoltSink, HttpBody, HttpSink, IdempotencyKey, KafkaSink, Partitioning, Sink, SinkKind, StatusAction};
+pub use sinks::{
+    Batch, BatchFormat, BoltSink, HttpBody, HttpMethod, HttpSink, IdempotencyKey, KafkaSink, NewTopics, Partitioning,
+    PostgresSink, Sink, SinkKind, StatusAction, UnknownMembers,
+};
 pub use state::State;
 pub(crate) use state::{NEEDS_STATE, default_changelog, orphaned};
+pub(crate) use table::{TableTemplate, quote_identifier};
 pub use template::TopicTemplate;
 pub(crate) use topic_rules::TopicRules;
 pub use transport::Transport;
+pub(crate) use url_template::UrlTemplate;
 pub(crate) use validate::Replaced;
 #[doc(hidden)]
 pub use values::duration;

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::HeaderMap;
-use spouthost_core::Order;
+use spouthost_core::{Batching, Order};
 
-use super::{Encode, Properties, TopicTemplate};
+use super::{Database, Encode, Properties, TableTemplate, TopicTemplate, UrlTemplate};
 
 /// One destination for tuples.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,8 +37,10 @@ pub enum SinkKind {
     Stdout,
     /// Records in a Kafka topic.
     Kafka(KafkaSink),
-    /// A POST for each tuple.
+    /// A request for each tuple, or for each batch.
     Http(HttpSink),
+    /// Rows in a PostgreSQL table.
+    Postgres(Box<PostgresSink>),
     /// Child processes that speak Storm's multi-lang protocol.
     Bolt(BoltSink),
     /// Acks at once, and sends nothing.
@@ -51,8 +54,31 @@ impl SinkKind {
             Self::Stdout => "stdout",
             Self::Kafka(_) => "kafka",
             Self::Http(_) => "http",
+            Self::Postgres(_) => "postgres",
             Self::Bolt(_) => "bolt",
             Self::Drop => "drop",
+        }
+    }
+
+    /// How the core gathers its tuples, if it takes batches.
+    pub(crate) fn batching(&self) -> Option<Batching> {
+        let (Batch { records, bytes, wait }, mixes_destinations) = match self {
+            Self::Http(http) => (http.batch?, false),
+            // One transaction serves any number of tables, and keeps the order of their changes.
+            Self::Postgres(postgres) => (postgres.batch, true),
+            _ => return None,
+        };
+        // Each tuple's size counts the one character after it, which leaves an array's first.
+        Some(Batching { records, bytes: bytes.saturating_sub(1), wait, mixes_destinations })
+    }
+
+    /// Its key that has `{route}`, if one does.
+    pub(super) fn key_with_route(&self) -> Option<&'static str> {
+        match self {
+            Self::Kafka(kafka) if kafka.topic.uses_route() => Some("topic"),
+            Self::Http(http) if http.template().is_some_and(|template| template.uses("route")) => Some("url"),
+            Self::Postgres(postgres) if postgres.table.uses_route() => Some("table"),
+            _ => None,
         }
     }
 }
@@ -65,8 +91,10 @@ pub struct KafkaSink {
     pub topic: TopicTemplate,
     /// How a tuple's partition is chosen.
     pub partition: Partitioning,
-    /// Whether a missing topic is made, like its source.
+    /// Whether a missing topic is made.
     pub create: bool,
+    /// What such a topic is made with.
+    pub new_topics: Arc<NewTopics>,
     /// The properties of another cluster. With none, it is the source's.
     pub kafka: Option<Properties>,
     /// The parts of each record that are encoded.
@@ -80,6 +108,18 @@ impl KafkaSink {
     }
 }
 
+/// What a Kafka sink makes a missing topic with.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NewTopics {
+    /// The number of partitions. With none, it is that of the source topic.
+    pub partitions: Option<u32>,
+    /// The number of replicas. With none, it is the cluster's default.
+    pub replication: Option<u32>,
+    /// The topic's settings, such as `cleanup.policy`.
+    pub config: BTreeMap<String, String>,
+}
+
 /// How a tuple's partition is chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Partitioning {
@@ -90,12 +130,35 @@ pub enum Partitioning {
     Source,
 }
 
-/// A POST for each tuple.
+/// How many tuples go to a sink together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The most tuples.
+    pub records: usize,
+    /// The most bytes, before compression. A larger tuple goes alone.
+    pub bytes: usize,
+    /// How long a tuple waits for its batch to fill.
+    pub wait: Duration,
+}
+
+/// A request for each tuple, or for each batch.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct HttpSink {
-    /// An http or https URL. Anything but its origin may be a secret.
+    /// An http or https URL. Anything but its origin may be a secret. If it has placeholders, this is an example.
     pub url: Url,
+    pub(super) template: Option<UrlTemplate>,
+    /// The method of each request.
+    pub method: HttpMethod,
+    /// How many tuples a request has. With none, it has one, which is not in a list.
+    pub batch: Option<Batch>,
+    /// How a batch is written.
+    pub format: BatchFormat,
+    /// The most requests a second.
+    pub rate: Option<f64>,
+    /// Whether bodies are compressed.
+    pub gzip: bool,
     /// Sent with every request. The values are marked sensitive.
     pub headers: HeaderMap,
     /// What is posted.
@@ -112,10 +175,39 @@ pub struct HttpSink {
     pub ca: Option<PathBuf>,
 }
 
+impl HttpSink {
+    /// The template of its URLs, unless the file gave none or a program has set another `url`.
+    pub(crate) fn template(&self) -> Option<&UrlTemplate> {
+        self.template.as_ref().filter(|template| template.example == self.url)
+    }
+}
+
 impl fmt::Debug for HttpSink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HttpSink").field("origin", &self.url.origin().ascii_serialization()).finish_non_exhaustive()
     }
+}
+
+/// The method of an http sink's requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names are HTTP's own")]
+pub enum HttpMethod {
+    #[default]
+    Post,
+    Put,
+    Patch,
+}
+
+/// How an http sink writes a batch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BatchFormat {
+    /// One JSON array.
+    #[default]
+    Array,
+    /// A line of JSON for each tuple.
+    Lines,
 }
 
 /// What an http sink posts.
@@ -164,6 +256,33 @@ impl StatusAction {
             _ => Self::GiveUp,
         }
     }
+}
+
+/// Rows in a PostgreSQL table.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PostgresSink {
+    pub(crate) database: Database,
+    pub(crate) table: TableTemplate,
+    /// The columns to upsert and delete by. With none, every row is inserted.
+    pub key: Vec<String>,
+    /// What a member with no column means.
+    pub unknown: UnknownMembers,
+    /// How many rows a transaction has.
+    pub batch: Batch,
+    /// The most transactions at once, each on a connection of its own.
+    pub concurrency: usize,
+}
+
+/// What a member of a value means if the table has no column of its name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum UnknownMembers {
+    /// The record is given up.
+    #[default]
+    Invalid,
+    /// The member is left out.
+    Ignore,
 }
 
 /// Child processes that speak Storm's multi-lang protocol.

@@ -8,7 +8,7 @@ const MAX_QUOTED_CHARS: usize = 80;
 /// Finds `word` among `choices`, whatever its case, with `_` or a space for `-`.
 pub(super) fn choose<T: Clone>(word: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let plain = word.trim().to_lowercase().replace(['_', ' '], "-");
-    match choices.iter().find(|(name, _)| *name == plain) {
+    match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&plain)) {
         Some((_, choice)) => Ok(choice.clone()),
         None => {
             let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();

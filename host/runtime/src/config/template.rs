@@ -14,7 +14,7 @@ pub struct TopicTemplate {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
+pub(super) enum Part {
     Text(String),
     Topic,
     Stream,
@@ -22,6 +22,17 @@ enum Part {
 }
 
 const PLACEHOLDERS: [(&str, Part); 3] = [("topic", Part::Topic), ("stream", Part::Stream), ("route", Part::Route)];
+
+impl Part {
+    pub(super) fn text<'a>(&'a self, topic: &'a str, stream: &'a str, route: &'a str) -> &'a str {
+        match self {
+            Self::Text(text) => text,
+            Self::Topic => topic,
+            Self::Stream => stream,
+            Self::Route => route,
+        }
+    }
+}
 
 impl TopicTemplate {
     /// The topic, if it is the same for every tuple.
@@ -37,12 +48,7 @@ impl TopicTemplate {
     /// Replaces the contents of `name` with one tuple's topic. A route or stream can make that an illegal name.
     pub fn render(&self, name: &mut String, topic: &str, stream: &str, route: &str) {
         name.clear();
-        name.extend(self.parts.iter().map(|part| match part {
-            Part::Text(text) => text.as_str(),
-            Part::Topic => topic,
-            Part::Stream => stream,
-            Part::Route => route,
-        }));
+        name.extend(self.parts.iter().map(|part| part.text(topic, stream, route)));
     }
 
     /// Whether some source topic, stream and route give `name`.
@@ -113,7 +119,7 @@ impl FromStr for TopicTemplate {
     }
 }
 
-fn split(mut rest: &str) -> Result<Vec<Part>, String> {
+pub(super) fn split(mut rest: &str) -> Result<Vec<Part>, String> {
     let mut parts = Vec::new();
     while let Some((text, after)) = rest.split_once('{') {
         let (name, after) = after.split_once('}').ok_or("a `{` is not closed")?;

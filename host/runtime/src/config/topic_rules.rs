@@ -40,7 +40,7 @@ impl TopicRules {
                 Some(("topic", format!("may not read topic {topic}")))
             }
             (Lookup::Topic { .. }, _) | (_, None) => None,
-            (Lookup::Http(http), Some(prefixes)) if !self.may_call(&http.example) => {
+            (Lookup::Http(http), Some(prefixes)) if !self.may_call(&http.url.example) => {
                 let prefixes = Vec::from_iter(prefixes.iter().map(Url::as_str));
                 let allowed = if prefixes.is_empty() { "none".into() } else { prefixes.join(", ") };
                 Some(("url", format!("may not call this URL; its allowed prefixes are: {allowed}")))

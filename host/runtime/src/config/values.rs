@@ -97,6 +97,14 @@ pub(super) fn scalar(value: &Value) -> Result<String, String> {
     }
 }
 
+/// A single value or a list of them, as Kafka's settings are written.
+pub(super) fn comma_separated(value: &Value) -> Result<String, String> {
+    match value {
+        Value::Array(items) => items.iter().map(scalar).collect::<Result<Vec<_>, _>>().map(|all| all.join(",")),
+        _ => scalar(value),
+    }
+}
+
 /// A whole number from 1 to `MAX`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Count<const MAX: u32>(pub(super) u32);

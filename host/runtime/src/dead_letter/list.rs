@@ -12,23 +12,10 @@ pub fn list(
     pipeline: &Pipeline,
     mut visit: impl FnMut(DeadLetter) -> anyhow::Result<()>,
 ) -> anyhow::Result<PassedOver> {
-    let topic = super::topic(pipeline)?;
-    let reader = OffsetReader::new(&pipeline.kafka)?;
-    let partitions = reader.partitions(&[topic])?;
-    let redriven = GroupOffsets::new(&pipeline.kafka, &super::redrive_group(pipeline))?.committed(&partitions)?;
-    let ends = reader.latest(&partitions)?;
-    let starts = reader.earliest(&partitions)?;
-    let ranges =
-        starts.into_iter().filter_map(|(partition, start)| Some((partition.clone(), start..*ends.get(&partition)?)));
-
     let mut passed = PassedOver::default();
-    Scanner::new(&pipeline.kafka)?.scan(ranges.collect(), |stored| {
-        match DeadLetter::parse(stored) {
-            Ok(mut letter) if letter.pipeline == pipeline.name => {
-                let next = redriven.get(&TopicPartition::new(stored.topic, stored.partition));
-                letter.redriven = next.is_some_and(|&next| stored.offset < next);
-                visit(letter)?;
-            }
+    scan(pipeline, |letter| {
+        match letter {
+            Ok(letter) if letter.pipeline == pipeline.name => visit(letter)?,
             Ok(_) => passed.others += 1,
             Err(error) => {
                 tracing::warn!("{error:#}");
@@ -38,6 +25,27 @@ pub fn list(
         Ok(())
     })?;
     Ok(passed)
+}
+
+/// Visits what each record of the pipeline's dead-letter topic holds.
+pub(super) fn scan(
+    pipeline: &Pipeline,
+    mut visit: impl FnMut(anyhow::Result<DeadLetter>) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let topic = super::topic(pipeline)?;
+    let reader = OffsetReader::new(&pipeline.kafka)?;
+    let partitions = reader.partitions(&[topic])?;
+    let redriven = GroupOffsets::new(&pipeline.kafka, &super::redrive_group(pipeline))?.committed(&partitions)?;
+    let ends = reader.latest(&partitions)?;
+    let starts = reader.earliest(&partitions)?;
+    let ranges =
+        starts.into_iter().filter_map(|(partition, start)| Some((partition.clone(), start..*ends.get(&partition)?)));
+
+    Scanner::new(&pipeline.kafka)?.scan(ranges.collect(), |stored| {
+        let next = redriven.get(&TopicPartition::new(stored.topic, stored.partition));
+        let redriven = next.is_some_and(|&next| stored.offset < next);
+        visit(DeadLetter::parse(stored).map(|letter| DeadLetter { redriven, ..letter }))
+    })
 }
 
 impl DeadLetter {

@@ -1,6 +1,8 @@
 //! Records that were given up: how to list them and run them again.
 
+mod later;
 mod list;
+mod overwrites;
 mod redrive;
 mod sources;
 
@@ -21,6 +23,8 @@ pub struct PassedOver {
     pub unreadable: u64,
     /// Letters without a payload whose source record has left the log. Each is logged.
     pub gone: u64,
+    /// Letters whose key has a later record in the source, if a redrive was told to skip those.
+    pub superseded: u64,
 }
 
 fn topic(pipeline: &Pipeline) -> anyhow::Result<&str> {

@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
+use anyhow::Context;
 use parking_lot::Mutex;
 use spouthost_core::GiveUp;
 
+use super::later::LaterRecords;
+use super::overwrites::overwriting_sink;
 use super::sources::SourceReader;
 use super::{DeadLetter, PassedOver};
 use crate::batch::{Record, Records};
@@ -33,6 +36,8 @@ pub struct Redrive(Arc<Restorer>);
 struct Restorer {
     pipeline: String,
     sources: Mutex<SourceReader>,
+    /// It is there if superseded letters are skipped.
+    later: Option<Mutex<LaterRecords>>,
     history: Mutex<SeenLetters>,
 }
 
@@ -54,8 +59,34 @@ struct SeenLetters {
 
 impl Redrive {
     /// A runner that takes the letters which `pipeline` has when it starts, and commits to the group `GROUP.redrive`.
-    pub fn prepare(mut pipeline: Pipeline) -> anyhow::Result<(Runner, Self)> {
+    ///
+    /// It logs a warning if a sink would let a letter replace a newer record of its key.
+    pub fn prepare(pipeline: Pipeline) -> anyhow::Result<(Runner, Self)> {
         pipeline.require_empty_state("a redrive")?;
+        if let Some(sink) = overwriting_sink(&pipeline) {
+            tracing::warn!(
+                "{sink}, so a letter may replace a newer record of its key; `--skip-superseded` passes over those"
+            );
+        }
+        Self::with(pipeline, None)
+    }
+
+    /// Like [`prepare`](Self::prepare), but the runner passes over the letters whose key has a later record in the source.
+    ///
+    /// This reads the letters once, so that the source need be read only once for all of them.
+    pub fn skipping_superseded(pipeline: Pipeline) -> anyhow::Result<(Runner, Self)> {
+        pipeline.require_empty_state("a redrive")?;
+        let (mut later, mut sources) = (LaterRecords::new(&pipeline.kafka)?, SourceReader::new(pipeline.kafka.clone()));
+        super::list::scan(&pipeline, |letter| {
+            if let Some(letter) = letter.ok().filter(|letter| letter.pipeline == pipeline.name && !letter.redriven) {
+                source_of(&letter, &mut sources)?.inspect(|source| later.watch(&source.get(0)));
+            }
+            Ok(())
+        })?;
+        Self::with(pipeline, Some(later))
+    }
+
+    fn with(mut pipeline: Pipeline, later: Option<LaterRecords>) -> anyhow::Result<(Runner, Self)> {
         let identity = super::identity(&pipeline).to_owned();
         pipeline.source.topics = Topics::Names(vec![super::topic(&pipeline)?.to_owned()]);
         pipeline.source.start = Some(Position::Earliest);
@@ -71,7 +102,12 @@ impl Redrive {
         pipeline.kafka.remove("group.instance.id");
 
         let sources = Mutex::new(SourceReader::new(pipeline.kafka.clone()));
-        let restorer = Arc::new(Restorer { pipeline: pipeline.name.clone(), sources, history: Mutex::default() });
+        let restorer = Arc::new(Restorer {
+            pipeline: pipeline.name.clone(),
+            sources,
+            later: later.map(Mutex::new),
+            history: Mutex::default(),
+        });
         let mut runner = Runner::new(pipeline);
         let redrive = Self(restorer.clone());
         runner.identity = Some(identity);
@@ -102,16 +138,20 @@ impl Restorer {
         };
         let Record { offset, timestamp, .. } = letter.record();
         let partition = letter.source.partition().clone();
-        let source = if letter.payload { Some(letter.source) } else { self.sources.lock().read(&partition, offset)? };
-        // A topic that was made again has another record at that offset.
-        let source = source.filter(|source| !letter.has_source_timestamp || source.get(0).timestamp == timestamp);
-        if source.is_none() {
+        let Some(source) = source_of(&letter, &mut self.sources.lock())? else {
             return Ok(self.pass_over(place, |passed| {
                 tracing::warn!("{partition} offset {offset} is no longer in the log, and its letter has no payload");
                 passed.gone += 1;
             }));
+        };
+        if !self.history.lock().is_first((partition, offset, timestamp), place) {
+            return Ok(None);
         }
-        Ok(source.filter(|_| self.history.lock().is_first((partition, offset, timestamp), place)))
+        let is_superseded = self.later.as_ref().map(|later| later.lock().is_superseded(&source.get(0))).transpose();
+        if is_superseded.context("cannot tell which letters are superseded")? == Some(true) {
+            return Ok(self.pass_over(place, |passed| passed.superseded += 1));
+        }
+        Ok(Some(source))
     }
 
     fn pass_over(&self, (partition, offset): LetterPlace, count: impl FnOnce(&mut PassedOver)) -> Option<Records> {
@@ -122,6 +162,15 @@ impl Restorer {
         }
         None
     }
+}
+
+/// The letter's record, unless only the log had its payload, and has it no longer.
+fn source_of(letter: &DeadLetter, sources: &mut SourceReader) -> anyhow::Result<Option<Records>> {
+    let Record { offset, timestamp, .. } = letter.record();
+    let source =
+        if letter.payload { Some(letter.source.clone()) } else { sources.read(letter.source.partition(), offset)? };
+    // A topic that was made again has another record at that offset.
+    Ok(source.filter(|source| !letter.has_source_timestamp || source.get(0).timestamp == timestamp))
 }
 
 impl SeenLetters {

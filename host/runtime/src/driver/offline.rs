@@ -29,7 +29,7 @@ pub(super) fn try_clients(mut pipeline: Pipeline, streams: &[Stream]) -> anyhow:
                 find_program(bolt)?;
                 sink.kind = SinkKind::Drop;
             }
-            SinkKind::Stdout | SinkKind::Http(_) | SinkKind::Drop => {}
+            SinkKind::Stdout | SinkKind::Http(_) | SinkKind::Postgres(_) | SinkKind::Drop => {}
         }
     }
     let mut member = pipeline.kafka.clone();

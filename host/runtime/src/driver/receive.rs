@@ -82,6 +82,9 @@ impl Driver {
                 self.stats.note_explanation(sink, &verdict, &explanation);
                 core.handle_explained(sink, id, &verdict, explanation, now);
             }
+            Report::TooLarge(id) => core.handle_too_large(sink, id),
+            Report::Destination(destination, it) => core.set_destination_availability(sink, destination, it),
+            Report::Returned(ids) => core.handle_returned(sink, ids),
             Report::Closed => self.member.stop_at_once(now),
             Report::Broken(error) => {
                 self.fail(error.context(self.sinks.name(sink).to_owned()));

@@ -16,7 +16,7 @@ use super::warning_log::WarningLog;
 use super::{Core, Driver, Member, Runner, bounds};
 use crate::Guarantee;
 use crate::batch::Stream;
-use crate::config::{OnDataLoss, Pipeline, Topics};
+use crate::config::{HttpSink, OnDataLoss, Pipeline, SinkKind, Topics};
 use crate::kafka::{
     ClientSetup, Consumer, ConsumerFactory, DefaultConsumerFactory, OffsetReader, ProducerFactory, SourceClients,
     TopicCreation, Transactions, share_reader,
@@ -202,6 +202,14 @@ fn creation(reader: Arc<OffsetReader>, tenant: Option<Arc<Tenant>>) -> TopicCrea
 fn new_core(pipeline: &Pipeline, sinks: &mut Sinks, stages: &StageRunner, now: Instant) -> Core {
     let mut core = Core::new(pipeline.settings.clone(), sinks.specs(), stages.capacity(), now);
     core.set_outage_after(pipeline.outage_after);
+    for (index, sink) in pipeline.sinks.iter().enumerate() {
+        if let Some(batching) = sink.kind.batching() {
+            core.set_sink_batching(index, batching);
+        }
+        if let SinkKind::Http(HttpSink { rate: Some(rate), .. }) = sink.kind {
+            core.set_sink_rate(index, rate);
+        }
+    }
     if pipeline.group.is_some() {
         core.set_commit_renewal(COMMIT_RENEWAL);
     }

@@ -12,13 +12,22 @@ pub(crate) use spouthost_wire::batch::Outgoing;
 pub(crate) use spouthost_wire::produce::{Contents, Copies, Envelope, Scratch, TopicHandle};
 
 use super::Statistics;
+use crate::config::NewTopics;
+
+/// How to make a missing topic.
+#[derive(Clone, Copy)]
+pub(crate) struct Create<'a> {
+    pub(crate) settings: &'a Arc<NewTopics>,
+    /// The source topic whose number of partitions it gets, unless the settings have one.
+    pub(crate) like: &'a str,
+}
 
 /// Writes records to one cluster. No method blocks, and whatever needs a [`poll`](Self::poll) wakes the driver.
 pub(crate) trait Produce: Send {
     /// Whether `topic` can take a record now, for `partition` if one is named. A topic gets ready only in a poll.
     ///
-    /// With `create_like`, a missing topic is made with as many partitions as that source topic.
-    fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found;
+    /// With `create`, a missing topic is made.
+    fn find(&mut self, topic: &str, partition: Option<i32>, create: Option<Create<'_>>) -> Found;
 
     /// Sends a batch to topics that were found since the lock was taken. Each partition gets its records in order.
     ///

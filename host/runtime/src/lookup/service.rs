@@ -54,16 +54,16 @@ struct State {
 
 impl Service {
     pub(super) fn new(config: &HttpLookup, tenant: Option<&Arc<Tenant>>) -> anyhow::Result<Arc<Self>> {
-        let descriptors = tenant.map(|tenant| tenant.reserve_for_http(config.concurrency));
+        let descriptors = tenant.map(|tenant| tenant.reserve_for_services(config.concurrency));
         let concurrency = descriptors.as_ref().map_or(config.concurrency, Descriptors::count);
         let authorities = config.ca.as_deref().and_then(http::authorities).unwrap_or_default();
-        let builder = http::client_builder([&config.example], config.timeout).tls_certs_merge(authorities);
+        let builder = http::client_builder([&config.url.example], config.timeout).tls_certs_merge(authorities);
         let memory = config.cache.map(|_| Reservation::new(tenant, CACHE_BYTES, CACHE_PART));
         let memory = memory.transpose().map_err(anyhow::Error::msg)?;
         let cache = config.cache.zip(memory.as_ref()).map(|(lifetime, memory)| Cache::new(lifetime, memory.bytes()));
         Ok(Arc::new(Self {
             config: config.clone(),
-            origin: config.example.origin().ascii_serialization(),
+            origin: config.url.example.origin().ascii_serialization(),
             client: builder.pool_max_idle_per_host(concurrency).build().context("cannot set up the HTTP client")?,
             concurrency,
             turns: Semaphore::new(concurrency),
@@ -120,13 +120,13 @@ impl Service {
     }
 
     async fn request(&self, query: &Query) -> Found {
-        let Some(url) = self.config.url(&query.by) else {
+        let Some(url) = self.config.url.render(|_| &query.by) else {
             return Found::Invalid(
                 "what it looks for is empty or only dots, and cannot stand in the URL's path".into(),
             );
         };
         if let Some(tenant) = self.tenant.as_ref().filter(|tenant| !tenant.may_call(&url)) {
-            return match tenant.may_call(&self.config.example) {
+            return match tenant.may_call(&self.config.url.example) {
                 true => {
                     Found::Invalid(format!("its URL would be outside the `http` prefixes of tenant {}", tenant.name()))
                 }

@@ -1,4 +1,4 @@
-//! The keys and values that a sink's `encode` has made of a batch's tuples.
+//! What a worker has made of a batch's tuples for one sink: a Kafka sink's keys and values, or the items of batches.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,6 +8,16 @@ use std::sync::Arc;
 pub(crate) struct Encoded {
     pub(super) buffer: Vec<u8>,
     pub(super) entries: Vec<Entry>,
+    /// A label for each entry if the sink takes batches, and otherwise none.
+    pub(super) labels: Vec<Label>,
+}
+
+/// What the core forms a sink's batches by.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Label {
+    pub(super) key: Option<u64>,
+    pub(super) destination: u64,
+    pub(super) size: usize,
 }
 
 /// Where a tuple's key and value are in the buffer, or why the sink must reject the tuple.
@@ -29,6 +39,10 @@ impl<T> Parts<T> {
 }
 
 impl Encoded {
+    pub(super) fn with_capacity(bytes: usize, tuples: usize) -> Self {
+        Self { buffer: Vec::with_capacity(bytes), entries: Vec::with_capacity(tuples), labels: Vec::new() }
+    }
+
     #[inline]
     pub(super) fn get(&self, tuple: usize) -> Result<Parts<&[u8]>, &Arc<str>> {
         self.entries[tuple].as_ref().map(|parts| parts.clone().map(|range| &self.buffer[range]))
@@ -40,17 +54,18 @@ impl Encoded {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.buffer.len() + size_of_val(&self.entries[..])
+        self.buffer.len() + size_of_val(&self.entries[..]) + size_of_val(&self.labels[..])
     }
 
     /// A copy of only these tuples' entries.
-    pub(super) fn subset(&self, tuples: impl Iterator<Item = usize>) -> Self {
+    pub(super) fn subset(&self, tuples: impl Iterator<Item = usize> + Clone) -> Self {
+        let labels = tuples.clone().filter_map(|tuple| self.labels.get(tuple).copied()).collect();
         let mut buffer = Vec::new();
         let mut copy = |bytes: &[u8]| {
             buffer.extend_from_slice(bytes);
             buffer.len() - bytes.len()..buffer.len()
         };
         let entries = tuples.map(|tuple| Ok(self.get(tuple).map_err(Arc::clone)?.map(&mut copy))).collect();
-        Self { buffer, entries }
+        Self { buffer, entries, labels }
     }
 }

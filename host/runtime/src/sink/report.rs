@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use spouthost_core::Verdict;
+use spouthost_core::{Availability, Verdict};
 
 /// What a sink tells the driver.
 #[derive(Debug)]
@@ -13,8 +13,14 @@ pub(crate) enum Report {
     Taken(u64),
     /// One verdict on each of these ids.
     Verdict(Range<u64>, Verdict),
-    /// A verdict on one id, with the receiver's own words for it. They may quote the record, so they are never logged.
+    /// A verdict on one id or on its batch, with the receiver's own words for it. They may quote the record, so they are never logged.
     Explained(u64, Verdict, Arc<str>),
+    /// The batch with this id was too large. Its verdict follows.
+    TooLarge(u64),
+    /// Whether this destination takes tuples.
+    Destination(u64, Availability),
+    /// The batch with these ids has had no effect, and is taken back in place of a verdict.
+    Returned(Range<u64>),
     /// Nobody reads this sink's output any more, so the run ends quietly.
     Closed,
     /// The sink can never work again, so the run fails.

@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use spouthost_core::Rejection;
 
-use super::encoded::{Encoded, Parts};
-use crate::batch::{Tuple, Tuples, Value};
+use super::encoded::{Encoded, Label, Parts};
+use super::fields::hash_of_key;
+use crate::batch::{Tuple, Tuples};
 
 /// About what a tuple takes for each sink that gets it, in the lists here and in a producer's.
 const LISTING_BYTES: usize = 24;
@@ -103,6 +104,10 @@ impl Routed {
         }
     }
 
+    fn label(&self, sink: usize, index: usize) -> Option<&Label> {
+        self.0.coded.encoded.get(sink)?.as_ref()?.labels.get(self.0.shares[sink].tuples[index] as usize)
+    }
+
     /// Names the records that sinks are known to reject. Only the first call counts.
     pub(super) fn set_rejections(&self, mut rejections: Vec<Rejection>) {
         rejections.sort_by_key(|rejection| rejection.record);
@@ -125,24 +130,21 @@ impl spouthost_core::Tuples for Routed {
     }
 
     fn key(&self, sink: usize, index: usize) -> Option<u64> {
-        let tuple = self.get(sink, index);
-        let mut hasher = DefaultHasher::new();
-        match tuple.key().or_else(|| tuple.record().key.map(Value::Bytes))? {
-            Value::Null => return None,
-            Value::Boolean(key) => key.hash(&mut hasher),
-            Value::Integer(key) => key.hash(&mut hasher),
-            Value::Float(key) => key.to_bits().hash(&mut hasher),
-            Value::Text(key) | Value::Json(key) => key.as_bytes().hash(&mut hasher),
-            Value::Bytes(key) => key.hash(&mut hasher),
-        }
-        Some(hasher.finish())
+        self.label(sink, index).map_or_else(|| hash_of_key(&self.get(sink, index)), |label| label.key)
     }
 
     fn destination(&self, sink: usize, index: usize) -> u64 {
+        if let Some(label) = self.label(sink, index) {
+            return label.destination;
+        }
         let mut hasher = DefaultHasher::new();
         self.all().records().partition().hash(&mut hasher);
         Address::of(&self.get(sink, index)).hash(&mut hasher);
         hasher.finish()
+    }
+
+    fn size(&self, sink: usize, index: usize) -> usize {
+        self.label(sink, index).map_or(0, |label| label.size)
     }
 
     fn rejections(&self) -> &[Rejection] {
@@ -176,8 +178,11 @@ mod tests {
     fn a_compacted_copy_of_a_decoded_chunk_keeps_each_tuples_encoding() {
         let tuples = deliveries(4).routed.all().clone();
         let value = |index| Ok(Parts { key: None, value: Some(index..index + 1) });
-        let encoded =
-            Encoded { buffer: b"abcd".into(), entries: vec![value(0), value(1), Err("misfit".into()), value(3)] };
+        let encoded = Encoded {
+            buffer: b"abcd".into(),
+            entries: vec![value(0), value(1), Err("misfit".into()), value(3)],
+            labels: Vec::new(),
+        };
         let coded = Coded { decoded_bytes: 1000, encoded: vec![None, Some(encoded)] };
         let routed = Routed::new(tuples, 2, |_, _| true, 10, coded);
         assert_eq!(routed.sources(1), [10, 11, 12, 13]);

@@ -11,6 +11,7 @@ use super::dead_letters::DeadLetterSink;
 use super::drop::DropSink;
 use super::http::HttpSink;
 use super::kafka::KafkaSink;
+use super::postgres::PostgresSink;
 use super::stdout::StdoutSink;
 use super::{Context, Delivery, Report, Reporter, Routed, Sink};
 use crate::batch::{Record, Stream};
@@ -182,7 +183,11 @@ impl Sinks {
         let Sending { sink, tuples, range, first_id, alone } = sending;
         let named = &mut self.sinks[sink];
         let delivery = Delivery { routed: tuples, sink, range, first_id, alone, reporter: named.reporter.clone() };
+        let ends_batch = core.batch_with(sink, first_id).is_some_and(|ids| ids.end == delivery.ids().end);
         named.sink().send(delivery);
+        if ends_batch {
+            named.sink().flush();
+        }
         if let AnySink::Kafka(kafka) = &mut named.sink
             && kafka.return_unsent(core)
         {
@@ -242,6 +247,9 @@ impl Sinks {
             SinkKind::Stdout => AnySink::Other(Box::new(StdoutSink::start(context.reporter)?)),
             SinkKind::Http(config) => {
                 AnySink::Other(Box::new(HttpSink::start(config, context, setup.tenant.as_ref())?))
+            }
+            SinkKind::Postgres(config) => {
+                AnySink::Other(Box::new(PostgresSink::start(config, context, setup.tenant.as_ref())?))
             }
             SinkKind::Bolt(config) => AnySink::Other(Box::new(BoltSink::start(config, context)?)),
             SinkKind::Drop => AnySink::Other(Box::new(DropSink)),

@@ -23,7 +23,7 @@ impl Coding {
         let StageSetup { pipeline, tenant, registry, .. } = setup;
         let parts = pipeline.source.decode;
         let decoder = registry.as_ref().filter(|_| parts.any()).map(|it| RecordDecoder::new(it, parts));
-        let encoder = |sink| SinkEncoder::new(sink, registry.as_ref()?, tenant.as_ref());
+        let encoder = |sink| SinkEncoder::new(sink, registry.as_ref(), tenant.as_ref());
         let mut encoders: Vec<_> = pipeline.sinks.iter().map(encoder).collect();
         if encoders.iter().all(Option::is_none) {
             encoders.clear();
@@ -66,7 +66,7 @@ impl Coding {
     }
 }
 
-/// The records that a sink will reject, as they do not fit its schema, in their order.
+/// The records that a sink will reject, as they do not fit its schema or its batches, in their order.
 pub(super) fn misfits(tuples: &Tuples, encoded: &[Option<Encoded>]) -> Vec<(usize, Arc<str>)> {
     let rejected = encoded.iter().flatten().flat_map(Encoded::rejected).filter(|&(tuple, _)| tuple < tuples.len());
     let mut misfits: Vec<_> = rejected.map(|(tuple, reason)| (tuples.source(tuple), reason.clone())).collect();

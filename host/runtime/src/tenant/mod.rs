@@ -7,6 +7,7 @@ mod quotas;
 use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use parking_lot::RwLock;
@@ -133,6 +134,11 @@ impl Tenant {
     pub(crate) fn admit_lookup(&self, lookup: &Lookup) -> Result<(), Invalid> {
         let objection = self.topics.read().objection(lookup);
         objection.map_or(Ok(()), |(_, why)| Err(Invalid(format!("tenant {} {why}", self.name))))
+    }
+
+    /// Counts CPU time that a shared thread has just used for it, and returns how long further work must wait.
+    pub(crate) fn spend(&self, cpu: Duration) -> Duration {
+        self.budget.spend(cpu, Priority::Live, Instant::now())
     }
 
     pub(crate) fn may_call(&self, url: &reqwest::Url) -> bool {

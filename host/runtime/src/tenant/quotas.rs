@@ -11,9 +11,9 @@ pub(super) struct Quotas(Mutex<State>);
 
 struct State {
     max_descriptors: usize,
-    /// The descriptors that are reserved for Kafka, and for HTTP.
+    /// The descriptors that are reserved for Kafka, and for endpoints and databases.
     for_kafka: usize,
-    for_http: usize,
+    for_services: usize,
     max_created_topics: usize,
     created_topics: HashSet<Box<str>>,
     max_disk: u64,
@@ -30,7 +30,7 @@ pub(crate) struct DiskUse {
 pub(crate) struct Descriptors {
     tenant: Arc<Tenant>,
     for_kafka: usize,
-    for_http: usize,
+    for_services: usize,
 }
 
 impl Quotas {
@@ -39,7 +39,7 @@ impl Quotas {
         Self(Mutex::new(State {
             max_descriptors,
             for_kafka: 0,
-            for_http: 0,
+            for_services: 0,
             max_created_topics,
             created_topics,
             max_disk: u64::MAX,
@@ -66,17 +66,17 @@ impl Tenant {
             ));
         }
         state.for_kafka += count;
-        Ok(Descriptors { tenant: self.clone(), for_kafka: count, for_http: 0 })
+        Ok(Descriptors { tenant: self.clone(), for_kafka: count, for_services: 0 })
     }
 
-    /// Reserves up to `wanted` connections for an http sink, and at least one.
+    /// Reserves up to `wanted` connections for a sink or a lookup, and at least one.
     ///
-    /// All http sinks together get half of the tenant's descriptors, so that more pipelines can start.
-    pub(crate) fn reserve_for_http(self: &Arc<Self>, wanted: usize) -> Descriptors {
+    /// All of those together get half of the tenant's descriptors, so that more pipelines can start.
+    pub(crate) fn reserve_for_services(self: &Arc<Self>, wanted: usize) -> Descriptors {
         let mut state = self.quotas.0.lock();
-        let count = wanted.min(state.left()).min((state.max_descriptors / 2).saturating_sub(state.for_http)).max(1);
-        state.for_http += count;
-        Descriptors { tenant: self.clone(), for_kafka: 0, for_http: count }
+        let count = wanted.min(state.left()).min((state.max_descriptors / 2).saturating_sub(state.for_services)).max(1);
+        state.for_services += count;
+        Descriptors { tenant: self.clone(), for_kafka: 0, for_services: count }
     }
 
     /// Counts a topic that is about to be created, or says why it may not be.
@@ -100,13 +100,13 @@ impl Tenant {
 
 impl State {
     fn left(&self) -> usize {
-        self.max_descriptors.saturating_sub(self.for_kafka + self.for_http)
+        self.max_descriptors.saturating_sub(self.for_kafka + self.for_services)
     }
 }
 
 impl Descriptors {
     pub(crate) fn count(&self) -> usize {
-        self.for_kafka + self.for_http
+        self.for_kafka + self.for_services
     }
 }
 
@@ -137,6 +137,6 @@ impl Drop for Descriptors {
     fn drop(&mut self) {
         let mut state = self.tenant.quotas.0.lock();
         state.for_kafka -= self.for_kafka;
-        state.for_http -= self.for_http;
+        state.for_services -= self.for_services;
     }
 }

@@ -22,7 +22,7 @@ fn a_file_that_names_what_is_forbidden_is_refused() {
         (team.copying("kafka_config = 'host.toml'"), "the server supplies"),
         (team.copying("") + "kafka.'bootstrap.servers' = '127.0.0.1:1'", "the server's cluster only"),
         (team.copying(&format!("[[transform]]\nplugin = '{plugin}'\nlimits.time = '1s'")), "500ms at most"),
-        (format!("{reading}\n[[sink]]\ntype = 'bolt'\ncommand = ['true']"), "kafka, http or drop"),
+        (format!("{reading}\n[[sink]]\ntype = 'bolt'\ncommand = ['true']"), "kafka, http, postgres or drop"),
         (reading.clone(), "no stdout"),
     ] {
         team.deploy(&server, &text).exits_with(2).logged(cause);

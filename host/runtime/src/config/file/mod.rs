@@ -1,26 +1,26 @@
 //! The keys of a pipeline file, as written. Their comments are the descriptions in its JSON Schema.
 
 mod schemas;
+mod sinks;
 mod stages;
 mod text_or;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use schemars::{JsonSchema, Schema, json_schema};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use spouthost_core::{CommitMode, GiveUp, Guarantee, Order, RetryMode};
+use spouthost_core::{CommitMode, GiveUp, Guarantee, RetryMode};
 use toml::{Table, Value};
 
 pub(super) use self::schemas::{Encode, Encoding, Registry, SchemaChoice};
+pub(super) use self::sinks::{Batch, Create, Sink, SinkType};
 pub(super) use self::stages::{Jq, Limits, Lookup, Method, Transform};
 pub(super) use self::text_or::TextOr;
 use super::position::WrittenPosition;
 use super::schema::AnyTable;
 use super::spelling::quote;
 use super::values::{self, Count, FromValue, Names, Period, Size, Typed, words};
-use super::{Decode, HttpBody, IdempotencyKey, OnDataLoss, OnNoMatch, Partitioning, StatusAction, Transport};
+use super::{Decode, OnDataLoss, OnNoMatch, Transport};
 
 const BILLION: u32 = 1_000_000_000;
 
@@ -100,73 +100,16 @@ pub(super) struct InFlight {
     pub(super) bytes: Option<Typed<Size>>,
 }
 
-/// The keys of all kinds together, as serde loses the lines inside a tagged enum.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a table with the key `type`")]
-#[schemars(description = "", extend("required" = ["type"]))]
-pub(super) struct Sink {
-    /// The kind of sink.
-    pub(super) r#type: Option<Typed<SinkType>>,
-    /// The streams that it takes. Default: all.
-    pub(super) streams: Option<Typed<Names>>,
-    /// For kafka: a name, which may have {topic}, {stream} and {route}.
-    pub(super) topic: Option<String>,
-    /// For kafka: how a partition is chosen. Default: "key".
-    pub(super) partition: Option<Typed<Partitioning>>,
-    /// For kafka: make a missing topic, like its source. Default: false.
-    pub(super) create: Option<Typed<bool>>,
-    /// For kafka: the schemas to write with, such as { value = "source" }.
-    pub(super) encode: Option<TextOr<Encode>>,
-    /// For kafka: the client properties of another cluster.
-    #[schemars(with = "AnyTable")]
-    pub(super) kafka: Option<Table>,
-    /// For kafka: a .properties file for another cluster.
-    pub(super) kafka_config: Option<PathBuf>,
-    /// For http: gets a POST for each tuple.
-    pub(super) url: Option<String>,
-    /// For http: request headers.
-    #[schemars(with = "AnyTable")]
-    pub(super) headers: Option<Table>,
-    /// For http: the whole tuple, or its value alone. Default: "tuple".
-    pub(super) body: Option<Typed<HttpBody>>,
-    /// For http: whether `Idempotency-Key` goes by the record alone, or by the body too. Default: "record".
-    pub(super) idempotency_key: Option<Typed<IdempotencyKey>>,
-    /// For http: other meanings of statuses, such as { 404 = "give-up" }.
-    pub(super) statuses: Option<BTreeMap<String, Typed<StatusAction>>>,
-    /// For http: a PEM file of certificate authorities to trust.
-    pub(super) ca: Option<PathBuf>,
-    /// For http and bolt: tuples that await a verdict at once. Default: 16.
-    pub(super) concurrency: Option<Typed<Count<65_536>>>,
-    /// For http and bolt: which tuples wait for each other. Default: "key".
-    pub(super) order: Option<Typed<Order>>,
-    /// For bolt: the program and its arguments.
-    pub(super) command: Option<Vec<String>>,
-    /// For bolt: the time between tick tuples, or "never". Default: "1s".
-    pub(super) tick: Option<Typed<Tick>>,
-    /// For bolt: its topology's configuration.
-    #[schemars(with = "AnyTable")]
-    pub(super) conf: Option<Table>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum SinkType {
-    Stdout,
-    Kafka,
-    Http,
-    Bolt,
-    Drop,
-}
-
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "one table, [retry]")]
 pub(super) struct Retry {
-    /// Read the partition again, or send only the failed tuple again. Default: "rewind", or "record" with http.
+    /// Read the partition again, or send only the failed tuple again. Default: "rewind", or "record" with http or postgres.
     pub(super) mode: Option<Typed<RetryMode>>,
     /// How often a record is tried, the first time included, or "forever". Default: 10.
     pub(super) attempts: Option<Typed<Attempts>>,
     /// The wait between attempts, which doubles.
     pub(super) backoff: Backoff,
-    /// How long an http or bolt sink may stay silent about a tuple. Default: "30s".
+    /// How long an http, postgres or bolt sink may stay silent about a tuple. Default: "30s".
     pub(super) timeout: Option<Typed<Period>>,
     /// What happens to a record that is out of attempts. Default: "stop", or "dead-letter" with `[dead_letter]`.
     pub(super) give_up: Option<Typed<GiveUp>>,
@@ -226,6 +169,7 @@ pub(super) fn home_of(key: &str) -> Option<&'static str> {
         "topics" | "pattern" | "assign" | "start" | "end" | "rate" | "max_in_flight" | "decode" => "under [source]",
         "plugin" | "jq" | "lookup" | "settings" | "limits" | "workers" => "under [[transform]]",
         "encode" => "under a [[sink]] of type kafka",
+        "batch" => "under a [[sink]] of type http or postgres",
         "attempts" | "backoff" | "timeout" | "give_up" | "outage_after" => "under [retry]",
         "bootstrap" | "group" => "under [kafka]",
         _ if super::properties::is_known(key) => "under [kafka]",
@@ -238,24 +182,7 @@ words!(Guarantee {
     "at-least-once" => Guarantee::AtLeastOnce,
     "exactly-once" => Guarantee::ExactlyOnce,
 });
-words!(SinkType {
-    "stdout" => SinkType::Stdout,
-    "kafka" => SinkType::Kafka,
-    "http" => SinkType::Http,
-    "bolt" => SinkType::Bolt,
-    "drop" => SinkType::Drop,
-});
-words!(StatusAction {
-    "ack" => StatusAction::Ack,
-    "fail" => StatusAction::Fail,
-    "give-up" => StatusAction::GiveUp,
-    "unavailable" => StatusAction::Unavailable,
-});
 words!(OnDataLoss { "fail" => OnDataLoss::Fail, "warn" => OnDataLoss::Warn });
-words!(Partitioning { "key" => Partitioning::Key, "source" => Partitioning::Source });
-words!(HttpBody { "tuple" => HttpBody::Tuple, "value" => HttpBody::Value });
-words!(IdempotencyKey { "record" => IdempotencyKey::Record, "body" => IdempotencyKey::Body });
-words!(Order { "key" => Order::Key, "partition" => Order::Partition, "none" => Order::None });
 words!(RetryMode { "rewind" => RetryMode::Rewind, "record" => RetryMode::Record });
 words!(GiveUp { "stop" => GiveUp::Stop, "skip" => GiveUp::Skip, "dead-letter" => GiveUp::DeadLetter });
 words!(CommitMode { "async" => CommitMode::Async, "sync" => CommitMode::Sync });
@@ -275,25 +202,7 @@ impl FromValue for Attempts {
     }
 }
 
-/// The time between ticks, or none for "never".
-#[derive(Clone, Copy)]
-pub(super) struct Tick(pub(super) Option<Duration>);
-
-impl FromValue for Tick {
-    fn from_value(value: &Value) -> Result<Self, String> {
-        if values::scalar(value)?.eq_ignore_ascii_case("never") {
-            return Ok(Self(None));
-        }
-        let wait = <Period>::from_value(value);
-        wait.map(|wait| Self(Some(wait.0))).map_err(|why| format!("{why}; \"never\" is allowed too"))
-    }
-
-    fn schema() -> Schema {
-        json_schema!({ "type": "string", "examples": ["1s", "never"] })
-    }
-}
-
-/// Records a second.
+/// A number of records or requests a second.
 #[derive(Clone, Copy)]
 pub(super) struct Rate(pub(super) f64);
 
@@ -302,6 +211,6 @@ impl FromValue for Rate {
         let text = values::scalar(value)?;
         let rate = text.parse().ok().filter(|rate| (0.001..=f64::from(BILLION)).contains(rate));
         rate.map(Self)
-            .ok_or_else(|| format!("expected records a second, from 0.001 to {BILLION}, not {}", quote(&text)))
+            .ok_or_else(|| format!("expected a number for each second, from 0.001 to {BILLION}, not {}", quote(&text)))
     }
 }

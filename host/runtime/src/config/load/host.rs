@@ -14,8 +14,8 @@ use crate::config::document::Document;
 use crate::config::spelling::quote;
 use crate::config::values::{self, Count, FromValue, Size, Typed, or};
 use crate::config::{
-    Host, Properties, SchemaRegistry, TenantRules, Tls, Token, TopicFilter, Transport, file, listen_address, pattern,
-    text,
+    Database, Host, Properties, SchemaRegistry, TenantRules, Tls, Token, TopicFilter, Transport, file, listen_address,
+    pattern, text, url_template,
 };
 use crate::transform::TopicPattern;
 
@@ -57,6 +57,7 @@ struct TenantKeys {
     read: Vec<String>,
     write: Vec<String>,
     http: Vec<String>,
+    postgres: Vec<String>,
     cpu: Option<Typed<Cores>>,
     memory: Option<Typed<Size>>,
     kafka_config: Option<PathBuf>,
@@ -139,11 +140,13 @@ impl Loader<'_> {
         let table = own_table.or(shares_registry.then(|| "schema_registry".into()));
         let schema_registry = self.tenants_registry(&key("kafka"), table.as_deref(), &kafka)?;
         let prefix = |url: &String| url_prefix(url).map_err(|why| self.document.error(&key("http"), why));
+        let database = |url: &String| Database::allowed(url).map_err(|why| self.document.error(&key("postgres"), why));
         Ok(TenantRules {
             name: name.into(),
             read: self.allowed_topics(&key("read"), &tenant.read)?,
             write: self.allowed_topics(&key("write"), &tenant.write)?,
             http: tenant.http.iter().map(prefix).collect::<anyhow::Result<_>>()?,
+            postgres: tenant.postgres.iter().map(database).collect::<anyhow::Result<_>>()?,
             cpu: or(tenant.cpu, Cores(DEFAULT_CPU)).0,
             memory: or(tenant.memory, Size(DEFAULT_MEMORY)).0,
             pipelines: tenant.pipelines.as_ref().map(|folder| self.path(&key("pipelines"), folder)).transpose()?,
@@ -248,7 +251,7 @@ fn resolved(path: &Path) -> PathBuf {
 }
 
 fn url_prefix(text: &str) -> Result<Url, String> {
-    let url = super::sinks::url(text)?;
+    let url = url_template::url(text)?;
     if url.query().is_some() || url.fragment().is_some() || !url.username().is_empty() || text.contains('*') {
         return Err("a prefix is a scheme, a host, a port and a path, with no query, login or wildcard".into());
     }

@@ -14,10 +14,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use spouthost_core::Guarantee;
-use toml::{Table, Value};
+use toml::Table;
 
 pub(super) use self::encode::format_of;
-pub(super) use self::sinks::{header, url};
+pub(super) use self::sinks::header;
 use self::tenant::Hosted;
 pub use self::tenant::ReadUpload;
 use super::document::Document;
@@ -233,13 +233,8 @@ impl<'a> Loader<'a> {
             properties = Properties::load(&self.path(&key, config)?).map_err(|why| self.document.error(&key, why))?;
         }
         for (name, value) in values::flatten(table) {
-            let text = match value {
-                Value::Array(items) => {
-                    items.iter().map(values::scalar).collect::<Result<Vec<_>, _>>().map(|all| all.join(","))
-                }
-                _ => values::scalar(value),
-            };
-            text.and_then(|text| properties.add(&name, &text, &self.origin.folder))
+            values::comma_separated(value)
+                .and_then(|text| properties.add(&name, &text, &self.origin.folder))
                 .map_err(|why| self.document.error(&format!("{parent}kafka.{name}"), why))?;
         }
         Ok(properties)

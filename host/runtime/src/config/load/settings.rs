@@ -36,9 +36,9 @@ impl Loader<'_> {
     fn retry(&mut self, file: &File, sinks: &[Sink]) -> anyhow::Result<Retry> {
         let retry = &file.retry;
         let default = Retry::default();
-        let has_http = sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Http(_)));
+        let has_service = sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Http(_) | SinkKind::Postgres(_)));
         Ok(Retry {
-            mode: or(retry.mode, if has_http { RetryMode::Record } else { default.mode }),
+            mode: or(retry.mode, if has_service { RetryMode::Record } else { default.mode }),
             attempts: or(retry.attempts, Attempts(default.attempts)).0,
             backoff: self.backoff(&retry.backoff)?,
             timeout: or(retry.timeout, Period(default.timeout)).0,

@@ -12,9 +12,8 @@ use bytesize::ByteSize;
 use super::{Loader, Origin, Overrides};
 use crate::config::document::Document;
 use crate::config::file::{self, File, SinkType};
-use crate::config::topic_rules::MAX_CONCURRENCY;
 use crate::config::values::{self, Period, Size, Typed};
-use crate::config::{Pipeline, Properties, SinkKind, TenantRules, Variables, properties, text};
+use crate::config::{Pipeline, Properties, TenantRules, Variables, properties, text};
 use crate::invalid;
 
 const MIB: u32 = 1 << 20;
@@ -141,7 +140,7 @@ impl Loader<'_> {
         if file.sink.is_empty() {
             return Err(self
                 .document
-                .error("sink", "a server has no stdout: add a [[sink]] of type kafka, http or drop"));
+                .error("sink", "a server has no stdout: add a [[sink]] of type kafka, http, postgres or drop"));
         }
         for (index, sink) in file.sink.iter().enumerate() {
             self.screen_sink(&format!("sink[{index}]"), sink)?;
@@ -182,11 +181,11 @@ impl Loader<'_> {
             (
                 "type",
                 matches!(sink.r#type, Some(Typed(SinkType::Bolt | SinkType::Stdout))),
-                "a tenant's sinks are of type kafka, http or drop",
+                "a tenant's sinks are of type kafka, http, postgres or drop",
             ),
             ("kafka", sink.kafka.is_some(), "a tenant writes to the server's cluster only"),
             ("kafka_config", sink.kafka_config.is_some(), "a tenant writes to the server's cluster only"),
-            ("ca", sink.ca.is_some(), "a tenant's http sinks trust the server's authorities only"),
+            ("ca", sink.ca.is_some(), "a tenant's sinks trust the server's authorities only"),
             ("headers", has_header("host"), "a tenant may not set `Host`, which would name another site than the URL"),
         ];
         match refusals.into_iter().find(|(_, applies, _)| *applies) {
@@ -234,7 +233,7 @@ impl Loader<'_> {
         pipeline.group = pipeline.group.take().map(|group| format!("{}.{group}", rules.name));
         rules.topics().admit(&rules.name, pipeline).map_err(|problem| self.locate(problem))?;
         for (index, sink) in pipeline.sinks.iter().enumerate() {
-            if let Some((name, why)) = objection(&sink.kind, rules) {
+            if let Some((name, why)) = rules.objection(&sink.kind) {
                 return refuse(&format!("sink[{index}].{name}"), why);
             }
         }
@@ -247,21 +246,6 @@ impl Loader<'_> {
             pipeline.warnings.push(self.document.describe("source.refresh", message));
         }
         Ok(())
-    }
-}
-
-/// The key of a sink that breaks the rules, and how.
-fn objection(sink: &SinkKind, rules: &TenantRules) -> Option<(&'static str, String)> {
-    match sink {
-        SinkKind::Http(http) if !rules.may_post(&http.url) => {
-            let prefixes: Vec<_> = rules.http.iter().map(|prefix| prefix.as_str()).collect();
-            let allowed = if prefixes.is_empty() { "none".into() } else { prefixes.join(", ") };
-            Some(("url", format!("may not post to this URL; its allowed prefixes are: {allowed}")))
-        }
-        SinkKind::Http(http) => (http.concurrency > MAX_CONCURRENCY)
-            .then(|| ("concurrency", format!("may ask for {MAX_CONCURRENCY} at most"))),
-        SinkKind::Kafka(_) | SinkKind::Drop => None,
-        SinkKind::Stdout | SinkKind::Bolt(_) => Some(("type", format!("may not use a {} sink", sink.name()))),
     }
 }
 

@@ -67,9 +67,14 @@ fn check_sink(document: &Document<'_>, index: usize, sink: &file::Sink) -> anyho
         return refuse("streams", format!("a sink may name {MAX_STREAMS} streams, and takes all if it names none"));
     }
     let headers = sink.headers.iter().flatten().map(|(name, value)| name.len() + value.as_str().map_or(0, str::len));
-    if headers.chain(sink.url.as_ref().map(String::len)).sum::<usize>() > MAX_REQUEST_HEAD_BYTES {
+    let others =
+        [&sink.url, &sink.password, &sink.table].into_iter().flatten().chain(sink.key.iter().flat_map(|it| &it.0.0));
+    if headers.chain(others.map(String::len)).sum::<usize>() > MAX_REQUEST_HEAD_BYTES {
         let most = MAX_REQUEST_HEAD_BYTES >> 10;
-        return refuse("url", format!("a sink's URL and headers may hold {most} KiB together: shorten them"));
+        return refuse(
+            "url",
+            format!("a sink's URL and headers, or its URL and names, may hold {most} KiB together: shorten them"),
+        );
     }
     Ok(())
 }

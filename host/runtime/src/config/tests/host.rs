@@ -108,7 +108,7 @@ fn a_tenants_pipeline_is_held_to_its_rules() {
         ("commit.drain = '1h'", "60s at most"),
         ("[[transform]]\nplugin = 'a'\nlimits.memory = '129MiB'", "128.0 MiB at most"),
         ("[[transform]]\nplugin = 'a'\nworkers = 17", "16 at most"),
-        ("[[sink]]\ntype = 'Stdout'", "kafka, http or drop"),
+        ("[[sink]]\ntype = 'Stdout'", "kafka, http, postgres or drop"),
         ("[[sink]]\ntype = 'kafka'\ntopic = 'shared2'", "line 4: `sink.topic`: tenant acme may not write"),
         ("[[sink]]\ntype = 'kafka'\ntopic = 'shared'\nkafka_config = '/a'", "the server's cluster only"),
         (&http("ca = '/a'"), "the server's authorities only"),

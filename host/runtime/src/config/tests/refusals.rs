@@ -106,7 +106,7 @@ fn keys_fit_together() {
             ("[[sink]]\ntype = 'kafka'\ntopic = 'a.{route}'", "5: `sink.topic`: only a plugin can set"),
             ("[[sink]]\ntype = 'drop'\n[[sink]]\ntype = 'kafka'", "5: `sink.topic`: `topic` is missing"),
             ("[[sink]]\ntopic = 'a'", "3: `sink`: `type` is missing"),
-            ("[[sink]]\ntype = 'stdout'\nurl = 'a'", "5: `sink.url`: only an http sink has this key"),
+            ("[[sink]]\ntype = 'stdout'\nurl = 'a'", "5: `sink.url`: only an http or postgres sink has this key"),
             ("[[sink]]\ntype = 'drop'\nstreams = ['a']", "5: `sink.streams`: there is no stream `a`"),
             ("[[sink]]\ntype = 'bolt'\ncommand = 'python3 a.py'", "5: `sink.command`: expected a list"),
             (

@@ -3,6 +3,7 @@
 //! A pipeline's fields are public, so it is checked when its file is read and again when it starts.
 
 mod coding;
+mod sinks;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use spouthost_core::{GiveUp, Guarantee, RetryMode, Settings};
 
 use super::filter::illegal_topic;
 use super::spelling::quote;
-use super::{BoltSink, HttpSink, KafkaSink, Pipeline, Position, SinkKind, Topics};
+use super::{KafkaSink, Pipeline, Position, SinkKind, Topics};
 use crate::{Invalid, is_legal_topic};
 
 /// The longest time that a setting may name. Longer ones could overflow a clock.
@@ -48,6 +49,7 @@ impl Pipeline {
     pub(crate) fn validate(&self, replaced: Replaced) -> Result<(), Problem> {
         self.check_topic_names()?;
         self.check_counts()?;
+        self.check_sinks()?;
         self.check_times()?;
         self.check_giving_up(replaced)?;
         self.check_decoding(replaced)?;
@@ -95,13 +97,6 @@ impl Pipeline {
         }
         if self.max_poll_records == Some(0) {
             return refuse("kafka.max.poll.records", "this must be at least 1");
-        }
-        for (index, sink) in self.sinks.iter().enumerate() {
-            if let SinkKind::Http(HttpSink { concurrency: 0, .. }) | SinkKind::Bolt(BoltSink { concurrency: 0, .. }) =
-                sink.kind
-            {
-                return refuse(format!("sink[{index}].concurrency"), "this must be at least 1");
-            }
         }
         Ok(())
     }
@@ -198,9 +193,9 @@ impl Pipeline {
                     format!("there is no stream {}: with no [[transform]], the only one is `default`", quote(stream));
                 return refuse(format!("sink[{index}].streams"), message);
             }
-            if matches!(&sink.kind, SinkKind::Kafka(kafka) if kafka.topic.uses_route()) {
+            if let Some(key) = sink.kind.key_with_route() {
                 let message = "only a plugin can set `{route}`, and there is no [[transform]]";
-                return refuse(format!("sink[{index}].topic"), message);
+                return refuse(format!("sink[{index}].{key}"), message);
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ use crate::inspection::Load;
 use crate::kafka::librdkafka::producer::refusal::{self, foreseen_rejection, refused};
 use crate::kafka::librdkafka::producer::topic_cache::TopicCache;
 use crate::kafka::librdkafka::producer::{KafkaProducer, Mode};
-use crate::kafka::produce::{Contents, Envelope, Flaw, Found, Outcome, Produce};
+use crate::kafka::produce::{Contents, Create, Envelope, Flaw, Found, Outcome, Produce};
 use crate::kafka::transport::Lack;
 use crate::kafka::{ClientSetup, Statistics, TopicCreation};
 
@@ -85,8 +85,8 @@ impl Produce for DirectProducer {
         Ok(())
     }
 
-    fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found {
-        self.port_mut().find(topic, partition, create_like)
+    fn find(&mut self, topic: &str, partition: Option<i32>, create: Option<Create<'_>>) -> Found {
+        self.port_mut().find(topic, partition, create)
     }
 
     fn send(&mut self, sink: usize, envelopes: Vec<Envelope>, contents: Arc<dyn Contents>) {
@@ -123,8 +123,8 @@ impl Produce for DirectProducer {
 }
 
 impl Produce for Direct {
-    fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found {
-        match self.topic_cache.find(topic, partition, create_like) {
+    fn find(&mut self, topic: &str, partition: Option<i32>, create: Option<Create<'_>>) -> Found {
+        match self.topic_cache.find(topic, partition, create) {
             Ok(_) if self.is_draining() => Found::Pending(None),
             Ok(partitions) => Found::Ready(self.producer.open(topic, partitions)),
             Err(found) => found,

@@ -1,5 +1,7 @@
-//! One POST for each tuple.
+//! One request for each tuple, or for each batch.
 
+mod batch;
+mod request;
 mod verdict;
 
 use std::path::Path;
@@ -7,17 +9,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Certificate, Client, RequestBuilder, Response};
-use sha2::{Digest, Sha256};
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use reqwest::{Certificate, Client, Method, RequestBuilder, Response, StatusCode, Url};
 use spouthost_core::{SinkPolicy, Verdict};
 use tokio::runtime::Handle;
 
+pub(super) use self::batch::Elements;
+use self::request::{Request, no_value};
+use super::context::reserve_connections;
+use super::item::Gathered;
 use super::{Context, Delivery, Report, Reporter, Sink};
-use crate::batch::{Tuple, Value};
-use crate::config::{self, HttpBody, IdempotencyKey};
+use crate::config::{self, HttpBody, HttpMethod};
 use crate::invalid;
-use crate::model::{escape_invisible, http, io_runtime, json};
+use crate::model::{cpu_time, escape_invisible, http, io_runtime};
 use crate::tenant::{Descriptors, Tenant};
 
 /// A response's body is read so that its connection can be used again. Past either limit, that is not worth it.
@@ -30,6 +34,7 @@ const MAX_EXPLANATION: usize = 1024;
 /// Holds nothing back, so it has nothing to cancel: a request ends with its answer or with the tuple timeout.
 pub(super) struct HttpSink {
     endpoint: Arc<Endpoint>,
+    gathered: Gathered,
     policy: SinkPolicy,
     runtime: Handle,
     /// Its connections, in its tenant's share.
@@ -41,6 +46,7 @@ struct Endpoint {
     config: config::HttpSink,
     origin: String,
     identity: String,
+    tenant: Option<Arc<Tenant>>,
     reporter: Reporter,
 }
 
@@ -54,24 +60,23 @@ impl HttpSink {
         if let (HttpBody::Value, Some(stream)) = (config.body, valueless) {
             return Err(invalid!("{}: use `body = \"tuple\"`, or leave it out of `streams`", no_value(stream.name())));
         }
-        let descriptors = tenant.map(|tenant| tenant.reserve_for_http(config.concurrency));
-        let concurrency = descriptors.as_ref().map_or(config.concurrency, Descriptors::count);
-        if concurrency < config.concurrency {
-            tracing::warn!(
-                "an http sink's `concurrency` is {concurrency}, not {}, as its tenant has no more file descriptors for \
-                 it: see `descriptors` in the host file",
-                config.concurrency
-            );
-        }
+        let (concurrency, descriptors) = reserve_connections(config.concurrency, tenant);
         let endpoint = Endpoint {
             client: client(config, context.retry.timeout, concurrency)?,
             origin: config.url.origin().ascii_serialization(),
             config: config.clone(),
             identity: context.identity.to_owned(),
+            tenant: tenant.cloned(),
             reporter: context.reporter,
         };
         let policy = SinkPolicy::Single { concurrency, order: config.order, times_out: true };
-        Ok(Self { endpoint: Arc::new(endpoint), policy, runtime: io_runtime()?.clone(), _descriptors: descriptors })
+        Ok(Self {
+            endpoint: Arc::new(endpoint),
+            gathered: Gathered::default(),
+            policy,
+            runtime: io_runtime()?.clone(),
+            _descriptors: descriptors,
+        })
     }
 }
 
@@ -81,39 +86,93 @@ impl Sink for HttpSink {
     }
 
     fn send(&mut self, delivery: Delivery) {
+        if self.endpoint.config.batch.is_some() {
+            return self.gathered.push(delivery);
+        }
         for id in delivery.ids() {
-            let endpoint = self.endpoint.clone();
-            let delivery = delivery.clone();
+            let (endpoint, delivery) = (self.endpoint.clone(), delivery.clone());
             self.runtime.spawn(async move {
-                let request = endpoint.request(&delivery.tuple(id));
-                // A slow request must not keep its whole batch in memory.
+                let request = Request::of_tuple(&endpoint.config, &endpoint.identity, &delivery.tuple(id));
+                // A slow request must not keep its tuple's whole batch in memory.
                 drop(delivery);
-                endpoint.reporter.report(Report::Taken(id));
-                match request {
-                    Ok(request) => endpoint.reporter.report(endpoint.post(id, request).await),
-                    Err(reason) => endpoint.reporter.verdict(id, Verdict::Fail(reason.into())),
-                }
+                endpoint.deliver(id, request).await;
             });
         }
+    }
+
+    fn flush(&mut self) {
+        let Some((batch, ids)) = self.gathered.take() else { return };
+        let endpoint = self.endpoint.clone();
+        self.runtime.spawn(async move {
+            let request = Request::of_batch(&endpoint.config, &endpoint.identity, &batch);
+            drop(batch);
+            endpoint.deliver(ids.start, request).await;
+        });
     }
 }
 
 impl Endpoint {
-    fn request(&self, tuple: &Tuple<'_>) -> Result<RequestBuilder, String> {
-        let (content_type, body) = body(self.config.body, tuple).ok_or_else(|| no_value(tuple.stream().name()))?;
-        let keyed_body = (self.config.idempotency_key == IdempotencyKey::Body).then_some(&body[..]);
-        let request = self.client.post(self.config.url.clone()).header(CONTENT_TYPE, content_type);
-        let request = request.header("idempotency-key", idempotency_key(&self.identity, tuple, keyed_body));
-        Ok(request.headers(self.config.headers.clone()).body(body))
+    /// `id` is the tuple's, or the first of the batch.
+    async fn deliver(&self, id: u64, request: Result<Request, Verdict>) {
+        match request.and_then(|request| self.admit(&request.url).map(|()| request)) {
+            Ok(request) => {
+                let request = self.build(request).await;
+                self.reporter.report(Report::Taken(id));
+                self.reporter.report(self.send(id, request).await);
+            }
+            Err(verdict) => self.reporter.verdict(id, verdict),
+        }
     }
 
-    async fn post(&self, id: u64, request: RequestBuilder) -> Report {
+    /// A pipeline whose own URL is outside its tenant's prefixes does not run, so only a record's text can lead there.
+    fn admit(&self, url: &Url) -> Result<(), Verdict> {
+        match self.tenant.as_ref().filter(|it| *url != self.config.url && !it.may_call(url)) {
+            None => Ok(()),
+            Some(tenant) if tenant.may_call(&self.config.url) => Err(Verdict::Reject(
+                format!("its URL would be outside the `http` prefixes of tenant {}", tenant.name()).into(),
+            )),
+            Some(tenant) => Err(Verdict::Unavailable {
+                reason: format!("tenant {} may no longer call {}", tenant.name(), self.origin).into(),
+                may_have_arrived: false,
+                retry_after: None,
+            }),
+        }
+    }
+
+    async fn build(&self, Request { url, content_type, idempotency_key, mut body }: Request) -> RequestBuilder {
+        let method = match self.config.method {
+            HttpMethod::Post => Method::POST,
+            HttpMethod::Put => Method::PUT,
+            HttpMethod::Patch => Method::PATCH,
+        };
+        let mut request = self.client.request(method, url).header(CONTENT_TYPE, content_type);
+        if self.config.gzip {
+            body = self.compress(&body).await;
+            request = request.header(CONTENT_ENCODING, "gzip");
+        }
+        request.header("idempotency-key", idempotency_key).headers(self.config.headers.clone()).body(body)
+    }
+
+    /// Other pipelines' requests go on meanwhile, and the tenant pays for the time.
+    async fn compress(&self, body: &[u8]) -> Vec<u8> {
+        let start = cpu_time();
+        let compressed = tokio::task::block_in_place(|| request::gzip(body));
+        if let Some(wait) = self.tenant.as_ref().map(|tenant| tenant.spend(cpu_time().saturating_sub(start))) {
+            tokio::time::sleep(wait).await;
+        }
+        compressed
+    }
+
+    async fn send(&self, id: u64, request: RequestBuilder) -> Report {
         let response = match request.send().await {
             Ok(response) => response,
             Err(error) => return Report::Verdict(id..id + 1, verdict::of_error(&self.origin, error)),
         };
         let chosen = self.config.statuses.get(&response.status().as_u16()).copied();
         let verdict = verdict::of_status(&self.origin, response.status(), response.headers(), chosen);
+        if response.status() == StatusCode::PAYLOAD_TOO_LARGE && verdict != Verdict::Ack {
+            self.reporter.report(Report::TooLarge(id));
+        }
         let most = if verdict == Verdict::Ack { 0 } else { MAX_EXPLANATION };
         let mut start = Vec::new();
         let _ = tokio::time::timeout(MAX_BODY_TIME, read_body(response, &mut start, most)).await;
@@ -136,41 +195,6 @@ fn authorities(file: &Path) -> anyhow::Result<Vec<Certificate>> {
         .ok_or_else(|| invalid!("the http sink's `ca`, {file:?}, does not hold certificates in PEM format"))
 }
 
-/// The content type and the bytes, unless the tuple lacks the field that is wanted.
-fn body(kind: HttpBody, tuple: &Tuple<'_>) -> Option<(&'static str, Vec<u8>)> {
-    let mut body = Vec::new();
-    match kind {
-        HttpBody::Tuple => json::write_tuple(tuple, &mut body),
-        HttpBody::Value => match tuple.value()? {
-            Value::Null => return Some(("application/octet-stream", body)),
-            Value::Bytes(bytes) => return Some(("application/octet-stream", bytes.into())),
-            Value::Text(text) => return Some(("text/plain; charset=utf-8", text.into())),
-            Value::Json(document) => body.extend_from_slice(document.as_bytes()),
-            other => json::write_value(other, &mut body),
-        },
-    }
-    Some(("application/json", body))
-}
-
-fn no_value(stream: &str) -> String {
-    format!("stream `{stream}` has no field `value` to send as the body")
-}
-
-/// Receivers store these, so the recipe must never change. The timestamp tells a topic from an older one of its name.
-fn idempotency_key(identity: &str, tuple: &Tuple<'_>, body: Option<&[u8]>) -> String {
-    let record = tuple.record();
-    let mut hash = Sha256::new();
-    for text in [identity, record.topic, tuple.stream().name()] {
-        hash.update((text.len() as u64).to_le_bytes());
-        hash.update(text);
-    }
-    for number in [record.partition.into(), record.offset, record.timestamp.unwrap_or(-1), tuple.ordinal() as i64] {
-        hash.update(number.to_le_bytes());
-    }
-    hash.update(body.unwrap_or_default());
-    format!("{:.32x}", hash.finalize())
-}
-
 /// Reads the body, and keeps its first `most` bytes in `start`.
 async fn read_body(mut response: Response, start: &mut Vec<u8>, most: usize) {
     let mut read = 0;
@@ -179,19 +203,5 @@ async fn read_body(mut response: Response, start: &mut Vec<u8>, most: usize) {
     {
         read += chunk.len();
         start.extend(chunk.iter().take(most - start.len()));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::sink::testing::deliveries;
-
-    #[test]
-    fn the_idempotency_key_never_changes() {
-        let delivery = deliveries(8);
-        let key = |body| idempotency_key("billing", &delivery.routed.get(0, 7), body);
-        assert_eq!(key(None), "a06dd1081c731890484dd61b1e887a40");
-        assert_eq!(key(Some(b"body")), "4b8635017c31db498a56c2a5c6b928a5");
     }
 }

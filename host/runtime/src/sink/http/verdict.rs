@@ -1,4 +1,4 @@
-//! What the outcome of a POST means for its tuple.
+//! What the outcome of a request means for its tuple or its batch.
 //!
 //! A reason names the endpoint's origin and no more of its URL, as a webhook's path is often its secret.
 

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::records::{key_of, value_of};
 use super::router::{Router, TOPIC_FORBIDDEN};
 use crate::batch::{Records, Tuple, Tuples};
 use crate::config::{self, SinkKind};
 use crate::registry::{CodingError, Destination, Encoder, Part, Registry};
 use crate::sink::encoded::{Encoded, Parts};
+use crate::sink::fields::{key_of, value_of};
 use crate::sink::routed::Address;
 use crate::tenant::Tenant;
 use crate::transform::BATCH_BYTES;
@@ -17,8 +17,8 @@ use crate::transform::BATCH_BYTES;
 const MAX_BATCH_BYTES: usize = 4 * BATCH_BYTES;
 const MAX_RECORD_BYTES: usize = 64 << 20;
 
-/// One worker's encoders for one sink.
-pub(crate) struct SinkEncoder {
+/// One worker's encoders for one Kafka sink.
+pub(crate) struct RecordEncoder {
     config: config::Sink,
     tenant: Option<Arc<Tenant>>,
     router: Router,
@@ -43,7 +43,7 @@ pub(crate) struct Sources<'a> {
     pub(crate) start: usize,
 }
 
-impl SinkEncoder {
+impl RecordEncoder {
     /// Gives `None` for a sink that encodes nothing.
     pub(crate) fn new(config: &config::Sink, registry: &Arc<Registry>, tenant: Option<&Arc<Tenant>>) -> Option<Self> {
         let SinkKind::Kafka(kafka) = &config.kind else { return None };
@@ -62,8 +62,7 @@ impl SinkEncoder {
     pub(crate) fn encode(&mut self, tuples: &Tuples, sources: Sources<'_>) -> (Encoded, Option<Cut>) {
         self.key.iter_mut().chain(&mut self.value).for_each(Encoder::begin);
         let taken: Vec<bool> = tuples.streams().iter().map(|stream| self.config.takes(stream.name())).collect();
-        let mut encoded =
-            Encoded { buffer: Vec::with_capacity(tuples.bytes() / 2), entries: Vec::with_capacity(tuples.len()) };
+        let mut encoded = Encoded::with_capacity(tuples.bytes() / 2, tuples.len());
         let mut last_address = None;
         let mut has_topic = Ok(());
         let mut record_start = 0;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use spouthost_core::{Availability, Core, Records, Rejection, SinkPolicy, Tuples as _, Verdict};
 
-pub(crate) use self::encode::{Cut, SinkEncoder, Sources};
+pub(crate) use self::encode::{Cut, RecordEncoder, Sources};
 use self::records::TupleRecords;
 use self::router::{Router, Target, Way};
 use super::routed::Address;

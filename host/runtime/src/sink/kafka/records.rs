@@ -3,10 +3,10 @@
 use crate::Bound;
 use crate::batch::{Header, Tuple};
 use crate::kafka::produce::{Contents, Outgoing, Scratch};
-use crate::model::json;
 use crate::registry::Part;
 use crate::sink::Routed;
 use crate::sink::encoded::Parts;
+use crate::sink::fields::{key_of, value_of};
 
 /// One sink's tuples of a batch, as records.
 pub(super) struct TupleRecords {
@@ -55,31 +55,5 @@ impl Contents for TupleRecords {
 
     fn size(&self) -> Bound {
         Bound { records: self.tuples.all().len(), bytes: self.tuples.all().bytes() }
-    }
-}
-
-/// The record's key, which with `verbatim` is the source's own. `buffer` holds what has to be written out as text.
-#[inline(always)]
-pub(super) fn key_of<'a>(tuple: &Tuple<'a>, verbatim: bool, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
-    let own = if verbatim { None } else { tuple.key() };
-    own.map_or_else(|| tuple.record().key, |own| json::bytes_of(own, buffer))
-}
-
-/// The record's value: the field of that name if there is no other but the key, and else all of them as an object.
-#[inline(always)]
-pub(super) fn value_of<'a>(tuple: &Tuple<'a>, verbatim: bool, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
-    if verbatim {
-        return tuple.record().value;
-    }
-    let stream = tuple.stream();
-    let fields = stream.fields();
-    match tuple.value() {
-        Some(only) if fields.len() == 1 + usize::from(stream.key_index().is_some()) => json::bytes_of(only, buffer),
-        _ => {
-            buffer.clear();
-            let named = fields.iter().map(|name| &**name).zip(tuple.values());
-            json::write_object(named.filter(|(name, _)| *name != "key"), buffer);
-            Some(buffer)
-        }
     }
 }

@@ -7,7 +7,7 @@ use spouthost_core::{Availability, Verdict};
 use crate::batch::Tuple;
 use crate::config::{self, Partitioning};
 use crate::is_legal_topic;
-use crate::kafka::produce::{Found, Produce, TopicHandle};
+use crate::kafka::produce::{Create, Found, Produce, TopicHandle};
 use crate::tenant::Tenant;
 
 pub(super) const TOPIC_FORBIDDEN: &str = "the tenant may not write its topic: see `write` in the host file";
@@ -113,10 +113,10 @@ impl Router {
                 None => Way::reject(TOPIC_FORBIDDEN),
             };
         }
-        let like = self.config.create.then_some(target.source.as_str());
-        let found = producer.find(&target.topic, target.partition, like);
+        let create = self.config.create.then_some(Create { settings: &self.config.new_topics, like: &target.source });
+        let found = producer.find(&target.topic, target.partition, create);
         // What the record chose is its own failure. What the pipeline file chose is a wrong set-up.
-        let mut is_own = || match producer.find(&target.topic, None, like) {
+        let mut is_own = || match producer.find(&target.topic, None, create) {
             Found::Ready(_) | Found::Pending(None) => target.is_own_partition,
             _ => self.uses_route(),
         };

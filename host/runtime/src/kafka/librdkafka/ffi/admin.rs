@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::transmute;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::bindings::{self as sys, rd_kafka_AclOperation_t as Operation};
@@ -10,6 +11,7 @@ use rdkafka::types::{RDKafkaAdminOp, RDKafkaErrorCode, RDKafkaRespErr};
 use spouthost_core::cluster::TopicId;
 
 use super::{Client, Code, Event, c_name, known, owned};
+use crate::config::NewTopics;
 
 /// What a broker says of a topic.
 #[derive(Debug)]
@@ -61,16 +63,27 @@ pub(in crate::kafka) fn describe_topics(
     }
 }
 
-/// Creates topics with these numbers of partitions, and the cluster's defaults for all else.
+/// A topic to create.
+pub(in crate::kafka) struct NewTopic {
+    pub(in crate::kafka) name: Arc<str>,
+    pub(in crate::kafka) partitions: i32,
+    pub(in crate::kafka) settings: Arc<NewTopics>,
+}
+
 pub(in crate::kafka) fn create_topics(
     client: &dyn Client,
-    topics: &BTreeMap<&str, i32>,
+    topics: &[NewTopic],
     timeout: Duration,
 ) -> ByTopic<Result<(), Failure>> {
-    // SAFETY: the client and all that `ask` passes are live. Each name is copied, and so is each topic by the request.
+    // SAFETY: the client and all that `ask` passes are live. Each text is copied, and so is each topic by the request.
     let event = ask(client, timeout, |options, queue| unsafe {
-        let new = |(name, &partitions): (&&str, &i32)| {
-            sys::rd_kafka_NewTopic_new(c_name(name).as_ptr(), partitions, -1, ptr::null_mut(), 0)
+        let new = |NewTopic { name, partitions, settings }: &NewTopic| {
+            let replicas = settings.replication.map_or(-1, |replicas| replicas as i32);
+            let topic = sys::rd_kafka_NewTopic_new(c_name(name).as_ptr(), *partitions, replicas, ptr::null_mut(), 0);
+            for (name, value) in settings.config.iter().filter(|_| !topic.is_null()) {
+                sys::rd_kafka_NewTopic_set_config(topic, c_name(name).as_ptr(), c_name(value).as_ptr());
+            }
+            topic
         };
         let mut topics: Vec<_> = topics.iter().map(new).filter(|topic| !topic.is_null()).collect();
         sys::rd_kafka_AdminOptions_set_operation_timeout(options, millis(timeout / 2), ptr::null_mut(), 0);

@@ -18,7 +18,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
-pub(in crate::kafka) use self::admin::{DescribedTopic, Failure, create_topics, describe_topics, topic_settings};
+pub(in crate::kafka) use self::admin::{
+    DescribedTopic, Failure, NewTopic, create_topics, describe_topics, topic_settings,
+};
 pub(super) use self::consume::{FetchQueue, Message};
 pub(super) use self::group::{GroupQueue, cached_log_end, cluster_id, has_joined, is_member, position};
 pub(in crate::kafka) use self::list::{details, set_leader_epochs};

@@ -34,7 +34,7 @@ use super::client_log::ClientLog;
 use super::ffi::{ReportQueue, Shipment, Waker};
 use crate::config::Properties;
 use crate::kafka::Statistics;
-use crate::kafka::produce::{Contents, Envelope, Found, Outcome, Outgoing, Produce, TopicHandle};
+use crate::kafka::produce::{Contents, Create, Envelope, Found, Outcome, Outgoing, Produce, TopicHandle};
 use crate::model::drop_in_background;
 
 pub(super) type Client = BaseProducer<ClientLog>;
@@ -215,8 +215,8 @@ impl KafkaProducer {
 }
 
 impl Produce for KafkaProducer {
-    fn find(&mut self, topic: &str, partition: Option<i32>, create_like: Option<&str>) -> Found {
-        let partitions = match self.topic_cache.find(topic, partition, create_like) {
+    fn find(&mut self, topic: &str, partition: Option<i32>, create: Option<Create<'_>>) -> Found {
+        let partitions = match self.topic_cache.find(topic, partition, create) {
             Ok(_) if self.is_draining() => return Found::Pending(None),
             Ok(partitions) => partitions,
             Err(found) => return found,

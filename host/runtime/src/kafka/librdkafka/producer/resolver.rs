@@ -11,10 +11,10 @@ use rdkafka::error::RDKafkaErrorCode;
 use super::limits::TopicLimits;
 use super::refusal::forbidden;
 use super::{Client, producer_config};
-use crate::config::Properties;
+use crate::config::{NewTopics, Properties};
 use crate::kafka::librdkafka::client::create;
 use crate::kafka::librdkafka::client_log::ClientLog;
-use crate::kafka::librdkafka::ffi::{self, DescribedTopic, Failure, ReportQueue, Shipment, Waker};
+use crate::kafka::librdkafka::ffi::{self, DescribedTopic, Failure, NewTopic, ReportQueue, Shipment, Waker};
 use crate::model::{OnDemandThread, printable};
 use crate::tenant::Tenant;
 
@@ -41,8 +41,8 @@ pub(crate) struct TopicCreation {
 /// No two questions that are unanswered may be about the same topic.
 pub(super) struct TopicQuestion {
     pub(super) topic: Arc<str>,
-    /// The source topic that it is to be made like, if it is missing.
-    pub(super) create_like: Option<String>,
+    /// What it is to be made with if it is missing, and the source topic that it is to be like.
+    pub(super) create: Option<(Arc<NewTopics>, String)>,
     pub(super) wants_limits: bool,
 }
 
@@ -88,7 +88,7 @@ impl TopicResolver {
             connection.add_limits(questions, &mut answers);
             for (question, answer) in questions.drain(..).zip(answers) {
                 match answer {
-                    TopicAnswer::Missing if question.create_like.is_some() => drop(creator.send(question)),
+                    TopicAnswer::Missing if question.create.is_some() => drop(creator.send(question)),
                     answer => resolver.reply(question, answer),
                 }
             }
@@ -129,7 +129,7 @@ impl TopicResolver {
         }
     }
 
-    /// The number of replicas is the cluster's default, as the source may be on a cluster of another size.
+    /// The number of replicas is by default the cluster's, as the source may be on a cluster of another size.
     fn create(&self, connection: &ResolverClient, questions: &mut Vec<TopicQuestion>) -> anyhow::Result<()> {
         let TopicCreation { source_partitions, tenant } = &self.creation;
         let mut counts = HashMap::new();
@@ -140,10 +140,14 @@ impl TopicResolver {
                 self.reply(question, TopicAnswer::Refused(reason.into()));
                 continue;
             }
-            let source = question.create_like.clone().unwrap_or_default();
-            match counts.entry(source).or_insert_with_key(|source| source_partitions(source)) {
+            let (settings, source) = question.create.clone().unwrap_or_default();
+            let partitions = match settings.partitions {
+                Some(partitions) => &Ok(partitions as usize),
+                None => &*counts.entry(source).or_insert_with_key(|source| source_partitions(source)),
+            };
+            match partitions {
                 Ok(partitions) => {
-                    sized.push((question.topic.clone(), *partitions as i32));
+                    sized.push(NewTopic { name: question.topic.clone(), partitions: *partitions as i32, settings });
                     questions.push(question);
                 }
                 Err(error) => {
@@ -153,7 +157,9 @@ impl TopicResolver {
             }
         }
         let mut results = connection.create(&sized)?;
-        for (question, (topic, partitions)) in std::mem::take(questions).into_iter().zip(sized) {
+        for (question, NewTopic { name: topic, partitions, settings }) in
+            std::mem::take(questions).into_iter().zip(sized)
+        {
             match results.remove(&*topic) {
                 Some(Err(failure)) if failure.code != RDKafkaErrorCode::TopicAlreadyExists => {
                     let answer = not_created(&topic, &failure);
@@ -164,8 +170,9 @@ impl TopicResolver {
                     continue;
                 }
                 Some(Ok(())) => {
-                    let source = question.create_like.as_deref().unwrap_or_default();
-                    tracing::info!("created topic {topic}, with {partitions} partitions like {source}");
+                    let source = question.create.as_ref().filter(|_| settings.partitions.is_none());
+                    let like = source.map_or(String::new(), |(_, source)| format!(" like {source}"));
+                    tracing::info!("created topic {topic}, with {partitions} partitions{like}");
                 }
                 _ => {}
             }
@@ -230,12 +237,11 @@ impl ResolverClient {
         Ok(topics.map(|topic| results.remove(topic).map_or(TopicAnswer::Missing, |it| described(topic, it))).collect())
     }
 
-    fn create(&self, topics: &[(Arc<str>, i32)]) -> anyhow::Result<BTreeMap<String, Result<(), Failure>>> {
+    fn create(&self, topics: &[NewTopic]) -> anyhow::Result<BTreeMap<String, Result<(), Failure>>> {
         if topics.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let topics = topics.iter().map(|(topic, partitions)| (&**topic, *partitions)).collect();
-        self.explain(ffi::create_topics(&*self.client, &topics, 2 * TIMEOUT))
+        self.explain(ffi::create_topics(&*self.client, topics, 2 * TIMEOUT))
     }
 
     /// A request that cannot get through only times out. The cause is among the client's events.
@@ -270,8 +276,10 @@ fn not_created(topic: &str, failure: &Failure) -> TopicAnswer {
         TopicAuthorizationFailed | ClusterAuthorizationFailed => {
             TopicAnswer::Refused(format!("{}; grant Create on Topic {topic}", reason.trim_end_matches('.')).into())
         }
-        InvalidTopic | PolicyViolation | InvalidPartitions | InvalidConfig | InvalidRequest => {
-            TopicAnswer::Refused(reason.into())
+        InvalidTopic | PolicyViolation | InvalidRequest => TopicAnswer::Refused(reason.into()),
+        // No record chose these, so even a routed one waits.
+        InvalidPartitions | InvalidReplicationFactor | InvalidConfig => {
+            TopicAnswer::Unknown(format!("{}; check the sink's `create`", reason.trim_end_matches('.')).into())
         }
         _ => TopicAnswer::Unknown(reason.into()),
     }

@@ -10,7 +10,7 @@ use super::limits::{RefusingTopics, TopicLimits};
 use super::resolver::{TopicAnswer, TopicCreation, TopicQuestion, TopicResolver};
 use crate::config::Properties;
 use crate::kafka::librdkafka::ffi::Waker;
-use crate::kafka::produce::Found;
+use crate::kafka::produce::{Create, Found};
 use crate::model::OnDemandThread;
 
 /// How long it is believed that a topic or partition is missing or refused.
@@ -65,17 +65,17 @@ impl TopicCache {
         &mut self,
         topic: &str,
         partition: Option<i32>,
-        create_like: Option<&str>,
+        create: Option<Create<'_>>,
     ) -> Result<i32, Found> {
         let wanted = partition.unwrap_or(0) as usize;
         let Some((answer, fresh_until)) = self.by_name.get(topic).and_then(|entry| entry.answer.as_ref()) else {
-            self.ask(topic, create_like);
+            self.ask(topic, create);
             return Err(Found::Pending(None));
         };
         let found = match answer {
             &TopicAnswer::Exists { partitions, .. } if wanted < partitions => return Ok(partitions as i32),
             TopicAnswer::Exists { .. } => Found::Refused(format!("topic {topic} has no partition {wanted}").into()),
-            TopicAnswer::Missing if create_like.is_some() => Found::Pending(None),
+            TopicAnswer::Missing if create.is_some() => Found::Pending(None),
             TopicAnswer::Missing => Found::Refused(missing(topic)),
             TopicAnswer::Refused(reason) => Found::Refused(reason.clone()),
             TopicAnswer::Unknown(reason) => Found::Unavailable(reason.clone()),
@@ -83,7 +83,7 @@ impl TopicCache {
         if Instant::now() < *fresh_until && !matches!(found, Found::Pending(_)) {
             return Err(found);
         }
-        self.ask(topic, create_like);
+        self.ask(topic, create);
         Err(if let Found::Refused(reason) = found { Found::Pending(Some(reason)) } else { found })
     }
 
@@ -138,11 +138,11 @@ impl TopicCache {
         }
     }
 
-    fn ask(&mut self, topic: &str, create_like: Option<&str>) {
+    fn ask(&mut self, topic: &str, create: Option<Create<'_>>) {
         if self.by_name.get(topic).is_none_or(|entry| !entry.asking) {
             let wants_limits = self.refusing.contains(topic);
-            let question =
-                TopicQuestion { topic: topic.into(), create_like: create_like.map(Into::into), wants_limits };
+            let create = create.map(|Create { settings, like }| (settings.clone(), like.into()));
+            let question = TopicQuestion { topic: topic.into(), create, wants_limits };
             // With no thread to be had, the question is asked again the next time.
             self.by_name.entry(topic.into()).or_default().asking = self.questions.send(question).is_ok();
         }

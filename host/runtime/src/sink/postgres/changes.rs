@@ -1,0 +1,45 @@
+//! A batch as the runs of changes that each fit one statement. Nothing is merged or moved, so the database sees every
+//! change, in order.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::rows::Shape;
+use crate::sink::item::Gathered;
+
+/// Consecutive changes of one shape, to different rows of one table.
+pub(super) struct Changes {
+    /// The table's name, quoted for SQL.
+    pub(super) table: String,
+    /// The core's number for the table.
+    pub(super) destination: u64,
+    pub(super) shape: Shape,
+    /// The rows, as a JSON array.
+    pub(super) rows: String,
+    pub(super) count: usize,
+}
+
+/// Without `has_key`, every row is a new one. The error is why a tuple is rejected.
+pub(super) fn of(batch: &Gathered, has_key: bool) -> Result<Vec<Changes>, Arc<str>> {
+    let (mut all, mut heading, mut keys) = (Vec::<Changes>::new(), &[][..], HashSet::new());
+    for item in batch.items() {
+        let item = item?;
+        let row = String::from_utf8_lossy(item.body);
+        match all.last_mut() {
+            Some(last) if item.heading == heading && (!has_key || keys.insert(item.key)) => {
+                last.rows.pop();
+                last.rows.extend([",", &row, "]"]);
+                last.count += 1;
+            }
+            _ => {
+                (heading, keys) = (item.heading, HashSet::from([item.key]));
+                let heading = String::from_utf8_lossy(heading);
+                let (table, shape) = heading.split_once('\n').ok_or("its row has no table")?;
+                let shape = serde_json::from_str(shape).map_err(|_| "its row has no shape")?;
+                let (table, destination, rows) = (table.into(), item.destination, format!("[{row}]"));
+                all.push(Changes { table, destination, shape, rows, count: 1 });
+            }
+        }
+    }
+    Ok(all)
+}
