@@ -154,6 +154,7 @@ impl Outbox {
         // For each lane in the batch, its next waiter, with that one's index among the waiters.
         let mut waiters: BTreeMap<Place, (&Parcel, Seat, usize)> = BTreeMap::new();
         let (mut seats, mut bytes) = (Vec::new(), 0);
+        let has_waiters = self.waiting > self.ready.len() + self.deferred.len();
         while seats.len() < most {
             let is_older = |parcel: &&Parcel| waiters.keys().next().is_none_or(|&waiter| parcel.place() < waiter);
             let (parcel, seat, next_waiter) = match ready.next_if(is_older) {
@@ -168,7 +169,7 @@ impl Outbox {
                 break;
             }
             let lane = if let Seat::Behind(lane, _) = seat { Some(lane) } else { parcel.lane };
-            if let Some(lane) = lane
+            if let Some(lane) = lane.filter(|_| has_waiters)
                 && let Some(next) = self.lanes.get(&lane).and_then(|held| held.waiters.get(next_waiter))
                 && next.may_join(membership)
             {

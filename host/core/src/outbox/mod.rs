@@ -98,7 +98,7 @@ pub(crate) struct Outbox {
     /// Oldest first, which keeps the commit point moving.
     ready: BTreeMap<Place, Parcel>,
     deferred: BTreeMap<(Until, Place), Parcel>,
-    lanes: HashMap<Lane, HeldLane>,
+    lanes: HashMap<Lane, HeldLane, foldhash::fast::RandomState>,
     /// Tuples in the three collections above.
     waiting: usize,
     rounds: Option<Rounds>,
@@ -119,7 +119,7 @@ impl Outbox {
             last_notice: None,
             ready: BTreeMap::new(),
             deferred: BTreeMap::new(),
-            lanes: HashMap::new(),
+            lanes: HashMap::default(),
             waiting: 0,
             rounds: None,
         }

@@ -19,7 +19,7 @@ fn sink(url: &str, keys: &str) -> String {
 fn each_way_to_log_in_works() {
     let role = unique("writer");
     let database = Database::with(&format!(
-        r#"{WITH_TLS}; CREATE ROLE "{role}" LOGIN PASSWORD 'p@ss:w/rd%'; CREATE ROLE client LOGIN"#
+        r#"{WITH_TLS}; CREATE ROLE "{role}" LOGIN PASSWORD 'p@ss:w/rd%'; DROP ROLE IF EXISTS client; CREATE ROLE client LOGIN"#
     ));
     let [ca, certificate, key] =
         ["ca.crt", "client.crt", "client.key"].map(|it| Database::key_file(it).display().to_string());

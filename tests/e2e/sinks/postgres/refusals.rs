@@ -9,6 +9,7 @@ const STRICT: &str = "
     CREATE TABLE customers (id int PRIMARY KEY);
     CREATE TABLE orders (
         id bigint PRIMARY KEY, total int NOT NULL CHECK (total >= 0), code varchar(3), email text, at date, tags int[],
+        query tsquery,
         customer int REFERENCES customers DEFERRABLE INITIALLY DEFERRED);
     CREATE UNIQUE INDEX one_email ON orders (email);
     INSERT INTO orders (id, total, email) VALUES (-1, 0, 'private');
@@ -29,6 +30,7 @@ fn each_bad_row_is_found_with_its_code_and_column_and_all_others_are_written() {
         (r#""total":1,"code":"private""#, "22001 (too long), in column `code`"),
         (r#""total":1,"at":"private""#, "22007 (not of the column's type), in column `at`"),
         (r#""total":1,"tags":["private"]"#, "in column `tags`"),
+        (r#""total":1,"query":"private & &""#, "42601, in column `query`"),
         (r#""total":1,"email":"private\u0000""#, "22P05, in column `email`"),
         (r#""total":1,"email":"private""#, "23505 (unique violation), in column `email`, by constraint `one_email`"),
         (r#""total":1,"customer":5"#, "23503 (foreign key violation), in column `customer`"),

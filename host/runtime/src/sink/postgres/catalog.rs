@@ -54,10 +54,20 @@ pub(super) async fn columns_at_fault(
     for (name, value) in members.0 {
         let Some(column) = columns.iter().find(|column| column.name == name) else { continue };
         let alone = format!("[{{{}:{value}}}]", serde_json::Value::from(&*name));
-        let converted = client.execute_typed(&statement::conversion(column), &[(&alone, Type::TEXT)]).await;
-        if converted.is_err_and(|other| other.code() == Some(error.code())) {
+        if fails_like(client, error, &statement::conversion([column], 1), &alone).await {
             return vec![name.into()];
         }
     }
     Vec::new()
+}
+
+/// Whether the error came of converting a value. Types such as `tsquery` and `ltree` give the codes of bad SQL for one.
+pub(super) async fn is_of_a_value(client: &Client, error: &DbError, changes: &Changes, columns: &[Column]) -> bool {
+    let conversion =
+        statement::conversion(columns.iter().filter(|column| changes.members.contains(&column.name)), changes.count);
+    fails_like(client, error, &conversion, &changes.rows).await && !fails_like(client, error, &conversion, "[]").await
+}
+
+async fn fails_like(client: &Client, error: &DbError, sql: &str, rows: &str) -> bool {
+    client.execute_typed(sql, &[(&rows, Type::TEXT)]).await.is_err_and(|other| other.code() == Some(error.code()))
 }

@@ -14,17 +14,13 @@ use crate::model::json;
 use crate::sink::fields::{hash_of_key, key_of, text_of, value_of};
 use crate::sink::item::{Item, ItemEncoder};
 
-/// Makes each tuple's row. Its heading is the quoted table, and on a second line the [`Shape`] as JSON.
+/// Makes each tuple's row. Its heading is the quoted table, and then a line of JSON with whether it is a delete
+/// and the sorted names of its members. Rows with the same heading can share a statement.
 pub(in crate::sink) struct Rows {
     config: PostgresSink,
-    /// What the last heading was made from.
-    last: Option<([String; 3], Shape)>,
     key_buffer: Vec<u8>,
     value_buffer: Vec<u8>,
 }
-
-/// The sorted names of a row's members, or none for a delete. Rows of one shape can share a statement.
-pub(super) type Shape = Option<Vec<String>>;
 
 /// The members of a JSON object, sorted by name. Of two with one name the last counts, as it does in the database.
 #[derive(Default)]
@@ -32,61 +28,45 @@ pub(super) struct Members<'a>(pub(super) Vec<(Cow<'a, str>, &'a RawValue)>);
 
 impl Rows {
     pub(in crate::sink) fn new(config: &PostgresSink) -> Self {
-        Self { config: config.clone(), last: None, key_buffer: Vec::new(), value_buffer: Vec::new() }
+        Self { config: config.clone(), key_buffer: Vec::new(), value_buffer: Vec::new() }
     }
 }
 
 impl ItemEncoder for Rows {
     fn encode(&mut self, tuple: &Tuple<'_>, item: &mut Item) -> Result<(), String> {
-        let Self { config, last, key_buffer, value_buffer } = self;
-        if config.table.uses_route() && tuple.route().is_none() {
+        let Self { config: PostgresSink { table, key, .. }, key_buffer, value_buffer } = self;
+        if table.uses_route() && tuple.route().is_none() {
             return Err("the table needs a `route` attribute, and the tuple has none".into());
         }
-        let value = value_of(tuple, false, value_buffer).map(|bytes| text_of(bytes).unwrap_or_default().trim());
-        let members = match value {
-            Some(text) => Members::parse(text).ok_or("its value is not a JSON object")?,
-            None if config.key.is_empty() => {
-                return Err("it is a tombstone, and the sink has no `key` to delete by".into());
-            }
-            None => Members::default(),
-        };
+        let table = table.render(tuple.record().topic, tuple.stream().name(), tuple.route().unwrap_or_default())?;
+        let value = value_of(tuple, false, value_buffer).map(|bytes| text_of(bytes).unwrap_or_default());
+        if value.is_none() && key.is_empty() {
+            return Err("it is a tombstone, and the sink has no `key` to delete by".into());
+        }
+        let text = value.unwrap_or("{}").trim();
+        let members = Members::parse(text).ok_or("its value is not a JSON object")?;
+        let mut names = Vec::from_iter(members.0.iter().map(|(name, _)| &**name));
 
         // The value is copied as it is, and then gets the key's columns that it lacks.
-        item.body.extend_from_slice(value.and_then(|text| text.strip_suffix('}')).unwrap_or("{").as_bytes());
-        let mut names = Vec::from_iter(members.0.iter().map(|(name, _)| &**name));
+        item.body.extend_from_slice(text.strip_suffix('}').unwrap_or(text).as_bytes());
         let mut hasher = DefaultHasher::new();
-        for column in &config.key {
-            let part = match members.get(column) {
-                Some(part) => Cow::Borrowed(part),
-                None => {
-                    let part = part_of_key(key_of(tuple, false, key_buffer), column, config.key.len())?;
-                    item.body.extend_from_slice(if names.is_empty() { b"" } else { b"," });
-                    json::write_text(column, &mut item.body);
-                    item.body.extend_from_slice(format!(":{part}").as_bytes());
-                    names.insert(names.partition_point(|name| *name < column.as_str()), column);
-                    Cow::Owned(part)
-                }
-            };
-            if part == "null" {
-                return Err(format!("its key column `{column}` is null"));
+        table.hash(&mut hasher);
+        for column in key.iter() {
+            if let Some(part) = members.get(column) {
+                hash_part(column, part, &mut hasher)?;
+                continue;
             }
-            hash_part(&part, &mut hasher);
+            let part = part_of_key(key_of(tuple, false, key_buffer), column, key.len())?;
+            hash_part(column, &part, &mut hasher)?;
+            item.body.extend(names.first().map(|_| b','));
+            json::write_text(column, &mut item.body);
+            item.body.extend([b":", part.as_bytes()].concat());
+            names.insert(names.partition_point(|name| *name < column.as_str()), column);
         }
         item.body.push(b'}');
 
-        let source = [tuple.record().topic, tuple.stream().name(), tuple.route().unwrap_or_default()];
-        let shape = value.map(|_| &names[..]);
-        let is_like_last = last.as_ref().is_some_and(|(last_source, last_shape)| {
-            *last_source == source
-                && last_shape.as_ref().map_or(shape.is_none(), |last| shape.is_some_and(|it| last == it))
-        });
-        if !is_like_last || item.heading.is_empty() {
-            let table = config.table.render(source[0], source[1], source[2])?;
-            item.heading = format!("{table}\n{}", serde_json::json!(shape));
-            *last = Some((source.map(String::from), shape.map(|names| names.iter().map(|&it| it.into()).collect())));
-        }
-        item.destination().hash(&mut hasher);
-        item.key = if config.key.is_empty() { hash_of_key(tuple) } else { Some(hasher.finish()) };
+        item.key = if key.is_empty() { hash_of_key(tuple) } else { Some(hasher.finish()) };
+        item.heading = table + "\n" + &serde_json::to_string(&(value.is_none(), names)).map_err(|it| it.to_string())?;
         Ok(())
     }
 
@@ -110,11 +90,15 @@ fn part_of_key(key: Option<&[u8]>, column: &str, columns: usize) -> Result<Strin
 /// Spellings that a column may take for one value get one hash: `7`, `"7"` and `7.0`, or a UUID in either case.
 ///
 /// Two values with one hash only wait for each other.
-fn hash_part(json: &str, hasher: &mut DefaultHasher) {
+fn hash_part(column: &str, json: &str, hasher: &mut DefaultHasher) -> Result<(), String> {
+    if json == "null" {
+        return Err(format!("its key column `{column}` is null"));
+    }
     let unescaped = json.contains('\\').then(|| serde_json::from_str::<String>(json).ok()).flatten();
     let text = unescaped.as_deref().unwrap_or(json).trim_matches('"');
     let text = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
     text.trim_start_matches('0').to_ascii_lowercase().hash(hasher);
+    Ok(())
 }
 
 impl<'a> Members<'a> {

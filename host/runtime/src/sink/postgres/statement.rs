@@ -14,75 +14,68 @@ pub(super) struct Column {
     pub(super) is_identity: bool,
 }
 
-/// The columns that a statement reads from its rows. There they are called `c0`, `c1` and so on.
-struct Read<'a> {
-    columns: Vec<&'a Column>,
-    key: &'a [String],
+/// A column that a statement reads from its rows.
+struct Field<'a> {
+    column: &'a Column,
+    quoted: String,
+    /// Its name among the rows, which cannot clash with that of their number, `n`.
+    alias: String,
+    is_key: bool,
 }
 
+struct Fields<'a>(Vec<Field<'a>>);
+
 pub(super) fn of(changes: &Changes, columns: &[Column], config: &PostgresSink) -> Result<String, Trouble> {
-    let (table, key) = (&changes.table, &config.key[..]);
+    let (Changes { table, members, .. }, key) = (changes, &config.key);
     let is_column = |name: &String| columns.iter().any(|column| column.name == *name);
     if let Some(name) = key.iter().find(|name| !is_column(name)) {
         return Err(Trouble::table(changes, format!("table {table} has no column `{name}`, which `key` names")));
     }
-    let Some(members) = &changes.shape else {
-        let read = Read { columns: columns.iter().filter(|column| key.contains(&column.name)).collect(), key };
-        return Ok(format!(
-            "WITH {} DELETE FROM {table} t USING spout_rows r WHERE {}",
-            read.rows(changes.count),
-            read.same_key()
-        ));
-    };
     if let Some(name) = members.iter().find(|name| config.unknown == UnknownMembers::Invalid && !is_column(name)) {
-        let name = printable(name);
-        return Err(Trouble::row(format!(
-            "table {table} has no column `{name}`: add it, or set `unknown = \"ignore\"`"
-        )));
+        let fix = r#"add it, or set `unknown = "ignore"`"#;
+        return Err(Trouble::row(format!("table {table} has no column `{}`: {fix}", printable(name))));
     }
-    let is_given = |column: &&Column| members.binary_search(&column.name).is_ok();
-    let read = Read { columns: columns.iter().filter(is_given).collect(), key };
-    if read.columns.iter().all(|column| column.is_generated) {
+    let fields = Fields::new(columns.iter().filter(|column| members.contains(&column.name)), key);
+    let rows = fields.rows(changes.count);
+    if changes.is_delete {
+        return Ok(format!("WITH {rows} DELETE FROM {table} t USING spout_rows r WHERE {}", fields.same_key()));
+    }
+    if fields.inserted().count() == 0 {
         return Err(Trouble::row(format!("none of its members is a column of table {table}")));
     }
-    let (rows, insert) = (read.rows(changes.count), read.insert(table));
-    Ok(if key.is_empty() {
-        format!("WITH {rows} {insert}")
-    } else if columns.iter().all(|column| column.is_generated || is_given(&column)) {
-        format!("WITH {rows} {insert} {}", read.on_conflict())
-    } else {
-        // An insert checks the absent columns' defaults before it finds its conflict, so existing rows never get there.
-        let (found, on_conflict) = (read.update(table), read.on_conflict());
-        format!(
-            "WITH {rows}, spout_found AS ({found}) {insert} WHERE n NOT IN (SELECT n FROM spout_found) {on_conflict}"
-        )
-    })
+    let insert = fields.insert(table);
+    if key.is_empty() {
+        return Ok(format!("WITH {rows} {insert}"));
+    }
+    let on_conflict = fields.on_conflict();
+    if fields.inserted().count() == columns.iter().filter(|column| !column.is_generated).count() {
+        return Ok(format!("WITH {rows} {insert} {on_conflict}"));
+    }
+    // An insert checks the absent columns' defaults before it finds its conflict, so rows that exist never get there.
+    let found = fields.update(table);
+    Ok(format!("WITH {rows}, spout_found AS ({found}) {insert} WHERE n NOT IN (TABLE spout_found) {on_conflict}"))
 }
 
-/// A query that fails if a row's value does not fit this column.
-pub(super) fn conversion(column: &Column) -> String {
-    format!("WITH {} SELECT c0 FROM spout_rows", Read { columns: vec![column], key: &[] }.rows(1))
+/// A query that fails if a value of the rows does not fit its column, of those that are given.
+pub(super) fn conversion<'a>(columns: impl IntoIterator<Item = &'a Column>, count: usize) -> String {
+    format!("WITH {} TABLE spout_rows", Fields::new(columns, &[]).rows(count))
 }
 
-impl Read<'_> {
+impl<'a> Fields<'a> {
+    fn new(columns: impl IntoIterator<Item = &'a Column>, key: &[String]) -> Self {
+        let field = |(index, column): (usize, &'a Column)| Field {
+            column,
+            quoted: quote_identifier(&column.name),
+            alias: format!("c{index}"),
+            is_key: key.contains(&column.name),
+        };
+        Self(columns.into_iter().enumerate().map(field).collect())
+    }
+
     /// The limit tells the planner how many rows there are.
     fn rows(&self, count: usize) -> String {
-        let is_bytes = |column: &Column| column.sql_type == "bytea";
-        let types = self.list(
-            ", ",
-            |_| true,
-            |it, name, _| format!("{name} {}", if is_bytes(it) { "text" } else { &it.sql_type }),
-        );
-        let aliases = self.list(", ", |_| true, |_, _, alias| alias.into());
-        let values = self.list(
-            ", ",
-            |_| true,
-            |column, _, it| match is_bytes(column) {
-                // JSON from Avro, Protobuf and Debezium has bytes in base64, which the database would take for text.
-                true => format!("CASE WHEN ascii({it}) = 92 THEN {it}::bytea ELSE decode({it}, 'base64') END AS {it}"),
-                false => it.into(),
-            },
-        );
+        let (types, values): (Vec<_>, Vec<_>) = self.0.iter().map(Field::type_and_value).unzip();
+        let (types, values, aliases) = (types.join(", "), values.join(", "), list(&self.0, |it| it.alias.clone()));
         format!(
             "spout_rows AS (SELECT {values}, n FROM ROWS FROM (json_to_recordset($1::json) AS ({types})) \
              WITH ORDINALITY AS j({aliases}, n) LIMIT {count})"
@@ -90,14 +83,14 @@ impl Read<'_> {
     }
 
     fn insert(&self, table: &str) -> String {
-        let names = self.list(", ", |column| !column.is_generated, |_, name, _| name.into());
-        let values = self.list(", ", |column| !column.is_generated, |_, _, alias| alias.into());
+        let names = list(self.inserted(), |field| field.quoted.clone());
+        let values = list(self.inserted(), |field| field.alias.clone());
         format!("INSERT INTO {table} AS t ({names}) OVERRIDING SYSTEM VALUE SELECT {values} FROM spout_rows")
     }
 
     fn on_conflict(&self) -> String {
-        let key = Vec::from_iter(self.key.iter().map(|name| quote_identifier(name))).join(", ");
-        match self.list(", ", |column| self.is_updated(column), |_, name, _| format!("{name} = EXCLUDED.{name}")) {
+        let key = list(self.key(), |field| field.quoted.clone());
+        match list(self.updated(), |Field { quoted, .. }| format!("{quoted} = EXCLUDED.{quoted}")) {
             set if set.is_empty() => format!("ON CONFLICT ({key}) DO NOTHING"),
             set => format!("ON CONFLICT ({key}) DO UPDATE SET {set}"),
         }
@@ -105,29 +98,43 @@ impl Read<'_> {
 
     /// Updates the rows that exist, and returns their numbers.
     fn update(&self, table: &str) -> String {
-        match self.list(", ", |column| self.is_updated(column), |_, name, alias| format!("{name} = r.{alias}")) {
+        match list(self.updated(), |Field { quoted, alias, .. }| format!("{quoted} = r.{alias}")) {
             set if set.is_empty() => format!("SELECT r.n FROM {table} t, spout_rows r WHERE {}", self.same_key()),
             set => format!("UPDATE {table} t SET {set} FROM spout_rows r WHERE {} RETURNING r.n", self.same_key()),
         }
     }
 
     fn same_key(&self) -> String {
-        self.list(" AND ", |column| self.key.contains(&column.name), |_, name, alias| format!("t.{name} = r.{alias}"))
+        Vec::from_iter(self.key().map(|Field { quoted, alias, .. }| format!("t.{quoted} = r.{alias}"))).join(" AND ")
     }
 
-    fn is_updated(&self, column: &Column) -> bool {
-        !column.is_generated && !column.is_identity && !self.key.contains(&column.name)
+    fn key(&self) -> impl Iterator<Item = &Field<'a>> {
+        self.0.iter().filter(|field| field.is_key)
     }
 
-    /// Joins what `write` makes of each wanted column, its quoted name and its alias.
-    fn list(
-        &self,
-        separator: &str,
-        is_wanted: impl Fn(&Column) -> bool,
-        write: impl Fn(&Column, &str, &str) -> String,
-    ) -> String {
-        let wanted = self.columns.iter().enumerate().filter(|(_, column)| is_wanted(column));
-        Vec::from_iter(wanted.map(|(index, it)| write(it, &quote_identifier(&it.name), &format!("c{index}"))))
-            .join(separator)
+    fn inserted(&self) -> impl Iterator<Item = &Field<'a>> {
+        self.0.iter().filter(|field| !field.column.is_generated)
     }
+
+    fn updated(&self) -> impl Iterator<Item = &Field<'a>> {
+        self.inserted().filter(|field| !field.is_key && !field.column.is_identity)
+    }
+}
+
+impl Field<'_> {
+    /// What its member is read as, and the expression of its value.
+    fn type_and_value(&self) -> (String, String) {
+        let Self { column, quoted, alias, .. } = self;
+        if column.sql_type != "bytea" {
+            return (format!("{quoted} {}", column.sql_type), alias.clone());
+        }
+        // Avro, Protobuf and Debezium give bytes as base64, which the database would take for text. Its own form starts
+        // with a backslash.
+        let value = format!("CASE WHEN ascii({alias}) = 92 THEN {alias}::bytea ELSE decode({alias}, 'base64') END");
+        (format!("{quoted} text"), format!("{value} AS {alias}"))
+    }
+}
+
+fn list<'a>(fields: impl IntoIterator<Item = &'a Field<'a>>, write: impl Fn(&Field<'_>) -> String) -> String {
+    Vec::from_iter(fields.into_iter().map(write)).join(", ")
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Error};
 
@@ -47,9 +48,16 @@ impl Transaction<'_> {
         else {
             return Ok(());
         };
-        let trouble = self.trouble(&error, Some(changes));
-        if !matches!(trouble, Trouble::Database { .. }) {
-            self.roll_back().await?;
+        let mut trouble = self.trouble(&error, Some(changes));
+        // Some extensions' types call a bad value an internal error.
+        if matches!(trouble, Trouble::Database { .. }) && error.code() != Some(&SqlState::INTERNAL_ERROR) {
+            return Err(trouble);
+        }
+        self.client.batch_execute("ROLLBACK").await.map_err(|error| self.trouble(&error, None))?;
+        if let Some(error) = error.as_db_error().filter(|_| !matches!(trouble, Trouble::Row { .. }))
+            && catalog::is_of_a_value(self.client, error, changes, &tables[&*changes.table]).await
+        {
+            trouble = Trouble::refusal(error, Some(changes));
         }
         Err(self.with_columns(trouble, &error).await)
     }
@@ -64,10 +72,6 @@ impl Transaction<'_> {
             }
             deferred => Err(self.with_columns(deferred, &error).await),
         }
-    }
-
-    pub(super) async fn roll_back(&self) -> Result<(), Trouble> {
-        self.client.batch_execute("ROLLBACK").await.map_err(|error| self.trouble(&error, None))
     }
 
     async fn describe(&self) -> Result<Tables<'_>, Trouble> {

@@ -48,7 +48,7 @@ impl Trouble {
             return Self::database(format!("the connection to {database} broke: {}", cause(error)));
         };
         let code = error.code().code();
-        let is_of_table = matches!(code.get(..2), Some("0A" | "3F" | "42")) || code == "55000";
+        let is_of_table = matches!(code.get(..2), Some("0A" | "3F" | "42")) || matches!(code, "2200H" | "55000");
         let is_of_database = matches!(
             code.get(..2),
             Some("08" | "25" | "26" | "28" | "3D" | "40" | "53" | "55" | "57" | "58" | "72" | "F0" | "HV" | "XX")
@@ -62,13 +62,15 @@ impl Trouble {
                 may_have_arrived: false,
                 is_too_slow: *error.code() == SqlState::QUERY_CANCELED,
             },
-            _ => {
-                let table = changes.map_or("the database".into(), |changes| format!("table {}", changes.table));
-                let words =
-                    [Some(error.message()), error.detail()].into_iter().flatten().collect::<Vec<_>>().join(": ");
-                Self::Row { reason: format!("{table} refused it with {}", name(code)), words: Some(printable(&words)) }
-            }
+            _ => Self::refusal(error, changes),
         }
+    }
+
+    pub(super) fn refusal(error: &DbError, changes: Option<&Changes>) -> Self {
+        let table = changes.map_or("the database".into(), |changes| format!("table {}", changes.table));
+        let words = Vec::from_iter([Some(error.message()), error.detail()].into_iter().flatten()).join(": ");
+        let reason = format!("{table} refused it with {}", name(error.code().code()));
+        Self::Row { reason, words: Some(printable(&words)) }
     }
 }
 
