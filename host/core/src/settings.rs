@@ -196,6 +196,10 @@ pub struct Batching {
     pub wait: Duration,
     /// Whether one batch may hold tuples for different [destinations](crate::Tuples::destination).
     pub mixes_destinations: bool,
+    /// Whether a partition's tuples of different keys keep their order too, by being in one batch at a time.
+    ///
+    /// Unlike under [`Order::Partition`], they pass those that wait for a back-off or a destination.
+    pub is_serial: bool,
 }
 
 /// Which tuples wait for each other at a sink.

@@ -1,10 +1,11 @@
 //! A sink that takes batches gives one verdict on each. Nobody is charged for it until a tuple stands alone.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
 use super::Core;
-use crate::outbox::{Batcher, Parcel, Until};
+use crate::outbox::{Batcher, Parcel, Seat, Until};
 use crate::partition::Partition;
 use crate::settings::later;
 use crate::{Action, Batching, Guarantee, Notice, Records, Sending, Tuples, Verdict};
@@ -39,22 +40,32 @@ impl<R: Records, T: Tuples> Core<R, T> {
         while let Some(seats) =
             self.outboxes[sink].next_batch(self.now, |id| is_draining || self.partitions.get(id).is_none_or(is_last))
         {
-            let (mut has_gone, mut sendings, mut bytes) = (Vec::with_capacity(seats.len()), Vec::new(), 0);
-            let mut last_run = None;
-            for seat in seats {
-                let parcel = self.outboxes[sink].take_seat(seat, &has_gone);
-                let sent = parcel.and_then(|it| Some((it.run, it.bytes(), self.start_sending(sink, it)?)));
-                has_gone.push(sent.is_some());
-                if let Some((run, size, sending)) = sent {
-                    bytes += size;
-                    join(&mut sendings, sending, last_run.replace(run) == Some(run));
+            self.send_batch(sink, seats);
+        }
+    }
+
+    fn send_batch(&mut self, sink: usize, seats: Vec<Seat>) {
+        let (mut has_gone, mut sendings) = (Vec::with_capacity(seats.len()), Vec::<Sending<T>>::new());
+        let (mut bytes, mut partitions, mut last_run) = (0, BTreeSet::new(), None);
+        for seat in seats {
+            let parcel = self.outboxes[sink].take_seat(seat, &has_gone);
+            let sent = parcel.and_then(|it| Some((it.partition, it.run, it.bytes(), self.start_sending(sink, it)?)));
+            has_gone.push(sent.is_some());
+            let Some((partition, run, size, next)) = sent else { continue };
+            bytes += size;
+            match sendings.last_mut() {
+                Some(last) if last_run == Some(run) && last.range.end == next.range.start => last.range.end += 1,
+                _ => {
+                    last_run = Some(run);
+                    partitions.insert(partition);
+                    sendings.push(next);
                 }
             }
-            if let (Some(first), Some(batcher)) = (sendings.first(), &mut self.outboxes[sink].batcher) {
-                batcher.note_sent(first.first_id..self.serial + 1, bytes);
-                self.note_request(sink);
-                self.actions.extend(sendings.into_iter().map(Action::Send));
-            }
+        }
+        if let (Some(first), Some(batcher)) = (sendings.first(), &mut self.outboxes[sink].batcher) {
+            batcher.note_sent(first.first_id..self.serial + 1, bytes, partitions);
+            self.note_request(sink);
+            self.actions.extend(sendings.into_iter().map(Action::Send));
         }
     }
 
@@ -132,14 +143,6 @@ impl<R: Records, T: Tuples> Core<R, T> {
         } else {
             self.outboxes[sink].defer(parcel, Until::Time(later(self.now, wait)));
         }
-    }
-}
-
-/// Adds a tuple's sending to those of its batch, as part of the last if it comes right after that one's tuples.
-fn join<T>(sendings: &mut Vec<Sending<T>>, next: Sending<T>, is_of_same_run: bool) {
-    match sendings.last_mut() {
-        Some(last) if is_of_same_run && last.range.end == next.range.start => last.range.end = next.range.end,
-        _ => sendings.push(next),
     }
 }
 

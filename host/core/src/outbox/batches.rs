@@ -3,7 +3,7 @@
 //! Each tuple is still a parcel of its own. A batch takes the oldest that are ready, and with each of them those that
 //! wait behind it in its lane. So a key's tuples are in order within a batch, and never in two batches at once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Instant;
 
@@ -31,6 +31,7 @@ pub(crate) struct Batcher {
 struct SentBatch {
     ids: Range<u64>,
     bytes: usize,
+    partitions: BTreeSet<PartitionId>,
 }
 
 /// What decides the batch that a tuple joins.
@@ -74,8 +75,8 @@ impl Batcher {
         if self.sent.len() < concurrency { self.limits.records } else { 0 }
     }
 
-    pub(crate) fn note_sent(&mut self, ids: Range<u64>, bytes: usize) {
-        self.sent.insert(ids.start, SentBatch { ids, bytes });
+    pub(crate) fn note_sent(&mut self, ids: Range<u64>, bytes: usize, partitions: BTreeSet<PartitionId>) {
+        self.sent.insert(ids.start, SentBatch { ids, bytes, partitions });
     }
 
     /// The ids of the batch that holds `id`, while that awaits its verdict.
@@ -105,6 +106,12 @@ impl Batcher {
         }
     }
 
+    /// The partitions that the next batch may have no tuple of.
+    fn busy_partitions(&self) -> BTreeSet<PartitionId> {
+        let batches = self.sent.values().take_while(|_| self.limits.is_serial);
+        batches.flat_map(|batch| batch.partitions.iter().copied()).collect()
+    }
+
     fn find(&self, id: u64) -> Option<&SentBatch> {
         self.sent.range(..=id).next_back().map(|(_, batch)| batch).filter(|batch| batch.ids.contains(&id))
     }
@@ -125,9 +132,13 @@ impl Outbox {
     pub(crate) fn next_batch(&mut self, now: Instant, is_urgent: impl Fn(PartitionId) -> bool) -> Option<Vec<Seat>> {
         self.batcher.as_mut()?.fills_until = None;
         let room = self.room_at(now)?;
-        let first = self.pick()?;
+        let batcher = self.batcher.as_ref()?;
+        let busy = batcher.busy_partitions();
+        let first = if busy.is_empty() { self.pick()? } else { self.ready_outside(busy.clone(), |_| false).next()? };
         let membership = first.membership?;
-        let (seats, is_full) = self.fill(&membership, room, self.batcher.as_ref()?.bytes);
+        // What a serial batch leaves behind of a partition holds up the rest of it. Only a probe passes older tuples.
+        let is_left = |it: &Parcel| batcher.limits.is_serial && it.place() > first.place() && !it.may_join(&membership);
+        let (seats, is_full) = self.fill(self.ready_outside(busy, is_left), &membership, room, batcher.bytes);
         if is_full || membership.group.is_some() || membership.due <= now || is_urgent(first.partition) {
             return Some(seats);
         }
@@ -146,9 +157,34 @@ impl Outbox {
         Some(parcel)
     }
 
+    /// The parcels that are ready, but for those of `barred` partitions. A parcel that `bars` adds its own to them.
+    fn ready_outside(
+        &self,
+        mut barred: BTreeSet<PartitionId>,
+        bars: impl Fn(&Parcel) -> bool,
+    ) -> impl Iterator<Item = &Parcel> {
+        let mut rest = self.ready.range(..);
+        std::iter::from_fn(move || {
+            loop {
+                let (_, parcel) = rest.next()?;
+                if !barred.contains(&parcel.partition) && !bars(parcel) {
+                    return Some(parcel);
+                }
+                barred.insert(parcel.partition);
+                rest = self.ready.range((parcel.run, usize::MAX)..);
+            }
+        })
+    }
+
     /// The oldest tuples that may join one with this membership, in their order, and whether they fill a batch.
-    fn fill(&self, membership: &Membership, most: usize, most_bytes: usize) -> (Vec<Seat>, bool) {
-        let from_first = self.ready.values().skip_while(|parcel| !parcel.may_join(membership));
+    fn fill<'a>(
+        &'a self,
+        ready: impl Iterator<Item = &'a Parcel>,
+        membership: &Membership,
+        most: usize,
+        most_bytes: usize,
+    ) -> (Vec<Seat>, bool) {
+        let from_first = ready.skip_while(|parcel| !parcel.may_join(membership));
         let looked_at = from_first.take(most.saturating_mul(LOOK_AHEAD));
         let mut ready = looked_at.filter(|parcel| parcel.may_join(membership)).peekable();
         // For each lane in the batch, its next waiter, with that one's index among the waiters.

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub(crate) use self::batches::{Batcher, Membership};
+pub(crate) use self::batches::{Batcher, Membership, Seat};
 pub(crate) use self::in_flight::InFlight;
 use self::lanes::{HeldLane, Lane};
 pub(crate) use self::pace::Pace;

@@ -7,7 +7,8 @@ use spouthost_core::{Batching, GiveUp, Guarantee, Order, RetryMode, Settings, Ve
 use crate::fakes::RECORD_BYTES;
 use crate::rig::*;
 
-const EIGHT: Batching = Batching { records: 8, bytes: usize::MAX, wait: Duration::ZERO, mixes_destinations: false };
+const EIGHT: Batching =
+    Batching { records: 8, bytes: usize::MAX, wait: Duration::ZERO, mixes_destinations: false, is_serial: false };
 
 fn batching(concurrency: usize, batching: Batching, change: impl FnOnce(&mut Settings)) -> Rig {
     let mut rig = Rig::new(&[single(concurrency, Order::Key)], |settings| {
@@ -49,6 +50,17 @@ fn a_key_fills_one_batch_in_order_and_is_never_in_two() {
     rig.key = |offset| (offset < 10).then_some(0);
     assert_eq!(rig.assign(0..12).run().in_flight(), [0, 1, 2, 3, 4, 5, 6, 7, 10, 11]);
     assert_eq!(serve(&mut rig, |_, _| Verdict::Ack), list([0..8, 10..12, 8..10]));
+}
+
+#[test]
+fn serial_batches_of_different_partitions_go_side_by_side_and_each_partition_keeps_its_order() {
+    let mut rig = batching(4, Batching { is_serial: true, ..EIGHT }, |_| {});
+    assert_eq!(rig.assign(0..12).assign_at(100, 100..120).run().in_flight(), list([0..8, 100..108]).concat());
+    let is_bad = |offset: &i64| offset % 5 == 1;
+    let batches =
+        serve(&mut rig, |_, batch| if batch.iter().any(|it| is_bad(&it.offset)) { reject() } else { Verdict::Ack });
+    let settled = batches.into_iter().filter(|batch| batch.len() == 1 || !batch.iter().any(is_bad)).flatten();
+    assert_eq!(settled.partition::<Vec<_>, _>(|&offset| offset < 100), ((0..12).collect(), (100..120).collect()));
 }
 
 #[test]

@@ -62,14 +62,15 @@ impl SinkKind {
 
     /// How the core gathers its tuples, if it takes batches.
     pub(crate) fn batching(&self) -> Option<Batching> {
-        let (Batch { records, bytes, wait }, mixes_destinations) = match self {
+        let (Batch { records, bytes, wait }, is_transaction) = match self {
             Self::Http(http) => (http.batch?, false),
-            // One transaction serves any number of tables, and keeps the order of their changes.
             Self::Postgres(postgres) => (postgres.batch, true),
             _ => return None,
         };
         // Each tuple's size counts the one character after it, which leaves an array's first.
-        Some(Batching { records, bytes: bytes.saturating_sub(1), wait, mixes_destinations })
+        let bytes = bytes.saturating_sub(1);
+        // Constraints tie rows and tables together, so a change may count on any earlier one of its partition.
+        Some(Batching { records, bytes, wait, mixes_destinations: is_transaction, is_serial: is_transaction })
     }
 
     /// Its key that has `{route}`, if one does.

@@ -70,6 +70,23 @@ fn the_database_sees_every_change_and_in_the_order_of_the_partition() {
 }
 
 #[test]
+fn a_unique_value_is_handed_from_row_to_row_whatever_the_concurrency() {
+    let database = Database::with("CREATE TABLE t (id int PRIMARY KEY, token int UNIQUE, n int)");
+    let (topic, dead) = (Kafka::shared().topic(3), Kafka::shared().topic(1));
+    let handover = |id: i32| {
+        let bad = (id % 50 == 7).then(|| json!({ "id": id, "n": "bad" }));
+        let rows =
+            [json!({ "id": id - 3, "token": null }), json!({ "id": id, "token": id % 3 })].into_iter().chain(bad);
+        rows.map(move |row| Record::new(row.to_string()).partition(id % 3))
+    };
+    topic.produce((0..600).flat_map(handover));
+    let sink = database.sink("table = 't'\nkey = ['id']\nconcurrency = 4\nbatch.records = 25");
+    Pipeline::reading(&topic).with(sink).dead_letters(&dead).bounded().run().succeeds().never_logged("23505");
+    assert_eq!(database.sql("SELECT id FROM t WHERE token IS NOT NULL ORDER BY id"), ["597", "598", "599"]);
+    assert_eq!(dead.read().len(), 12);
+}
+
+#[test]
 fn two_spellings_of_one_key_keep_their_order() {
     let database = Database::with("CREATE TABLE t (at timestamptz PRIMARY KEY, n int, other int)");
     let times = ["2026-01-01T00:00:00Z", "2026-01-01T01:00:00+01:00"];

@@ -312,6 +312,7 @@ fn batching(random: &mut Rng) -> Batching {
         bytes: pick(random, [450, 1 << 20]),
         wait: millis(random, [0, 5, 100]),
         mixes_destinations: random.bool(),
+        is_serial: random.bool(),
     }
 }
 

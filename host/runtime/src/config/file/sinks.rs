@@ -67,7 +67,7 @@ pub(in crate::config) struct Sink {
     pub(in crate::config) unknown: Option<Typed<UnknownMembers>>,
     /// For http and postgres: a PEM file of certificate authorities to trust.
     pub(in crate::config) ca: Option<PathBuf>,
-    /// For http, postgres and bolt: requests, batches or tuples that await a verdict at once. Default: 16, or 1 for postgres.
+    /// For http, postgres and bolt: requests, batches or tuples that await a verdict at once. Default: 16, or 2 for postgres.
     pub(in crate::config) concurrency: Option<Typed<Count<65_536>>>,
     /// For http and bolt: which tuples wait for each other. Default: "key".
     pub(in crate::config) order: Option<Typed<Order>>,

@@ -21,6 +21,8 @@ use crate::config::{
 const MAX_SINKS: usize = 64;
 const MAX_HEADERS: usize = 256;
 const DEFAULT_CONCURRENCY: u32 = 16;
+/// The database has one batch to work on while the next is formed.
+const POSTGRES_CONCURRENCY: u32 = 2;
 const HTTP_BATCH: Batch = Batch { records: 100, bytes: 1 << 20, wait: Duration::from_millis(100) };
 const POSTGRES_BATCH: Batch = Batch { records: 5000, bytes: 4 << 20, wait: Duration::from_millis(10) };
 
@@ -153,7 +155,7 @@ impl Loader<'_> {
             key: sink.key.clone().map_or(Vec::new(), |names| names.0.0),
             unknown: or(sink.unknown, UnknownMembers::default()),
             batch: sink.batch.as_ref().map_or(POSTGRES_BATCH, |given| batch(given, POSTGRES_BATCH)),
-            concurrency: or(sink.concurrency, Count(1)).0 as usize,
+            concurrency: or(sink.concurrency, Count(POSTGRES_CONCURRENCY)).0 as usize,
         })
     }
 

@@ -29,6 +29,8 @@ impl Check for Batches {
                 let batch = &batches[&request];
                 let bytes: usize = batch.iter().map(|it| size_at(it.offset)).sum();
                 let route = |it: &Item| plan.route(it.lease.partition, it.offset, sink);
+                let mut others = batches.range(..request).flat_map(|(_, items)| items);
+                ensure!(!limits.is_serial || others.all(|it| it.lease != lease), "its partition is in another batch");
                 ensure!(batches.len() <= concurrency, "{} batches are in flight", batches.len());
                 ensure!(batch.len() <= limits.records, "its batch has {} tuples", batch.len());
                 ensure!(bytes <= limits.bytes || batch.len() == 1, "its batch has {bytes} bytes");
