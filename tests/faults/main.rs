@@ -120,7 +120,7 @@ fn main() -> ExitCode {
             let has_state = *bug == Sabotage::StateAhead;
             let variant = if has_state { Variant::State } else { variant };
             let findings = run::run(&mut cluster, &Plan { variant, ..plan(guarantee, Some(name.clone())) });
-            report(&findings, guarantee);
+            report(&findings, guarantee, variant);
             let caught = findings.violations(guarantee).contains(if has_state {
                 &Anomaly::Miscounted
             } else {
@@ -132,7 +132,7 @@ fn main() -> ExitCode {
     } else {
         for &guarantee in or_all(&options.guarantee) {
             let findings = run::run(&mut cluster, &plan(guarantee, None));
-            report(&findings, guarantee);
+            report(&findings, guarantee, variant);
             passed &= findings.violations(guarantee).is_empty();
         }
     }
@@ -144,10 +144,13 @@ fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
     if chosen.is_empty() { T::value_variants() } else { chosen }
 }
 
-fn report(findings: &Findings, guarantee: Guarantee) {
-    let [lost, duplicated, reordered] =
-        [Anomaly::Lost, Anomaly::Duplicated, Anomaly::Reordered].map(|anomaly| findings.count(anomaly));
-    println!("{guarantee}: {lost} lost, {duplicated} duplicated, {reordered} reordered");
+fn report(findings: &Findings, guarantee: Guarantee, variant: Variant) {
+    let [lost, duplicated, reordered, wrong] =
+        [Anomaly::Lost, Anomaly::Duplicated, Anomaly::Reordered, Anomaly::WrongRow].map(|it| findings.count(it));
+    match variant {
+        Variant::Postgres => println!("{guarantee}: {lost} lost, {wrong} wrong rows"),
+        _ => println!("{guarantee}: {lost} lost, {duplicated} duplicated, {reordered} reordered"),
+    }
     for anomaly in findings.violations(guarantee) {
         let (count, example) = &findings.0[&anomaly];
         println!("  violation: {anomaly:?} ({count}), such as {example}");
