@@ -52,7 +52,7 @@ struct Options {
     /// Count and de-duplicate in state. This adds the faults delete-copy and swap-plugin, and takes out those that lose input.
     #[arg(long, conflicts_with = "avro")]
     state: bool,
-    /// Upsert into PostgreSQL, at least once, and compare its tables with the topics. This adds the fault kill-database.
+    /// Upsert into PostgreSQL, and compare its tables with the topics. This adds the fault kill-database.
     #[arg(long, conflicts_with_all = ["avro", "state", "guarantee", "sabotage"])]
     postgres: bool,
     /// Milliseconds from one fault to the next.

@@ -71,7 +71,7 @@ impl Redrive {
         Self::with(pipeline, None)
     }
 
-    /// Like [`prepare`](Self::prepare), but the runner passes over the letters whose key has a later record in the source.
+    /// Like [`prepare`](Self::prepare), but it passes over the letters whose key has a later record in the source.
     ///
     /// This reads the letters once, so that the source need be read only once for all of them.
     pub fn skipping_superseded(pipeline: Pipeline) -> anyhow::Result<(Runner, Self)> {

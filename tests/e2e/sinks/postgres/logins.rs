@@ -7,7 +7,8 @@ use crate::support::tenants::{ACME, GLOBEX, two_tenants_with};
 
 /// Each row notes whether its own connection had TLS.
 const WITH_TLS: &str = "
-    CREATE FUNCTION has_tls() RETURNS boolean LANGUAGE sql AS 'SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()';
+    CREATE FUNCTION has_tls() RETURNS boolean LANGUAGE sql
+        AS 'SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()';
     CREATE TABLE orders (id bigint PRIMARY KEY, total int, tls boolean DEFAULT has_tls());
     GRANT ALL ON orders TO PUBLIC";
 
@@ -19,7 +20,8 @@ fn sink(url: &str, keys: &str) -> String {
 fn each_way_to_log_in_works() {
     let role = unique("writer");
     let database = Database::with(&format!(
-        r#"{WITH_TLS}; CREATE ROLE "{role}" LOGIN PASSWORD 'p@ss:w/rd%'; DROP ROLE IF EXISTS client; CREATE ROLE client LOGIN"#
+        r#"{WITH_TLS}; CREATE ROLE "{role}" LOGIN PASSWORD 'p@ss:w/rd%';
+           DROP ROLE IF EXISTS client; CREATE ROLE client LOGIN"#
     ));
     let [ca, certificate, key] =
         ["ca.crt", "client.crt", "client.key"].map(|it| Database::key_file(it).display().to_string());

@@ -53,7 +53,8 @@ fn names_and_values_that_look_like_sql_are_only_names_and_values() {
 #[test]
 fn generated_columns_are_left_to_the_database_and_identities_are_kept() {
     let database = Database::with(
-        "CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (2 * n) STORED)",
+        "CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n int,
+         twice int GENERATED ALWAYS AS (2 * n) STORED)",
     );
     let rows = [r#"{"id":7,"n":1,"twice":2}"#, r#"{"id":7,"n":2,"twice":0}"#];
     assert_eq!(Writing::new(&database, "table = 't'\nkey = ['id']", rows).run(), []);

@@ -38,7 +38,7 @@ pub(in crate::config) struct Sink {
     pub(in crate::config) kafka: Option<Table>,
     /// For kafka: a .properties file for another cluster.
     pub(in crate::config) kafka_config: Option<PathBuf>,
-    /// For http: the endpoint, whose path and query may have {topic}, {stream}, {route} and {key}. For postgres: the database.
+    /// For http: the endpoint, which may have {topic}, {stream}, {route} and {key}. For postgres: the database.
     pub(in crate::config) url: Option<String>,
     /// For http: the method of each request. Default: "POST".
     pub(in crate::config) method: Option<Typed<HttpMethod>>,
@@ -67,7 +67,7 @@ pub(in crate::config) struct Sink {
     pub(in crate::config) unknown: Option<Typed<UnknownMembers>>,
     /// For http and postgres: a PEM file of certificate authorities to trust.
     pub(in crate::config) ca: Option<PathBuf>,
-    /// For http, postgres and bolt: requests, batches or tuples that await a verdict at once. Default: 16, or 2 for postgres.
+    /// For http, postgres and bolt: how many await a verdict at once. Default: 16, or 2 for postgres.
     pub(in crate::config) concurrency: Option<Typed<Count<65_536>>>,
     /// For http and bolt: which tuples wait for each other. Default: "key".
     pub(in crate::config) order: Option<Typed<Order>>,

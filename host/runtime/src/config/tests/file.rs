@@ -80,7 +80,10 @@ fn reads_the_sinks_and_shows_no_secret() {
     assert!(!format!("{pipeline:?}").contains("open-sesame"));
     assert!(pipeline.sinks[0].takes("clean") && !pipeline.sinks[0].takes("other") && pipeline.sinks[1].takes("other"));
     let kinds: Vec<_> = pipeline.sinks.into_iter().map(|sink| sink.kind).collect();
-    let [SinkKind::Kafka(kafka), SinkKind::Http(http), SinkKind::Bolt(bolt)] = &kinds[..] else { panic!("{kinds:?}") };
+    let [SinkKind::Kafka(kafka), SinkKind::Http(http), SinkKind::Bolt(bolt), SinkKind::Postgres(postgres)] = &kinds[..]
+    else {
+        panic!("{kinds:?}")
+    };
 
     assert_eq!((kafka.partition, kafka.create), (Partitioning::Source, true));
     assert_eq!(kafka.kafka.as_ref().unwrap().iter().collect::<Vec<_>>(), [("bootstrap.servers", "other:9092")]);
@@ -94,6 +97,10 @@ fn reads_the_sinks_and_shows_no_secret() {
     );
     assert_eq!((bolt.concurrency, bolt.order, bolt.tick), (16, Order::Key, Some(millis(2000))));
     assert_eq!(bolt.conf["pystorm.log.level"], "info");
+    assert_eq!((kafka.new_topics.replication, &*kafka.new_topics.config["cleanup.policy"]), (Some(2), "compact"));
+    assert_eq!(http.batch.map(|it| (it.records, it.bytes, it.wait)), Some((10, 2048, millis(1000))));
+    assert_eq!((postgres.key.len(), postgres.batch.records, postgres.concurrency), (2, 7, 3));
+    assert_eq!(postgres.database.client.get_password(), Some(&b"open-sesame, too"[..]));
 }
 
 #[test]

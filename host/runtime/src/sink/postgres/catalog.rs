@@ -15,7 +15,8 @@ const COLUMNS: &str = "SELECT attname::text, format_type(atttypid, atttypmod), a
     WHERE attrelid = to_regclass($1) AND attrelid >= 16384 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
 /// The columns of a constraint, or of a unique index that is none.
-const CONSTRAINED: &str = "SELECT attname::text FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attnum IN ( \
+const CONSTRAINED: &str = "SELECT attname::text FROM pg_catalog.pg_attribute \
+    WHERE attrelid = to_regclass($1) AND attnum IN ( \
     SELECT unnest(conkey) FROM pg_catalog.pg_constraint WHERE conrelid = attrelid AND conname = $2 UNION \
     SELECT unnest(indkey::int2[]) FROM pg_catalog.pg_index, pg_catalog.pg_class c \
     WHERE c.oid = indexrelid AND indrelid = attrelid AND relname = $2) ORDER BY attnum";
