@@ -14,6 +14,9 @@ use crate::{Batching, PartitionId};
 /// For each tuple that a batch has room for, this many are looked at. It bounds the search among many destinations.
 const LOOK_AHEAD: usize = 64;
 
+/// While the oldest batch waits to fill, this many other destinations are tried for one that is full.
+const OTHER_DESTINATIONS: usize = 32;
+
 /// Batches that were made smaller double again after this many have succeeded.
 const ACKS_BEFORE_GROWTH: u32 = 200;
 
@@ -142,8 +145,19 @@ impl Outbox {
         if is_full || membership.group.is_some() || membership.due <= now || is_urgent(first.partition) {
             return Some(seats);
         }
+        let other = self.full_batch_beside(&membership, room);
         self.batcher.as_mut()?.fills_until = Some(membership.due);
-        None
+        other
+    }
+
+    /// A full batch for another destination than that of the oldest tuple, which waits for its own to fill.
+    fn full_batch_beside(&self, oldest: &Membership, room: usize) -> Option<Vec<Seat>> {
+        let batcher = self.batcher.as_ref().filter(|it| !it.limits.mixes_destinations && !it.limits.is_serial)?;
+        let mut tried = BTreeSet::from([oldest.destination]);
+        let memberships = self.ready.values().take(room.saturating_mul(LOOK_AHEAD)).filter_map(|it| it.membership);
+        let others = memberships.filter(|it| tried.insert(it.destination)).take(OTHER_DESTINATIONS);
+        let mut batches = others.map(|other| self.fill(self.ready.values(), &other, room, batcher.bytes));
+        batches.find(|(_, is_full)| *is_full).map(|(seats, _)| seats)
     }
 
     /// Takes a tuple of the next batch out of the line. `has_gone` tells of those before it.

@@ -83,6 +83,14 @@ fn a_batch_has_one_destination_and_a_large_tuple_goes_alone() {
 }
 
 #[test]
+fn a_full_batch_does_not_wait_for_an_older_one_to_fill() {
+    let mut rig = batching(4, Batching { wait: SECOND, ..EIGHT }, |_| {});
+    rig.preview = |tuples| tuples.with_routes(|_, offset| u64::from(offset > 0));
+    assert_eq!(rig.assign(0..20).run().in_flight(), Vec::from_iter(1..17));
+    assert_eq!(rig.wait(SECOND).in_flight()[16..], [0, 17, 18, 19]);
+}
+
+#[test]
 fn a_refused_batch_is_halved_until_the_bad_record_stands_alone_and_only_that_is_charged() {
     for guarantee in [Guarantee::AtLeastOnce, Guarantee::AtMostOnce] {
         let mut rig = batching(1, EIGHT, |it| it.guarantee = guarantee);

@@ -83,13 +83,14 @@ pub(super) fn cause(error: &Error) -> String {
     }
 }
 
-/// An error that is not about a row. What comes from inside a trigger could still quote one.
+/// An error that is not about a row. What comes of parsing, or from inside a trigger, could still quote one.
 fn describe(error: &DbError) -> String {
     let name = name(error.code().code());
     match error.code() {
         &SqlState::INVALID_COLUMN_REFERENCE => {
             format!("{name}: `key` needs a primary key or unique index on just its columns")
         }
+        &SqlState::SYNTAX_ERROR | &SqlState::INTERNAL_ERROR => name,
         _ if error.where_().is_some() => name,
         _ => format!("{name}: {}", printable(error.message())),
     }
