@@ -41,6 +41,10 @@ impl<'a> Members<'a> {
             if plan.guarantee == Guarantee::ExactlyOnce || plan.has_state() {
                 pipeline = pipeline.property("transaction.timeout.ms", 5000);
             }
+            // This bug needs a rewind past tuples in flight. The direct transport causes none, as it names bad records.
+            if plan.sabotage.as_deref() == Some("ignore-epoch") {
+                pipeline = pipeline.transport("librdkafka");
+            }
             // One member finds new partitions soon. The others tend to meet a new topic before they look for one.
             if number == 0 {
                 pipeline = pipeline.with("source.refresh = '1s'");
