@@ -50,7 +50,7 @@ fn a_routes_topic_that_is_deleted_is_created_again() {
     output.delete();
     input.produce([Record::new("after").key("eu")]);
     pipeline.group().wait_for_commits(&input, &[2]);
-    spout.stop().logged(format!("topic {output} does not exist"));
+    assert_eq!(spout.stop().log_lines(&format!("created topic {output}")).len(), 2);
     assert_eq!(output.values(), ["after"]);
 }
 
