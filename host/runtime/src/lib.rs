@@ -34,7 +34,7 @@ pub use driver::{Control, Rebalance, Runner, Running, Status, Summary};
 pub use kafka::{ConsumerFactory, DefaultConsumerFactory};
 pub use model::{Invalid, batch};
 #[doc(hidden)]
-pub use model::{OnDemandThread, escape_invisible};
+pub use model::{LogThrottle, OnDemandThread, escape_invisible};
 pub use spout::{EmittedTuple, Next, Spout, SpoutBuilder, TupleId, TupleStream};
 pub use spouthost_core::member::Progress;
 pub use spouthost_core::{

@@ -108,8 +108,8 @@ impl Server {
         let contents = self.contents.lock();
         let mut owner = (contents.admin.as_ref() == Some(token)).then(Caller::admin);
         for account in contents.accounts.values() {
-            if account.rules().token.as_ref() == Some(token) {
-                owner = Some(Caller::tenant(&account.name));
+            for known in account.rules().tokens.iter().filter(|known| known.token == *token) {
+                owner = Some(Caller::holder_of(known, &account.name));
             }
         }
         owner

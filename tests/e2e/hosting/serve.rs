@@ -8,6 +8,7 @@ mod cost;
 mod folder;
 mod lifecycle;
 mod openapi;
+mod roles;
 mod rollout;
 mod state;
 mod stopping;

@@ -1,14 +1,12 @@
 //! The host file of `spout serve`, as plain data.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use reqwest::Url;
-use sha2::{Digest, Sha256};
 
-use super::{Database, Limits, Properties, SchemaRegistry, TopicFilter, TopicRules, Transport};
+use super::{Database, Limits, NamedToken, Properties, SchemaRegistry, Token, TopicFilter, TopicRules, Transport};
 use crate::Invalid;
 
 /// Everything that a server is told.
@@ -45,8 +43,10 @@ pub struct Tls {
 pub struct TenantRules {
     /// The tenant's name. It has no dot, so that no tenant's prefix starts another's.
     pub name: String,
-    /// The tenant's token. With none, only the admin and the watched folder act for it.
+    /// The token of its key `token`, which is also the first of `tokens`.
     pub token: Option<Token>,
+    /// All its tokens. With none, only the admin and the watched folder act for it.
+    pub tokens: Vec<NamedToken>,
     /// The topics that it may read.
     pub read: TopicFilter,
     /// The topics that it may write.
@@ -95,35 +95,6 @@ pub(super) fn is_under(url: &Url, prefix: &Url) -> bool {
     // Parsing has resolved `..`, but many servers decode or cut a path once more before they route it.
     let could_climb = ["%2f", "%5c", "%2e", "%25", "/.."].iter().any(|text| rest.to_lowercase().contains(text));
     url.origin() == prefix.origin() && (rest.is_empty() || rest.starts_with('/')) && !could_climb
-}
-
-/// A secret that callers of the API show. Only its SHA-256 is kept, and tokens are compared in constant time.
-#[derive(Clone, Eq)]
-pub struct Token([u8; 32]);
-
-impl Token {
-    /// A token that the server will ask for. Spaces round it are left out.
-    pub fn new(text: &str) -> Result<Self, Invalid> {
-        let text = text.trim();
-        if !(1..=1024).contains(&text.len()) || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Invalid(
-                "a token is 1 to 1024 ASCII characters with no space; `openssl rand -hex 32` makes a good one".into(),
-            ));
-        }
-        Ok(Self(Sha256::digest(text).into()))
-    }
-}
-
-impl PartialEq for Token {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.iter().zip(other.0).fold(0, |difference, (a, b)| std::hint::black_box(difference | (a ^ b))) == 0
-    }
-}
-
-impl fmt::Debug for Token {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[hidden]")
-    }
 }
 
 /// Reads an address to listen on: `127.0.0.1:7070`, `localhost:7070`, or a port alone, which is on loopback.

@@ -28,6 +28,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tokens;
 mod topic_rules;
 mod transport;
 mod url_template;
@@ -43,7 +44,7 @@ pub use document::Variables;
 pub(crate) use filter::illegal_topic;
 pub use filter::{TopicFilter, is_internal_topic};
 #[doc(hidden)]
-pub use host::{Host, TenantRules, Tls, Token, listen_address};
+pub use host::{Host, TenantRules, Tls, listen_address};
 #[doc(hidden)]
 pub use load::{Flags, ReadUpload};
 pub use load::{Origin, Overrides};
@@ -62,6 +63,8 @@ pub use state::State;
 pub(crate) use state::{NEEDS_STATE, default_changelog, orphaned};
 pub(crate) use table::{TableTemplate, quote_identifier};
 pub use template::TopicTemplate;
+#[doc(hidden)]
+pub use tokens::{NamedToken, Role, Token};
 pub(crate) use topic_rules::TopicRules;
 pub use transport::Transport;
 pub(crate) use url_template::UrlTemplate;

@@ -35,7 +35,7 @@ impl RateLimit {
 
 /// Keeps one kind of log line to a rate that people can read, and counts the lines that it leaves out.
 #[derive(Clone, Debug)]
-pub(crate) struct LogThrottle {
+pub struct LogThrottle {
     limit: RateLimit,
     interval: Duration,
     left_out: u64,
@@ -43,12 +43,12 @@ pub(crate) struct LogThrottle {
 
 impl LogThrottle {
     /// Admits `burst` lines at once, and then one in each `interval`.
-    pub(crate) fn new(burst: u32, interval: Duration) -> Self {
+    pub fn new(burst: u32, interval: Duration) -> Self {
         Self { limit: RateLimit::new(interval * burst), interval, left_out: 0 }
     }
 
     /// Whether a line may be logged. The line is counted either way.
-    pub(crate) fn admit(&mut self, now: Instant) -> bool {
+    pub fn admit(&mut self, now: Instant) -> bool {
         let is_allowed = self.limit.allows(self.interval, now);
         if is_allowed {
             self.limit.charge(self.interval, now);
@@ -59,7 +59,7 @@ impl LogThrottle {
     }
 
     /// How many lines have been left out in all.
-    pub(crate) fn left_out(&self) -> u64 {
+    pub fn left_out(&self) -> u64 {
         self.left_out
     }
 

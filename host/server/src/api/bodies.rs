@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use spouthost::OnSeek;
+use spouthost::config::Role;
 use spouthost::inspection::{Blocker, Inspection};
 use spouthost::swap::{TappedRecord, Versions};
 
@@ -30,6 +31,10 @@ pub struct Identity {
     pub mode: Mode,
     /// Whether the token is the admin's.
     pub admin: bool,
+    /// The token's name in the host file: `admin` for `admin_token`, and `token` for a tenant's `token`.
+    pub name: String,
+    /// What the token may do.
+    pub role: Role,
     /// The tenants that the caller acts for.
     pub tenants: Vec<String>,
 }

@@ -21,6 +21,7 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::time::{sleep, timeout};
 use tokio_native_tls::{TlsAcceptor, native_tls};
 
+use super::auth::Peer;
 use super::connections::{Connections, Place};
 use super::routes;
 use crate::descriptors;
@@ -109,9 +110,10 @@ impl Listener {
             let connections = Connections::new(descriptors::for_api());
             loop {
                 match socket.accept().await {
-                    Ok((stream, _)) => {
+                    Ok((stream, peer)) => {
                         let (place, closed) = connections.admit();
-                        let connection = serve_connection(stream, tls.lock().clone(), router.clone(), place);
+                        let connection =
+                            serve_connection(stream, Peer(peer), tls.lock().clone(), router.clone(), place);
                         tokio::spawn(async move {
                             tokio::select! {
                                 () = connection => {}
@@ -140,20 +142,26 @@ impl Drop for Listener {
     }
 }
 
-async fn serve_connection(stream: TcpStream, tls: Option<Certificate>, router: Router, place: Place) {
+async fn serve_connection(stream: TcpStream, peer: Peer, tls: Option<Certificate>, router: Router, place: Place) {
     let _ = stream.set_nodelay(true);
-    let Some(Certificate(tls)) = tls else { return serve_http(stream, router, place).await };
+    let Some(Certificate(tls)) = tls else { return serve_http(stream, peer, router, place).await };
     if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
-        serve_http(stream, router, place).await;
+        serve_http(stream, peer, router, place).await;
     }
 }
 
-async fn serve_http(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, place: Place) {
+async fn serve_http(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
+    router: Router,
+    place: Place,
+) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
     let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request| {
         request.extensions_mut().insert(place.clone());
+        request.extensions_mut().insert(peer);
         router.call(request)
     });
     if let Err(error) = http.serve_connection(TokioIo::new(&mut stream), service).await {

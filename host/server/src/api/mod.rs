@@ -14,6 +14,7 @@ mod logs;
 mod metrics;
 mod openapi;
 mod query;
+mod refusals;
 mod routes;
 mod state;
 mod status;
@@ -22,6 +23,7 @@ mod swaps;
 mod tap;
 mod unstick;
 mod upload;
+mod visibility;
 
 pub use http::MAX_UPLOAD_BYTES;
 pub(crate) use listener::{Certificate, Listener};

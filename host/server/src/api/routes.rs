@@ -8,8 +8,9 @@ use axum::http::{Method, StatusCode};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodFilter, MethodRouter, get, on};
 use serde_json::Value;
+use spouthost::config::Role;
 
-use super::auth::{self, Access};
+use super::auth::{self, Access, Gate};
 use super::http::{ApiError, Json};
 use super::openapi::{Described, OpenApi, Operation};
 use super::{deployments, health, logs, metrics, state, status, steering, swaps, tap, unstick};
@@ -40,18 +41,27 @@ fn table() -> Vec<Route> {
         Route::new(Method::GET, "/metrics", metrics::scrape)
             .about("metrics", "The caller's metrics, for Prometheus. Open under a `spout run` that has no token")
             .access(Access::Metrics),
-        Route::new(Method::GET, "/v1/openapi.json", openapi).about("openapi", "This document"),
-        Route::new(Method::GET, "/v1/whoami", auth::whoami).about("whoami", "Whose the token is"),
-        Route::new(Method::GET, "/v1/pipelines", status::list).about("list", "The caller's pipelines"),
-        Route::new(Method::GET, "/v1/pipelines/{name}", status::show).about("status", "Where a pipeline stands"),
+        Route::new(Method::GET, "/v1/openapi.json", openapi).about("openapi", "This document").needs(Role::Viewer),
+        Route::new(Method::GET, "/v1/whoami", auth::whoami).about("whoami", "Whose the token is").needs(Role::Viewer),
+        Route::new(Method::GET, "/v1/pipelines", status::list)
+            .about("list", "The caller's pipelines")
+            .needs(Role::Viewer),
+        Route::new(Method::GET, "/v1/pipelines/{name}", status::show)
+            .about("status", "Where a pipeline stands")
+            .needs(Role::Viewer),
         Route::new(Method::PUT, "/v1/pipelines/{name}", deployments::deploy)
             .about("deploy", "Deploy a pipeline, and wait until it runs"),
         Route::new(Method::DELETE, "/v1/pipelines/{name}", deployments::remove)
             .about("remove", "Drain a pipeline and delete it"),
-        Route::new(Method::POST, "/v1/pipelines/{name}/pause", steering::pause).about("pause", "Start no more records"),
-        Route::new(Method::POST, "/v1/pipelines/{name}/resume", steering::resume).about("resume", "Undo a pause"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/pause", steering::pause)
+            .about("pause", "Start no more records")
+            .needs(Role::Operator),
+        Route::new(Method::POST, "/v1/pipelines/{name}/resume", steering::resume)
+            .about("resume", "Undo a pause")
+            .needs(Role::Operator),
         Route::new(Method::POST, "/v1/pipelines/{name}/seek", steering::seek)
-            .about("seek", "Move this server's partitions, and commit their new offsets"),
+            .about("seek", "Move this server's partitions, and commit their new offsets")
+            .needs(Role::Operator),
         Route::new(Method::POST, "/v1/pipelines/{name}/swap", swaps::swap)
             .about("swap", "Replace a plugin while records flow"),
         Route::new(Method::POST, "/v1/pipelines/{name}/rehearse", swaps::rehearse)
@@ -59,19 +69,25 @@ fn table() -> Vec<Route> {
         Route::new(Method::POST, "/v1/pipelines/{name}/rollback", swaps::rollback)
             .about("rollback", "Return to the previous version"),
         Route::new(Method::POST, "/v1/pipelines/{name}/unstick", unstick::unstick)
-            .about("unstick", "Retry or give up the record that blocks a partition"),
+            .about("unstick", "Retry or give up the record that blocks a partition")
+            .needs(Role::Operator),
         Route::new(Method::GET, "/v1/pipelines/{name}/tap", tap::sample)
-            .about("tap", "The next records, with their tuples"),
+            .about("tap", "The next records, with their tuples")
+            .needs(Role::Operator),
         Route::new(Method::GET, "/v1/pipelines/{name}/state", state::entries)
-            .about("state", "What the stages remember in this server's partitions"),
-        Route::new(Method::GET, "/v1/pipelines/{name}/logs", logs::read).about("logs", "The latest log lines"),
+            .about("state", "What the stages remember in this server's partitions")
+            .needs(Role::Operator),
+        Route::new(Method::GET, "/v1/pipelines/{name}/logs", logs::read)
+            .about("logs", "The latest log lines")
+            .needs(Role::Viewer),
     ]
 }
 
 pub(super) fn router(server: Arc<Server>) -> Router {
     let mut router = Router::new().route("/", get(console::page)).route("/console/{file}", get(console::file));
+    let gate = Gate::new(server.clone());
     for Route { path, access, handler, .. } in table() {
-        router = router.route(path, handler.route_layer(from_fn_with_state((server.clone(), access), auth::guard)));
+        router = router.route(path, handler.route_layer(from_fn_with_state((gate.clone(), path, access), auth::guard)));
     }
     let refuse = |status| move || async move { ApiError::new(status, "there is no such route; see /v1/openapi.json") };
     router
@@ -95,17 +111,29 @@ async fn openapi() -> Json<&'static Value> {
 }
 
 impl Route {
-    /// A route that needs a token.
+    /// A route that needs the highest role, unless its row says that less will do.
     fn new<H, T: 'static, Arguments>(method: Method, path: &'static str, handler: H) -> Self
     where
         H: Handler<T, Arc<Server>> + Described<Arguments>,
     {
         let handler = on(MethodFilter::try_from(method.clone()).expect("a standard method"), handler);
-        Self { method, path, access: Access::Token, handler, id: "", summary: "", describe: H::describe }
+        Self {
+            method,
+            path,
+            access: Access::Token(Role::Deployer),
+            handler,
+            id: "",
+            summary: "",
+            describe: H::describe,
+        }
     }
 
     fn about(self, id: &'static str, summary: &'static str) -> Self {
         Self { id, summary, ..self }
+    }
+
+    fn needs(self, role: Role) -> Self {
+        self.access(Access::Token(role))
     }
 
     fn access(self, access: Access) -> Self {
@@ -125,6 +153,12 @@ mod tests {
     fn only_the_health_checks_are_open() {
         let open = table().into_iter().filter(|route| route.access == Access::Open);
         assert_eq!(open.map(|route| route.path).collect::<Vec<_>>(), ["/healthz", "/readyz"]);
+    }
+
+    #[test]
+    fn a_viewer_may_call_no_route_that_changes_anything() {
+        let mut changing = table().into_iter().filter(|route| !route.method.is_safe());
+        assert!(changing.all(|route| matches!(route.access, Access::Token(role) if role > Role::Viewer)));
     }
 
     #[test]

@@ -13,11 +13,12 @@ use crate::supervisor::Hosted;
 use crate::tenants::Caller;
 
 pub(super) async fn list(State(server): State<Arc<Server>>, caller: Caller) -> Reply<PipelineList> {
-    Ok(Json(PipelineList { pipelines: gather(server.pipelines(&caller)).await? }))
+    let statuses = gather(server.pipelines(&caller)).await?;
+    Ok(Json(PipelineList { pipelines: statuses.into_iter().map(|status| status.shown_to(&caller)).collect() }))
 }
 
-pub(super) async fn show(Target(hosted): Target) -> Reply<PipelineStatus> {
-    Ok(Json(blocking(move || Ok(PipelineStatus::of(&hosted))).await?))
+pub(super) async fn show(Target(hosted): Target, caller: Caller) -> Reply<PipelineStatus> {
+    Ok(Json(blocking(move || Ok(PipelineStatus::of(&hosted))).await?.shown_to(&caller)))
 }
 
 /// Asks the pipelines side by side, as each may wait for Kafka.

@@ -63,6 +63,8 @@ type Failure = {
 type Identity = {
   mode: Mode;
   admin: boolean;
+  name: string;
+  role: Role;
   tenants: string[];
 };
 
@@ -173,6 +175,8 @@ type Rehearsal = {
 };
 
 type Remedy = "retry" | "skip" | "dead-letter";
+
+type Role = "viewer" | "operator" | "deployer";
 
 type Samples = {
   samples: TappedRecord[];

@@ -63,7 +63,8 @@ fn tenants_may_use_one_name_and_the_admin_says_whose_is_meant() {
     server.spout(ADMIN_TOKEN, ["pause", "orders", "--tenant", "nobody"]).exits_with(2).logged("no tenant");
     server.spout(ADMIN_TOKEN, ["pause", "orders", "--tenant", &one.name]).succeeds();
     assert_eq!([&one, &other].map(|team| team.status(&server)["state"].clone()), ["paused", "running"]);
-    assert_eq!(server.get(&one.token, "/v1/whoami"), json!({"mode": "serve", "admin": false, "tenants": [one.name]}));
+    let identity = json!({"mode": "serve", "admin": false, "name": "token", "role": "deployer", "tenants": [one.name]});
+    assert_eq!(server.get(&one.token, "/v1/whoami"), identity);
 }
 
 #[test]

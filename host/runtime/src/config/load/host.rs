@@ -8,13 +8,14 @@ use reqwest::Url;
 use serde::Deserialize;
 use toml::{Table, Value};
 
+use super::access::TokenKeys;
 use super::{Loader, Origin};
 use crate::Invalid;
 use crate::config::document::Document;
 use crate::config::spelling::quote;
 use crate::config::values::{self, Count, FromValue, Size, Typed, or};
 use crate::config::{
-    Database, Host, Properties, SchemaRegistry, TenantRules, Tls, Token, TopicFilter, Transport, file, listen_address,
+    Database, Host, Properties, SchemaRegistry, TenantRules, Tls, TopicFilter, Transport, file, listen_address,
     pattern, text, url_template,
 };
 use crate::transform::TopicPattern;
@@ -26,8 +27,6 @@ const DEFAULT_MAX_PIPELINES: u32 = 100;
 const DEFAULT_DISK: u64 = 4 << 30;
 const DEFAULT_MAX_CREATED_TOPICS: u32 = 1000;
 const MAX_TENANTS: usize = 1000;
-/// A shorter token could be guessed.
-const GOOD_TOKEN_BYTES: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -54,6 +53,7 @@ struct TlsKeys {
 #[serde(default, deny_unknown_fields, expecting = "a table for each tenant, such as [tenant.acme]")]
 struct TenantKeys {
     token: Option<String>,
+    tokens: BTreeMap<String, file::TextOr<TokenKeys>>,
     read: Vec<String>,
     write: Vec<String>,
     http: Vec<String>,
@@ -92,7 +92,7 @@ impl Loader<'_> {
         let mut host = Host {
             listen: or(file.listen, DEFAULT_LISTEN.into()),
             state: self.path("state", file.state.as_deref().unwrap_or("state".as_ref()))?,
-            admin_token: self.token("admin_token", file.admin_token.as_deref())?,
+            admin_token: file.admin_token.as_ref().map(|text| self.token("admin_token", text)).transpose()?,
             tls: file.tls.as_ref().map(|tls| self.tls(tls)).transpose()?,
             tenants: BTreeMap::new(),
             warnings: kafka.warnings().to_vec(),
@@ -104,6 +104,7 @@ impl Loader<'_> {
             host.warnings.extend(tenant.kafka.warnings().iter().skip(kafka.warnings().len()).cloned());
             host.tenants.insert(name.clone(), tenant);
         }
+        self.check_tokens_differ(&host)?;
         if host.tls.is_none() && !host.listen.ip().is_loopback() {
             self.warn("listen", "tokens and pipelines cross the network in the clear; add a [tls] table");
         }
@@ -124,11 +125,7 @@ impl Loader<'_> {
         shares_registry: bool,
     ) -> anyhow::Result<TenantRules> {
         let key = |rest: &str| format!("tenant.{name}.{rest}");
-        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-        if !(1..=64).contains(&name.len()) || !name.bytes().all(is_legal) {
-            let message = "a tenant's name is 1 to 64 letters, digits, `_` and `-`";
-            return Err(self.document.error(&format!("tenant.{name}"), message));
-        }
+        self.check_short_name(&format!("tenant.{name}"), "a tenant", name)?;
         let mut kafka =
             self.shared_properties(&key(""), tenant.kafka_config.as_deref(), &tenant.kafka, shared.clone())?;
         kafka.merge(&self.registry_table(&key("schema_registry"), tenant.schema_registry.as_ref())?);
@@ -139,6 +136,8 @@ impl Loader<'_> {
         let own_table = tenant.schema_registry.as_ref().map(|_| key("schema_registry"));
         let table = own_table.or(shares_registry.then(|| "schema_registry".into()));
         let schema_registry = self.tenants_registry(&key("kafka"), table.as_deref(), &kafka)?;
+        let token = tenant.token.as_ref().map(|text| self.token(&key("token"), text)).transpose()?;
+        let tokens = self.tokens(name, token.clone(), &tenant.tokens)?;
         let prefix = |url: &String| url_prefix(url).map_err(|why| self.document.error(&key("http"), why));
         let database = |url: &String| Database::allowed(url).map_err(|why| self.document.error(&key("postgres"), why));
         Ok(TenantRules {
@@ -156,7 +155,8 @@ impl Loader<'_> {
             max_created_topics: or(tenant.max_created_topics, Count(DEFAULT_MAX_CREATED_TOPICS)).0 as usize,
             descriptors: tenant.descriptors.map(|count| count.0.0 as usize),
             transport,
-            token: self.token(&key("token"), tenant.token.as_deref())?,
+            token,
+            tokens,
             kafka,
             schema_registry,
         })
@@ -198,14 +198,6 @@ impl Loader<'_> {
         }
     }
 
-    fn token(&mut self, key: &str, text: Option<&str>) -> anyhow::Result<Option<Token>> {
-        let Some(text) = text else { return Ok(None) };
-        if text.trim().len() < GOOD_TOKEN_BYTES {
-            self.warn(key, "so short a token could be guessed; `openssl rand -hex 32` makes a good one");
-        }
-        Token::new(text).map(Some).map_err(|why| self.document.error(key, why))
-    }
-
     fn allowed_topics(&self, key: &str, patterns: &[String]) -> anyhow::Result<TopicFilter> {
         let mut choices = Vec::new();
         for (index, pattern) in patterns.iter().map(|pattern| pattern.trim()).enumerate() {
@@ -217,12 +209,9 @@ impl Loader<'_> {
             .map_err(|why| self.document.error(key, why))
     }
 
-    /// Refuses what would let `tenant` act as another, or read what is another's or the server's.
+    /// Refuses what would let `tenant` read what is another's or the server's.
     fn check_apart(&self, tenant: &TenantRules, host: &Host) -> anyhow::Result<()> {
         let refuse = |key, why: String| Err(self.document.error(&format!("tenant.{}.{key}", tenant.name), why));
-        if tenant.token.is_some() && tenant.token == host.admin_token {
-            return refuse("token", "this is the admin's token too; give each its own".into());
-        }
         let folder = tenant.pipelines.as_deref().map(resolved);
         let holds = |path: &Path| folder.as_ref().is_some_and(|folder| resolved(path).starts_with(folder));
         let overlaps =
@@ -231,9 +220,6 @@ impl Loader<'_> {
             return refuse("pipelines", "a tenant can read its whole folder: keep the host file and state out".into());
         }
         for other in host.tenants.values() {
-            if tenant.token.is_some() && tenant.token == other.token {
-                return refuse("token", format!("this is tenant {}'s token too; give each its own", other.name));
-            }
             if other.pipelines.as_deref().is_some_and(overlaps) {
                 return refuse("pipelines", format!("this overlaps tenant {}'s folder; give each its own", other.name));
             }

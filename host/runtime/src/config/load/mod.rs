@@ -1,5 +1,6 @@
 //! From a file or flags to a [`Pipeline`].
 
+mod access;
 mod encode;
 mod host;
 mod registry;

@@ -8,11 +8,12 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
+use spouthost::config::Role;
 
 pub(super) use self::handler::{Described, HandlerArgument, Output};
 use super::bodies::Failure;
 
-const ERROR_STATUSES: &str = "400 bad input, 401 no good token, 403 another tenant, 404 no such pipeline, \
+const ERROR_STATUSES: &str = "400 bad input, 401 no good token, 403 another tenant or too low a role, 404 no such pipeline, \
     408 too slow, 409 not in this state, 413 too large, 429 too many at once, 500 failed, 503 stopping";
 
 /// A document that routes are being added to.
@@ -84,6 +85,11 @@ impl OpenApi {
 impl Operation<'_> {
     pub(super) fn needs_no_token(&mut self) {
         self.entry["security"] = json!([]);
+    }
+
+    pub(super) fn needs_role(&mut self, role: Role) {
+        self.entry["security"] = json!([{ "token": [role] }]);
+        self.entry["description"] = json!(format!("The token's role must be at least `{role}`."));
     }
 
     /// Each field of `T` is a parameter.
