@@ -13,19 +13,34 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files![
+    "abilities.js",
+    "address.js",
     "api.js",
     "app.js",
+    "blockers.js",
+    "candidate.js",
     "charts.js",
+    "condition.js",
+    "controls.js",
     "dom.js",
+    "figures.js",
     "format.js",
+    "freshness.js",
+    "header.js",
     "icon.svg",
+    "json.js",
     "list.js",
     "log.js",
+    "news.js",
     "partitions.js",
     "pipeline.js",
     "plugins.js",
+    "rehearsal.js",
+    "series.js",
+    "storage.js",
     "style.css",
-    "tap.js"
+    "tap.js",
+    "values.js"
 ];
 
 pub(crate) async fn page() -> Response {

@@ -1,42 +1,126 @@
-//! The web console, in headless Chromium. tests/node/console.mjs does the clicking; this is the world that it sees.
+//! The web console, in headless Chromium. The scripts in tests/node/console do the clicking; these are their worlds.
 
+use std::io::{self, Write};
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use spouthost_tests::*;
 
+use crate::support::http::{OK, switch};
 use crate::support::tenants::{ACME, GLOBEX, deploy, two_tenants};
 
 const MARKUP: &str = r#"<img src=x onerror="document.title='owned'"><b id="owned">"#;
+/// The cue that comes five times a second, for a test that keeps records flowing.
+const TICK: &str = "tick";
 
-#[test]
-fn an_operator_can_do_everything_and_markup_stays_text() {
-    let (server, kafka) = (two_tenants(), Kafka::shared());
-    let (input, idle, letters) = (kafka.topic(4), kafka.topic(1), kafka.topic(1));
-    input.fill(40);
-    input.produce([Record::new(format!("{MARKUP} !quote")).partition(3)]);
-    let name = deploy(&server, ACME, &input, &format!("dead_letter.topic = '{letters}'\nretry.give_up = 'stop'"));
-    let other = deploy(&server, GLOBEX, &idle, "");
-    let world = json!({
-        "url": server.url(),
-        "acme": { "token": ACME, "pipeline": name },
-        "globex": { "token": GLOBEX, "pipeline": other },
-        "admin": ADMIN_TOKEN,
-        "markup": MARKUP,
-        "candidate": plugin("passthrough"),
-        "screenshots": root().join("target/console"),
-    });
-
-    let browser = Spout::spawn(Command::new("node").arg(root().join("tests/node/console.mjs")).arg(world.to_string()));
-    let producer = kafka.producer(&[]);
+/// Runs a script to its end. Each line that it prints is a cue, and it waits until `act` has dealt with that.
+fn browse(script: &str, server: &Server, mut world: Value, mut act: impl FnMut(&str)) {
+    world["url"] = server.url().into();
+    world["screenshots"] = json!(root().join("target/console"));
+    let (stdin, mut replies) = io::pipe().unwrap();
+    let script = root().join(format!("tests/node/console/{script}.mjs"));
+    let browser = Spout::spawn(Command::new("node").arg(script).arg(world.to_string()).stdin(stdin));
+    let mut answered = 0;
     // The script's own waits have deadlines.
     while browser.is_running() {
-        let values = [MARKUP.to_owned(), format!("{MARKUP} !filter")];
-        producer.send(&input, (0..8).map(|n| Record::new(&values[n / 4]).key(MARKUP).partition(n as i32 % 4)));
+        if let Some(cue) = browser.stdout().split_inclusive('\n').nth(answered).and_then(|it| it.strip_suffix('\n')) {
+            act(cue);
+            writeln!(replies).unwrap();
+            answered += 1;
+        }
+        act(TICK);
         thread::sleep(Duration::from_millis(200));
     }
     browser.succeeds();
-    assert_eq!(letters.values(), [format!("{MARKUP} !quote")]);
+}
+
+/// The table of a tenant that may read the topics that match `read`.
+fn acme(read: &str) -> String {
+    format!("[tenant.acme]\ntoken = '{ACME}'\nread = ['{read}']\nwrite = ['.*']\n")
+}
+
+fn deploy_text(server: &Server, name: &str, text: &str) {
+    server.write("scripted.wasm", std::fs::read(plugin("scripted")).unwrap());
+    server.write(&format!("{name}.toml"), text);
+    server.spout(ACME, ["deploy", &format!("{name}.toml")]).succeeds();
+}
+
+#[test]
+fn trouble_comes_first_and_every_stuck_record_has_remedies() {
+    let (server, kafka) = (two_tenants(), Kafka::shared());
+    let (input, idle, letters) = (kafka.topic(50), kafka.topic(1), kafka.topic(1));
+    input.produce((44..50).map(|partition| Record::new(format!("{MARKUP} {partition} !quote")).partition(partition)));
+    let stuck = deploy(&server, ACME, &input, &format!("dead_letter.topic = '{letters}'\nretry.give_up = 'stop'"));
+    let healthy = unique(&format!("a-very-{}", "long".repeat(12)));
+    deploy_text(&server, &healthy, &format!("source.topics = ['{idle}']\nsink = [{{ type = 'drop' }}]"));
+    let world = json!({
+        "acme": ACME, "globex": GLOBEX, "admin": ADMIN_TOKEN, "markup": MARKUP, "topic": input.name(),
+        "stuck": stuck, "healthy": healthy, "other": deploy(&server, GLOBEX, &idle, ""),
+    });
+
+    browse("stuck", &server, world, |cue| {
+        if cue == "withdraw" {
+            server.reload(&acme(".*"));
+        }
+    });
+    assert_eq!(letters.values(), [format!("{MARKUP} 46 !quote")]);
+}
+
+#[test]
+fn records_rehearsals_and_swaps_are_shown_as_they_are() {
+    let (server, kafka, name) = (Server::start(&acme(".*")), Kafka::shared(), unique("orders"));
+    let (input, producer) = (kafka.topic(1), kafka.producer(&[]));
+    let stage = |name, more| format!("{{ name = '{name}', plugin = 'scripted.wasm', settings = {{ {more} }} }}");
+    let stages = [stage("first", "markers = false"), stage("second", "markers = false, timestamp = 9007199254740993")];
+    let text = format!("source.topics = ['{input}']\ntransform = [{}]\nsink = [{{ type = 'drop' }}]", stages.join(","));
+    deploy_text(&server, &name, &text);
+    let records = [
+        Record::tombstone().key(7_i64.to_be_bytes()),
+        Record::new("null").key([0xff, 0xfe]),
+        Record::new("").header("trace", "abc"),
+        Record::new("invoice\u{202e}fdp.exe"),
+        Record::new(MARKUP).key(MARKUP),
+    ];
+    let world = json!({
+        "token": ACME, "pipeline": name, "markup": MARKUP, "scripted": plugin("scripted"), "folder": server.folder(),
+    });
+
+    browse("plugins", &server, world, |cue| match cue {
+        TICK => _ = producer.send(&input, records.clone()),
+        "send a marked record" => input.produce(["!invalid"]),
+        "forbid its topic" => server.reload(&acme("none")),
+        "allow its topic" => server.reload(&acme(".*")),
+        _ => panic!("no such cue: {cue}"),
+    });
+}
+
+#[test]
+fn old_data_is_never_shown_as_live() {
+    let (kafka, name, (release, is_released)) = (Kafka::shared(), unique("orders"), switch());
+    let endpoint = Endpoint::start(move |_| if is_released() { OK } else { Answer::NotYet });
+    let (proxy, input) = (Proxy::to_kafka(&kafka), kafka.topic(1));
+    let reach = format!("http = ['{}']\nkafka.'bootstrap.servers' = '{}'", endpoint.url(), proxy.servers());
+    let server = Server::start(&format!("{}{reach}", acme(".*")));
+    let patient = "commit.drain = '1m'\nretry.timeout = '10m'";
+    deploy_text(&server, &name, &format!("source.topics = ['{input}']\n{patient}\n{}", endpoint.sink("")));
+
+    browse("outages", &server, json!({ "token": ACME, "pipeline": name }), |cue| match cue {
+        TICK => {}
+        "freeze" => _ = server.process().signal(Signal::STOP),
+        "thaw" => _ = server.process().signal(Signal::CONT),
+        "cut Kafka off" => proxy.refuse(),
+        "let Kafka back" => proxy.heal(),
+        "drain" => {
+            input.fill(1);
+            wait_until("a request", || !endpoint.requests().is_empty());
+            server.process().signal(Signal::TERM);
+        }
+        "finish the drain" => {
+            release();
+            server.process().wait();
+        }
+        _ => panic!("no such cue: {cue}"),
+    });
 }

@@ -1,6 +1,11 @@
-// The HTTP API. The token is kept for this tab only, and is sent in a header, never in a URL or a cookie.
+// The HTTP API. The token is sent in a header, never in a URL or a cookie.
 
-const TOKEN = "spout-token";
+import { parseExactly } from "./json.js";
+import { token } from "./storage.js";
+
+const READ_MS = 20_000;
+/** A change may wait for an upload, a compile and a drain, and a rehearsal takes its time. */
+const WORK_MS = 15 * 60_000;
 
 /** The server's refusal. */
 export class Refusal extends Error {
@@ -14,46 +19,54 @@ export class Refusal extends Error {
   }
 }
 
-export const token = {
-  get: () => sessionStorage.getItem(TOKEN),
-  /** @param {string} value */
-  set: (value) => sessionStorage.setItem(TOKEN, value),
-  forget: () => sessionStorage.removeItem(TOKEN),
-};
+/** No answer came from Spout, so nobody knows what became of the request. */
+export class Silence extends Error {}
 
 /**
- * @param {"GET" | "POST"} method
+ * @typedef {object} Options
+ * @property {Query} [query] Empty values are left out.
+ * @property {BodyInit} [body]
+ * @property {boolean} [hasRecords] Whether the answer quotes records, whose numbers must stay as they are written.
+ * @property {boolean} [isSlow] Whether a GET has work to do.
+ */
+
+/**
+ * @param {"GET" | "POST" | "PUT"} method
  * @param {string} path Below /v1.
- * @param {Record<string, string | null | undefined>} [query] Empty values are left out.
- * @param {BodyInit} [body]
+ * @param {Options} [options]
  * @returns {Promise<any>}
  */
-export async function request(method, path, query = {}, body = undefined) {
+export async function request(method, path, { query = {}, body, hasRecords, isSlow = method !== "GET" } = {}) {
   const url = new URL(`v1/${path}`, document.baseURI);
-  for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, value);
+  for (const [name, values] of Object.entries(query)) {
+    for (const value of [values ?? ""].flat()) if (value !== "") url.searchParams.append(name, String(value));
+  }
   const headers = { authorization: `Bearer ${token.get()}` };
-  const response = await fetch(url, { method, headers, body, cache: "no-store" }).catch(() => {
-    throw new Error("The server does not answer.");
-  });
-  if (response.ok) return response.json();
-  const answer = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, answer.error ?? `The server answered ${response.status}.`);
+  const signal = AbortSignal.timeout(isSlow ? WORK_MS : READ_MS);
+  const silent = () => Promise.reject(new Silence("The server does not answer."));
+  const response = await fetch(url, { method, headers, body, signal, cache: "no-store" }).catch(silent);
+  const text = await response.text().catch(silent);
+  let answer;
+  try {
+    answer = hasRecords ? parseExactly(text) : JSON.parse(text);
+  } catch {
+    // Spout always answers in JSON, so this is from a proxy.
+  }
+  if (response.ok && answer) return answer;
+  if (typeof answer?.error === "string") throw new Refusal(response.status, answer.error);
+  if (response.status >= 400 && response.status < 500) throw new Refusal(response.status, `HTTP ${response.status}`);
+  throw new Silence(`The server does not answer: something on the way to it said HTTP ${response.status}.`);
 }
 
 /**
- * The routes of one pipeline.
+ * The routes of one pipeline. Its own route is "".
  * @param {Address} address
  */
 export function routesOf({ name, tenant }) {
-  const path = `pipelines/${encodeURIComponent(name)}`;
-  return {
-    /** @returns {Promise<Status>} */
-    status: () => request("GET", path, { tenant }),
-    /** @type {(route: string, query: Record<string, string>) => Promise<any>} */
-    get: (route, query) => request("GET", `${path}/${route}`, { tenant, ...query }),
-    /** @type {(route: string, query?: Record<string, string>, body?: BodyInit) => Promise<any>} */
-    post: (route, query, body) => request("POST", `${path}/${route}`, { tenant, ...query }, body),
+  /** @type {(method: "GET" | "POST" | "PUT") => (route: string, options?: Options) => Promise<any>} */
+  const by = (method) => (route, options) => {
+    const path = `pipelines/${encodeURIComponent(name)}${route && "/"}${route}`;
+    return request(method, path, { ...options, query: { tenant, ...options?.query } });
   };
+  return { get: by("GET"), post: by("POST"), put: by("PUT") };
 }
-
-/** @typedef {ReturnType<typeof routesOf>} Routes */

@@ -1,87 +1,108 @@
-// Signing in, choosing the page by the URL's fragment, and refreshing it while it is looked at.
+// Signing in and out, and choosing the page by the URL's fragment.
 
-import { Refusal, request, token } from "./api.js";
-import { forgetAll } from "./charts.js";
-import { h, messageOf, reporter, set } from "./dom.js";
+import { addressed, hrefOf } from "./address.js";
+import { Refusal, request } from "./api.js";
+import { field, input } from "./controls.js";
+import { h, set, show } from "./dom.js";
+import { keepFresh } from "./freshness.js";
 import { listView } from "./list.js";
+import { reporter } from "./news.js";
 import { pipelineView } from "./pipeline.js";
+import { forgetSeries } from "./series.js";
+import { forgetStored, token } from "./storage.js";
 
-const INTERVAL_MS = 2000;
-
-const [main, who, signOut, offline] = ["view", "who", "sign-out", "offline"].map(
+const [main, who, signOut, banner] = ["view", "who", "sign-out", "offline"].map(
   (id) => /** @type {HTMLElement} */ (document.getElementById(id)),
 );
 
-/** @type {View | null} */
+/** @type {{ href: string, view: View, stop(): void } | null} */
 let current = null;
 
-signOut.onclick = askForToken;
+signOut.onclick = () => {
+  history.replaceState(null, "", location.pathname);
+  askForToken();
+};
 window.onhashchange = () => current && open();
+// A key that is held down would press a button again and again.
+window.onkeydown = (event) => {
+  if (event.repeat && event.key === "Enter" && event.target instanceof HTMLButtonElement) event.preventDefault();
+};
 if (token.get() === null) askForToken();
-else signIn().catch(askForToken);
+else open();
 
-async function signIn() {
-  /** @type {Identity} */
-  const { mode, admin, tenants } = await request("GET", "whoami");
-  who.textContent = mode === "run" ? "" : admin ? "admin" : tenants.join(", ");
-  signOut.hidden = false;
-  open();
-}
-
-function askForToken() {
-  token.forget();
-  forgetAll();
-  [current, who.textContent, signOut.hidden, offline.hidden, document.title] = [null, "", true, true, "Spout"];
+/** @param {string} [why] */
+function askForToken(why) {
+  current?.stop();
+  forgetStored();
+  forgetSeries();
+  [current, who.textContent, signOut.hidden, document.title] = [null, "", true, "Spout"];
   // A header can hold nothing else.
-  const rules = { type: "password", required: true, autocomplete: "off", pattern: "[ -~]+" };
-  const [input, [news, report]] = [Object.assign(document.createElement("input"), rules), reporter()];
+  const secret = input({ type: "password", required: "", pattern: "[ -~]+" });
   const hint = ["Your tenant's or the admin's, from the host file. Under ", h("code", "spout run"), " it is "];
-  const form = h(
-    "form.card.sign-in",
+  const form = h("form.card.sign-in");
+  const news = reporter(form);
+  form.append(
     h("h1", "Sign in"),
-    h("label", h("span", "Token"), input),
+    field("Token", secret),
     h("p.muted.small", ...hint, h("code", "SPOUT_TOKEN"), "."),
     set(h("button.primary", "Sign in"), { type: "submit" }),
-    news,
+    news.element,
   );
   form.onsubmit = (event) => {
     event.preventDefault();
-    token.set(input.value.trim());
-    report("Signing in…", () => signIn().then(() => ""));
+    news.read("Signing in…", () => signIn(secret.value.trim()));
   };
+  if (why) news.tell({ tone: "bad", text: why });
   main.replaceChildren(form);
-  input.focus();
+  secret.focus();
+}
+
+/** @param {string} secret */
+async function signIn(secret) {
+  token.set(secret);
+  try {
+    await request("GET", "whoami");
+  } catch (error) {
+    forgetStored();
+    throw error;
+  }
+  open();
+  return null;
 }
 
 function open() {
-  const address = addressed();
-  current = address ? pipelineView(address) : listView();
-  document.title = address ? `${address.name} · Spout` : "Spout";
-  main.replaceChildren(current.element);
-  keepFresh(current);
+  const { address, tab } = addressed();
+  const href = address ? hrefOf(address) : "#/";
+  if (current?.href !== href) {
+    current?.stop();
+    const view = address ? pipelineView(address) : listView();
+    [document.title, signOut.hidden] = [address ? `${address.name} · Spout` : "Spout", false];
+    main.replaceChildren(view.element);
+    current = { href, view, stop: keepFresh(view.element, banner, () => refresh(view)) };
+  }
+  current.view.turnTo?.(tab);
 }
 
-/** @returns {Address | null} */
-function addressed() {
+/**
+ * Asks each time whose the token is, as a reload of the host file may change that.
+ * @param {View} view
+ */
+async function refresh(view) {
   try {
-    const [, tenant, name] = location.hash.split("/").map(decodeURIComponent);
-    return name ? { tenant: tenant || null, name } : null;
-  } catch {
-    return null;
+    /** @type {Identity} */
+    const identity = await request("GET", "whoami");
+    if (view !== current?.view) return;
+    show(who, describe(identity));
+    await view.refresh(identity);
+  } catch (error) {
+    // Only Spout's own word ends a session. A proxy's error says nothing of the token.
+    const isRefused = error instanceof Refusal && error.status === 401;
+    if (isRefused && view === current?.view) askForToken(`You were signed out: ${error.message}`);
+    throw error;
   }
 }
 
-/** @param {View} view */
-async function keepFresh(view) {
-  while (view === current) {
-    const error = await view.refresh().catch((/** @type {unknown} */ error) => error);
-    if (view !== current) return;
-    if (error instanceof Refusal && error.status === 401) return askForToken();
-    offline.hidden = error === undefined;
-    offline.textContent = error === undefined ? "" : messageOf(error);
-    view.element.classList.toggle("stale", error !== undefined);
-    await new Promise((resolve) => setTimeout(resolve, INTERVAL_MS));
-    // No frame is drawn for a tab that is hidden, so the server is not asked either.
-    await new Promise(requestAnimationFrame);
-  }
+/** @param {Identity} identity */
+function describe({ mode, admin, tenants }) {
+  return mode === "run" ? "" : admin ? "admin" : tenants.join(", ");
 }

@@ -1,66 +1,47 @@
-// Rate and lag over time, from the answers that this page has had, and a partition's offsets as a bar.
+// Rate and lag as lines, and a partition's offsets as a bar.
 
 import { h, set } from "./dom.js";
-import { duration, short, whole } from "./format.js";
+import { clock, short, whole } from "./format.js";
 
-const KEPT_MS = 10 * 60 * 1000;
 const SHORTEST_MS = 30 * 1000;
 
-/** @typedef {{ time: number, records: number, rate: number | null, lag: number | null }} Point */
-
-/** @type {Map<string, Point[]>} */
-const histories = new Map();
-
 /**
- * Adds a status to its pipeline's history, and returns that.
- * @param {Status} status
- */
-export function remember(status) {
-  const [key, time] = [`${status.tenant}/${status.name}`, Date.now()];
-  const points = (histories.get(key) ?? []).filter((point) => time - point.time < KEPT_MS);
-  const [last, records] = [points.at(-1), status.live?.totals.records_in ?? 0];
-  if (!last || time - last.time >= 1000) {
-    // The totals start again when the pipeline does.
-    const rate = last && records >= last.records ? ((records - last.records) * 1000) / (time - last.time) : null;
-    points.push({ time, records, rate, lag: status.live?.lag ?? null });
-  }
-  histories.set(key, points);
-  return points;
-}
-
-export function forgetAll() {
-  histories.clear();
-}
-
-/**
- * A line that starts at zero, and fills whatever box the style gives it.
- * @param {Point[]} history
+ * A line that starts at zero, breaks where nothing is known, and fills whatever box the style gives it.
+ * @param {Point[]} points
  * @param {"rate" | "lag"} measure
  */
-export function line(history, measure) {
-  const points = history.flatMap(({ time, [measure]: value }) => (value === null ? [] : [{ time, value }]));
-  const [now, top] = [history.at(-1)?.time ?? 0, Math.max(1, peak(history, measure))];
-  /** @param {number} time */
-  const x = (time) => (100 - (100 * (now - time)) / span(history)).toFixed(2);
-  const path = points.map(({ time, value }) => `${x(time)},${(97 - (90 * value) / top).toFixed(2)}`).join(" ");
-  const area = points.length > 0 ? `${x(points[0].time)},100 ${path} ${x(points[points.length - 1].time)},100` : "";
+export function line(points, measure) {
+  const [end, top] = [points.at(-1)?.time ?? 0, Math.max(1, peak(points, measure))];
+  /** @type {string[][][]} */
+  const strokes = [[]];
+  for (const { time, [measure]: value } of points) {
+    const x = 100 - (100 * (end - time)) / span(points);
+    if (value === null) strokes.push([]);
+    else strokes.at(-1)?.push([x.toFixed(2), (97 - (90 * value) / top).toFixed(2)]);
+  }
   const chart = canvas(`line ${measure}`, `${measure} over time`, 100);
-  chart.append(shape("polygon", { points: area }), shape("polyline", { points: path }));
+  for (const stroke of strokes.filter((it) => it.length > 1)) {
+    const area = [[stroke[0][0], 100], ...stroke, [stroke[stroke.length - 1][0], 100]];
+    chart.append(shape("polygon", { points: area.join(" ") }), shape("polyline", { points: stroke.join(" ") }));
+  }
   return chart;
 }
 
 /**
  * A line with its latest value and its scales.
  * @param {string} title
- * @param {Point[]} history
+ * @param {Point[]} points
  * @param {"rate" | "lag"} measure
  */
-export function chart(title, history, measure) {
-  const scales = [`${duration(span(history) / 1000)} ago`, `peak ${short(peak(history, measure))}`, "now"];
+export function chart(title, points, measure) {
+  const { time, [measure]: value } = points[points.length - 1];
+  const scales = [clock(time - span(points)), `peak ${short(peak(points, measure))}`, clock(time)];
+  const figure =
+    value === null ? h("strong.figure.muted", points.length > 1 ? "unknown" : "–") : h("strong.figure", whole(value));
   return h(
     "section.card",
-    h("div.heading", h("h2", title), h("strong.figure", whole(history.at(-1)?.[measure]))),
-    line(history, measure),
+    h("div.heading", h("h2", title), figure),
+    line(points, measure),
     h("div.heading.muted.small", ...scales.map((scale) => h("span", scale))),
   );
 }
@@ -117,17 +98,17 @@ function stretches({ committed, commit_point, position, end, settled, blocker })
   return parts;
 }
 
-/** @param {Point[]} history */
-function span(history) {
-  return Math.max(SHORTEST_MS, (history.at(-1)?.time ?? 0) - (history[0]?.time ?? 0));
+/** @param {Point[]} points */
+function span(points) {
+  return Math.max(SHORTEST_MS, (points.at(-1)?.time ?? 0) - (points[0]?.time ?? 0));
 }
 
 /**
- * @param {Point[]} history
+ * @param {Point[]} points
  * @param {"rate" | "lag"} measure
  */
-function peak(history, measure) {
-  return Math.max(0, ...history.map((point) => point[measure] ?? 0));
+function peak(points, measure) {
+  return Math.max(0, ...points.map((point) => point[measure] ?? 0));
 }
 
 /**

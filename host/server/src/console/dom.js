@@ -1,15 +1,18 @@
 // Building and updating the page. Strings only ever become text nodes, so nobody's text can become markup.
 
+/** Runs of characters that have no shape, or that reorder their neighbours. Joiners are part of ordinary writing. */
+const UNSEEN = /((?:(?![\t\n\u200c]|\u200d)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]){1,64})/u;
+
 /**
  * An element. `tag` may end in classes, as in "p.muted.small".
  * @param {string} tag
  * @param {Child[]} children
  */
 export function h(tag, ...children) {
-  const [name, ...classes] = tag.split(".");
+  const [name, ...classes] = tag.split(".").filter(Boolean);
   const element = document.createElement(name);
   if (classes.length > 0) element.className = classes.join(" ");
-  element.append(...present(children));
+  for (const node of nodesOf(children)) element.append(node);
   return element;
 }
 
@@ -24,81 +27,100 @@ export function set(element, attributes) {
 }
 
 /**
- * @param {string} label
- * @param {() => void} onclick
- * @param {string} [classes]
+ * Says what an element stands for, so that `show` never makes it stand for something else.
+ * @param {string | number} key
+ * @param {HTMLElement} element
  */
-export function button(label, onclick, classes = "") {
-  return Object.assign(set(h(`button${classes}`, label), { type: "button" }), { onclick });
+export function keyed(key, element) {
+  return set(element, { "data-key": key });
 }
 
 /**
  * A table that scrolls sideways by itself. A title may end in classes, after "|".
  * @param {string[]} titles
- * @param {Child[][]} rows
+ * @param {Row[]} rows
  */
 export function table(titles, rows) {
   const columns = titles.map((title) => title.split("|"));
   /** @type {(tag: string, cells: Child[]) => HTMLElement} */
   const row = (tag, cells) => h("tr", ...cells.map((cell, index) => h(tag + (columns[index][1] ?? ""), cell)));
   const names = columns.map(([name]) => name);
-  return h("div.scroll", h("table", h("thead", row("th", names)), h("tbody", ...rows.map((it) => row("td", it)))));
+  const body = h("tbody", ...rows.map(([key, ...cells]) => keyed(key, row("td", cells))));
+  return h("div.scroll", h("table", h("thead", row("th", names)), body));
 }
 
 /**
  * Makes `parent` hold `children`, changing as little as it can, so that focus and selections outlive a refresh.
+ * If the focused element goes, the focus waits on its section, where no key does anything.
  * @param {Element} parent
  * @param {Child[]} children
  */
 export function show(parent, ...children) {
-  const fresh = present(children).map((it) => (typeof it === "string" ? document.createTextNode(it) : it));
-  for (const [index, node] of fresh.entries()) {
-    const old = parent.childNodes[index];
-    if (!old) parent.append(node);
-    else if (old.nodeName !== node.nodeName) old.replaceWith(node);
-    else if (old instanceof Element && node instanceof Element) update(old, node);
-    else if (old.textContent !== node.textContent) old.textContent = node.textContent;
-  }
-  while (parent.childNodes.length > fresh.length) parent.lastChild?.remove();
+  const focused = parent.contains(document.activeElement) ? document.activeElement : null;
+  reconcile(parent, nodesOf(children));
+  if (!focused || focused === document.activeElement) return;
+  const heir = focused.isConnected ? focused : set(parent.closest("section, main") ?? parent, { tabindex: -1 });
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 
 /**
- * @param {Element} old
- * @param {Element} fresh
+ * @param {Node} parent
+ * @param {Node[]} fresh
+ */
+function reconcile(parent, fresh) {
+  /** @type {Map<string, ChildNode[]>} */
+  const spare = new Map();
+  for (const old of parent.childNodes) {
+    if (!spare.get(kindOf(old))?.push(old)) spare.set(kindOf(old), [old]);
+  }
+  const nodes = fresh.map((node) => update(spare.get(kindOf(node))?.shift() ?? node, node));
+  for (const old of [...spare.values()].flat()) old.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+/** @param {Node} node */
+function kindOf(node) {
+  return node instanceof HTMLElement ? `${node.nodeName} ${node.dataset.key ?? ""}` : node.nodeName;
+}
+
+/**
+ * @param {Node} old
+ * @param {Node} fresh
  */
 function update(old, fresh) {
-  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  if (old instanceof HTMLElement && fresh instanceof HTMLElement) old.onclick = fresh.onclick;
-  show(old, ...fresh.childNodes);
+  if (old === fresh) return old;
+  if (old instanceof Element && fresh instanceof Element) {
+    // Whether a <details> is open is up to the reader.
+    for (const name of old.getAttributeNames())
+      if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    if (old instanceof HTMLElement && fresh instanceof HTMLElement) old.onclick = fresh.onclick;
+    reconcile(old, [...fresh.childNodes]);
+  } else if (old.textContent !== fresh.textContent) old.textContent = fresh.textContent;
+  return old;
 }
 
 /**
- * A line that says how the last action went.
- * @returns {[HTMLElement, (doing: string, action: () => Promise<string>) => Promise<void>]}
+ * @param {Child[]} children
+ * @returns {Node[]}
  */
-export function reporter() {
-  const line = set(h("div"), { role: "status" });
-  return [
-    line,
-    async (doing, action) => {
-      show(line, h("p.notice", doing));
-      try {
-        const done = await action();
-        show(line, done !== "" && h("p.notice.good", done));
-      } catch (error) {
-        show(line, h("p.notice.bad", messageOf(error)));
-      }
-    },
-  ];
+function nodesOf(children) {
+  return children.flatMap((child) => (!child ? [] : typeof child === "string" ? spelled(child) : [child]));
 }
 
-/** @param {unknown} error */
-export function messageOf(error) {
-  return error instanceof Error ? error.message : String(error);
-}
-
-/** @param {Child[]} children */
-function present(children) {
-  return children.filter((child) => child !== false && child !== null && child !== undefined);
+/**
+ * Text in which what cannot be seen is named.
+ * @param {string} text
+ */
+function spelled(text) {
+  /** @param {string} character */
+  const name = (character) => `U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;
+  return text.split(UNSEEN).flatMap((part, index) => {
+    if (part === "") return [];
+    return [index % 2 === 0 ? document.createTextNode(part) : h("span.unseen", [...part].map(name).join(" "))];
+  });
 }

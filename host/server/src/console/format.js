@@ -40,12 +40,35 @@ export function clock(time) {
   return new Date(time).toLocaleTimeString("en-GB");
 }
 
+/**
+ * The time, with its date unless that is today's.
+ * @param {string | number} time
+ */
+export function moment(time) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? clock(time) : `${date.toLocaleDateString("en-GB", { dateStyle: "medium" })}, ${clock(time)}`;
+}
+
 /** @param {Place} place */
 export function place({ topic, partition, offset }) {
   return `${topic}/${partition} offset ${offset}`;
 }
 
-/** @param {unknown} value */
-export function text(value) {
-  return typeof value === "string" ? value : JSON.stringify(value);
+/** @param {unknown} error */
+export function messageOf(error) {
+  return sentence(error instanceof Error ? error.message : String(error));
+}
+
+/**
+ * The server's messages have no full stop.
+ * @param {string} text
+ */
+export function sentence(text) {
+  return /[.?!]$|\n/.test(text) ? text : `${text}.`;
+}
+
+/** @param {string | null} sha256 */
+export function version(sha256) {
+  return sha256?.slice(0, 12) ?? "no stage";
 }

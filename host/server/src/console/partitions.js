@@ -1,11 +1,12 @@
-// Where each partition stands, and the records that block them.
+// Where each partition stands, with those that are blocked first.
 
+import { isBlocked } from "./blockers.js";
 import { bar } from "./charts.js";
-import { button, h, show, table } from "./dom.js";
-import { count, duration, place, whole } from "./format.js";
+import { shortened } from "./controls.js";
+import { h, show, table } from "./dom.js";
+import { whole } from "./format.js";
 
-const MOST_ROWS = 48;
-const MOST_BLOCKERS = 4;
+const MOST_ROWS = 16;
 const KINDS = ["committed", "settled", "in-flight", "stuck", "unread"];
 const TITLES = [
   "Partition",
@@ -16,25 +17,23 @@ const TITLES = [
   "Lag|.number",
 ];
 
-/** @typedef {(place: Place, remedy: string, done: string) => void} Unstick */
-
-export function partitionsPanel() {
-  const element = h("section.card");
-  let most = MOST_ROWS;
+/**
+ * @param {Page} page
+ * @returns {Panel}
+ */
+export function partitionsPanel({ redraw }) {
+  const [element, shorten] = [h("section.card.partitions.live"), shortened(MOST_ROWS, "partitions", redraw)];
 
   /** @param {Status} status */
-  function update(status) {
-    const partitions = status.live?.partitions ?? [];
+  function update({ live }) {
+    const all = (live?.partitions ?? []).toSorted((a, b) => Number(isBlocked(b)) - Number(isBlocked(a)));
+    const [partitions, more] = shorten(all);
     const legend = KINDS.map((kind) => h("span", h(`i.swatch.${kind}`), kind.replace("-", " ")));
-    const showAll = () => {
-      most = Number.POSITIVE_INFINITY;
-      update(status);
-    };
     show(
       element,
       h("div.heading", h("h2", "Partitions"), h("div.row.muted.small", ...legend)),
-      partitions.length > 0 ? table(TITLES, partitions.slice(0, most).map(row)) : h("p.muted", "None is read here."),
-      partitions.length > most && button(`Show all ${whole(partitions.length)}`, showAll),
+      all.length > 0 ? table(TITLES, partitions.map(row)) : h("p.muted", "None is being read."),
+      more,
     );
   }
 
@@ -42,57 +41,12 @@ export function partitionsPanel() {
 }
 
 /**
- * A card for each of the records that have waited longest, unless they are simply on their way.
- * @param {Status} status
- * @param {Unstick} unstick
+ * @param {Partition} it
+ * @returns {Row}
  */
-export function blockers({ live, dead_letter }, unstick) {
-  const stuck = (live?.partitions ?? []).flatMap(({ blocker, ...it }) =>
-    blocker && (blocker.error || it.stalled) ? [{ ...it, blocker }] : [],
-  );
-  stuck.sort((a, b) => Number(b.stalled) - Number(a.stalled));
-  const cards = stuck.slice(0, MOST_BLOCKERS).map(({ topic, partition, stalled, blocker }) => {
-    const record = { topic, partition, offset: blocker.offset };
-    return h(
-      stalled ? "section.card.blocker.bad" : "section.card.blocker.warn",
-      h("div.heading", h("h2", `${place(record)} ${blocker.summary}`), blocker.error !== null && remedies(record)),
-      blocker.error !== null && h("pre", `${blocker.stage}: ${blocker.error}`),
-      blocker.explanation !== null && h("pre", blocker.explanation),
-      h("p.muted.small", facts(blocker)),
-    );
-  });
-  const more = stuck.length - cards.length;
-  return [...cards, more > 0 && h("p.muted", `And ${count(more, "more partition")}: see the bars below.`)];
-
-  /** @param {Place} record */
-  function remedies(record) {
-    const name = place(record);
-    /** @type {(question: string, remedy: string, done: string) => () => void} */
-    const ask = (question, remedy, done) => () => confirm(question) && unstick(record, remedy, done);
-    return h(
-      "div.row",
-      button("Retry now", () => unstick(record, "retry", `Retrying ${name}.`)),
-      dead_letter !== null &&
-        button("Dead-letter", ask(`Send ${name} to ${dead_letter}?`, "dead-letter", `Dead-lettered ${name}.`)),
-      button("Skip", ask(`Skip ${name}? It will never be delivered.`, "skip", `Skipped ${name}.`), ".danger"),
-    );
-  }
-}
-
-/** @param {Blocker} blocker */
-function facts({ waited_seconds, attempts, retry_in_seconds, settled_behind }) {
-  const facts = [
-    `Waiting for ${duration(waited_seconds)}`,
-    count(attempts, "failed attempt"),
-    retry_in_seconds !== null && `next try in ${duration(retry_in_seconds)}`,
-    `${count(settled_behind, "finished offset")} behind it`,
-  ];
-  return facts.filter(Boolean).join(" · ");
-}
-
-/** @param {Partition} it */
 function row(it) {
-  const note = it.paused ? " paused" : it.state?.restoring && " restoring";
-  const name = h("span.name", `${it.topic}/${it.partition}`, !!note && h("span.muted", note));
-  return [name, bar(it), ...[it.committed, it.position, it.end, it.lag].map(whole)];
+  const name = `${it.topic}/${it.partition}`;
+  const note = it.leaving ? " draining" : it.paused ? " paused" : it.state?.restoring && " restoring";
+  const label = h("span.name", name, note && h("span.muted", note));
+  return [name, label, bar(it), ...[it.committed, it.position, it.end, it.lag].map(whole)];
 }

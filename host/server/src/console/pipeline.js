@@ -1,98 +1,110 @@
-// The page of one pipeline.
+// The page of one pipeline: its tabs, and the status that their panels share.
 
-import { routesOf } from "./api.js";
-import { chart, remember } from "./charts.js";
-import { button, h, reporter, set, show } from "./dom.js";
-import { count, size, whole } from "./format.js";
-import { badge } from "./list.js";
+import { abilitiesOf } from "./abilities.js";
+import { hrefOf } from "./address.js";
+import { Refusal, routesOf } from "./api.js";
+import { blockersPanel } from "./blockers.js";
+import { h, keyed, set, show } from "./dom.js";
+import { figuresPanel } from "./figures.js";
+import { messageOf } from "./format.js";
+import { headerPanel } from "./header.js";
 import { logPanel } from "./log.js";
-import { blockers, partitionsPanel } from "./partitions.js";
+import { reporter } from "./news.js";
+import { partitionsPanel } from "./partitions.js";
 import { pluginsPanel } from "./plugins.js";
+import { remember } from "./series.js";
 import { tapPanel } from "./tap.js";
+
+/** @typedef {(status: Status, may: Abilities) => boolean} Test */
+
+/** @type {{ id: string, title: string, panels: ((page: Page) => Panel)[], isOffered?: Test }[]} */
+const TABS = [
+  { id: "", title: "Overview", panels: [blockersPanel, figuresPanel, partitionsPanel, tapPanel, logPanel] },
+  { id: "plugins", title: "Plugins", panels: [pluginsPanel] },
+];
 
 /**
  * @param {Address} address
  * @returns {View}
  */
 export function pipelineView(address) {
-  const routes = routesOf(address);
-  const [head, body, [outcome, report]] = [h("div.heading"), h("div.stack"), reporter()];
-  const [partitions, plugins, log] = [partitionsPanel(), pluginsPanel(routes, refresh), logPanel(routes)];
+  /** @type {Reporter[]} */
+  const reporters = [];
+  /** @type {Set<Panel>} */
+  const loading = new Set();
+  /** @type {{ identity: Identity, status: Status } | null} */
+  let known = null;
+  let [chosen, turns] = ["", 0];
 
-  async function refresh() {
-    const status = await routes.status();
-    const history = remember(status);
-    show(head, title(status), pauser(status));
-    show(
-      body,
-      h("div.stack", ...troubles(status), ...blockers(status, unstick)),
-      h("div.pair", chart("Records a second", history, "rate"), chart("Lag", history, "lag")),
-      totals(status),
-    );
-    partitions.update(status);
-    plugins.update(status);
-    await log.refresh();
+  /** @type {Page} */
+  const page = {
+    address,
+    routes: routesOf(address),
+    redraw,
+    reporter(scope) {
+      reporters.push(reporter(scope, async () => void (known && (await refresh(known.identity)))));
+      return reporters[reporters.length - 1];
+    },
+  };
+  const [header, links, absence] = [headerPanel(page), h("nav.tabs"), h("div", h("p.muted", "Loading…"))];
+  const tabs = TABS.map((tab) => {
+    const panels = tab.panels.map((panel) => panel(page));
+    return { ...tab, panels, element: h("div.stack", ...panels.map((panel) => panel.element)) };
+  });
+  const body = Object.assign(h("div.stack", header.element, links, ...tabs.map((tab) => tab.element)), {
+    hidden: true,
+  });
+
+  /** @param {Identity} identity */
+  async function refresh(identity) {
+    const turn = ++turns;
+    const status = await page.routes.get("").catch((/** @type {unknown} */ error) => {
+      if (error instanceof Refusal && [403, 404].includes(error.status)) return error;
+      throw error;
+    });
+    // An action has asked since, so this answer may be from before it.
+    if (turn !== turns || !body.isConnected) return;
+    body.hidden = status instanceof Refusal;
+    show(absence, body.hidden && h("p.notice.bad", messageOf(status)));
+    known = body.hidden ? null : { identity, status };
+    if (!known) return;
+    remember(status);
+    for (const it of reporters) it.review(status);
+    load(redraw());
   }
 
-  /** @type {(doing: string, route: string) => Promise<void>} */
-  const act = (doing, route) =>
-    report(doing, async () => {
-      await routes.post(route, {});
-      await refresh();
-      return "";
-    });
+  /** Returns the panels that can be seen. */
+  function redraw() {
+    if (!known) return [];
+    const [{ status }, may] = [known, abilitiesOf(known.identity, known.status)];
+    const offered = tabs.filter((tab) => tab.isOffered?.(status, may) ?? true);
+    const open = offered.find((tab) => tab.id === chosen) ?? offered[0];
+    const link = (/** @type {typeof open} */ { id, title }) =>
+      keyed(id, set(h("a", title), { href: hrefOf(address, id), "aria-current": id === open.id ? "page" : "false" }));
+    show(links, ...offered.map(link));
+    for (const tab of tabs) tab.element.hidden = tab !== open;
+    for (const panel of [header, ...tabs.flatMap((tab) => tab.panels)]) panel.update?.(status, may);
+    return open.panels;
+  }
 
-  /** @type {import("./partitions.js").Unstick} */
-  const unstick = (place, remedy, done) =>
-    report("Working…", async () => {
-      const { committed, paused } = await routes.post("unstick", {}, JSON.stringify({ ...place, remedy }));
-      await refresh();
-      if (remedy === "retry") return paused ? "It is tried again when the pipeline is resumed." : done;
-      return committed ? done : "It is being given up, which is not confirmed yet.";
-    });
+  /**
+   * A panel's own request may be slow, and holds up neither the status nor the other panels.
+   * @param {Panel[]} panels
+   */
+  function load(panels) {
+    for (const panel of panels) {
+      if (!known || !panel.load || loading.has(panel)) continue;
+      loading.add(panel);
+      panel.load(known.status).finally(() => loading.delete(panel));
+    }
+  }
 
-  /** @param {Status} status */
-  function pauser({ state }) {
-    if (state === "paused") return button("Resume", () => act("Resuming…", "resume"), ".primary");
-    return state === "running" && button("Pause", () => act("Pausing…", "pause"));
+  /** @param {string} tab */
+  function turnTo(tab) {
+    chosen = tab;
+    load(redraw());
   }
 
   const back = set(h("a.small", "← Pipelines"), { href: "#/" });
-  const panels = [partitions.element, plugins.element, tapPanel(routes), log.element];
-  return { element: h("div.stack", h("div", back, head), outcome, body, ...panels), refresh };
-}
-
-/** @param {Status} status */
-function title(status) {
-  const facts = [status.guarantee, status.restarts > 0 && count(status.restarts, "restart")].filter(Boolean);
-  const name = h("h1", status.tenant !== null && h("span.muted", `${status.tenant} / `), status.name);
-  return h("div.row", name, badge(status), h("span.muted", facts.join(" · ")));
-}
-
-/** @param {Status} status */
-function troubles({ error, live }) {
-  if (!live) return [error !== null && h("p.notice.bad", error)];
-  const { stalled, trouble, failing, partitions, sinks } = live;
-  const isExplained = partitions.some(({ blocker }) => blocker && stalled?.endsWith(blocker.summary));
-  return [
-    error !== null && h("p.notice", `Last error: ${error}`),
-    stalled && !isExplained ? h("p.notice.bad", `Stalled: ${stalled}`) : null,
-    trouble !== null && trouble !== stalled && h("p.notice.warn", `Waiting: ${trouble}`),
-    failing !== null && h("p.notice.bad", `Failing: ${failing}`),
-    ...sinks.map(({ name, outage }) => outage !== null && h("p.notice.warn", `${name} is unavailable: ${outage}`)),
-  ];
-}
-
-/** @param {Status} status */
-function totals({ live }) {
-  const { totals, in_flight } = live ?? {};
-  const figures = [
-    ["Records in", whole(totals?.records_in)],
-    ["Tuples out", whole(totals?.tuples_out)],
-    ["Filtered", whole(totals?.filtered)],
-    ["Failed attempts", whole(totals?.failed)],
-    ["Given up", whole(totals?.given_up)],
-    [in_flight?.bytes ? `In flight (${size(in_flight.bytes)})` : "In flight", whole(in_flight?.records)],
-  ];
-  return h("dl.card.figures", ...figures.map(([name, value]) => h("div", h("dt", name), h("dd.figure", value))));
+  return { element: h("div", back, absence, body), refresh, turnTo };
 }

@@ -1,138 +1,108 @@
-// Plugin versions: choosing a candidate, rehearsing it, swapping it in, and rolling back.
+// The versions of the stages, and rehearsing and swapping in another.
 
-import { button, h, reporter, set, show, table } from "./dom.js";
-import { clock, count, duration, place, size, whole } from "./format.js";
-import { outcome } from "./tap.js";
+import { candidateForm } from "./candidate.js";
+import { button, field, select } from "./controls.js";
+import { h, set, show, table } from "./dom.js";
+import { duration, moment, sentence, size, version, whole } from "./format.js";
+import { rehearsals } from "./rehearsal.js";
 
 const TITLES = [
   "Stage",
   "Version",
   "Since|.wide",
-  "Previous",
+  "Swapped in for|.wide",
   "Time|.number.wide",
   "Memory|.number.wide",
-  "Traps|.number.wide",
+  "Traps|.number",
 ];
 
 /**
- * @param {import("./api.js").Routes} routes
- * @param {() => Promise<void>} refresh
+ * @param {Page} page
+ * @returns {Panel}
  */
-export function pluginsPanel(routes, refresh) {
-  const [versions, result, [news, report]] = [h("div"), h("div.stack"), reporter()];
-  const file = Object.assign(document.createElement("input"), { type: "file", accept: ".wasm" });
-  const program = Object.assign(document.createElement("input"), { placeholder: "del(.card)", spellcheck: false });
-  const [stage, length, probation] = [select([]), select(["2s", "10s", "30s", "2m"]), select(["none", "1m", "10m"])];
-  const form = document.createElement("fieldset");
-  const rollBack = button("Roll back", () => work("Rolling back…", () => change("rollback", "Rolled back.")));
-  length.value = "10s";
-  file.addEventListener("change", () => Object.assign(program, { value: "" }));
-  program.addEventListener("input", () => Object.assign(file, { value: "" }));
-  form.append(
-    h("div.row", label("New version", file), label("Or a jq program", program), label("Stage", stage)),
-    h(
-      "div.row",
-      label("Rehearse for", length),
-      button("Rehearse", () => work(`Rehearsing for ${length.value}…`, rehearse)),
-    ),
-    h(
-      "div.row",
-      label("Probation", probation),
-      button("Swap", () => work("Swapping…", swap), ".primary"),
-      rollBack,
-    ),
+export function pluginsPanel(page) {
+  const [versions, form] = [h("section.card.plugins.live"), h("div.stack")];
+  const [news, candidate, rehearsal] = [page.reporter(form), candidateForm(page.redraw), rehearsals(page, "rehearse")];
+  const [length, probation] = [select(["2s", "10s", "30s", "2m"], "10s"), select(["none", "1m", "10m"])];
+  const rehearser = button("Rehearse", () => news.read(`Rehearsing for ${length.value}…`, rehearse));
+  const swapper = h(
+    "div.row.fields",
+    field("Probation", probation),
+    button("Swap", () => news.change("Swapping…", swap), ".primary"),
   );
-
-  /** @type {(doing: string, action: () => Promise<string>) => Promise<void>} */
-  async function work(doing, action) {
-    form.disabled = true;
-    show(result);
-    await report(doing, action);
-    form.disabled = false;
-  }
-
-  /** @returns {{ name: string, query: Record<string, string>, body?: File }} */
-  function candidate() {
-    if (program.value.trim()) return { name: "the jq program", query: { stage: stage.value, jq: program.value } };
-    const body = file.files?.[0];
-    if (!body) throw new Error("Choose a .wasm file first, or write a jq program.");
-    return { name: body.name, query: { stage: stage.value, plugin: body.name }, body };
-  }
+  form.append(
+    candidate.element,
+    h("div.row.groups", h("div.row.fields", field("Rehearse for", length), rehearser), swapper),
+  );
+  const card = h("section.card.swap", h("h2", "Try a new version"), form, news.element, rehearsal.element);
 
   async function rehearse() {
-    const { query, body } = candidate();
-    show(result, ...rehearsal(await routes.post("rehearse", { ...query, for: length.value }, body)));
-    return "";
+    const [subject, { query, body }] = [candidate.subject(), await candidate.read()];
+    return rehearsal.run(subject, { query: { ...query, for: length.value }, body });
   }
 
-  function swap() {
-    const { name, query, body } = candidate();
+  async function swap() {
+    const [subject, { query, body }] = [candidate.subject(), await candidate.read()];
     const terms = { probation: probation.selectedIndex > 0 ? probation.value : "" };
-    return change("swap", `Swapped in ${name}.`, { ...query, ...terms }, body);
+    return swapped(
+      subject,
+      await page.routes.post("swap", { query: { ...query, ...terms }, body }),
+      terms.probation !== "",
+    );
   }
 
-  /** @type {(route: string, done: string, query?: Record<string, string>, body?: File) => Promise<string>} */
-  async function change(route, done, query, body) {
-    await routes.post(route, query, body);
-    await refresh();
-    return done;
-  }
-
-  /** @param {Status} status */
-  function update({ plugins, live }) {
-    const loaded = plugins.filter((plugin) => plugin.current.sha256 !== null);
-    show(versions, loaded.length > 0 ? table(TITLES, loaded.map(row)) : h("p.muted", "No plugin is running."));
-    // With no stage named, a transformer becomes the stage of a pipeline that has none.
-    const hasStage = loaded.some((plugin) => plugin.kind === "transformer");
-    const names = loaded.map((plugin) => h("option", plugin.stage));
-    show(stage, ...(hasStage ? [] : [set(h("option", "a new stage"), { value: "" })]), ...names);
-    form.hidden = !live;
-  }
-
-  return { element: h("section.card.plugins", h("h2", "Plugins"), versions, form, news, result), update };
+  return {
+    element: h("div.stack", versions, card),
+    update(status, may) {
+      const loaded = status.plugins.filter((plugin) => plugin.current.sha256 !== null);
+      const none = status.live ? "This pipeline has no stage." : "The stages are listed while the pipeline runs.";
+      show(versions, h("h2", "Stages"), loaded.length > 0 ? table(TITLES, loaded.map(row)) : h("p.muted", none));
+      candidate.update(status);
+      rehearsal.update(status, (subject) => [subject, ""].includes(candidate.subject()));
+      rehearser.toggleAttribute("disabled", !status.live);
+      [card.hidden, swapper.hidden] = [!may.rehearse, !may.change];
+    },
+  };
 }
 
-/** @param {Versions} versions */
+/**
+ * @param {string} subject
+ * @param {Changed} answer
+ * @param {boolean} isOnProbation
+ * @returns {News}
+ */
+function swapped(subject, answer, isOnProbation) {
+  const { change, stage, sha256, warnings = [] } = answer;
+  if (change === "unchanged") return { tone: "", text: `Nothing changed, as ${stage} already ran ${subject}.` };
+  const done = `${change === "swapped" ? "Swapped in" : "Restarted with"} ${subject} as ${stage}.`;
+  return {
+    tone: warnings.length > 0 ? "warn" : isOnProbation ? "" : "good",
+    text: [done, ...(isOnProbation ? ["It is on probation."] : []), ...warnings.map(sentence)].join(" "),
+    review({ plugins, error }) {
+      if (isOnProbation && error?.includes("rolled back"))
+        return { tone: "bad", text: `${subject} failed its probation: ${error}` };
+      const live = plugins.find((it) => it.stage === stage && it.current.sha256 === sha256);
+      return live || isOnProbation ? swapped(subject, answer, !live || live.probation_until_ms !== null) : null;
+    },
+  };
+}
+
+/**
+ * @param {Versions} versions
+ * @returns {Row}
+ */
 function row({ stage, current, previous, probation_until_ms, usage }) {
-  /** @param {Version | null} version */
-  const digest = (version) =>
-    set(h("code", version ? (version.sha256?.slice(0, 12) ?? "no stage") : "–"), { title: version?.sha256 ?? "" });
-  const trial = probation_until_ms !== null && h("span.badge.warn", `on probation until ${clock(probation_until_ms)}`);
+  /** @param {Version} it */
+  const digest = (it) => set(h("code", version(it.sha256)), { title: it.sha256 ?? "" });
+  const trial = probation_until_ms !== null && h("span.badge.warn", `on probation until ${moment(probation_until_ms)}`);
   return [
     stage,
+    stage,
     h("div.row.current", digest(current), trial),
-    `${duration(Math.round((Date.now() - current.since_ms) / 1000))} ago`,
-    digest(previous),
+    moment(current.since_ms),
+    previous ? digest(previous) : "–",
     duration(usage.cpu_seconds),
     size(usage.memory),
     whole(usage.traps),
   ];
-}
-
-/** @param {Rehearsal} report */
-function rehearsal({ records, same, changed, failing, fixed, live, candidate, samples }) {
-  if (records === 0) return [h("p.notice.warn", "No record came during the rehearsal, so nothing was compared.")];
-  /** @param {Cost} cost */
-  const cost = (cost) => `${cost.micros_per_record.toFixed(2)} µs a record, ${size(cost.memory)}`;
-  const tally = `${whole(same)} the same, ${whole(changed)} changed, ${whole(failing)} failing, ${whole(fixed)} fixed`;
-  const differences = samples.map((it) => [h("span.name", place(it)), outcome(it.live), outcome(it.candidate)]);
-  return [
-    h(failing > 0 ? "p.notice.bad" : "p.notice.good", `Rehearsed ${count(records, "record")}: ${tally}.`),
-    table(["|.wide", "Live|.half", "Candidate|.half"], [["Cost", cost(live), cost(candidate)], ...differences]),
-  ];
-}
-
-/** @param {string[]} choices */
-function select(choices) {
-  const element = document.createElement("select");
-  element.append(...choices.map((choice) => h("option", choice)));
-  return element;
-}
-
-/**
- * @param {string} text
- * @param {HTMLElement} control
- */
-function label(text, control) {
-  return h("label", h("span.muted.small", text), control);
 }

@@ -1,54 +1,43 @@
-// A few live records, with what the plugin made of them.
+// A few live records, with what the stages made of them.
 
-import { button, h, reporter, show, table } from "./dom.js";
-import { place, size, text } from "./format.js";
+import { button } from "./controls.js";
+import { h, show, table } from "./dom.js";
+import { clock, place } from "./format.js";
+import { outcomeOf, recordOf } from "./values.js";
 
-/** @param {import("./api.js").Routes} routes */
-export function tapPanel(routes) {
-  const [records, [news, report]] = [h("div"), reporter()];
+/**
+ * @param {Page} page
+ * @returns {Panel}
+ */
+export function tapPanel({ routes, reporter }) {
+  const [heading, records] = [h("div.heading"), h("div.stack")];
+  const news = reporter(heading);
+  const element = h("section.card.tap", heading, news.element, records);
+  const start = button("Sample", () => news.read("Listening…", sample));
+  heading.append(h("h2", "Records"), start);
 
   async function sample() {
+    show(records);
     /** @type {Samples} */
-    const { samples } = await routes.get("tap", { for: "5s", limit: "5" });
-    const row = (/** @type {TappedRecord} */ it) => [
-      h("span.name", place(it)),
-      fields({ key: it.key, value: it.value }),
-      outcome(it),
-    ];
+    const { samples } = await routes.get("tap", { query: { for: "5s", limit: 5 }, hasRecords: true });
+    /** @type {(record: TappedRecord, index: number) => Row} */
+    const row = (it, index) => [index, h("span.name", place(it)), recordOf(it), outcomeOf(it)];
     show(
       records,
-      samples.length > 0
-        ? table(["|.wide", "Record|.half", "Tuples|.half"], samples.map(row))
-        : h("p.muted", "No record came in 5 s."),
+      samples.length > 0 && table(["|.place", "Record|.half", "Tuples|.half"], samples.map(row)),
+      h(
+        "p.muted.small",
+        `${samples.length > 0 ? "Sampled at" : "No record came in the 5 s before"} ${clock(Date.now())}.`,
+      ),
     );
-    return "";
+    return null;
   }
 
-  const heading = h(
-    "div.heading",
-    h("h2", "Live records"),
-    button("Sample", () => report("Listening…", sample)),
-  );
-  return h("section.card.tap", heading, news, records);
-}
-
-/**
- * What a plugin made of one record.
- * @param {ShownOutcome} shown
- */
-export function outcome(shown) {
-  if ("omitted_bytes" in shown) return h("span.muted", `${size(shown.omitted_bytes)}, too large to show`);
-  const { tuples, error } = shown;
-  if (error) return h("pre.bad", error);
-  if (tuples.length === 0) return h("span.muted", "filtered");
-  return h("div", ...tuples.map((it) => fields(it.fields, it.stream === "default" ? undefined : it.stream)));
-}
-
-/**
- * @param {Record<string, unknown>} values
- * @param {string} [stream]
- */
-function fields(values, stream) {
-  const lines = Object.entries(values).map(([name, value]) => h("div", h("span.muted", `${name} `), text(value)));
-  return h("pre", stream !== undefined && h("strong", stream), ...lines);
+  return {
+    element,
+    update({ live }, may) {
+      element.hidden = !may.seeRecords;
+      start.toggleAttribute("disabled", !live);
+    },
+  };
 }
