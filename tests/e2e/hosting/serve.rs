@@ -10,6 +10,7 @@ mod lifecycle;
 mod openapi;
 mod roles;
 mod rollout;
+mod secrets;
 mod state;
 mod stopping;
 mod tap;

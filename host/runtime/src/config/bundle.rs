@@ -12,14 +12,15 @@ use toml::de::{DeTable, DeValue};
 use super::document::{Document, expand};
 use super::file::{Encoding, File, SchemaChoice};
 use super::load::format_of;
+use super::secrets::SecretSource;
 use super::spelling::quote;
-use super::{PluginSpec, Variables, shape, text};
+use super::{PluginSpec, Variables, rewrite, shape, text};
 use crate::{Invalid, invalid};
 
 const MAX_FILES: usize = 4096;
 const MAX_PATH_BYTES: usize = 1024;
 
-/// A pipeline's text, with its variables filled in, and the plugins, schemas and other files that it names.
+/// A pipeline's text, with its variables filled in and its secrets not, and the plugins, schemas and other files that it names.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Bundle {
@@ -77,7 +78,8 @@ impl Bundle {
         mut open: impl FnMut(&Path) -> io::Result<fs::File>,
     ) -> anyhow::Result<Self> {
         let label = text::label(path);
-        let (document, file) = Document::parse::<File>(&label, text, variables)?;
+        let (document, file) =
+            Document::parse_with_secrets::<File>(&label, text, variables, Some(SecretSource::Later))?;
         let name = file.name.clone().unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
         let paths = paths(&file).map_err(|(key, why)| document.error(&key, why))?;
         let text = fill_in(text, variables)?;
@@ -173,19 +175,11 @@ fn fill_in(text: &str, variables: Variables) -> anyhow::Result<String> {
     for (_, value) in DeTable::parse(text)?.get_ref().iter() {
         find_variables(value.span(), value.get_ref(), &mut strings);
     }
-    strings.sort_by_key(|(span, _)| span.start);
-    let mut filled = String::new();
-    let mut done = 0;
-    for (span, string) in strings {
-        let value = serde_json::to_string(&expand(&string, variables).map_err(Invalid)?)?;
-        // JSON's escapes are TOML's, but that TOML also escapes DEL. A string of several lines keeps their number.
-        let value = value.replace('\x7f', r"\u007f");
-        let breaks = "\\\n".repeat(text[span.clone()].matches('\n').count());
-        filled += &text[done..span.start];
-        filled += &if breaks.is_empty() { value } else { format!("\"\"{}{breaks}\"\"\"", &value[..value.len() - 1]) };
-        done = span.end;
-    }
-    Ok(filled + &text[done..])
+    let filled = strings.into_iter().map(|(span, string)| {
+        let value = expand(&string, variables, true).map_err(Invalid)?;
+        Ok((span.clone(), rewrite::string_in_place_of(&text[span], &value)))
+    });
+    Ok(rewrite::replace_spans(text, filled.collect::<anyhow::Result<_>>()?))
 }
 
 fn find_variables(span: Range<usize>, value: &DeValue<'_>, found: &mut Vec<(Range<usize>, String)>) {

@@ -133,7 +133,7 @@ impl Database {
 }
 
 /// Splits off the user and password. A variable may have filled in a password with an `@`, a `/` or a `?`.
-fn split_login(text: &str) -> (Option<&str>, &str) {
+pub(super) fn split_login(text: &str) -> (Option<&str>, &str) {
     let before_query = text.split('?').next().unwrap_or(text);
     let at = before_query.rfind('@').or_else(|| text.rfind('@').filter(|_| !before_query.contains('/')));
     at.map_or((None, text), |at| (Some(&text[..at]), &text[at + 1..]))

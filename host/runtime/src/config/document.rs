@@ -7,6 +7,7 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
+use super::secrets::{self, Secret, SecretSource};
 use super::spelling::{self, quote};
 use crate::invalid;
 use crate::model::escape_invisible;
@@ -32,6 +33,10 @@ pub(super) struct Document<'a> {
     /// Parents come before their children.
     keys: Vec<KeyPlace>,
     expanded_bytes: usize,
+    /// With none, the text can have no secrets.
+    secret_source: Option<SecretSource<'a>>,
+    /// The secrets that were filled in, by the paths of their keys.
+    secrets: Vec<(String, Vec<Secret>)>,
 }
 
 /// Where one key and its value stand in the text.
@@ -56,11 +61,26 @@ impl<'a> Document<'a> {
         text: &'a str,
         variables: Variables,
     ) -> anyhow::Result<(Self, T)> {
-        let mut document = Self { label, text, ..Self::default() };
+        Self::parse_with_secrets(label, text, variables, None)
+    }
+
+    pub(super) fn parse_with_secrets<T: DeserializeOwned>(
+        label: &'a str,
+        text: &'a str,
+        variables: Variables,
+        secret_source: Option<SecretSource<'a>>,
+    ) -> anyhow::Result<(Self, T)> {
+        let mut document = Self { label, text, secret_source, ..Self::default() };
         let mut root = DeTable::parse(text).map_err(|error| document.syntax_error(&error))?;
         document.visit_table(&mut String::new(), root.get_mut(), variables)?;
         let value = T::deserialize(toml::de::Deserializer::from(root)).map_err(|error| document.type_error(&error))?;
         Ok((document, value))
+    }
+
+    /// The secrets that were filled into the keys of the table at `path`.
+    pub(super) fn secrets_in(&self, path: &str) -> Vec<Secret> {
+        let is_inside = |key: &str| key.strip_prefix(path).is_some_and(|rest| rest.starts_with('.'));
+        self.secrets.iter().filter(|(key, _)| is_inside(key)).flat_map(|(_, secrets)| secrets.clone()).collect()
     }
 
     /// An error about the key at `path`, on the line of that key or of its nearest parent.
@@ -111,7 +131,7 @@ impl<'a> Document<'a> {
         Ok(())
     }
 
-    /// Notes where each key stands, and fills in variables. `path` is the parent's, before and after.
+    /// Notes where each key stands, and fills in variables and secrets. `path` is the parent's, before and after.
     fn visit(
         &mut self,
         path: &mut String,
@@ -126,10 +146,8 @@ impl<'a> Document<'a> {
             return Err(self.error(path, format!("a key may have {MAX_PATH_BYTES} bytes, with its tables' names")));
         }
         match value {
-            DeValue::String(text) if variables != Variables::Literal && text.contains("${") => {
-                *text = Cow::Owned(expand(text, variables).map_err(|why| self.error(path, why))?);
-                self.expanded_bytes += text.len();
-                check_expansion(self.expanded_bytes).map_err(|why| self.error(path, why))?;
+            DeValue::String(text) if text.contains("${") => {
+                self.fill_in(path, text, variables).map_err(|why| self.error(path, why))?;
             }
             DeValue::Table(table) => self.visit_table(path, table, variables)?,
             DeValue::Array(items) => {
@@ -143,6 +161,23 @@ impl<'a> Document<'a> {
         }
         path.truncate(parent_path_bytes);
         Ok(())
+    }
+
+    fn fill_in(&mut self, path: &str, text: &mut Cow<'_, str>, variables: Variables) -> Result<(), String> {
+        let mut has_grown = variables != Variables::Literal;
+        if has_grown {
+            *text = expand(text, variables, self.secret_source.is_some())?.into();
+        }
+        if let Some(source) = self.secret_source.filter(|_| secrets::mentions_secret(text)) {
+            let (filled, used) = source.fill(path, text)?;
+            *text = filled.into();
+            if !used.is_empty() {
+                has_grown = true;
+                self.secrets.push((path.into(), used));
+            }
+        }
+        self.expanded_bytes += if has_grown { text.len() } else { 0 };
+        check_expansion(self.expanded_bytes)
     }
 
     /// The error never shows the line's value, which may be a secret.
@@ -198,8 +233,12 @@ fn reword(message: &str, path: &str) -> String {
 }
 
 /// Fills in `${NAME}` and `${NAME:-default}`. `$${` is a plain `${`.
-pub(super) fn expand(mut rest: &str, variables: Variables) -> Result<String, String> {
-    let mut text = String::new();
+///
+/// In a text that `has_secrets`, each `${secret:NAME}` stays for [`SecretSource::fill`], and all else is escaped for it.
+pub(super) fn expand(mut rest: &str, variables: Variables, has_secrets: bool) -> Result<String, String> {
+    let escape = |text: &str| if has_secrets { secrets::escape(text) } else { text.into() };
+    // `text` is what has come since the last secret.
+    let (mut done, mut text) = (String::new(), String::new());
     while let Some((before, after)) = rest.split_once("${") {
         text.push_str(before);
         if before.ends_with('$') {
@@ -208,11 +247,17 @@ pub(super) fn expand(mut rest: &str, variables: Variables) -> Result<String, Str
             continue;
         }
         let (reference, after) = after.split_once('}').ok_or("a `${` is not closed; write `$${` for a plain `${`")?;
-        text.push_str(&look_up(reference, variables)?);
-        check_expansion(text.len())?;
+        if !(has_secrets && secrets::starts_with_secret(&rest[before.len()..])) {
+            text.push_str(&look_up(reference, variables)?);
+        } else if text.ends_with('$') {
+            return Err("a secret cannot follow a `$`: make that a part of the secret".into());
+        } else {
+            done += &format!("{}${{{reference}}}", escape(&std::mem::take(&mut text)));
+        }
+        check_expansion(done.len() + text.len())?;
         rest = after;
     }
-    Ok(text + rest)
+    Ok(done + &escape(&(text + rest)))
 }
 
 fn check_expansion(bytes: usize) -> Result<(), String> {

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use reqwest::Url;
 
-use super::{Database, Limits, NamedToken, Properties, SchemaRegistry, Token, TopicFilter, TopicRules, Transport};
+use super::{
+    Database, Limits, NamedToken, Properties, SchemaRegistry, Secrets, Token, TopicFilter, TopicRules, Transport,
+};
 use crate::Invalid;
 
 /// Everything that a server is told.
@@ -47,6 +49,8 @@ pub struct TenantRules {
     pub token: Option<Token>,
     /// All its tokens. With none, only the admin and the watched folder act for it.
     pub tokens: Vec<NamedToken>,
+    /// What `${secret:NAME}` stands for in its pipelines.
+    pub(crate) secrets: Secrets,
     /// The topics that it may read.
     pub read: TopicFilter,
     /// The topics that it may write.

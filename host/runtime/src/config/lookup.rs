@@ -16,6 +16,9 @@ use crate::transform::Setting;
 /// Starts the name of each setting that stands for a key of the stage.
 pub(super) const PREFIX: &str = "lookup.";
 
+/// A setting that no file or swap can give. It says that the stage's URL or headers hold secrets.
+pub(super) const HAS_SECRETS: &str = "spout.has-secrets";
+
 /// Where rows come from.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Lookup {
@@ -67,6 +70,14 @@ impl Lookup {
     /// The same, for a plugin that is not yet configured. A `ca` is left out.
     pub(crate) fn of_stage(stage: &PluginSpec) -> Option<Self> {
         Self::of(&stage.settings).ok()?.filter(|_| stage.builtin() == Some("lookup"))
+    }
+
+    /// Takes out the settings that hold secrets, and returns them. A swap keeps a stage's settings whichever plugin it
+    /// brings, so no plugin is given these.
+    pub(crate) fn withhold_secrets(settings: &mut Vec<(String, Setting)>) -> Vec<(String, Setting)> {
+        let has_secrets = settings.extract_if(.., |(name, _)| name == HAS_SECRETS).count() > 0;
+        let is_secret = |name: &str| has_secrets && matches!(name.strip_prefix(PREFIX), Some("url" | "headers"));
+        settings.extract_if(.., |(name, _)| is_secret(name)).collect()
     }
 
     pub(super) fn from_keys(keys: &file::Lookup, ca: Option<Vec<u8>>) -> Result<Self, Mistake> {

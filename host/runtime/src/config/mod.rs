@@ -11,13 +11,16 @@ mod filter;
 mod host;
 mod load;
 mod lookup;
+mod masking;
 mod pattern;
 mod pipeline;
 mod plugin;
 mod position;
 mod properties;
 mod registry;
+mod rewrite;
 mod schema;
+mod secrets;
 mod shape;
 mod sink_rules;
 mod sinks;
@@ -49,12 +52,15 @@ pub use host::{Host, TenantRules, Tls, listen_address};
 pub use load::{Flags, ReadUpload};
 pub use load::{Origin, Overrides};
 pub(crate) use lookup::{HttpLookup, Lookup};
+#[doc(hidden)]
+pub use masking::{is_credential_name, mask_credentials, unmask_credentials};
 pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
 pub use plugin::{BUILTINS, Limits, PluginSpec};
 pub use position::{OnNoMatch, PartitionTable, Position};
 pub use properties::Properties;
 pub(crate) use properties::{ClientLibrary, Librdkafka, Scope, group_name};
 pub use registry::{RegistryIdentity, RegistryLogin, SchemaRegistry};
+pub(crate) use secrets::{Secret, Secrets};
 pub use sinks::{
     Batch, BatchFormat, BoltSink, HttpBody, HttpMethod, HttpSink, IdempotencyKey, KafkaSink, NewTopics, Partitioning,
     PostgresSink, Sink, SinkKind, StatusAction, UnknownMembers,

@@ -10,7 +10,7 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 use spouthost_core::{Batching, Order};
 
-use super::{Database, Encode, Properties, TableTemplate, TopicTemplate, UrlTemplate};
+use super::{Database, Encode, Properties, Secret, TableTemplate, TopicTemplate, UrlTemplate};
 
 /// One destination for tuples.
 #[derive(Clone, Debug, PartialEq)]
@@ -150,6 +150,8 @@ pub struct HttpSink {
     /// An http or https URL. Anything but its origin may be a secret. If it has placeholders, this is an example.
     pub url: Url,
     pub(super) template: Option<UrlTemplate>,
+    /// The secrets in its URL and headers, which the endpoint may repeat in a refusal.
+    pub(crate) secrets: Vec<Secret>,
     /// The method of each request.
     pub method: HttpMethod,
     /// How many tuples a request has. With none, it has one, which is not in a list.

@@ -42,8 +42,9 @@ impl InstanceConfig {
             }
             settings.push((name.clone(), Setting::Bytes(bytes)));
         }
+        let withheld = Lookup::withhold_secrets(&mut settings);
         let mut names = HashSet::new();
-        for (name, _) in &settings {
+        for (name, _) in settings.iter().chain(&withheld) {
             if name.starts_with("spout.") {
                 return Err(invalid!(
                     "the setting {name:?} needs another name: those that start with `spout.` are the host's"
@@ -55,11 +56,15 @@ impl InstanceConfig {
         }
         let log = Arc::new(PluginLog::new(&spec.name));
         let settings: Arc<[_]> = settings.into();
-        let concurrency = plugin.is_lookup().then(|| check_lookup(&settings, meter)).transpose()?;
-        let stage = || Arc::new(LookupStage { name: spec.name.clone(), settings: settings.clone() });
+        let lookup = plugin.is_lookup().then(|| {
+            let settings =
+                if withheld.is_empty() { settings.clone() } else { [&settings[..], &withheld].concat().into() };
+            let concurrency = check_lookup(&settings, meter)?;
+            anyhow::Ok((Arc::new(LookupStage { name: spec.name.clone(), settings }), concurrency))
+        });
         Ok(Self {
             plugin: plugin.clone(),
-            lookup: concurrency.map(|concurrency| (stage(), concurrency)),
+            lookup: lookup.transpose()?,
             settings,
             limits: spec.limits,
             log,

@@ -1,4 +1,4 @@
-//! The tokens of a host file.
+//! The tokens and secrets of a host file.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -7,12 +7,13 @@ use serde::Deserialize;
 use super::Loader;
 use crate::config::file::TextOr;
 use crate::config::values::{Typed, or, words};
-use crate::config::{Host, NamedToken, Role, Token};
+use crate::config::{Host, NamedToken, Role, Secret, Secrets, Token, secrets};
 
 /// A shorter token could be guessed.
 const GOOD_TOKEN_BYTES: usize = 16;
 /// Each request is compared with every token.
 const MAX_TOKENS: usize = 100;
+const MAX_SECRETS: usize = 1000;
 /// The name of the token that a tenant's key `token` gives.
 const PLAIN_TOKEN: &str = "token";
 
@@ -80,6 +81,18 @@ impl Loader<'_> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn secrets(&self, tenant: &str, given: &BTreeMap<String, String>) -> anyhow::Result<Secrets> {
+        let key = format!("tenant.{tenant}.secrets");
+        if given.len() > MAX_SECRETS {
+            return Err(self.document.error(&key, format!("a tenant may have {MAX_SECRETS} secrets at most")));
+        }
+        let secret = |(name, text): (&String, &String)| {
+            let secret = secrets::check_name(name).and_then(|()| Secret::new(text));
+            Ok((name.clone(), secret.map_err(|why| self.document.error(&format!("{key}.{name}"), why))?))
+        };
+        given.iter().map(secret).collect()
     }
 
     /// Checks a name that the host file gives to `what`.

@@ -54,6 +54,7 @@ struct TlsKeys {
 struct TenantKeys {
     token: Option<String>,
     tokens: BTreeMap<String, file::TextOr<TokenKeys>>,
+    secrets: BTreeMap<String, String>,
     read: Vec<String>,
     write: Vec<String>,
     http: Vec<String>,
@@ -157,6 +158,7 @@ impl Loader<'_> {
             transport,
             token,
             tokens,
+            secrets: self.secrets(name, &tenant.secrets)?,
             kafka,
             schema_registry,
         })

@@ -23,6 +23,7 @@ use self::tenant::Hosted;
 pub use self::tenant::ReadUpload;
 use super::document::Document;
 use super::file::{self, File};
+use super::secrets::SecretSource;
 use super::spelling::quote;
 use super::validate::{Problem, Replaced};
 use super::values::{self, Names, Typed, or};
@@ -90,7 +91,8 @@ impl Pipeline {
     /// Reads the text of a pipeline file. It opens only files of properties, schemas and a registry's certificates.
     pub fn parse(text: &str, origin: &Origin, overrides: &Overrides) -> anyhow::Result<Self> {
         let text = text::decode(text.as_bytes()).map_err(|why| invalid!("cannot read {}: {why}", origin.label))?;
-        let (document, file) = Document::parse(&origin.label, &text, origin.variables)?;
+        let secrets = (origin.variables == Variables::Environment).then_some(SecretSource::Environment);
+        let (document, file) = Document::parse_with_secrets(&origin.label, &text, origin.variables, secrets)?;
         Loader::new(document, origin).pipeline(file, overrides, true)
     }
 

@@ -102,6 +102,7 @@ impl Loader<'_> {
         Ok(HttpSink {
             url: template.example.clone(),
             template: Some(template).filter(|template| !template.is_fixed()),
+            secrets: self.document.secrets_in(key),
             method: or(sink.method, HttpMethod::default()),
             batch: sink.batch.as_ref().map(|given| batch(given, HTTP_BATCH)),
             format: or(sink.batch.as_ref().and_then(|given| given.format), BatchFormat::default()),

@@ -128,6 +128,9 @@ impl Loader<'_> {
             let setting = setting(value).map_err(|why| self.document.error(&place(name), why))?;
             spec.settings.push((format!("{}{name}", lookup::PREFIX), setting));
         }
+        if !self.document.secrets_in(key).is_empty() {
+            spec.settings.push((lookup::HAS_SECRETS.into(), Setting::Boolean(true)));
+        }
         if let Some(ca) = &keys.ca {
             spec.files.push((format!("{}ca", lookup::PREFIX), self.path(&place("ca"), ca)?));
         }

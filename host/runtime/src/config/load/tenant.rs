@@ -12,6 +12,7 @@ use bytesize::ByteSize;
 use super::{Loader, Origin, Overrides};
 use crate::config::document::Document;
 use crate::config::file::{self, File, SinkType};
+use crate::config::secrets::SecretSource;
 use crate::config::values::{self, Period, Size, Typed};
 use crate::config::{Pipeline, Properties, TenantRules, Variables, properties, text};
 use crate::invalid;
@@ -98,7 +99,7 @@ impl Pipeline {
     /// Like [`parse_for_tenant`](Self::parse_for_tenant), for a text that came with schema files.
     #[doc(hidden)]
     pub fn parse_stored(text: &str, name: &str, rules: &TenantRules, read: ReadUpload<'_>) -> anyhow::Result<Self> {
-        Self::parse_within(text, name, rules, read, |_, _| Ok(()))
+        Self::parse_within(text, name, rules, SecretSource::Stored(&rules.secrets), read, |_, _| Ok(()))
     }
 
     /// `check` sees the file before anything is made from it.
@@ -106,13 +107,14 @@ impl Pipeline {
         text: &str,
         name: &str,
         rules: &TenantRules,
+        secrets: SecretSource<'_>,
         read_upload: ReadUpload<'_>,
         check: impl FnOnce(&Document<'_>, &File) -> anyhow::Result<()>,
     ) -> anyhow::Result<Self> {
         let label = format!("pipeline {name}");
         let origin = Origin { label, name: name.into(), folder: "".into(), variables: Variables::Literal };
         let text = text::decode(text.as_bytes()).map_err(|why| invalid!("cannot read {}: {why}", origin.label))?;
-        let (document, mut file) = Document::parse(&origin.label, &text, origin.variables)?;
+        let (document, mut file) = Document::parse_with_secrets(&origin.label, &text, origin.variables, Some(secrets))?;
         check(&document, &file)?;
         let mut loader = Loader::new(document, &origin);
         loader.tenant = Some(Hosted { rules, read_upload });

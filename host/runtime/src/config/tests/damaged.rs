@@ -6,8 +6,9 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
+use super::masking::WRITTEN_OUT;
 use super::{EVERY_KEY, parse};
-use crate::config::{Position, Properties, TopicTemplate, text};
+use crate::config::{Position, Properties, TopicTemplate, mask_credentials, text, unmask_credentials};
 
 const POSITIONS: &[&str] = &[
     "2026-01-31T09:00:00.5+01:00",
@@ -108,6 +109,22 @@ proptest! {
     #[test]
     fn pipeline_files(text in damaged(&[EVERY_KEY])) {
         parse(&text).map_err(is_tidy).ok();
+    }
+
+    #[test]
+    fn masks(text in damaged(&[WRITTEN_OUT])) {
+        let masked = mask_credentials(&text);
+        unmask_credentials(&masked, WRITTEN_OUT).map_err(is_tidy).ok();
+        if let (Ok(_), Ok(restored)) = (text.parse::<toml::Table>(), unmask_credentials(&masked, &text)) {
+            assert_eq!(restored, text);
+        }
+    }
+
+    #[test]
+    fn secrets(url in damaged(&["https://a:${secret:a}@b/${secret:b}?c=$${secret:c}", "postgres://a:${secret:a}@b/c"])) {
+        let text = format!("[[sink]]\ntype = 'http'\nurl = {}", toml::Value::from(url));
+        parse(&text).map_err(is_tidy).ok();
+        mask_credentials(&text);
     }
 
     #[test]

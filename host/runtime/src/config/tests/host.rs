@@ -9,13 +9,13 @@ use crate::config::{Bundle, Host, Pipeline, Properties, TenantRules, Token, list
 const BROKER: &str = "kafka.'bootstrap.servers' = 'a:9092'\n";
 const DROP: &str = "[[sink]]\ntype = 'drop'\n";
 
-fn in_file<T>(text: impl AsRef<[u8]>, read: impl FnOnce(&std::path::Path) -> T) -> T {
+pub(super) fn in_file<T>(text: impl AsRef<[u8]>, read: impl FnOnce(&std::path::Path) -> T) -> T {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("a.toml"), text).unwrap();
     read(&folder.path().join("a.toml"))
 }
 
-fn acme(keys: &str) -> TenantRules {
+pub(super) fn acme(keys: &str) -> TenantRules {
     let text = format!("{BROKER}[tenant.acme]\nread = ['acme\\..*']\nwrite = ['acme\\..*', 'shared']\n{keys}");
     in_file(text, Host::load).unwrap().tenants["acme"].clone()
 }
@@ -26,14 +26,14 @@ fn parse(text: &str, rules: &TenantRules) -> anyhow::Result<Pipeline> {
 
 #[test]
 fn a_host_file_has_safe_defaults_however_it_is_saved() {
-    let text = format!("\u{feff}{BROKER}[tenant.acme]\ntoken = ' secret '\nkafka.'sasl.username' = 'acme'\n");
+    let text = format!("\u{feff}{BROKER}[tenant.acme]\ntoken = ' hunter '\nkafka.'sasl.username' = 'acme'\n");
     let host = in_file(text.replace('\n', "\r\n"), Host::load).unwrap();
     let tenant = &host.tenants["acme"];
     assert_eq!((host.listen.to_string(), &host.admin_token), ("127.0.0.1:7070".into(), &None));
     assert!(!tenant.read.matches("any") && !tenant.write.matches("any") && tenant.http.is_empty());
     assert_eq!(Vec::from_iter(tenant.kafka.iter()), [("bootstrap.servers", "a:9092"), ("sasl.username", "acme")]);
-    assert!(tenant.token == Token::new("secret").ok() && tenant.token != Token::new("Secret").ok());
-    assert!(!format!("{host:?}").contains("secret") && host.warnings.len() == 2);
+    assert!(tenant.token == Token::new("hunter").ok() && tenant.token != Token::new("Hunter").ok());
+    assert!(!format!("{host:?}").contains("hunter") && host.warnings.len() == 2);
     for text in ["80", ":80", "LocalHost:80", " 127.0.0.1:80"] {
         assert_eq!(listen_address(text).unwrap().to_string(), "127.0.0.1:80");
     }

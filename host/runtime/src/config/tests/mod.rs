@@ -3,10 +3,12 @@ mod damaged;
 mod diff;
 mod file;
 mod host;
+mod masking;
 mod position;
 mod refusals;
 mod registry;
 mod registry_tls;
+mod secrets;
 mod stages;
 mod tenant_schemas;
 

@@ -176,7 +176,9 @@ impl Endpoint {
         let most = if verdict == Verdict::Ack { 0 } else { MAX_EXPLANATION };
         let mut start = Vec::new();
         let _ = tokio::time::timeout(MAX_BODY_TIME, read_body(response, &mut start, most)).await;
-        match String::from_utf8_lossy(&start).split_whitespace().collect::<Vec<_>>().join(" ") {
+        let hide = |words: String, secret: &config::Secret| secret.hide_in(&words, start.len() == most);
+        let words = self.config.secrets.iter().fold(String::from_utf8_lossy(&start).into_owned(), hide);
+        match words.split_whitespace().collect::<Vec<_>>().join(" ") {
             words if words.is_empty() => Report::Verdict(id..id + 1, verdict),
             words => Report::Explained(id, verdict, escape_invisible(&words).into()),
         }
