@@ -61,6 +61,8 @@ pub(crate) struct Request<'a> {
     url: Url,
     body: Option<(&'static str, Vec<u8>)>,
     timeout: Duration,
+    /// A status besides those of success whose body is the answer.
+    also_taken: Option<StatusCode>,
 }
 
 impl ApiArgs {
@@ -175,7 +177,8 @@ impl Client {
     fn request(&self, method: Method, path: &[&str]) -> Request<'_> {
         let mut url = self.server.clone();
         url.path_segments_mut().expect("an http URL has a path").pop_if_empty().push("v1").extend(path);
-        Request { client: self, method, url, body: None, timeout: ANSWER_TIME }.queries("tenant", &self.tenant)
+        Request { client: self, method, url, body: None, timeout: ANSWER_TIME, also_taken: None }
+            .queries("tenant", &self.tenant)
     }
 }
 
@@ -203,6 +206,11 @@ impl Request<'_> {
         Self { timeout: ANSWER_TIME.saturating_add(time), ..self }
     }
 
+    /// Takes the body of this status for the answer too.
+    pub(crate) fn taking(self, status: StatusCode) -> Self {
+        Self { also_taken: Some(status), ..self }
+    }
+
     /// What the server refuses as bad input is `Invalid` here too.
     pub(crate) fn send<T: DeserializeOwned>(self) -> anyhow::Result<T> {
         let client = self.client;
@@ -224,7 +232,7 @@ impl Request<'_> {
         };
         let (status, body) = client.runtime.block_on(exchange).map_err(|error| unanswered(server, error))?;
         let not_spout = || anyhow!("{server} answered {status}, and not as Spout's API does");
-        if status.is_success() {
+        if status.is_success() || self.also_taken == Some(status) {
             return serde_json::from_slice(&body).map_err(|_| not_spout());
         }
         let Failure { error } = serde_json::from_slice(&body).map_err(|_| not_spout())?;

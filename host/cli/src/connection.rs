@@ -22,6 +22,10 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    pub(crate) fn is_given(&self) -> bool {
+        self.brokers.is_some() || self.kafka_config.is_some() || !self.properties.is_empty()
+    }
+
     /// The properties of `--kafka-config`, then `-X`, then `-b`.
     pub(crate) fn properties(&self) -> anyhow::Result<Properties> {
         let mut properties = self.kafka_config.as_deref().map(Properties::load).transpose()?.unwrap_or_default();

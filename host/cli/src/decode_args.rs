@@ -18,6 +18,10 @@ pub(crate) struct DecodeArgs {
 }
 
 impl DecodeArgs {
+    pub(crate) fn is_given(&self) -> bool {
+        self.decode.is_some() || self.schema_registry.is_some()
+    }
+
     /// The properties of `connection`, with what these flags say over them.
     pub(crate) fn properties(&self, connection: &Connection) -> anyhow::Result<Properties> {
         let mut properties = connection.properties()?;

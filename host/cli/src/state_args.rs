@@ -35,7 +35,11 @@ enum Choice {
 
 impl EmptyStateArgs {
     pub(crate) fn apply(&self, pipeline: Pipeline) -> Pipeline {
-        if self.state.is_some() { pipeline.with_empty_state() } else { pipeline }
+        if self.is_empty() { pipeline.with_empty_state() } else { pipeline }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.state.is_some()
     }
 }
 

@@ -5,6 +5,7 @@ mod budgets;
 mod builtins;
 mod confinement;
 mod cost;
+mod dead_letters;
 mod folder;
 mod lifecycle;
 mod openapi;

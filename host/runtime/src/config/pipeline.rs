@@ -9,8 +9,8 @@ use super::{
     Decode, Lookup, OnNoMatch, PluginSpec, Position, Properties, SchemaRegistry, Sink, SinkKind, State, TopicFilter,
     Transport,
 };
-use crate::TopicPartition;
 use crate::transform::Deserializer;
+use crate::{TopicPartition, invalid};
 
 /// Everything that one pipeline is told.
 ///
@@ -115,6 +115,15 @@ pub struct DeadLetter {
 }
 
 impl Pipeline {
+    /// Refuses to show the records of a pipeline that forbids it.
+    pub(crate) fn require_samples(&self) -> anyhow::Result<()> {
+        if self.samples {
+            Ok(())
+        } else {
+            Err(invalid!("the pipeline forbids showing its records (`samples = false`)"))
+        }
+    }
+
     /// The same pipeline over a range of the log, with no group and no commits. `to` defaults to the present end.
     pub fn replay(mut self, from: Position, to: Option<Position>) -> anyhow::Result<Self> {
         self.require_empty_state("a replay")?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
+use super::Scope;
 use crate::batch::Record;
 use crate::config::{OnNoMatch, Position, Properties};
 use crate::kafka::{OffsetReader, Scanner};
@@ -55,11 +56,11 @@ impl LaterRecords {
     }
 
     /// Whether the record's key is at a higher offset, or has moved to another partition and has a later time there.
-    pub(super) fn is_superseded(&mut self, record: &Record<'_>) -> anyhow::Result<bool> {
+    pub(super) fn is_superseded(&mut self, record: &Record<'_>, scope: &Scope) -> anyhow::Result<bool> {
         self.watch(record);
         let (Some(key), Some(watched)) = (record.key, self.topics.get_mut(record.topic)) else { return Ok(false) };
         if watched.read_at.is_none_or(|time| time.elapsed() > FRESH) {
-            watched.read(record.topic, &self.reader, &self.properties)?;
+            watched.read(record.topic, &self.reader, &self.properties, scope)?;
         }
         let is_later = |(&partition, last): (&i32, &Last)| match record.timestamp {
             _ if partition == record.partition => last.offset > record.offset,
@@ -74,7 +75,13 @@ impl Watched {
         self.keys.get(key).is_some_and(|partitions| partitions.contains_key(&record.partition))
     }
 
-    fn read(&mut self, topic: &str, reader: &OffsetReader, properties: &Properties) -> anyhow::Result<()> {
+    fn read(
+        &mut self,
+        topic: &str,
+        reader: &OffsetReader,
+        properties: &Properties,
+        scope: &Scope,
+    ) -> anyhow::Result<()> {
         let partitions =
             if reader.topics_named(&[topic])?.is_empty() { Vec::new() } else { reader.partitions(&[topic])? };
         let (starts, ends) = (reader.earliest(&partitions)?, reader.latest(&partitions)?);
@@ -93,7 +100,7 @@ impl Watched {
                 if let Some(partitions) = record.key.and_then(|key| self.keys.get_mut(key)) {
                     partitions.insert(record.partition, Last::of(&record));
                 }
-                Ok(())
+                scope.check()
             })?;
         }
         (self.next, self.read_at) = (ends, Some(Instant::now()));

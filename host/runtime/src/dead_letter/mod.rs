@@ -2,16 +2,30 @@
 
 mod later;
 mod list;
+mod overview;
 mod overwrites;
+mod page;
 mod redrive;
+mod report;
+mod scope;
 mod sources;
 
-pub use list::list;
+pub use list::{LetterWriter, list};
+pub use overview::{Example, Group, Overview};
+pub use overwrites::overwrite_warning;
+pub use page::Page;
 pub use redrive::Redrive;
+pub use report::Redriven;
+pub use scope::Scope;
 
 use crate::config::Pipeline;
 use crate::invalid;
 pub use crate::model::letter::DeadLetter;
+
+/// How many records are remembered, to know a second letter for the same one.
+const MAX_REMEMBERED: usize = 500_000;
+/// About what each of them takes, besides its topic's name.
+const REMEMBERED_BYTES: usize = 112;
 
 /// The records of a dead-letter topic that were passed over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,7 +41,13 @@ pub struct PassedOver {
     pub superseded: u64,
 }
 
-fn topic(pipeline: &Pipeline) -> anyhow::Result<&str> {
+/// `1 record`, `2 records` and so on.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The pipeline's dead-letter topic.
+pub fn topic(pipeline: &Pipeline) -> anyhow::Result<&str> {
     let dead_letter = pipeline.dead_letter.as_ref();
     Ok(&dead_letter.ok_or_else(|| invalid!("pipeline {} has no [dead_letter] table", pipeline.name))?.topic)
 }

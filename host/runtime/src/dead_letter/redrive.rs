@@ -1,6 +1,7 @@
 //! Running dead letters again: the same pipeline, with its dead-letter topic as its source.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
@@ -9,16 +10,26 @@ use parking_lot::Mutex;
 use spouthost_core::GiveUp;
 
 use super::later::LaterRecords;
-use super::overwrites::overwriting_sink;
+use super::list::{self, Progress};
 use super::sources::SourceReader;
-use super::{DeadLetter, PassedOver};
+use super::{DeadLetter, MAX_REMEMBERED, PassedOver, REMEMBERED_BYTES, Redriven, Scope, overwrite_warning};
 use crate::batch::{Record, Records};
 use crate::config::{OnDataLoss, OnNoMatch, Pipeline, Position, Topics};
 use crate::model::letter::NewerFormat;
-use crate::{Runner, TopicPartition};
+use crate::tenant::Descriptors;
+use crate::{Counts, Runner, TopicPartition, invalid};
 
-/// How many records are remembered, to know a second letter for the same one.
-const MAX_REMEMBERED: usize = 500_000;
+/// The most source partitions that are kept open, each with a consumer of its own. A tenant pays for those.
+const MAX_OPEN: usize = 32;
+const TENANTS_MAX_OPEN: usize = 2;
+/// The Kafka clients that a tenant's redrive may have besides its run's. Each consumer counts twice.
+const CLIENTS: usize = 2 * TENANTS_MAX_OPEN + 3;
+
+/// A server's log is shared, so a tenant's redrive names only so many of the letters that it passes over.
+const TENANTS_MAX_NAMED: u64 = 100;
+
+/// About what it takes to watch one key for later records, besides the key.
+const WATCHED_KEY_BYTES: usize = 400;
 
 /// Turns a pipeline's dead letters back into their source records.
 ///
@@ -39,6 +50,9 @@ struct Restorer {
     /// It is there if superseded letters are skipped.
     later: Option<Mutex<LaterRecords>>,
     history: Mutex<SeenLetters>,
+    scope: Arc<Scope>,
+    warning: Option<String>,
+    _descriptors: Option<Descriptors>,
 }
 
 // A panic cannot leave what these locks guard half changed.
@@ -62,31 +76,26 @@ impl Redrive {
     ///
     /// It logs a warning if a sink would let a letter replace a newer record of its key.
     pub fn prepare(pipeline: Pipeline) -> anyhow::Result<(Runner, Self)> {
-        pipeline.require_empty_state("a redrive")?;
-        if let Some(sink) = overwriting_sink(&pipeline) {
-            tracing::warn!(
-                "{sink}, so a letter may replace a newer record of its key; `--skip-superseded` passes over those"
-            );
-        }
-        Self::with(pipeline, None)
+        Self::within(pipeline, false, Arc::default())
     }
 
     /// Like [`prepare`](Self::prepare), but it passes over the letters whose key has a later record in the source.
     ///
     /// This reads the letters once, so that the source need be read only once for all of them.
     pub fn skipping_superseded(pipeline: Pipeline) -> anyhow::Result<(Runner, Self)> {
-        pipeline.require_empty_state("a redrive")?;
-        let (mut later, mut sources) = (LaterRecords::new(&pipeline.kafka)?, SourceReader::new(pipeline.kafka.clone()));
-        super::list::scan(&pipeline, |letter| {
-            if let Some(letter) = letter.ok().filter(|letter| letter.pipeline == pipeline.name && !letter.redriven) {
-                source_of(&letter, &mut sources)?.inspect(|source| later.watch(&source.get(0)));
-            }
-            Ok(())
-        })?;
-        Self::with(pipeline, Some(later))
+        Self::within(pipeline, true, Arc::default())
     }
 
-    fn with(mut pipeline: Pipeline, later: Option<LaterRecords>) -> anyhow::Result<(Runner, Self)> {
+    /// Either of those, with only the letters that `scope` owns. The runner must be given the same tenant.
+    pub fn within(mut pipeline: Pipeline, skips_superseded: bool, scope: Arc<Scope>) -> anyhow::Result<(Runner, Self)> {
+        pipeline.require_empty_state("a redrive")?;
+        let descriptors = scope.admit(&pipeline, CLIENTS)?;
+        let max_open = if scope.tenant.is_some() { TENANTS_MAX_OPEN } else { MAX_OPEN };
+        let sources = || SourceReader::new(pipeline.kafka.clone(), max_open);
+        let later = skips_superseded.then(|| watch_keys(&pipeline, &scope, sources())).transpose()?;
+        let warning = if skips_superseded { None } else { overwrite_warning(&pipeline, &scope) };
+        warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+
         let identity = super::identity(&pipeline).to_owned();
         pipeline.source.topics = Topics::Names(vec![super::topic(&pipeline)?.to_owned()]);
         pipeline.source.start = Some(Position::Earliest);
@@ -101,12 +110,15 @@ impl Redrive {
         pipeline.group = Some(super::redrive_group(&pipeline));
         pipeline.kafka.remove("group.instance.id");
 
-        let sources = Mutex::new(SourceReader::new(pipeline.kafka.clone()));
+        let sources = Mutex::new(SourceReader::new(pipeline.kafka.clone(), max_open));
         let restorer = Arc::new(Restorer {
             pipeline: pipeline.name.clone(),
             sources,
             later: later.map(Mutex::new),
             history: Mutex::default(),
+            scope,
+            warning,
+            _descriptors: descriptors,
         });
         let mut runner = Runner::new(pipeline);
         let redrive = Self(restorer.clone());
@@ -119,19 +131,24 @@ impl Redrive {
     pub fn passed_over(&self) -> PassedOver {
         self.0.history.lock().passed
     }
+
+    /// What the run with these `counts` has done. If it was stopped before its end, `stopped_as` says why.
+    pub fn report(&self, counts: Counts, stopped_as: Option<&str>) -> Redriven {
+        Redriven::new(counts, self.passed_over(), self.0.warning.iter().cloned().collect(), stopped_as)
+    }
 }
 
 impl Restorer {
     fn restore(&self, stored: Record<'_>) -> anyhow::Result<Option<Records>> {
         let place = (stored.partition, stored.offset);
         let letter = match DeadLetter::parse(stored) {
-            Ok(letter) if letter.pipeline == self.pipeline => letter,
+            Ok(letter) if self.scope.owns(&self.pipeline, &letter) => letter,
             Ok(_) => return Ok(self.pass_over(place, |passed| passed.others += 1)),
             // To commit past it would hide it from the Spout that can read it.
             Err(error) if error.is::<NewerFormat>() => return Err(error),
             Err(error) => {
                 return Ok(self.pass_over(place, |passed| {
-                    tracing::warn!("{error:#}");
+                    self.name(passed, format_args!("{error:#}"));
                     passed.unreadable += 1;
                 }));
             }
@@ -140,18 +157,27 @@ impl Restorer {
         let partition = letter.source.partition().clone();
         let Some(source) = source_of(&letter, &mut self.sources.lock())? else {
             return Ok(self.pass_over(place, |passed| {
-                tracing::warn!("{partition} offset {offset} is no longer in the log, and its letter has no payload");
+                let why = "is no longer in the log, and its letter has no payload";
+                self.name(passed, format_args!("{partition} offset {offset} {why}"));
                 passed.gone += 1;
             }));
         };
-        if !self.history.lock().is_first((partition, offset, timestamp), place) {
+        if !self.history.lock().is_first((partition, offset, timestamp), place, &self.scope) {
             return Ok(None);
         }
-        let is_superseded = self.later.as_ref().map(|later| later.lock().is_superseded(&source.get(0))).transpose();
+        let is_superseded =
+            self.later.as_ref().map(|later| later.lock().is_superseded(&source.get(0), &self.scope)).transpose();
         if is_superseded.context("cannot tell which letters are superseded")? == Some(true) {
             return Ok(self.pass_over(place, |passed| passed.superseded += 1));
         }
         Ok(Some(source))
+    }
+
+    /// Logs why a letter is passed over, after those that `passed` has counted.
+    fn name(&self, passed: &PassedOver, why: std::fmt::Arguments<'_>) {
+        if self.scope.tenant.is_none() || passed.unreadable + passed.gone < TENANTS_MAX_NAMED {
+            tracing::warn!("{why}");
+        }
     }
 
     fn pass_over(&self, (partition, offset): LetterPlace, count: impl FnOnce(&mut PassedOver)) -> Option<Records> {
@@ -162,6 +188,25 @@ impl Restorer {
         }
         None
     }
+}
+
+/// Reads the letters that await a redrive, to learn which keys to look for in the source.
+fn watch_keys(pipeline: &Pipeline, scope: &Scope, mut sources: SourceReader) -> anyhow::Result<LaterRecords> {
+    let mut later = LaterRecords::new(&pipeline.kafka)?;
+    list::scan(pipeline, scope, &mut Progress::new(), false, |letter| {
+        let source = if letter.redriven { None } else { source_of(&letter, &mut sources)? };
+        if let Some(record) = source.as_ref().map(|source| source.get(0)) {
+            if record.key.is_some_and(|key| !scope.may_remember(WATCHED_KEY_BYTES + key.len())) {
+                return Err(invalid!(
+                    "the letters' keys do not fit in an eighth of the tenant's `memory`: raise that in the host file, \
+                     or redrive without `--skip-superseded`"
+                ));
+            }
+            later.watch(&record);
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(later)
 }
 
 /// The letter's record, unless only the log had its payload, and has it no longer.
@@ -175,10 +220,13 @@ fn source_of(letter: &DeadLetter, sources: &mut SourceReader) -> anyhow::Result<
 
 impl SeenLetters {
     /// Whether the letter at `place` is the first for `record`. A crash before a commit leaves two letters for one record.
-    fn is_first(&mut self, record: (TopicPartition, i64, Option<i64>), place: LetterPlace) -> bool {
-        if self.firsts.len() < MAX_REMEMBERED {
-            return *self.firsts.entry(record).or_insert(place) == place;
+    fn is_first(&mut self, record: (TopicPartition, i64, Option<i64>), place: LetterPlace, scope: &Scope) -> bool {
+        if let Some(&first) = self.firsts.get(&record) {
+            return first == place;
         }
-        self.firsts.get(&record).is_none_or(|&first| first == place)
+        if self.firsts.len() < MAX_REMEMBERED && scope.may_remember(REMEMBERED_BYTES + record.0.topic.len()) {
+            self.firsts.insert(record, place);
+        }
+        true
     }
 }

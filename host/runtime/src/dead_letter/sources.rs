@@ -12,12 +12,11 @@ use crate::kafka::{OffsetReader, Scanner};
 const AHEAD: i64 = 256;
 const AHEAD_BYTES: usize = 1 << 20;
 
-/// The most partitions that are kept open.
-const MAX_OPEN: usize = 32;
-
 pub(super) struct SourceReader {
     properties: Properties,
     open: HashMap<TopicPartition, OpenPartition>,
+    /// The most partitions that are kept open.
+    max_open: usize,
 }
 
 struct OpenPartition {
@@ -26,8 +25,8 @@ struct OpenPartition {
 }
 
 impl SourceReader {
-    pub(super) fn new(properties: Properties) -> Self {
-        Self { properties, open: HashMap::new() }
+    pub(super) fn new(properties: Properties, max_open: usize) -> Self {
+        Self { properties, open: HashMap::new(), max_open }
     }
 
     /// The record at `offset`, or `None` if the log no longer holds it.
@@ -48,7 +47,7 @@ impl SourceReader {
             push(&mut one, record);
             one
         });
-        if self.open.len() < MAX_OPEN {
+        if self.open.len() < self.max_open {
             self.open.insert(partition.clone(), source);
         }
         Ok(found)

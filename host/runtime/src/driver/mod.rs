@@ -42,6 +42,7 @@ use self::run_result::RunResult;
 pub use self::run_result::Summary;
 pub use self::runner::{Runner, Running};
 use self::share::Share;
+pub(crate) use self::share::client_descriptors;
 use self::stats::Stats;
 use self::warning_log::WarningLog;
 use crate::Bound;

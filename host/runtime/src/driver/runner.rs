@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::event::Mailbox;
 use super::{Control, Hooks, Rebalance, Summary};
 use crate::batch::Stream;
-use crate::config::{self, Pipeline, Replaced, SinkKind, TopicFilter};
+use crate::config::{self, Pipeline, Replaced, SinkKind, TopicFilter, Topics};
 use crate::kafka::{Consumer, ConsumerFactory};
 use crate::sandbox::Plugin;
 use crate::sink::{Guarded, OwnSink, Sink};
@@ -218,7 +218,16 @@ impl Runner {
             transformer: self.transformer.is_some(),
             sink: self.own_sink.is_some(),
         })?;
-        self.tenant.as_ref().map_or(Ok(()), |tenant| tenant.admit(&self.pipeline))
+        match &self.tenant {
+            // A redrive's source is the dead-letter topic, which the tenant need only be allowed to write.
+            Some(tenant) if self.restore.is_some() => {
+                let mut sourceless = self.pipeline.clone();
+                sourceless.source.topics = Topics::Names(Vec::new());
+                tenant.admit(&sourceless)
+            }
+            Some(tenant) => tenant.admit(&self.pipeline),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn load_plugins(&mut self) -> anyhow::Result<LiveStages> {

@@ -77,6 +77,7 @@ impl Runner {
             tenant: tenant.clone(),
             reader: first_reader,
             provider: self.provider,
+            is_redrive: self.restore.is_some(),
         };
         let topics = first_topics(&finder)?;
         let described = source.lookup().describe(topics.keys().map(String::as_str)).unwrap_or_default();

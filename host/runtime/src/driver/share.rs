@@ -52,5 +52,10 @@ pub(super) fn kafka_descriptors(pipeline: &Pipeline, brokers: usize) -> usize {
     let is_table = |stage: &&PluginSpec| matches!(Lookup::of_stage(stage), Some(Lookup::Topic { .. }));
     let tables = pipeline.transforms.iter().filter(is_table).count();
     let clients = 2 + 2 * usize::from(writes) + 3 * usize::from(pipeline.changelog().is_some()) + 2 * tables;
+    client_descriptors(clients, brokers)
+}
+
+/// The same for so many clients.
+pub(crate) fn client_descriptors(clients: usize, brokers: usize) -> usize {
     DESCRIPTORS_A_BROKER * clients * (brokers + 1)
 }

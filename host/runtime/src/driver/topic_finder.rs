@@ -15,6 +15,8 @@ pub(super) struct TopicFinder {
     pub(super) tenant: Option<Arc<Tenant>>,
     pub(super) reader: Arc<OffsetReader>,
     pub(super) provider: Option<SharedProvider>,
+    /// A redrive reads only its dead-letter topic, which its tenant need only be allowed to write.
+    pub(super) is_redrive: bool,
 }
 
 impl TopicFinder {
@@ -24,7 +26,9 @@ impl TopicFinder {
     }
 
     pub(super) fn may_read(&self, topic: &str) -> bool {
-        self.tenant.as_ref().is_none_or(|tenant| tenant.may_read(topic))
+        self.tenant
+            .as_ref()
+            .is_none_or(|tenant| if self.is_redrive { tenant.may_write(topic) } else { tenant.may_read(topic) })
     }
 
     pub(super) fn topics(&self) -> anyhow::Result<TopicList> {

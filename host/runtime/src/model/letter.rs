@@ -24,6 +24,7 @@ const PARTITION: &str = "spout.partition";
 const OFFSET: &str = "spout.offset";
 const TIMESTAMP: &str = "spout.timestamp";
 const PIPELINE: &str = "spout.pipeline";
+const TENANT: &str = "spout.tenant";
 const STAGE: &str = "spout.stage";
 const PLUGIN: &str = "spout.plugin";
 const ATTEMPTS: &str = "spout.attempts";
@@ -39,6 +40,7 @@ pub(crate) struct Letter<'a> {
     /// The source record.
     pub(crate) record: Record<'a>,
     pub(crate) pipeline: &'a str,
+    pub(crate) tenant: Option<&'a str>,
     /// The plugin or sink that failed it.
     pub(crate) stage: &'a str,
     /// The plugin's SHA-256.
@@ -95,6 +97,7 @@ impl<'a> Letter<'a> {
             (OFFSET, number(offset)),
             (TIMESTAMP, number(timestamp.unwrap_or(NO_TIMESTAMP))),
             (PIPELINE, text(self.pipeline)),
+            (TENANT, self.tenant.and_then(text)),
             (STAGE, text(self.stage)),
             (PLUGIN, self.plugin.and_then(text)),
             (ATTEMPTS, number(self.attempts.into())),
@@ -133,6 +136,8 @@ pub struct DeadLetter {
     pub(crate) has_source_timestamp: bool,
     /// The name of the pipeline that gave the record up.
     pub pipeline: String,
+    /// That pipeline's tenant, if it had one and the letter says so.
+    pub(crate) tenant: Option<String>,
     /// The plugin or sink that failed it.
     pub stage: String,
     /// The plugin's SHA-256.
@@ -231,6 +236,7 @@ impl DeadLetter {
             source,
             has_source_timestamp: stated.is_some(),
             pipeline: set.text(PIPELINE)?.into(),
+            tenant: set.text(TENANT).ok().map(String::from),
             stage: set.text(STAGE)?.into(),
             plugin: set.text(PLUGIN).ok().map(String::from),
             attempts: set.number(ATTEMPTS)?,
@@ -272,6 +278,7 @@ mod tests {
         Letter {
             record,
             pipeline: "p",
+            tenant: Some("acme"),
             stage: "redact",
             plugin: Some("ab12"),
             attempts: 3,
@@ -292,9 +299,9 @@ mod tests {
         let read = DeadLetter::parse(store(&letter.write(form)).get(0)).unwrap();
         let DeadLetter { ref pipeline, ref stage, attempts, ref error, payload, .. } = read;
         let record = read.record();
-        let plugin = read.plugin.as_deref();
+        let (tenant, plugin) = (read.tenant.as_deref(), read.plugin.as_deref());
         let explanation = read.explanation.as_deref();
-        assert_eq!(Letter { record, pipeline, stage, plugin, attempts, error, explanation, payload }, letter);
+        assert_eq!(Letter { record, pipeline, tenant, stage, plugin, attempts, error, explanation, payload }, letter);
     }
 
     #[test]

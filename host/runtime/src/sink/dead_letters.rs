@@ -85,6 +85,7 @@ impl DeadLetterSink {
         let letter = Letter {
             record: earlier.as_ref().map_or(fetched, letter::DeadLetter::record),
             pipeline: &self.pipeline,
+            tenant: self.tenant.as_deref().map(Tenant::name),
             stage: &given_up.cause.stage,
             plugin: given_up.cause.version.as_deref().or(plugin),
             attempts: given_up.attempts,

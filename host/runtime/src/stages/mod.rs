@@ -36,6 +36,7 @@ use self::pool::WorkerPool;
 use self::prepare::{Applied, PreparedSwap, Snapshot};
 use self::version::Implementation;
 use crate::config::Pipeline;
+use crate::inspection;
 use crate::lookup::Sources;
 use crate::model::Reply;
 use crate::registry::Registry;
@@ -43,7 +44,6 @@ use crate::state::LocalCopy;
 use crate::swap::{Broadcast, Kind, ProbationResult, Swapped, Tap};
 use crate::tenant::Tenant;
 use crate::transform::SharedProvider;
-use crate::{inspection, invalid};
 
 /// Checks that a new topic provider gives a pattern for the topics that exist. It may block.
 pub(crate) type ProviderCheck = Box<dyn Fn(&SharedProvider) -> anyhow::Result<()> + Send + Sync>;
@@ -181,9 +181,7 @@ impl StageRunner {
     }
 
     fn tap(&self, per_second: u32) -> anyhow::Result<Tap> {
-        if !self.setup.pipeline.samples {
-            return Err(invalid!("the pipeline forbids showing its records (`samples = false`)"));
-        }
+        self.setup.pipeline.require_samples()?;
         Tap::new(&self.broadcast, per_second)
     }
 }

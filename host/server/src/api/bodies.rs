@@ -13,6 +13,7 @@ use spouthost::config::Role;
 use spouthost::inspection::{Blocker, Inspection};
 use spouthost::swap::{TappedRecord, Versions};
 
+pub use super::dead_letter_bodies::{DeadLetters, Redrive, RedriveState};
 pub use crate::log::{LogLine, LogPage};
 pub use crate::supervisor::ChangeKind;
 use crate::supervisor::Phase;

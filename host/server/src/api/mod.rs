@@ -6,6 +6,8 @@
 mod auth;
 pub mod bodies;
 mod connections;
+mod dead_letter_bodies;
+mod dead_letters;
 mod deployments;
 mod health;
 mod http;
@@ -25,6 +27,7 @@ mod unstick;
 mod upload;
 mod visibility;
 
+pub use dead_letters::MAX_LETTERS;
 pub use http::MAX_UPLOAD_BYTES;
 pub(crate) use listener::{Certificate, Listener};
 pub use tap::MAX_SAMPLES;

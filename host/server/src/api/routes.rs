@@ -13,7 +13,7 @@ use spouthost::config::Role;
 use super::auth::{self, Access, Gate};
 use super::http::{ApiError, Json};
 use super::openapi::{Described, OpenApi, Operation};
-use super::{deployments, health, logs, metrics, state, status, steering, swaps, tap, unstick};
+use super::{dead_letters, deployments, health, logs, metrics, state, status, steering, swaps, tap, unstick};
 use crate::console;
 use crate::server::Server;
 
@@ -73,6 +73,12 @@ fn table() -> Vec<Route> {
             .needs(Role::Operator),
         Route::new(Method::GET, "/v1/pipelines/{name}/tap", tap::sample)
             .about("tap", "The next records, with their tuples")
+            .needs(Role::Operator),
+        Route::new(Method::GET, "/v1/pipelines/{name}/dead-letters", dead_letters::list)
+            .about("deadLetters", "The records that were given up, grouped by error, or whole")
+            .needs(Role::Operator),
+        Route::new(Method::POST, "/v1/pipelines/{name}/dead-letters/redrive", dead_letters::redrive)
+            .about("redrive", "Run the dead letters through the deployed plugins, and wait until that is done")
             .needs(Role::Operator),
         Route::new(Method::GET, "/v1/pipelines/{name}/state", state::entries)
             .about("state", "What the stages remember in this server's partitions")

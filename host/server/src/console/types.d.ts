@@ -43,6 +43,15 @@ type Cost = {
   memory: number;
 };
 
+type DeadLetters = {
+  topic: string;
+  overview: LetterOverview | null;
+  letters: Letter[];
+  next: string | null;
+  has_state: boolean;
+  redrive_warnings: string[];
+};
+
 type Deploy = {
   pipeline: string;
   files?: Record<string, string>;
@@ -66,6 +75,45 @@ type Identity = {
   name: string;
   role: Role;
   tenants: string[];
+};
+
+type Letter = {
+  topic: string;
+  partition: number;
+  offset: number;
+  timestamp: number | null;
+  key: unknown;
+  value: unknown;
+  headers: [string, unknown][];
+  pipeline: string;
+  stage: string;
+  plugin: string | null;
+  attempts: number;
+  error: string;
+  explanation?: string;
+  payload: boolean;
+  redriven: boolean;
+};
+
+type LetterExample = {
+  topic: string;
+  partition: number;
+  offset: number;
+};
+
+type LetterGroup = {
+  heading: string;
+  count: number;
+  awaiting: number;
+  examples: LetterExample[];
+};
+
+type LetterOverview = {
+  groups: LetterGroup[];
+  total: number;
+  awaiting: number;
+  others: number;
+  unreadable: number;
 };
 
 type Live = {
@@ -159,6 +207,24 @@ type PipelineList = {
 type Range_of_int64 = {
   start: number;
   end: number;
+};
+
+type Redrive = {
+  skip_superseded?: boolean;
+  state?: RedriveState | null;
+};
+
+type RedriveState = "empty";
+
+type Redriven = {
+  error: string | null;
+  delivered: number;
+  failed: number;
+  gone: number;
+  superseded: number;
+  others: number;
+  unreadable: number;
+  warnings: string[];
 };
 
 type Rehearsal = {

@@ -116,7 +116,7 @@ impl Supervisor {
         Ok(failure)
     }
 
-    fn deployed(&self) -> Result<&Deployment> {
+    pub(super) fn deployed(&self) -> Result<&Deployment> {
         let missing = || Error::Conflict(format!("pipeline {} has not been deployed", self.hosted.name));
         self.deployment.as_ref().ok_or_else(missing)
     }

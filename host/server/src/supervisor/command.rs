@@ -1,8 +1,12 @@
 //! Everything that a supervisor can be told.
 
+use std::sync::Arc;
+
+use spouthost::config::Pipeline;
 use spouthost::swap::ProbationResult;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use super::redrives::RedrivePermit;
 use super::{Candidate, ChangeKind, SwapOutcome};
 use crate::error::Result;
 use crate::upload::Upload;
@@ -36,6 +40,10 @@ pub(crate) enum Command {
     RunEnded(u64),
     /// The pipeline has passed or failed the probation with this number.
     ProbationEnded(u64, ProbationResult),
+    /// Gives the pipeline that is deployed, whether or not it runs.
+    Describe(Reply<Arc<Pipeline>>),
+    /// Compiles what is deployed, for the caller to redrive its dead letters with.
+    Redrive(Reply<RedrivePermit>),
 }
 
 /// What went wrong as a pipeline stopped, if anything did.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use spouthost::config::Pipeline;
 use spouthost::{Control, OnDemandThread};
 
+use super::redrives::RedriveSlot;
 use super::{Command, Outcome, Reply, unsupervised};
 use crate::error::{Error, Result};
 use crate::log::Log;
@@ -22,6 +23,7 @@ pub(crate) struct Hosted {
     account: Option<Arc<Account>>,
     supervisor: Option<Arc<OnDemandThread<Command>>>,
     view: Mutex<View>,
+    pub(super) redrive: RedriveSlot,
 }
 
 /// What is known of a pipeline without asking it.
@@ -73,7 +75,16 @@ impl Hosted {
         let tenant = account.as_ref().map(|account| account.name.clone());
         let log = Arc::<Log>::default();
         let span = log.span(tenant.as_deref(), name);
-        Self { tenant, name: name.into(), log, span, account, supervisor, view: Mutex::default() }
+        Self {
+            tenant,
+            name: name.into(),
+            log,
+            span,
+            account,
+            supervisor,
+            view: Mutex::default(),
+            redrive: RedriveSlot::default(),
+        }
     }
 
     pub(crate) fn view(&self) -> View {
@@ -85,8 +96,9 @@ impl Hosted {
         view.control.clone().filter(|_| view.phase.is_live()).ok_or_else(|| Error::Conflict(view.describe(&self.name)))
     }
 
-    /// Begins to drain the pipeline, if it runs.
+    /// Begins to drain the pipeline, if it runs, and any redrive of it.
     pub(crate) fn stop(&self) {
+        self.redrive.stop();
         self.update(|view| view.set_phase_if_live(Phase::Stopping));
         if let Some(control) = self.view().control {
             control.stop();

@@ -6,6 +6,7 @@ mod command;
 mod hosted;
 mod prepared;
 mod probation;
+mod redrives;
 mod rollout;
 mod run;
 mod unsupervised;
@@ -105,7 +106,10 @@ impl Supervisor {
             Command::ReviewRules => self.review_rules(),
             Command::RunEnded(number) => self.run_ended(number),
             Command::ProbationEnded(number, result) => self.probation_ended(number, result),
+            Command::Describe(reply) => reply.send(self.deployed_pipeline()),
+            Command::Redrive(reply) => reply.send(self.permit_redrive()),
         }
+        self.review_redrive();
     }
 
     fn load_deployment(&mut self) {
@@ -128,6 +132,7 @@ impl Supervisor {
     /// Stops the pipeline and the supervisor, and leaves the deployment as it is.
     fn shut_down(&mut self) -> StopFailure {
         let failure = self.stop_before(Phase::Stopped);
+        self.hosted.redrive.wait_for_end();
         self.has_ended = true;
         self.hosted.update(|view| {
             if view.phase != Phase::Finished {

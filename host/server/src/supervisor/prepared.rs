@@ -44,8 +44,12 @@ impl Prepared {
     }
 
     pub(super) fn runner(&self, account: &Account) -> Runner {
-        let runner =
-            Runner::new(Pipeline::clone(&self.pipeline)).tenant(account.tenant.clone()).hold_stopped().statistics();
+        self.with_plugins(Runner::new(Pipeline::clone(&self.pipeline)).hold_stopped().statistics(), account)
+    }
+
+    /// Gives `runner` the compiled plugins, and holds it to the tenant's rules and budget.
+    pub(super) fn with_plugins(&self, runner: Runner, account: &Account) -> Runner {
+        let runner = runner.tenant(account.tenant.clone());
         self.plugins().fold(runner, |runner, (spec, plugin)| runner.plugin(&spec.name, plugin.clone()))
     }
 

@@ -130,7 +130,7 @@ impl Supervisor {
         }
     }
 
-    fn fits_rules(&self, old: &Prepared) -> bool {
+    pub(super) fn fits_rules(&self, old: &Prepared) -> bool {
         let rules = self.account.rules();
         let Ok(new) = self.dir.pipeline(&old.release, &self.hosted.name, &rules) else { return false };
         // A pattern or a provider chooses among the topics that the tenant may read.

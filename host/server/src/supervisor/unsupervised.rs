@@ -15,6 +15,14 @@ pub(super) fn perform(hosted: &Hosted, command: Command) {
         Command::Remove(reply) => {
             reply.send(Err(Error::Conflict("`spout run` runs its pipeline until it gets SIGTERM or SIGINT".into())));
         }
+        Command::Describe(reply) => {
+            let view = hosted.view();
+            reply.send(view.pipeline.clone().ok_or_else(|| Error::Conflict(view.describe(&hosted.name))));
+        }
+        Command::Redrive(reply) => {
+            let why = "`spout run` does not redrive: give `spout dead-letters redrive` the pipeline's file";
+            reply.send(Err(Error::Conflict(why.into())));
+        }
         // Only a server with tenants sends these.
         Command::Deploy { .. }
         | Command::DeployFile { .. }

@@ -24,6 +24,8 @@ pub(crate) struct Account {
     pub(crate) tenant: Arc<Tenant>,
     pub(crate) requests: Arc<Semaphore>,
     pub(crate) uploads: Arc<Semaphore>,
+    /// Dead letters are listed for one request at a time, as each has Kafka clients of its own.
+    pub(crate) listings: Arc<Semaphore>,
     rules: Mutex<Arc<TenantRules>>,
     compiling: Mutex<()>,
 }
@@ -36,6 +38,7 @@ impl Account {
             tenant: Tenant::without_rules(&rules.name),
             requests: Arc::new(Semaphore::new(MAX_REQUESTS)),
             uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
+            listings: Arc::new(Semaphore::new(1)),
             rules: Mutex::new(Arc::new(rules.clone())),
             compiling: Mutex::default(),
         }

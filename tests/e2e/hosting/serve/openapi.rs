@@ -36,7 +36,7 @@ impl Caller<'_> {
         let answer = self.server.request(method, &route.replace("{name}", "orders"), Some(self.token), body);
         assert_eq!(answer.0, status, "{method} {route}: {}", answer.1);
         let answer = serde_json::from_str(&answer.1).unwrap();
-        let response = &operation["responses"][if status == 200 { "200" } else { "default" }];
+        let response = operation["responses"].get(status.to_string()).unwrap_or(&operation["responses"]["default"]);
         let schema = &resolve(&self.document, response)["content"]["application/json"]["schema"];
         assert!(schema.is_object(), "{method} {path} has no schema for {status}");
         assert_eq!(self.misfit(&answer, schema), None, "{method} {route} answered {answer:#}");
@@ -161,6 +161,24 @@ fn the_document_keeps_every_released_route_parameter_schema_and_field() {
 
     let served = names(&server.get(ADMIN_TOKEN, "/v1/openapi.json"));
     assert_eq!(released.difference(&served).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn dead_letters_and_redrives_fit_the_document() {
+    let team = Team::new();
+    let _dead = Kafka::shared().topic_named(format!("{}.dead", team.name), 1);
+    let endpoint = Endpoint::start(|_| Answer::WithBody(400, "no".into()));
+    let server = Server::start(&format!("{team}http = ['{}']", endpoint.url()));
+    let caller = Caller { server: &server, token: &team.token, document: server.get(&team.token, "/v1/openapi.json") };
+    let text = format!("{}\ndead_letter.topic = '{}.dead'\n{}", team.reading(), team.name, endpoint.sink(""));
+    team.deploy(&server, &text).succeeds();
+    team.input.produce(["a", "b"]);
+
+    let route = format!("{PIPELINE}/dead-letters");
+    wait_until("two letters", || caller.get(&route)["overview"]["total"] == 2);
+    let page = caller.get(&format!("{route}?letters=1&after="));
+    assert!(page["letters"][0]["explanation"] == "no" && page["next"].is_string(), "{page}");
+    caller.call("POST", &format!("{route}/redrive"), json!({ "state": "empty" }).to_string(), 422);
 }
 
 #[test]

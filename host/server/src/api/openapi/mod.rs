@@ -116,8 +116,12 @@ impl Operation<'_> {
     }
 
     pub(super) fn answers_json<T: JsonSchema>(&mut self) {
+        self.answers_json_with::<T>(200, "Done");
+    }
+
+    pub(super) fn answers_json_with<T: JsonSchema>(&mut self, status: u16, description: &str) {
         let content = json!({ "application/json": { "schema": self.answers.subschema_for::<T>() } });
-        self.entry["responses"]["200"] = json!({ "description": "Done", "content": content });
+        self.entry["responses"][status.to_string()] = json!({ "description": description, "content": content });
     }
 
     pub(super) fn answers_text(&mut self, status: u16, description: &str) {
