@@ -10,7 +10,8 @@ use std::process::Command;
 use regex::Regex;
 use serde_json::json;
 use spouthost_tests::{
-    Kafka, Record, Registry, Schema, Serializer, Spout, Topic, deserialize_values, listening_on, plugin, root, unique,
+    Answer, Endpoint, Kafka, Record, Registry, Schema, Serializer, Spout, Topic, deserialize_values, listening_on,
+    plugin, root, unique,
 };
 use tempfile::TempDir;
 
@@ -98,6 +99,7 @@ impl Reader {
             ("KAFKA_PASSWORD", "a-password".into()),
             ("PG_PASSWORD", "a-password".into()),
             ("API_TOKEN", "a-token".into()),
+            ("SPOUT_SECRET_HOOK", "a-token".into()),
         ];
         let environment = environment.into_iter().map(|(name, value)| (name.into(), value)).collect();
         let reader =
@@ -347,6 +349,25 @@ fn hosting() {
     reader.write("orders.toml", &files[1]);
     reader.follow("hosting");
     copy.wait_for_records(3);
+}
+
+#[test]
+fn access() {
+    let mut reader = Reader::with_no_orders();
+    let orders = Kafka::shared().topic_named(format!("acme.{}", reader.orders), 1);
+    orders.fill(1);
+    let endpoint = Endpoint::start(|_| Answer::Status(200));
+    let files = Vec::from_iter(
+        blocks("access", "toml").iter().map(|it| it.replace("https://api.example.com", &endpoint.url())),
+    );
+    reader.write("host.toml", &format!("listen = '127.0.0.1:0'\n{}", files[0]));
+    reader.write("orders.toml", &files[1]);
+    let server = reader.shell("ACME_CI=ci ACME_SUPPORT=support ACME_HOOK=hook exec spout serve host.toml");
+    reader.environment.insert("SPOUT_SERVER".into(), listening_on(&server));
+    reader.shell("spout deploy orders.toml --token support").exits_with(2).logged("role deployer");
+    reader.shell("spout deploy orders.toml --token ci").succeeds();
+    server
+        .wait_until("the secret", || endpoint.requests().iter().any(|it| it.header("authorization") == "Bearer hook"));
 }
 
 #[test]

@@ -56,7 +56,8 @@ fn a_secret_rotates_on_sighup_and_restarts_only_the_pipelines_that_use_it() {
     wait_for_header(&endpoint, "x-other", "unchanged");
     let members = team.group("other").members();
 
-    server.reload(&with_secret(&team, &endpoint, SECOND));
+    server.write("hook.txt", format!("{SECOND}\r\n"));
+    server.reload(&with_secret(&team, &endpoint, "FILE").replace("'FILE'", "{ file = 'hook.txt' }"));
     server.process().wait_until("a restart", || server.process().log_lines("started").len() == 3);
     team.input.produce(["b"]);
     wait_for_header(&endpoint, "x-hook", SECOND);

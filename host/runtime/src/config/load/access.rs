@@ -1,13 +1,14 @@
 //! The tokens and secrets of a host file.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
 use super::Loader;
 use crate::config::file::TextOr;
 use crate::config::values::{Typed, or, words};
-use crate::config::{Host, NamedToken, Role, Secret, Secrets, Token, secrets};
+use crate::config::{Host, NamedToken, Role, Secret, Secrets, Token, secrets, text};
 
 /// A shorter token could be guessed.
 const GOOD_TOKEN_BYTES: usize = 16;
@@ -22,6 +23,12 @@ const PLAIN_TOKEN: &str = "token";
 pub(super) struct TokenKeys {
     token: Option<String>,
     role: Option<Typed<Role>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with the key `file`")]
+pub(super) struct SecretKeys {
+    file: Option<PathBuf>,
 }
 
 words!(Role { "viewer" => Role::Viewer, "operator" => Role::Operator, "deployer" => Role::Deployer });
@@ -83,16 +90,30 @@ impl Loader<'_> {
         Ok(())
     }
 
-    pub(super) fn secrets(&self, tenant: &str, given: &BTreeMap<String, String>) -> anyhow::Result<Secrets> {
+    pub(super) fn secrets(
+        &self,
+        tenant: &str,
+        given: &BTreeMap<String, TextOr<SecretKeys>>,
+    ) -> anyhow::Result<Secrets> {
         let key = format!("tenant.{tenant}.secrets");
         if given.len() > MAX_SECRETS {
             return Err(self.document.error(&key, format!("a tenant may have {MAX_SECRETS} secrets at most")));
         }
-        let secret = |(name, text): (&String, &String)| {
-            let secret = secrets::check_name(name).and_then(|()| Secret::new(text));
-            Ok((name.clone(), secret.map_err(|why| self.document.error(&format!("{key}.{name}"), why))?))
+        given
+            .iter()
+            .map(|(name, given)| Ok((name.clone(), self.secret(&format!("{key}.{name}"), name, given)?)))
+            .collect()
+    }
+
+    fn secret(&self, key: &str, name: &str, given: &TextOr<SecretKeys>) -> anyhow::Result<Secret> {
+        let value = match given {
+            TextOr::Text(value) => Ok(value.clone()),
+            TextOr::Table(SecretKeys { file }) => {
+                let key = format!("{key}.file");
+                text::read(&self.path(&key, self.required(&key, file.as_ref())?)?)
+            }
         };
-        given.iter().map(secret).collect()
+        secrets::check_name(name).and_then(|()| Secret::new(&value?)).map_err(|why| self.document.error(key, why))
     }
 
     /// Checks a name that the host file gives to `what`.

@@ -8,7 +8,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::access::TokenKeys;
+use super::access::{SecretKeys, TokenKeys};
 use super::{Loader, Origin};
 use crate::Invalid;
 use crate::config::document::Document;
@@ -54,7 +54,7 @@ struct TlsKeys {
 struct TenantKeys {
     token: Option<String>,
     tokens: BTreeMap<String, file::TextOr<TokenKeys>>,
-    secrets: BTreeMap<String, String>,
+    secrets: BTreeMap<String, file::TextOr<SecretKeys>>,
     read: Vec<String>,
     write: Vec<String>,
     http: Vec<String>,
@@ -73,7 +73,7 @@ struct TenantKeys {
 }
 
 impl Host {
-    /// Reads a host file. The only files that this opens are those of `kafka_config`, and a registry's certificates.
+    /// Reads a host file. The only files that this opens are those of `kafka_config`, secrets, and a registry's certificates.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let text = text::read(path).map_err(Invalid)?;
         let origin = Origin::file(path);

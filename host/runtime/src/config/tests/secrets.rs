@@ -99,6 +99,8 @@ fn a_missing_or_misspelt_secret_is_refused() {
         ("secrets.a = ''", "`tenant.a.secrets.a`: a secret is one line"),
         ("secrets.a = \"hunter\\n2\"", "a secret is one line"),
         ("secrets.'a b' = 'hunter'", "a secret's name is"),
+        ("secrets.a.file = 'missing'", "`tenant.a.secrets.a`: cannot read"),
+        ("secrets.a = {}", "`file` is missing"),
         ("secrets = 'hunter'", "expected a table"),
     ] {
         let error = in_file(format!("kafka.'bootstrap.servers' = 'a'\n[tenant.a]\n{keys}"), Host::load).unwrap_err();
