@@ -30,6 +30,8 @@ pub struct Inspection {
     pub totals: Totals,
     /// The partitions that this member reads.
     pub partitions: Vec<Partition>,
+    /// How many partitions its topics have, whichever member reads them.
+    pub all_partitions: u64,
     /// The sinks, and last the dead-letter topic if there is one.
     pub sinks: Vec<Sink>,
     /// librdkafka's last statistics, if [`Runner::statistics`](crate::Runner::statistics) turned them on.
@@ -200,6 +202,8 @@ pub struct Partition {
     pub blocker: Option<Blocker>,
     /// Its state, if the pipeline has any.
     pub state: Option<PartitionState>,
+    /// In a fleet, the server that reads it.
+    pub server: Option<String>,
 }
 
 /// The record that a partition's commit waits for.

@@ -33,8 +33,10 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// The most that its files may hold together.
+    /// The most that one of its files may hold, and all of them together if a server reads them from a folder.
     pub const MAX_BYTES: usize = 64 << 20;
+    /// The most that its files may hold together if they are uploaded, which they are one by one.
+    pub const MAX_UPLOADED_BYTES: usize = 512 << 20;
     /// The most that its text may hold.
     pub const MAX_TEXT_BYTES: usize = text::MAX_BYTES;
 
@@ -42,7 +44,9 @@ impl Bundle {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let text = text::read(path).map_err(Invalid)?;
         let folder = text::folder_of(path);
-        Self::gather(path, &text, Variables::Environment, |name| fs::File::open(folder.join(name)))
+        Self::gather(path, &text, Variables::Environment, Self::MAX_UPLOADED_BYTES, |name| {
+            fs::File::open(folder.join(name))
+        })
     }
 
     /// Reads the pipeline file called `file` in `folder`, for an author who may see nothing but that folder.
@@ -57,7 +61,7 @@ impl Bundle {
         let text = bytes.and_then(|bytes| text::decode(&bytes));
         let text = text.and_then(|text| shape::check(&text).map(|()| text));
         let text = text.map_err(|why| invalid!("cannot read {}: {why}", text::label(file)))?;
-        Self::gather(file, &text, Variables::Refused, open)
+        Self::gather(file, &text, Variables::Refused, Self::MAX_BYTES, open)
     }
 
     /// Refuses a pipeline's file with this path, if it makes `count` files and that or the path is over its limit.
@@ -75,6 +79,7 @@ impl Bundle {
         path: &Path,
         text: &str,
         variables: Variables,
+        max_bytes: usize,
         mut open: impl FnMut(&Path) -> io::Result<fs::File>,
     ) -> anyhow::Result<Self> {
         let label = text::label(path);
@@ -84,14 +89,17 @@ impl Bundle {
         let paths = paths(&file).map_err(|(key, why)| document.error(&key, why))?;
         let text = fill_in(text, variables)?;
         let mut files = BTreeMap::new();
-        let mut room = Self::MAX_BYTES;
+        let mut room = max_bytes;
         for (key, name) in paths {
-            let bytes = open(name.as_ref()).and_then(|file| read_up_to(file, room));
+            let bytes = open(name.as_ref()).and_then(|file| read_up_to(file, room.min(Self::MAX_BYTES)));
             let bytes = bytes
                 .map_err(|why| document.error(&key, format!("cannot read {}: {why}", text::label(name.as_ref()))))?;
             room = room.checked_sub(bytes.len()).ok_or_else(|| {
-                document.error(&key, format!("a pipeline's files may hold {} MiB together", Self::MAX_BYTES >> 20))
+                document.error(&key, format!("a pipeline's files may hold {} MiB together", max_bytes >> 20))
             })?;
+            if bytes.len() > Self::MAX_BYTES {
+                return Err(document.error(&key, format!("a plugin or a file may hold {} MiB", Self::MAX_BYTES >> 20)));
+            }
             files.insert(name, bytes);
         }
         Ok(Self { name: name.trim().into(), text, files })

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use reqwest::Url;
 
 use super::{
-    Database, Limits, NamedToken, Properties, SchemaRegistry, Secrets, Token, TopicFilter, TopicRules, Transport,
+    Database, Fleet, Limits, NamedToken, Properties, SchemaRegistry, Secrets, Token, TopicFilter, TopicRules, Transport,
 };
 use crate::Invalid;
 
@@ -23,6 +23,8 @@ pub struct Host {
     pub admin_token: Option<Token>,
     /// The API's certificate. With none, the API is plain HTTP.
     pub tls: Option<Tls>,
+    /// The fleet that it is part of, if any.
+    pub fleet: Option<Fleet>,
     /// The rules of each tenant, by its name.
     pub tenants: BTreeMap<String, TenantRules>,
     /// What was accepted but will not do what its author may expect.

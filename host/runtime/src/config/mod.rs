@@ -8,6 +8,7 @@ mod diff;
 mod document;
 mod file;
 mod filter;
+mod fleet;
 mod host;
 mod load;
 mod lookup;
@@ -46,6 +47,8 @@ pub use diff::{Diff, OnlyStage, Rollout};
 pub use document::Variables;
 pub(crate) use filter::illegal_topic;
 pub use filter::{TopicFilter, is_internal_topic};
+#[doc(hidden)]
+pub use fleet::{Fleet, FleetSecret};
 #[doc(hidden)]
 pub use host::{Host, TenantRules, Tls, listen_address};
 #[doc(hidden)]

@@ -1,5 +1,7 @@
 //! What a library user asks to be told.
 
+use std::sync::Arc;
+
 use spouthost_core::member::MemberNotice;
 
 use crate::swap::Swapped;
@@ -19,8 +21,10 @@ pub enum Rebalance<'a> {
 
 type OnRebalance = Box<dyn FnMut(Rebalance<'_>) + Send>;
 type OnCommit = Box<dyn FnMut(&Offsets, Result<(), &anyhow::Error>) + Send>;
+type BeforeReading = Arc<dyn Fn() -> anyhow::Result<()> + Send + Sync>;
 
 pub(super) struct Hooks {
+    pub(super) before_reading: BeforeReading,
     pub(super) on_rebalance: OnRebalance,
     pub(super) on_commit: OnCommit,
     pub(super) on_swap: Box<dyn FnMut(&Swapped) + Send>,
@@ -45,6 +49,11 @@ impl Hooks {
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { on_rebalance: Box::new(|_| {}), on_commit: Box::new(|_, _| {}), on_swap: Box::new(|_| {}) }
+        Self {
+            before_reading: Arc::new(|| Ok(())),
+            on_rebalance: Box::new(|_| {}),
+            on_commit: Box::new(|_, _| {}),
+            on_swap: Box::new(|_| {}),
+        }
     }
 }

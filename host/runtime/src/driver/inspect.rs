@@ -24,6 +24,7 @@ pub(super) fn pipeline(diagnosis: &Diagnosis<'_>) -> Inspection {
         max_in_flight: load(diagnosis.pipeline.settings.max_in_flight),
         totals: totals(diagnosis),
         partitions,
+        all_partitions: diagnosis.discovery.topics().values().map(|partitions| partitions.len() as u64).sum(),
         sinks: sinks(diagnosis),
         clients: Vec::new(),
         state: diagnosis
@@ -86,6 +87,7 @@ fn partition(diagnosis: &Diagnosis<'_>, name: &TopicPartition, id: PartitionId) 
         stalled: diagnosis.partition_stall(name, id).is_some(),
         blocker: core.blocker(id).map(|found| blocker(diagnosis, id, found)),
         state: diagnosis.state.map(|copy| copy.inspect(id)),
+        server: None,
     })
 }
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Context;
-use spouthost_core::member::{MemberAction, MemberNotice};
+use spouthost_core::member::{MemberAction, MemberNotice, Question};
 
 use super::Driver;
 use super::event::Event;
@@ -56,7 +56,10 @@ impl Driver {
             MemberAction::Pause(partitions) => self.source.fetch().pause(&partitions)?,
             MemberAction::Ask(id, question) => {
                 let lookup = self.source.lookup();
-                self.mailbox.spawn_blocking(move || Event::Answer(id, lookup.answer(&question)));
+                // Every start of a partition begins with this question.
+                let check = matches!(question, Question::Topics(_)).then(|| self.hooks.before_reading.clone());
+                let answer = move || check.map_or(Ok(()), |check| check()).and_then(|()| lookup.answer(&question));
+                self.mailbox.spawn_blocking(move || Event::Answer(id, answer()));
             }
 
             MemberAction::Commit(commits) => self.source.group_mut().commit(commits),

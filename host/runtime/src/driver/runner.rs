@@ -140,6 +140,15 @@ impl Runner {
         self
     }
 
+    /// Asks `check`, on a thread that may block, before any partition is read or its log is checked.
+    ///
+    /// After an error the partition waits, and `check` is asked again.
+    #[doc(hidden)]
+    pub fn before_reading(mut self, check: impl Fn() -> anyhow::Result<()> + Send + Sync + 'static) -> Self {
+        self.hooks.before_reading = Arc::new(check);
+        self
+    }
+
     /// Calls `callback`, on the pipeline's thread, with the offsets and result of every commit. It must not block.
     pub fn on_commit(mut self, callback: impl FnMut(&Offsets, Result<(), &anyhow::Error>) + Send + 'static) -> Self {
         self.hooks.on_commit = Box::new(callback);

@@ -6,6 +6,7 @@ mod commit_metadata;
 mod fetch;
 mod follower;
 mod group;
+mod journal;
 mod librdkafka;
 pub(crate) mod produce;
 mod producers;
@@ -28,6 +29,8 @@ pub use admin::topics::NoSuchTopic;
 pub(crate) use fetch::Fetch;
 pub(crate) use follower::{Followed, Follower};
 pub(crate) use group::Group;
+#[doc(hidden)]
+pub use journal::{Journal, JournalPlace, JournalReader};
 #[doc(hidden)]
 pub use librdkafka::client::validate;
 pub use librdkafka::consumer::Consumer;

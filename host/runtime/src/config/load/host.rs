@@ -9,6 +9,7 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::access::{SecretKeys, TokenKeys};
+use super::fleet::FleetKeys;
 use super::{Loader, Origin};
 use crate::Invalid;
 use crate::config::document::Document;
@@ -39,6 +40,7 @@ struct HostKeys {
     kafka_config: Option<PathBuf>,
     kafka: Table,
     schema_registry: Option<file::Registry>,
+    fleet: Option<FleetKeys>,
     tenant: BTreeMap<String, TenantKeys>,
 }
 
@@ -95,12 +97,15 @@ impl Loader<'_> {
             state: self.path("state", file.state.as_deref().unwrap_or("state".as_ref()))?,
             admin_token: file.admin_token.as_ref().map(|text| self.token("admin_token", text)).transpose()?,
             tls: file.tls.as_ref().map(|tls| self.tls(tls)).transpose()?,
+            fleet: None,
             tenants: BTreeMap::new(),
             warnings: kafka.warnings().to_vec(),
         };
         let transport = Transport::chosen(file.transport.map(|Typed(given)| given))?;
+        host.fleet = file.fleet.as_ref().map(|fleet| self.fleet(fleet, &kafka, transport)).transpose()?;
         for (name, tenant) in &file.tenant {
-            let tenant = self.tenant(name, tenant, (&kafka, transport), file.schema_registry.is_some())?;
+            let mut tenant = self.tenant(name, tenant, (&kafka, transport), file.schema_registry.is_some())?;
+            host.fleet.iter().try_for_each(|fleet| fleet.keep_out(&mut tenant))?;
             self.check_apart(&tenant, &host)?;
             host.warnings.extend(tenant.kafka.warnings().iter().skip(kafka.warnings().len()).cloned());
             host.tenants.insert(name.clone(), tenant);
@@ -184,7 +189,7 @@ impl Loader<'_> {
     }
 
     /// Properties that many pipelines will share, over `base`.
-    fn shared_properties(
+    pub(super) fn shared_properties(
         &self,
         parent: &str,
         config: Option<&Path>,

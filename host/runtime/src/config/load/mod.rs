@@ -2,6 +2,7 @@
 
 mod access;
 mod encode;
+mod fleet;
 mod host;
 mod registry;
 mod settings;
