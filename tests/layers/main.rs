@@ -24,12 +24,15 @@ const RUNTIME_LAYERS: &[&[&str]] = &[
 
 /// The modules of `spouthost-server`, likewise.
 const SERVER_LAYERS: &[&[&str]] = &[
-    &["compile", "descriptors", "error", "log", "poller", "release", "spool"],
+    &["compile", "descriptors", "error", "pipeline_id", "poller", "release", "spool", "unique"],
+    &["history", "log"],
     &["tenants", "upload"],
     &["store"],
+    &["fleet"],
+    &["storage"],
     &["supervisor"],
     &["server"],
-    &["folder", "console"],
+    &["folder", "follower", "console"],
     &["api"],
     &["hosting", "single"],
 ];

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, StatusCode, Url, redirect};
@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spouthost::{escape_invisible, invalid};
 use spouthost_server::api::MAX_UPLOAD_BYTES;
-use spouthost_server::api::bodies::{ChangeKind, Changed, Failure};
+use spouthost_server::api::bodies::{Behind, ChangeKind, Changed, Failure};
 use tokio::runtime::Runtime;
 
 use crate::{executor, output};
@@ -91,14 +91,23 @@ impl ApiArgs {
 
     /// Makes the same change on every server, and says what each did.
     pub(crate) fn change(&self, request: impl Fn(&Client) -> Request<'_>) -> anyhow::Result<()> {
-        self.each(|client| {
-            let changed: Changed = request(client).send()?;
-            for warning in &changed.warnings {
-                eprintln!("warning: {}", escape_invisible(warning));
-            }
-            self.show(client, &changed, &escape_invisible(&describe(&changed)));
-            Ok(())
-        })
+        self.each(|client| self.show_change(client, &request(client).send()?, false))
+    }
+
+    /// Says what a change did, or in a dry run would do. It fails if a server of the fleet has not followed.
+    pub(crate) fn show_change(&self, client: &Client, changed: &Changed, is_dry_run: bool) -> anyhow::Result<()> {
+        for warning in &changed.warnings {
+            eprintln!("warning: {}", escape_invisible(warning));
+        }
+        let difference = changed.difference.iter().filter(|_| is_dry_run).flat_map(|text| text.lines());
+        let lines =
+            Vec::from_iter([&*describe(changed, is_dry_run)].into_iter().chain(difference).map(escape_invisible));
+        self.show(client, changed, &lines.join("\n"));
+        let behind =
+            changed.behind.iter().map(|Behind { server, why }| escape_invisible(&format!("  {server}: {why}")));
+        let behind = Vec::from_iter(behind).join("\n");
+        ensure!(behind.is_empty(), "the change stands, but these servers have not taken it on:\n{behind}");
+        Ok(())
     }
 
     /// Prints `text`, or `data` under `--json`. With several servers, each says whose it is.
@@ -198,7 +207,7 @@ impl Request<'_> {
     }
 
     pub(crate) fn bytes(self, body: Vec<u8>) -> Self {
-        Self { body: Some(("application/wasm", body)), ..self }
+        Self { body: Some(("application/octet-stream", body)), ..self }
     }
 
     /// Allows for a request that is meant to take this long.
@@ -219,8 +228,7 @@ impl Request<'_> {
         if let Some((kind, body)) = self.body {
             if body.len() > MAX_UPLOAD_BYTES {
                 return Err(invalid!(
-                    "the upload is over the {} MiB that a server takes, and a deploy's files grow by a third on the way: \
-                     make the plugins or their files smaller",
+                    "the upload is over the {} MiB that a server takes: make the plugin or the file smaller",
                     MAX_UPLOAD_BYTES >> 20
                 ));
             }
@@ -262,7 +270,7 @@ fn unanswered(server: &str, error: reqwest::Error) -> anyhow::Error {
     }
 }
 
-fn describe(changed: &Changed) -> String {
+fn describe(changed: &Changed, is_dry_run: bool) -> String {
     let what = match (changed.change, &changed.stage, &changed.sha256) {
         (ChangeKind::Swapped, Some(stage), Some(sha256)) => &format!("swapped {stage} to {sha256:.12}"),
         (ChangeKind::Swapped, ..) => "swapped",
@@ -273,5 +281,10 @@ fn describe(changed: &Changed) -> String {
         (ChangeKind::Paused, ..) => "paused",
         (ChangeKind::Resumed, ..) => "resumed",
     };
-    format!("pipeline {}: {what}", changed.name)
+    let would = if is_dry_run { "would be " } else { "" };
+    let revision = changed.revision.map(|number| format!(" as revision {number}")).unwrap_or_default();
+    match &changed.servers[..] {
+        [] => format!("pipeline {}: {would}{what}", changed.name),
+        servers => format!("pipeline {}: {what}{revision}, on {}", changed.name, servers.join(", ")),
+    }
 }

@@ -87,5 +87,6 @@ impl LogsCommand {
 }
 
 fn text(line: &LogLine) -> String {
-    escape_invisible(&format!("{} {:>5} {}", line.time, line.level.to_uppercase(), line.message))
+    let server = line.server.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
+    escape_invisible(&format!("{} {:>5} {server}{}", line.time, line.level.to_uppercase(), line.message))
 }

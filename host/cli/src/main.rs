@@ -11,6 +11,8 @@ mod deploy;
 #[cfg(test)]
 mod examples;
 mod executor;
+mod fleet;
+mod history;
 mod logging;
 mod logs;
 mod offsets;
@@ -71,6 +73,8 @@ enum Command {
     Resume(resume::ResumeCommand),
     Seek(seek::SeekCommand),
     Status(status::StatusCommand),
+    History(history::HistoryCommand),
+    Fleet(fleet::FleetCommand),
     Unstick(unstick::UnstickCommand),
     Tap(tap::TapCommand),
     State(state::StateCommand),
@@ -117,6 +121,8 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Resume(command) => command.run(),
         Command::Seek(command) => command.run(),
         Command::Status(command) => command.run(),
+        Command::History(command) => command.run(),
+        Command::Fleet(command) => command.run(),
         Command::Unstick(command) => command.run(),
         Command::Tap(command) => command.run(),
         Command::State(command) => command.run(),

@@ -4,12 +4,20 @@ use clap::Args;
 
 use crate::client::ApiArgs;
 
-/// Return a pipeline to the version before its last swap or deploy
+/// Return a pipeline to the revision before its last swap or deploy, or to an earlier one
 #[derive(Args)]
-#[command(after_help = "Example:\n  spout rollback orders")]
+#[command(after_help = "Examples:\n  spout rollback orders\n  spout rollback orders --to 3 --dry-run")]
 pub(crate) struct RollbackCommand {
     /// The pipeline
     name: String,
+
+    /// The revision to return to, as `spout history` numbers it
+    #[arg(long, value_name = "REVISION")]
+    to: Option<u64>,
+
+    /// Change nothing: check the rollback, and show what it would change
+    #[arg(long)]
+    dry_run: bool,
 
     #[command(flatten)]
     api: ApiArgs,
@@ -17,6 +25,9 @@ pub(crate) struct RollbackCommand {
 
 impl RollbackCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        self.api.change(|client| client.post(&["pipelines", &self.name, "rollback"]))
+        self.api.each(|client| {
+            let request = client.post(&["pipelines", &self.name, "rollback"]).queries("to", self.to);
+            self.api.show_change(client, &request.query("dry_run", self.dry_run).send()?, self.dry_run)
+        })
     }
 }

@@ -45,6 +45,7 @@ impl SeekCommand {
             Seek { position: self.position, topic: self.topic, partition: self.partition, state: self.state.choice() };
         self.api.each(|client| {
             let sought: Sought = client.post(&["pipelines", &self.name, "seek"]).json(&seek).send()?;
+            sought.warnings.iter().for_each(|warning| eprintln!("warning: {}", escape_invisible(warning)));
             let mut lines = Vec::new();
             for (topic, offsets) in &sought.offsets {
                 let line = |(number, offset)| {

@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use clap::Args;
 use spouthost_server::{HostFile, Hosting};
 
 use crate::output::print;
 use crate::signals;
+
+/// How long a server waits before it tries again to join its fleet.
+const JOIN_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Run many tenants' pipelines, which they deploy over an API
 #[derive(Args)]
@@ -40,7 +44,13 @@ impl ServeCommand {
         signals::on_hangup(move || _ = reloads.send(ServeSignal::Reload))?;
         signals.stop_with(move || _ = stops.send(ServeSignal::Stop));
 
-        hosting.start(&file)?;
+        while !hosting.start(&file)? {
+            match events.recv_timeout(JOIN_INTERVAL) {
+                Ok(ServeSignal::Stop) => return hosting.shut_down(),
+                Ok(ServeSignal::Reload) => tracing::warn!("the host file is not read again until the fleet is joined"),
+                Err(_) => {}
+            }
+        }
         while let Ok(ServeSignal::Reload) = events.recv() {
             if let Err(error) = HostFile::load(&self.file).and_then(|file| hosting.reload(&file)) {
                 tracing::error!("the host file was not reloaded, and the old one holds: {error:#}");

@@ -16,7 +16,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 
 use crate::poller::{Poller, Stamps};
 use crate::server::Server;
-use crate::supervisor::{Command, Hosted, Outcome};
+use crate::supervisor::{ChangeRequest, Command, Hosted, Outcome, WatchedFile};
 use crate::tenants::{Account, Caller};
 use crate::upload::Upload;
 
@@ -48,7 +48,10 @@ struct Folder {
     surplus: usize,
     /// The pipelines that had no file at the last scan.
     orphans: BTreeSet<String>,
+    /// The pipelines that have had a file here. In a fleet, another's file may have yet to reach this folder.
+    seen: BTreeSet<String>,
     is_unreadable: bool,
+    has_scanned: bool,
 }
 
 /// A pipeline file, with the files that it names.
@@ -56,6 +59,8 @@ struct WatchedPipeline {
     pipeline: String,
     poller: Poller,
     deploying: Option<Outcome<()>>,
+    /// Its files as they were when the server started, for as long as none has changed.
+    at_start: Option<Stamps>,
 }
 
 impl Folders {
@@ -86,7 +91,9 @@ impl Watcher {
             files: BTreeMap::new(),
             surplus: 0,
             orphans: BTreeSet::new(),
+            seen: BTreeSet::new(),
             is_unreadable: false,
+            has_scanned: false,
         };
         thread::Builder::new().name("spout-folder".into()).spawn(move || folder.watch(&server, &news))?;
         Ok(Self { account, path, new_rules })
@@ -130,8 +137,12 @@ impl Folder {
 
         let pipelines = server.pipelines(&Caller::tenant(&self.account.name));
         self.choose_files(&names, &pipelines);
+        let is_first_scan = !std::mem::replace(&mut self.has_scanned, true);
         for name in &names {
             let Some(mut file) = self.files.remove(name) else { continue };
+            if is_first_scan {
+                file.at_start = Some(Stamps::of([&self.path.join(name)]));
+            }
             if file.is_due() {
                 self.deploy(name, &mut file, server);
             }
@@ -140,11 +151,14 @@ impl Folder {
 
         // Editors take a file away for a moment as they save it, so one scan without it is not enough.
         let had_no_file = std::mem::take(&mut self.orphans);
+        self.seen.retain(|name| pipelines.iter().any(|hosted| hosted.name == *name));
+        self.seen.extend(self.files.values().map(|file| file.pipeline.clone()));
         for hosted in pipelines.iter().filter(|hosted| hosted.view().file.is_some()) {
-            if self.files.values().all(|file| file.pipeline != hosted.name) {
+            let may_remove = server.fleet().is_none() || self.seen.contains(&hosted.name);
+            if may_remove && self.files.values().all(|file| file.pipeline != hosted.name) {
                 self.orphans.insert(hosted.name.clone());
                 if had_no_file.contains(&hosted.name) {
-                    drop(hosted.submit(Command::Remove));
+                    drop(hosted.submit(|reply| Command::Remove(ChangeRequest::of_watched_folder(), reply)));
                 }
             }
         }
@@ -203,6 +217,7 @@ impl Folder {
         let read = self.read(name, &mut stamps, server);
         // A file that is named for the first time must be quiet too.
         let is_quiet = file.poller.seen().include(&stamps.renewed());
+        file.at_start = file.at_start.take().filter(|then| *then == then.renewed()).map(|_| stamps.clone());
         file.poller.watch(stamps);
         file.poller.retry_after(if is_quiet { RETRY } else { INTERVAL });
         if !is_quiet {
@@ -219,9 +234,9 @@ impl Folder {
             Ok(hosted) => hosted,
             Err(error) => return tracing::error!("tenant {}'s file {name:?} is refused: {error}", self.account.name),
         };
-        let name = name.to_owned();
-        hosted.update(|view| _ = view.file.get_or_insert(name.clone()));
-        file.deploying = Some(hosted.submit(|reply| Command::DeployFile { file: name, upload, reply }));
+        hosted.update(|view| _ = view.file.get_or_insert(name.into()));
+        let watched = WatchedFile { name: name.into(), is_from_start: file.at_start.is_some() };
+        file.deploying = Some(hosted.submit(|reply| Command::DeployFile { file: watched, upload, reply }));
     }
 
     /// The file that `pipeline` has been deployed from, unless it has changed since.
@@ -233,7 +248,12 @@ impl Folder {
 
 impl WatchedPipeline {
     fn new(pipeline: &str, path: PathBuf) -> Self {
-        Self { pipeline: pipeline.into(), poller: Poller::new(Stamps::of([&path]), INTERVAL), deploying: None }
+        Self {
+            pipeline: pipeline.into(),
+            poller: Poller::new(Stamps::of([&path]), INTERVAL),
+            deploying: None,
+            at_start: None,
+        }
     }
 
     fn is_due(&mut self) -> bool {

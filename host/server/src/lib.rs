@@ -7,29 +7,38 @@
 //! |---|---|
 //! | `hosting`, `single` | Put the parts together, for `spout serve` and for `spout run --listen` |
 //! | `api` | The listener, tokens, routes, handlers and the OpenAPI document |
-//! | `folder`, `console` | Tenants' watched folders, and the web console's files |
+//! | `folder`, `follower`, `console` | Tenants' watched folders, the following of a fleet, and the web console's files |
 //! | `server` | Which tenants and pipelines there are |
 //! | `supervisor` | Keeps one pipeline running, and makes each change to it in turn |
+//! | `storage` | Files and histories, wherever they are kept |
+//! | `fleet` | What servers share through Kafka |
 //! | `store` | The state folder |
 //! | `tenants`, `upload` | Each tenant's share of the server, and a pipeline on its way to the store |
-//! | `compile`, `descriptors`, `error`, `log`, `poller`, `release`, `spool` | What the others share |
+//! | `history`, `log` | What was done to a pipeline, and what it has logged |
+//! | `compile`, `descriptors`, `error`, `pipeline_id`, `poller`, `release`, `spool`, `unique` | What the others share |
 
 pub mod api;
 pub mod compile;
 mod console;
 mod descriptors;
 mod error;
+mod fleet;
 mod folder;
+mod follower;
+mod history;
 mod hosting;
 pub mod log;
+mod pipeline_id;
 pub mod poller;
 mod release;
 mod server;
 mod single;
 mod spool;
+mod storage;
 mod store;
 mod supervisor;
 mod tenants;
+mod unique;
 mod upload;
 
 pub use hosting::{HostFile, Hosting};

@@ -1,8 +1,7 @@
 //! Each pipeline's latest log lines: all that is logged inside its span, from whichever thread.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::{self, Write};
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +15,8 @@ use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, Registry};
+
+use crate::unique;
 
 const MAX_LINES: usize = 1000;
 const MAX_BYTES: usize = 256 << 10;
@@ -31,6 +32,14 @@ pub(crate) struct Log {
     buffer: Mutex<Buffer>,
     written: Notify,
     followed: Condvar,
+}
+
+/// The lines of one pipeline's logs on all servers, in the order in which this server has fetched them.
+#[derive(Default)]
+pub(crate) struct MergedLog {
+    pub(crate) log: Log,
+    /// The last line that was fetched of each of those logs, by its id. It is locked while more are fetched.
+    pub(crate) fetched: tokio::sync::Mutex<BTreeMap<String, u64>>,
 }
 
 #[derive(Default)]
@@ -61,6 +70,10 @@ pub struct LogLine {
     pub level: String,
     /// The text, which may be a plugin's own.
     pub message: String,
+    /// In a fleet, the server that logged it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub server: Option<String>,
 }
 
 /// Some lines of a pipeline's log.
@@ -83,8 +96,7 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
 
 impl Default for Log {
     fn default() -> Self {
-        let id = format!("{:016x}", RandomState::new().hash_one(Instant::now()));
-        Self { id, buffer: Mutex::default(), written: Notify::new(), followed: Condvar::new() }
+        Self { id: unique::id(), buffer: Mutex::default(), written: Notify::new(), followed: Condvar::new() }
     }
 }
 
@@ -145,11 +157,16 @@ impl Log {
         }
         message.shrink_to_fit();
         let time = format!("{:.3}", jiff::Timestamp::now());
+        self.append(LogLine { seq: 0, time, level, message, server: None });
+    }
+
+    /// Adds a line, under the next number.
+    pub(crate) fn append(&self, line: LogLine) {
         let mut buffer = self.buffer.lock();
         buffer.last += 1;
-        buffer.bytes += message.len();
+        buffer.bytes += line.message.len();
         let seq = buffer.last;
-        buffer.lines.push_back(LogLine { seq, time, level, message });
+        buffer.lines.push_back(LogLine { seq, ..line });
         while buffer.lines.len() > MAX_LINES || buffer.bytes > MAX_BYTES {
             buffer.bytes -= buffer.lines.pop_front().map_or(0, |line| line.message.len());
         }

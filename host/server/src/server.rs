@@ -12,15 +12,18 @@ use tokio::sync::Semaphore;
 
 use crate::descriptors;
 use crate::error::{Error, Result};
+use crate::fleet::Fleet;
+use crate::pipeline_id::PipelineId;
 use crate::spool::Spool;
-use crate::store::{self, Store};
+use crate::storage::Storage;
+use crate::store;
 use crate::supervisor::{self, Command, Hosted, Reply, StopFailure};
 use crate::tenants::{Account, Caller, MAX_UPLOADS};
 
 /// The tenants and pipelines of `spout serve`, or the one pipeline of `spout run --listen`.
 pub(crate) struct Server {
-    /// `spout run` has no store.
-    store: Option<Store>,
+    /// `spout run` stores nothing.
+    storage: Option<Storage>,
     /// Permits for the uploads of `spout run`, which has no tenant to count them for.
     pub(crate) uploads: Arc<Semaphore>,
     ready: AtomicBool,
@@ -32,23 +35,23 @@ pub(crate) struct Server {
 struct Contents {
     admin: Option<Token>,
     accounts: BTreeMap<String, Arc<Account>>,
-    pipelines: BTreeMap<(Option<String>, String), Arc<Hosted>>,
+    pipelines: BTreeMap<PipelineId, Arc<Hosted>>,
 }
 
 impl Server {
     /// A server that has no tenants until it is configured.
-    pub(crate) fn for_tenants(store: Store) -> Self {
-        Self::new(Some(store), Contents::default())
+    pub(crate) fn for_tenants(storage: Storage) -> Self {
+        Self::new(Some(storage), Contents::default())
     }
 
     pub(crate) fn for_one(hosted: Arc<Hosted>, admin: Option<Token>) -> Self {
-        let pipelines = [((None, hosted.name.clone()), hosted)].into();
+        let pipelines = [(hosted.id(), hosted)].into();
         Self::new(None, Contents { admin, accounts: BTreeMap::new(), pipelines })
     }
 
-    fn new(store: Option<Store>, contents: Contents) -> Self {
+    fn new(storage: Option<Storage>, contents: Contents) -> Self {
         Self {
-            store,
+            storage,
             uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
             ready: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
@@ -58,7 +61,21 @@ impl Server {
 
     /// Whether this is `spout run --listen`.
     pub(crate) fn is_single(&self) -> bool {
-        self.store.is_none()
+        self.storage.is_none()
+    }
+
+    pub(crate) fn storage(&self) -> Result<&Storage> {
+        let refusal = "`spout run` runs its own file only; `spout serve` takes deployments, and keeps their history";
+        self.storage.as_ref().ok_or_else(|| Error::Conflict(refusal.into()))
+    }
+
+    pub(crate) fn fleet(&self) -> Option<&Arc<Fleet>> {
+        self.storage.as_ref()?.fleet.as_ref()
+    }
+
+    /// Whether it has yet to join its fleet, and so knows no token.
+    pub(crate) fn is_joining(&self) -> bool {
+        self.fleet().is_some() && !self.ready.load(Ordering::Relaxed)
     }
 
     /// Whether the server has started, and is not stopping.
@@ -76,13 +93,18 @@ impl Server {
 
     /// An empty spool, for a request's body.
     pub(crate) fn spool(&self) -> Spool {
-        self.store.as_ref().map_or_else(Spool::in_temporary_folder, Store::spool)
+        self.storage.as_ref().map_or_else(Spool::in_temporary_folder, |storage| storage.store.spool())
     }
 
     /// The pipelines that `caller` sees, by tenant and name.
     pub(crate) fn pipelines(&self, caller: &Caller) -> Vec<Arc<Hosted>> {
         let contents = self.contents.lock();
         contents.pipelines.values().filter(|hosted| caller.sees(hosted.tenant.as_deref())).cloned().collect()
+    }
+
+    pub(crate) fn pipeline(&self, id: &PipelineId) -> Result<Arc<Hosted>> {
+        let found = self.contents.lock().pipelines.get(id).cloned();
+        found.ok_or_else(|| Error::Conflict(format!("pipeline {} is not there", id.name)))
     }
 
     /// The tenants that `caller` acts for.
@@ -125,7 +147,9 @@ impl Server {
                 Some(account) => account.clone(),
                 None => {
                     let account = Arc::new(Account::new(rules));
-                    stored.extend(self.store()?.names(name)?.into_iter().map(|name| (account.clone(), name)));
+                    let store = &self.storage.as_ref().context("`spout run` has no tenants")?.store;
+                    store.clean(name);
+                    stored.extend(store.names(name)?.into_iter().map(|name| (account.clone(), name)));
                     account
                 }
             };
@@ -167,6 +191,25 @@ impl Server {
         }
     }
 
+    /// The pipeline here that follows the fleet's, which is added if the fleet has it deployed.
+    ///
+    /// It does not count against `max_pipelines`, which the server that took the deploy has checked.
+    pub(crate) fn follower_of(self: &Arc<Self>, id: &PipelineId) -> Result<Option<Arc<Hosted>>> {
+        let mut contents = self.contents.lock();
+        if self.is_stopping() {
+            return Err(Error::stopping());
+        }
+        if let Some(hosted) = contents.pipelines.get(id) {
+            return Ok(Some(hosted.clone()));
+        }
+        if self.fleet().is_none_or(|fleet| fleet.desired(id).is_ok_and(|desired| !desired.is_deployed())) {
+            return Ok(None);
+        }
+        let account = contents.accounts.get(&id.tenant).cloned();
+        let account = account.ok_or_else(|| Error::Conflict(format!("its host file has no tenant {}", id.tenant)))?;
+        Ok(Some(self.supervise(&mut contents, &account, &id.name)?))
+    }
+
     /// The tenant's pipeline of this name, or `None` if one may be added.
     fn find(&self, contents: &Contents, account: &Arc<Account>, name: &str) -> Result<Option<Arc<Hosted>>> {
         store::check_name(name)?;
@@ -176,10 +219,9 @@ impl Server {
         if !contents.accounts.get(&account.name).is_some_and(|known| Arc::ptr_eq(known, account)) {
             return Err(Error::Unavailable("the tenant is gone".into()));
         }
-        let tenant = Some(account.name.clone());
-        let found = contents.pipelines.get(&(tenant.clone(), name.into())).cloned();
+        let found = contents.pipelines.get(&PipelineId::new(&account.name, name)).cloned();
         let most = account.rules().max_pipelines;
-        let count = contents.pipelines.keys().filter(|(owner, _)| *owner == tenant).count();
+        let count = contents.pipelines.keys().filter(|id| id.tenant == account.name).count();
         if found.is_none() && count >= most {
             return Err(invalid!("tenant {} may have {most} pipelines at most: remove one", account.name).into());
         }
@@ -202,7 +244,9 @@ impl Server {
     /// Drains and commits every pipeline. They can be seen until the process ends.
     pub(crate) fn shut_down(&self) -> anyhow::Result<()> {
         self.stopping.store(true, Ordering::Relaxed);
+        self.fleet().inspect(|fleet| fleet.calls.begin_stopping());
         let failures = stop_all(&self.pipelines(&Caller::admin()), Command::ShutDown);
+        self.fleet().inspect(|fleet| fleet.calls.leave());
         anyhow::ensure!(failures.is_empty(), "not every pipeline stopped cleanly: {}", failures.join("; "));
         Ok(())
     }
@@ -213,15 +257,11 @@ impl Server {
         account: &Arc<Account>,
         name: &str,
     ) -> anyhow::Result<Arc<Hosted>> {
-        let dir = self.store()?.deployment_dir(&account.name, name);
+        let storage = self.storage.clone().context("`spout run` has no tenants")?;
         let server = self.clone();
-        let hosted = supervisor::spawn(account.clone(), name, dir, move |hosted| server.forget(hosted))?;
-        contents.pipelines.insert((hosted.tenant.clone(), name.into()), hosted.clone());
+        let hosted = supervisor::spawn(account.clone(), name, storage, move |hosted| server.forget(hosted))?;
+        contents.pipelines.insert(hosted.id(), hosted.clone());
         Ok(hosted)
-    }
-
-    fn store(&self) -> anyhow::Result<&Store> {
-        self.store.as_ref().context("`spout run` has no tenants")
     }
 }
 

@@ -1,6 +1,6 @@
 //! Bytes that wait on the disk, so that neither their size nor their number costs memory.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
@@ -34,10 +34,14 @@ impl Spool {
 
     /// Adds `bytes` at the end, and returns where they are.
     pub(crate) fn append(&mut self, bytes: &[u8]) -> anyhow::Result<Range<u64>> {
+        self.append_all(bytes)
+    }
+
+    /// Adds all of `contents` at the end, and returns where it is.
+    pub(crate) fn append_all(&mut self, mut contents: impl Read) -> anyhow::Result<Range<u64>> {
         let start = self.size;
-        let written = self.file.seek(SeekFrom::Start(start)).and_then(|_| self.file.write_all(bytes));
-        written.with_context(|| format!("cannot write to {}", self.place))?;
-        self.size += bytes.len() as u64;
+        let written = self.file.seek(SeekFrom::Start(start)).and_then(|_| io::copy(&mut contents, &mut self.file));
+        self.size += written.with_context(|| format!("cannot write to {}", self.place))?;
         Ok(start..self.size)
     }
 

@@ -1,6 +1,7 @@
 //! A pipeline's text and files, from their arrival until they are stored or refused.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 
@@ -54,6 +55,15 @@ impl Upload {
             return Err(invalid!("the pipeline's text is larger than {most} MiB: give large settings in `files`"));
         }
         self.text = self.spool.append(text.as_bytes())?;
+        Ok(())
+    }
+
+    /// Adds a file that the server had already.
+    pub(crate) fn add_stored(&mut self, path: String, file: File) -> anyhow::Result<()> {
+        if self.spool.size() + file.metadata()?.len() > Bundle::MAX_UPLOADED_BYTES as u64 {
+            return Err(invalid!("a pipeline's files may hold {} MiB together", Bundle::MAX_UPLOADED_BYTES >> 20));
+        }
+        self.files.insert(path, self.spool.append_all(file)?);
         Ok(())
     }
 

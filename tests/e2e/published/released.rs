@@ -107,7 +107,26 @@ fn assert_prints_all_of(spout: &Spout, expected: &[Value]) {
 
 #[test]
 fn its_host_file_serves_its_state_folder_from_its_commits() {
+    check_server(&Released::new(), || {});
+}
+
+#[test]
+fn its_state_folder_joins_a_fleet_from_which_an_empty_disk_gets_every_pipeline() {
     let released = Released::new();
+    let topics = ["", ".files", ".calls"].map(|end| Kafka::shared().missing_topic(format!("_{}{end}", released.name)));
+    let fleet = format!("[fleet]\ntopic = '{}'\nsecret = 'the-secret-of-the-fleet'\n", topics[0]);
+    let host_file = released.path("server/host.toml");
+    fs::write(&host_file, fs::read_to_string(&host_file).unwrap() + &fleet).unwrap();
+    check_server(&released, || {
+        let first = released.start("serve server/host.toml");
+        listening_on(&first);
+        first.stop();
+        fs::remove_dir_all(released.path("server/state")).unwrap();
+    });
+}
+
+/// Checks each pipeline of the released state folder. `before` runs once their topics are there.
+fn check_server(released: &Released, before: impl FnOnce()) {
     let [input, regional] = ["in", "eu"].map(|end| released.topic(end));
     let [swapped, probation, provided, watched, paused, finished] =
         ["swapped", "probation", "provided", "watched", "paused", "finished"]
@@ -119,6 +138,7 @@ fn its_host_file_serves_its_state_folder_from_its_commits() {
         released.group(name).commit(&input, &[1]);
     }
 
+    before();
     let server = released.start("serve server/host.toml");
     let url = listening_on(&server);
     let call = |token: &str, line: &str| {

@@ -6,7 +6,7 @@ use indicatif::{HumanBytes, HumanDuration};
 use spouthost::inspection::{Blocker, Inspection, Partition};
 use spouthost::swap::{Version, Versions};
 use spouthost::{TopicPartition, escape_invisible};
-use spouthost_server::api::bodies::PipelineStatus;
+use spouthost_server::api::bodies::{PipelineStatus, ServerStatus};
 
 use super::state;
 use crate::table::Column::{Left, Right};
@@ -50,6 +50,7 @@ pub(super) fn one(status: &PipelineStatus) -> String {
     let mut facts = vec![("pipeline", status.name.clone())];
     facts.extend(status.tenant.clone().map(|tenant| ("tenant", tenant)));
     facts.push(("state", concern(status).map_or(status.state.clone(), |(state, why)| format!("{state}: {why}"))));
+    facts.extend(status.revision.map(|revision| ("revision", revision.to_string())));
     facts.extend(status.error.clone().map(|error| ("last error", error)));
     facts.extend((status.restarts > 0).then(|| ("restarts", status.restarts.to_string())));
     facts.extend(status.guarantee.clone().map(|guarantee| ("guarantee", guarantee)));
@@ -58,6 +59,7 @@ pub(super) fn one(status: &PipelineStatus) -> String {
     facts.extend(status.live.iter().flat_map(flow));
     facts.extend(status.live.iter().flat_map(state::facts));
     let mut paragraphs = vec![labelled("", facts)];
+    paragraphs.extend((!status.servers.is_empty()).then(|| servers(&status.servers)));
     if let Some(live) = &status.live {
         paragraphs.push(partitions(live));
         paragraphs.extend(blockers(status, &live.partitions));
@@ -115,6 +117,23 @@ fn flow(live: &Inspection) -> Vec<(&'static str, String)> {
     always.into_iter().chain(abandoned).chain(outages).chain(refusals).collect()
 }
 
+fn servers(servers: &[ServerStatus]) -> String {
+    let mut table =
+        Table::new([Left("SERVER"), Left("STATE"), Right("REVISION"), Right("PARTITIONS"), Right("LAG"), Left("")]);
+    for ServerStatus { name, state, revision, error, lag, partitions } in servers {
+        let error = error.as_deref().and_then(|text| text.lines().next()).unwrap_or_default();
+        table.push([
+            name.clone(),
+            state.clone(),
+            number(*revision),
+            partitions.to_string(),
+            number(*lag),
+            error.into(),
+        ]);
+    }
+    table.render()
+}
+
 fn partitions(Inspection { partitions, trouble, .. }: &Inspection) -> String {
     if partitions.is_empty() {
         let why = if trouble.is_some() { "" } else { ": there is none to read, or the others have them all" };
@@ -132,7 +151,9 @@ fn partitions(Inspection { partitions, trouble, .. }: &Inspection) -> String {
     ]);
     for it in partitions {
         let restoring = state::restoring(it);
+        let server = it.server.as_ref().map(|name| format!("on {name}"));
         let notes = [
+            (server.is_some(), server.as_deref().unwrap_or_default()),
             (it.paused, "paused"),
             (it.leaving, "leaving"),
             (stuck(it).is_some(), "blocked"),

@@ -112,6 +112,9 @@ pub(super) async fn guard(
     let server = &gate.server;
     let caller = match access {
         Access::Open => return Ok(next.run(request).await),
+        _ if server.is_joining() => {
+            return Err(Error::Unavailable("the server has yet to join its fleet; its log says why".into()).into());
+        }
         Access::Metrics if !server.takes_tokens() => Caller::admin(),
         Access::Metrics => gate.admit(&request, route, Role::Viewer, query.tenant.as_deref())?,
         Access::Token(needed) => gate.admit(&request, route, needed, query.tenant.as_deref())?,
@@ -168,8 +171,8 @@ impl FromRequestParts<Arc<Server>> for Target {
         let mut found = server.pipelines(&caller).into_iter().filter(|hosted| hosted.name == name);
         match (found.next(), found.next()) {
             (Some(hosted), None) => Ok(Self(hosted)),
-            (None, _) => Err(ApiError::new(StatusCode::NOT_FOUND, format!("there is no pipeline {name:?}"))),
-            _ => Err(invalid!("several tenants have a pipeline {name:?}: say which, with --tenant or ?tenant=").into()),
+            (None, _) => Err(ApiError::no_pipeline(&name)),
+            _ => Err(ApiError::several_pipelines(&name)),
         }
     }
 }

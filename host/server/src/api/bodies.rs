@@ -14,6 +14,9 @@ use spouthost::inspection::{Blocker, Inspection};
 use spouthost::swap::{TappedRecord, Versions};
 
 pub use super::dead_letter_bodies::{DeadLetters, Redrive, RedriveState};
+pub use super::revision_bodies::*;
+pub use crate::fleet::ServerState;
+pub use crate::history::{Action, HistoryEntry};
 pub use crate::log::{LogLine, LogPage};
 pub use crate::supervisor::ChangeKind;
 use crate::supervisor::Phase;
@@ -60,6 +63,9 @@ pub struct Deploy {
     #[serde(default)]
     #[schemars(extend("additionalProperties" = { "type": "string", "contentEncoding": "base64" }))]
     pub files: BTreeMap<String, String>,
+    /// Further files, which the server has already: the SHA-256 of each, by its path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stored: BTreeMap<String, String>,
 }
 
 /// The answer to a request that changes a pipeline.
@@ -69,8 +75,22 @@ pub struct Changed {
     pub name: String,
     /// The pipeline's tenant. Under `spout run` there is none.
     pub tenant: Option<String>,
-    /// What the request did.
+    /// What the request did, or in a dry run would do.
     pub change: ChangeKind,
+    /// The revision that is current after a deploy, a swap or a rollback.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "u64")]
+    pub revision: Option<u64>,
+    /// How that differs from the one before, as a unified diff with credentials masked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub difference: Option<String>,
+    /// In a fleet, the servers that have taken the change on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<String>,
+    /// The live servers that have not. The change stands, and they go on trying.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub behind: Vec<Behind>,
     /// The stage that a swap replaced.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
@@ -100,6 +120,19 @@ pub struct PipelineStatus {
     pub error: Option<String>,
     /// How often the pipeline was restarted after a failure.
     pub restarts: u64,
+    /// The revision that it is to run. Under `spout run` there is none.
+    pub revision: Option<u64>,
+    /// The revision that a plain rollback returns to.
+    pub previous_revision: Option<u64>,
+    /// Whether it is paused, or will be once it runs.
+    #[serde(default)]
+    pub paused: bool,
+    /// Whether it comes from a watched folder, so that it takes no deploy, swap, rollback or removal.
+    #[serde(default)]
+    pub watched: bool,
+    /// In a fleet, where it stands on each server that is not silent.
+    #[serde(default)]
+    pub servers: Vec<ServerStatus>,
     /// The consumer group.
     pub group: Option<String>,
     /// `at-most-once`, `at-least-once` or `exactly-once`.
@@ -108,7 +141,7 @@ pub struct PipelineStatus {
     pub dead_letter: Option<String>,
     /// The versions of each stage, while the pipeline runs.
     pub plugins: Vec<Versions>,
-    /// The details of a pipeline that is running or paused.
+    /// The details of a pipeline that is running or paused. In a fleet, those of all its servers together.
     pub live: Option<Inspection>,
 }
 
@@ -120,7 +153,7 @@ pub struct PipelineList {
 }
 
 /// Where to move a pipeline's partitions.
-#[derive(Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Seek {
     /// `earliest`, `latest`, a time, `-2h`, or offsets as JSON.
@@ -139,6 +172,9 @@ pub struct Seek {
 pub struct Sought {
     /// The next offset to read, by topic and partition.
     pub offsets: BTreeMap<String, BTreeMap<i32, i64>>,
+    /// What the caller may not expect, such as that some partitions had no server.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// What a tap saw.
@@ -150,7 +186,7 @@ pub struct Samples {
 }
 
 /// What to do with the record that blocks a partition.
-#[derive(Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Unstick {
     /// The record's topic.

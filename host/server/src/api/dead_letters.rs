@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -12,10 +13,12 @@ use spouthost::dead_letter::{self, Overview, Page, Redriven, Scope};
 use spouthost::invalid;
 
 use super::auth::Target;
-use super::bodies::{DeadLetters, Redrive};
+use super::bodies::{Action, DeadLetters, Redrive};
+use super::history;
 use super::http::{ApiError, Json, Reply, blocking};
 use super::openapi::{Operation, Output};
 use super::query::Query;
+use crate::server::Server;
 use crate::supervisor::Command;
 use crate::tenants::Caller;
 
@@ -38,7 +41,12 @@ pub(super) struct RedriveAnswer(Redriven);
 
 struct CancelOnDrop(Arc<Scope>);
 
-pub(super) async fn list(Target(hosted): Target, Query(query): Query<LettersQuery>) -> Reply<DeadLetters> {
+pub(super) async fn list(
+    State(server): State<Arc<Server>>,
+    caller: Caller,
+    Target(hosted): Target,
+    Query(query): Query<LettersQuery>,
+) -> Reply<DeadLetters> {
     if query.letters.map_or(query.after.is_some(), |limit| !(1..=MAX_LETTERS).contains(&limit)) {
         return Err(invalid!("`letters` is from 1 to {MAX_LETTERS}, and `after` needs it").into());
     }
@@ -52,11 +60,16 @@ pub(super) async fn list(Target(hosted): Target, Query(query): Query<LettersQuer
     };
     let scope = Arc::new(Scope::new(hosted.account().map(|account| account.tenant.clone())));
     let _cancel = CancelOnDrop(scope.clone());
+    let span = hosted.span.clone();
     let read = move || {
         let _turn = turn;
-        hosted.span.in_scope(|| read(&pipeline, &scope, &query))
+        span.in_scope(|| read(&pipeline, &scope, &query))
     };
-    Ok(Json(blocking(read).await?))
+    let found = blocking(read).await?;
+    if !found.letters.is_empty() {
+        history::note(&server, &hosted, &caller, Action::Read, "read dead letters").await;
+    }
+    Ok(Json(found))
 }
 
 fn read(pipeline: &Pipeline, scope: &Scope, query: &LettersQuery) -> anyhow::Result<DeadLetters> {

@@ -36,15 +36,18 @@ pub(super) struct Json<T>(pub(super) T);
 /// A refusal or a failure, which is sent as a [`Failure`].
 #[derive(Debug)]
 pub(crate) struct ApiError {
-    status: StatusCode,
-    message: String,
+    pub(super) status: StatusCode,
+    pub(super) message: String,
 }
 
-/// A body that the handler reads when it has room for it. It holds the JSON of a `T`, or a [`Wasm`] file.
+/// A body that the handler reads when it has room for it. It holds the JSON of a `T`, a [`Wasm`] file or [`FileBytes`].
 pub(super) struct Unread<T>(Body, PhantomData<T>);
 
 /// A plugin's file, or nothing if the plugin is built in.
 pub(super) struct Wasm;
+
+/// Any file that a pipeline names.
+pub(super) struct FileBytes;
 
 /// Runs what may block, such as any call of a `Control`, off the server's threads.
 pub(super) async fn blocking<T: Send + 'static>(
@@ -120,6 +123,14 @@ impl ApiError {
     /// The pipeline is in no state for this.
     pub(super) fn conflict(message: impl Into<String>) -> Self {
         Self::new(StatusCode::CONFLICT, message)
+    }
+
+    pub(super) fn no_pipeline(name: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("there is no pipeline {name:?}"))
+    }
+
+    pub(super) fn several_pipelines(name: &str) -> Self {
+        invalid!("several tenants have a pipeline {name:?}: say which, with --tenant or ?tenant=").into()
     }
 }
 
@@ -200,6 +211,12 @@ impl<T: JsonSchema> HandlerArgument for Unread<T> {
 impl HandlerArgument for Unread<Wasm> {
     fn describe(operation: &mut Operation<'_>) {
         operation.may_take_bytes("application/wasm");
+    }
+}
+
+impl HandlerArgument for Unread<FileBytes> {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.may_take_bytes("application/octet-stream");
     }
 }
 

@@ -18,13 +18,15 @@ use spouthost::invalid;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Handle, Runtime};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, timeout};
 use tokio_native_tls::{TlsAcceptor, native_tls};
 
 use super::auth::Peer;
 use super::connections::{Connections, Place};
-use super::routes;
+use super::{fleet, routes};
 use crate::descriptors;
+use crate::fleet::IncomingCall;
 use crate::server::Server;
 
 /// What each connection may buffer, and so the most in a request's head. A URL may have 64 KiB of it.
@@ -89,6 +91,15 @@ impl Listener {
         let socket = runtime.block_on(TcpListener::bind(address));
         let socket = Arc::new(socket.with_context(|| format!("cannot listen on {address}"))?);
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime), socket, tls: Arc::new(Mutex::new(tls)) })
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.socket.local_addr().map_or(0, |address| address.port())
+    }
+
+    /// Starts to answer the other servers of the fleet, in the background.
+    pub(crate) fn answer_calls(&self, server: Arc<Server>, calls: UnboundedReceiver<IncomingCall>) {
+        self.handle.spawn(fleet::answer_calls(server, calls));
     }
 
     /// Uses `certificate` for new connections. A listener without TLS stays without.

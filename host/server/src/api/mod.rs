@@ -5,11 +5,15 @@
 
 mod auth;
 pub mod bodies;
+mod changes;
 mod connections;
 mod dead_letter_bodies;
 mod dead_letters;
 mod deployments;
+mod files;
+mod fleet;
 mod health;
+mod history;
 mod http;
 mod listener;
 mod logs;
@@ -17,7 +21,10 @@ mod metrics;
 mod openapi;
 mod query;
 mod refusals;
+mod rehearsals;
+mod revision_bodies;
 mod routes;
+mod seek;
 mod state;
 mod status;
 mod steering;

@@ -23,6 +23,12 @@ pub(super) struct Query<T>(pub(super) T);
 #[schemars(inline)]
 pub(super) struct DurationText(pub(super) Duration);
 
+/// `true` or `false`.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline, with = "bool")]
+pub(super) struct Flag(pub(super) bool);
+
 /// The values that a query gives for one name. There is at least one.
 struct Parameter<'a> {
     name: &'a str,
@@ -57,6 +63,18 @@ impl TryFrom<String> for DurationText {
 
     fn try_from(text: String) -> Result<Self, String> {
         spouthost::config::duration(&text).map(Self).map_err(|why| why.to_string())
+    }
+}
+
+impl TryFrom<String> for Flag {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, &'static str> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "true" | "1" | "" => Ok(Self(true)),
+            "false" | "0" => Ok(Self(false)),
+            _ => Err("expected true or false"),
+        }
     }
 }
 

@@ -13,7 +13,10 @@ use spouthost::config::Role;
 use super::auth::{self, Access, Gate};
 use super::http::{ApiError, Json};
 use super::openapi::{Described, OpenApi, Operation};
-use super::{dead_letters, deployments, health, logs, metrics, state, status, steering, swaps, tap, unstick};
+use super::{
+    dead_letters, deployments, files, fleet, health, history, logs, metrics, rehearsals, seek, state, status, steering,
+    swaps, tap, unstick,
+};
 use crate::console;
 use crate::server::Server;
 
@@ -43,6 +46,9 @@ fn table() -> Vec<Route> {
             .access(Access::Metrics),
         Route::new(Method::GET, "/v1/openapi.json", openapi).about("openapi", "This document").needs(Role::Viewer),
         Route::new(Method::GET, "/v1/whoami", auth::whoami).about("whoami", "Whose the token is").needs(Role::Viewer),
+        Route::new(Method::GET, "/v1/fleet", fleet::show).about("fleet", "The fleet's servers").needs(Role::Viewer),
+        Route::new(Method::GET, "/v1/files/{sha256}", files::find).about("findFile", "Whether the server has a file"),
+        Route::new(Method::PUT, "/v1/files/{sha256}", files::put).about("putFile", "Send a file ahead of a deploy"),
         Route::new(Method::GET, "/v1/pipelines", status::list)
             .about("list", "The caller's pipelines")
             .needs(Role::Viewer),
@@ -59,15 +65,22 @@ fn table() -> Vec<Route> {
         Route::new(Method::POST, "/v1/pipelines/{name}/resume", steering::resume)
             .about("resume", "Undo a pause")
             .needs(Role::Operator),
-        Route::new(Method::POST, "/v1/pipelines/{name}/seek", steering::seek)
-            .about("seek", "Move this server's partitions, and commit their new offsets")
+        Route::new(Method::POST, "/v1/pipelines/{name}/seek", seek::seek)
+            .about("seek", "Move partitions, and commit their new offsets")
             .needs(Role::Operator),
         Route::new(Method::POST, "/v1/pipelines/{name}/swap", swaps::swap)
             .about("swap", "Replace a plugin while records flow"),
-        Route::new(Method::POST, "/v1/pipelines/{name}/rehearse", swaps::rehearse)
+        Route::new(Method::POST, "/v1/pipelines/{name}/rehearse", rehearsals::of_plugin)
             .about("rehearse", "Run a plugin beside the live one, and compare them"),
-        Route::new(Method::POST, "/v1/pipelines/{name}/rollback", swaps::rollback)
-            .about("rollback", "Return to the previous version"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/rehearse-file", rehearsals::of_file)
+            .about("rehearseFile", "Run the stage that an edited pipeline file changes beside the live one"),
+        Route::new(Method::POST, "/v1/pipelines/{name}/rollback", deployments::rollback)
+            .about("rollback", "Return to the previous revision, or to one that is kept"),
+        Route::new(Method::GET, "/v1/pipelines/{name}/file", history::file)
+            .about("file", "The deployed pipeline file, with its credentials masked"),
+        Route::new(Method::GET, "/v1/pipelines/{name}/history", history::read)
+            .about("history", "Who has done what to a pipeline")
+            .needs(Role::Viewer),
         Route::new(Method::POST, "/v1/pipelines/{name}/unstick", unstick::unstick)
             .about("unstick", "Retry or give up the record that blocks a partition")
             .needs(Role::Operator),
@@ -81,7 +94,7 @@ fn table() -> Vec<Route> {
             .about("redrive", "Run the dead letters through the deployed plugins, and wait until that is done")
             .needs(Role::Operator),
         Route::new(Method::GET, "/v1/pipelines/{name}/state", state::entries)
-            .about("state", "What the stages remember in this server's partitions")
+            .about("state", "What the stages remember")
             .needs(Role::Operator),
         Route::new(Method::GET, "/v1/pipelines/{name}/logs", logs::read)
             .about("logs", "The latest log lines")

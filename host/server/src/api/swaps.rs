@@ -1,4 +1,4 @@
-//! The routes that swap, rehearse and roll back plugins.
+//! The route that swaps a plugin, and the reading of a candidate for that or for a rehearsal.
 
 use std::collections::BTreeMap;
 use std::io::{Cursor, Read, Seek};
@@ -8,25 +8,26 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::extract::State;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use spouthost::sandbox::{Plugin, PluginSpec, builtin_wasm};
-use spouthost::swap::{Rehearsal, Swap};
+use spouthost::swap::Swap;
 use spouthost::{Invalid, invalid};
 
 use super::auth::Target;
 use super::bodies::Changed;
-use super::deployments;
+use super::changes::{self, Terms};
+use super::files;
 use super::http::{ApiError, Json, Reply, Unread, Wasm, blocking};
 use super::query::{DurationText, Query};
 use crate::server::Server;
+use crate::spool::Spool;
 use crate::supervisor::{Candidate, CandidateFile, Command, Hosted, SwapOutcome};
-use crate::tenants::{self, Account};
+use crate::tenants::{self, Account, Caller};
 
-const DEFAULT_REHEARSAL: Duration = Duration::from_secs(30);
 /// A pipeline file has the same limit.
 const MAX_NAME_BYTES: usize = 200;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
 pub(super) struct CandidateQuery {
     /// The stage to replace, if there are several. In a pipeline with none, the new stage's name.
     stage: Option<String>,
@@ -45,80 +46,38 @@ pub(super) struct SwapQuery {
     probation: Option<DurationText>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct RehearsalQuery {
-    /// How long to compare the plugins. The answer comes afterwards.
-    #[serde(rename = "for")]
-    #[schemars(extend("default" = format!("{DEFAULT_REHEARSAL:?}")))]
-    time: Option<DurationText>,
-}
-
 pub(super) async fn swap(
     State(server): State<Arc<Server>>,
+    caller: Caller,
     Target(hosted): Target,
     Query(query): Query<CandidateQuery>,
     Query(SwapQuery { probation }): Query<SwapQuery>,
+    Query(terms): Query<Terms>,
     body: Unread<Wasm>,
 ) -> Reply<Changed> {
-    deployments::require_uploaded(&hosted)?;
+    changes::require_uploaded(&hosted)?;
+    let request = terms.real_request(&caller)?;
     let probation = probation.map(|DurationText(time)| time);
     let candidate = receive_candidate(&server, &hosted, query, probation, body).await?;
-    let SwapOutcome { change, stage, sha256 } = hosted.ask(|reply| Command::Swap(candidate, reply)).await?;
-    Ok(Json(Changed { stage: Some(stage), sha256, ..Changed::new(&hosted, change) }))
+    let SwapOutcome { applied, stage, sha256 } = hosted.ask(|reply| Command::Swap(candidate, request, reply)).await?;
+    Ok(Json(Changed { stage: Some(stage), sha256, ..terms.answer(&server, &hosted, applied).await? }))
 }
 
-pub(super) async fn rehearse(
-    State(server): State<Arc<Server>>,
-    Target(hosted): Target,
-    Query(query): Query<CandidateQuery>,
-    Query(RehearsalQuery { time }): Query<RehearsalQuery>,
-    body: Unread<Wasm>,
-) -> Reply<Rehearsal> {
-    let time = time.map_or(DEFAULT_REHEARSAL, |DurationText(time)| time);
-    let candidate = receive_candidate(&server, &hosted, query, None, body).await?;
-    let control = hosted.control()?;
-    let rehearse = move || {
-        let _entered = hosted.span.enter();
-        let limits = hosted.account().map(|account| account.rules().limits);
-        control.rehearse(candidate.into_swap(&control, limits)?, time)
-    };
-    Ok(Json(blocking(rehearse).await?))
-}
-
-pub(super) async fn rollback(Target(hosted): Target) -> Reply<Changed> {
-    deployments::require_uploaded(&hosted)?;
-    let change = hosted.ask(Command::Rollback).await?;
-    Ok(Json(Changed::new(&hosted, change)))
-}
-
-async fn receive_candidate(
+pub(super) async fn receive_candidate(
     server: &Server,
     hosted: &Hosted,
     query: CandidateQuery,
     probation: Option<Duration>,
     body: Unread<Wasm>,
 ) -> Result<Candidate, ApiError> {
-    let (spec, settings) = (query.spec()?, query.settings()?);
+    // A wrong query is refused before its upload is read.
+    query.spec().and(query.settings())?;
     if probation.is_some_and(|time| time.is_zero() || time > Swap::LONGEST_PROBATION) {
         return Err(invalid!("a probation lasts from 1ms to a week").into());
     }
     let account = hosted.account().cloned();
-    let (mut upload, _permit) = deployments::receive(server, account.as_ref(), body).await?;
-    blocking(move || {
-        let (plugin, file) = match spec.builtin() {
-            Some(_) if upload.size() > 0 => return Err(invalid!("a built-in plugin or a jq program takes no body")),
-            Some(name) => {
-                let plugin = compile(account.as_deref(), Cursor::new(builtin_wasm(name)?))?;
-                (plugin, CandidateFile::Builtin(spec.path.display().to_string()))
-            }
-            None => {
-                let plugin = compile(account.as_deref(), upload.whole()?)?;
-                (plugin, CandidateFile::Uploaded(upload))
-            }
-        };
-        Ok(Candidate { file, plugin, name: spec.name, stage: query.stage, settings, probation, _permit })
-    })
-    .await
+    let (upload, _permit) = files::receive(server, account.as_ref(), body).await?;
+    blocking(move || Ok(Candidate { probation, _permit, ..query.compile(account.as_deref(), upload)? })).await
 }
 
 fn compile(account: Option<&Account>, wasm: impl Read + Seek + Send) -> anyhow::Result<Plugin> {
@@ -130,6 +89,23 @@ fn compile(account: Option<&Account>, wasm: impl Read + Seek + Send) -> anyhow::
 }
 
 impl CandidateQuery {
+    /// The candidate that it names, whose file is `upload` unless it is built in. This blocks.
+    pub(super) fn compile(self, account: Option<&Account>, mut upload: Spool) -> anyhow::Result<Candidate> {
+        let (spec, settings) = (self.spec()?, self.settings()?);
+        let (plugin, file) = match spec.builtin() {
+            Some(_) if upload.size() > 0 => return Err(invalid!("a built-in plugin or a jq program takes no body")),
+            Some(name) => {
+                let plugin = compile(account, Cursor::new(builtin_wasm(name)?))?;
+                (plugin, CandidateFile::Builtin(spec.path.display().to_string()))
+            }
+            None => {
+                let plugin = compile(account, upload.whole()?)?;
+                (plugin, CandidateFile::Uploaded(upload))
+            }
+        };
+        Ok(Candidate { file, plugin, name: spec.name, stage: self.stage, settings, probation: None, _permit: None })
+    }
+
     /// The path and the name of the plugin that is meant. No path is ever opened.
     fn spec(&self) -> anyhow::Result<PluginSpec> {
         let spec = match (&self.plugin, &self.jq) {

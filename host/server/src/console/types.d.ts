@@ -1,6 +1,29 @@
 // The JSON of the API, which /v1/openapi.json explains. This file is generated from the server's Rust types, by:
 //     SPOUT_REGENERATE=1 cargo test --release --lib console_types
 
+type Action =
+  | "deploy"
+  | "swap"
+  | "rollback"
+  | "failed-probation"
+  | "overtaken"
+  | "import"
+  | "remove"
+  | "pause"
+  | "resume"
+  | "seek"
+  | "unstick"
+  | "redrive"
+  | "tap"
+  | "rehearse"
+  | "read"
+  | "unknown";
+
+type Behind = {
+  server: string;
+  why: string;
+};
+
 type Blocker = {
   offset: number;
   waits_for: Wait;
@@ -26,6 +49,10 @@ type Changed = {
   name: string;
   tenant: string | null;
   change: ChangeKind;
+  revision?: number;
+  difference?: string;
+  servers?: string[];
+  behind?: Behind[];
   stage?: string;
   sha256?: string;
   warnings?: string[];
@@ -55,6 +82,14 @@ type DeadLetters = {
 type Deploy = {
   pipeline: string;
   files?: Record<string, string>;
+  stored?: Record<string, string>;
+};
+
+type DeployedFile = {
+  revision: number;
+  pipeline: string;
+  files: Record<string, string>;
+  swaps: Record<string, SwappedStage>;
 };
 
 type Difference = {
@@ -67,6 +102,35 @@ type Difference = {
 
 type Failure = {
   error: string;
+};
+
+type FleetServer = {
+  name: string;
+  version: string;
+  state: ServerState;
+  is_this: boolean;
+};
+
+type FleetStatus = {
+  servers: FleetServer[];
+  trouble: string | null;
+};
+
+type History = {
+  entries: HistoryEntry[];
+  kept: number[];
+};
+
+type HistoryEntry = {
+  id: string;
+  time: string;
+  who: string;
+  server: string | null;
+  action: Action;
+  revision: number | null;
+  sha256: string | null;
+  summary: string;
+  difference: string | null;
 };
 
 type Identity = {
@@ -125,6 +189,7 @@ type Live = {
   max_in_flight: Load;
   totals: Totals;
   partitions: Partition[];
+  all_partitions: number;
   sinks: Sink[];
   clients: Client[];
   state: StateStorage | null;
@@ -141,6 +206,7 @@ type LogLine = {
   time: string;
   level: string;
   message: string;
+  server?: string;
 };
 
 type LogPage = {
@@ -189,6 +255,7 @@ type Partition = {
   stalled: boolean;
   blocker: Blocker | null;
   state: PartitionState | null;
+  server: string | null;
 };
 
 type PartitionState = {
@@ -255,6 +322,17 @@ type Seek = {
   state?: OnSeek | null;
 };
 
+type ServerState = "live" | "stopping" | "silent";
+
+type ServerStatus = {
+  name: string;
+  state: string;
+  revision: number | null;
+  error: string | null;
+  lag: number | null;
+  partitions: number;
+};
+
 type ShownOutcome = Outcome | Omitted;
 
 type Sink = {
@@ -267,6 +345,7 @@ type Sink = {
 
 type Sought = {
   offsets: Record<string, Record<string, number>>;
+  warnings?: string[];
 };
 
 type StageKind = "transformer" | "provider";
@@ -305,11 +384,25 @@ type Status = {
   state: Phase;
   error: string | null;
   restarts: number;
+  revision: number | null;
+  previous_revision: number | null;
+  paused: boolean;
+  watched: boolean;
+  servers: ServerStatus[];
   group: string | null;
   guarantee: string | null;
   dead_letter: string | null;
   plugins: Versions[];
   live: Live | null;
+};
+
+type StoredFile = {
+  stored: boolean;
+};
+
+type SwappedStage = {
+  plugin: string;
+  settings: Record<string, string>;
 };
 
 type TappedRecord = {

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::release::Release;
+use crate::release::{Release, Revisions};
 
 pub(super) const FORMAT: u32 = 1;
 
 /// All that is kept of a pipeline.
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Deployment {
-    pub(super) format: u32,
+    pub(crate) format: u32,
     pub(crate) current: Release,
     /// What a rollback returns to.
     pub(crate) previous: Option<Release>,
@@ -20,10 +20,14 @@ pub(crate) struct Deployment {
     pub(crate) finished: bool,
     /// The file that the pipeline comes from, in its tenant's watched folder.
     pub(crate) file: Option<String>,
+    /// A deployment from before there were revisions gets them as it is loaded.
+    #[serde(default)]
+    pub(crate) revisions: Revisions,
 }
 
 impl Deployment {
-    pub(crate) fn new(current: Release) -> Self {
+    /// `current` has yet to be added to `revisions`, unless it is their current one.
+    pub(crate) fn new(current: Release, revisions: Revisions) -> Self {
         Self {
             format: FORMAT,
             current,
@@ -32,12 +36,34 @@ impl Deployment {
             paused: false,
             finished: false,
             file: None,
+            revisions,
         }
     }
 
     /// The same deployment, with `release` in place of the current one.
     pub(crate) fn followed_by(&self, release: Release) -> Self {
         let previous = if release == self.current { self.previous.clone() } else { Some(self.current.clone()) };
-        Self { previous, paused: self.paused, file: self.file.clone(), ..Self::new(release) }
+        Self { previous, paused: self.paused, file: self.file.clone(), ..Self::new(release, self.revisions.clone()) }
+    }
+
+    /// The same deployment, or if its current release is on probation, the one that a failure leaves.
+    pub(crate) fn proven(mut self) -> Self {
+        if self.on_probation
+            && let Some(previous) = self.previous.take()
+        {
+            (self.current, self.on_probation) = (previous, false);
+            self.revisions.drop_current();
+        }
+        self
+    }
+
+    /// Numbers the releases of a deployment that has no revisions. Servers that hold the same get the same ids.
+    pub(super) fn with_revisions(mut self) -> Self {
+        if self.revisions.current().is_none() {
+            let id = |release: &Release| format!("{:.16}", release.sha256());
+            self.previous.iter().for_each(|previous| self.revisions.push(id(previous), previous, None));
+            self.revisions.push(id(&self.current), &self.current, self.previous.as_ref());
+        }
+        self
     }
 }

@@ -7,13 +7,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use sha2::{Digest, Sha256};
-use spouthost::config::{Bundle, Pipeline, TenantRules};
+use spouthost::config::{Bundle, Pipeline, TenantRules, unmask_credentials};
 use spouthost::sandbox::{PluginSpec, Turn};
 use spouthost::{Invalid, invalid};
 
 use super::deployment::{self, Deployment};
-use super::disk::{Staged, make_folder, names_in, sync};
+use super::disk::{Staged, digest, make_folder, names_in, sync};
 use crate::release::{Release, new_stage, override_settings};
 use crate::upload::Upload;
 
@@ -42,7 +41,7 @@ impl DeploymentDir {
         let deployment = serde_json::from_reader(BufReader::new(file.take(MAX_DEPLOYMENT_BYTES)));
         let deployment: Deployment = deployment.ok().context("it is damaged")?;
         ensure!(deployment.format == deployment::FORMAT, "a newer Spout wrote it");
-        Ok(Some(deployment))
+        Ok(Some(deployment.with_revisions()))
     }
 
     pub(crate) fn deployment_bytes(&self) -> u64 {
@@ -50,9 +49,17 @@ impl DeploymentDir {
     }
 
     /// Checks an upload, and keeps the files that its text names, and no others.
-    pub(crate) fn put_release(&self, mut upload: Upload, name: &str, rules: &TenantRules) -> anyhow::Result<Release> {
-        let turn = Turn::wait(upload.text_bytes(), 0);
-        let text: Arc<str> = upload.text()?.into();
+    ///
+    /// A credential that is masked in its text is taken from the text that is `deployed`.
+    pub(crate) fn put_release(
+        &self,
+        mut upload: Upload,
+        deployed: &str,
+        name: &str,
+        rules: &TenantRules,
+    ) -> anyhow::Result<Release> {
+        let turn = Turn::wait(upload.text_bytes().max(deployed.len()), 0);
+        let text: Arc<str> = unmask_credentials(&upload.text()?, deployed)?.into();
         let mut paths = BTreeSet::new();
         let pipeline = Pipeline::parse_upload(&text, name, rules, &mut |path| {
             paths.insert(path.to_owned());
@@ -76,6 +83,12 @@ impl DeploymentDir {
             return Ok(());
         }
         self.write(sha256, |file| io::copy(&mut contents, file).map(drop))?.commit()
+    }
+
+    /// Keeps the deployment's releases as files, for when they are older revisions.
+    pub(crate) fn put_releases(&self, deployment: &Deployment) -> anyhow::Result<()> {
+        let mut releases = deployment.previous.iter().chain([&deployment.current]);
+        releases.try_for_each(|release| self.put(&release.sha256(), &release.to_json()[..]))
     }
 
     pub(crate) fn path(&self, sha256: &str) -> PathBuf {
@@ -121,6 +134,7 @@ impl DeploymentDir {
 
     /// Writes `deployment`, which takes effect when the result is committed.
     pub(crate) fn stage(&self, deployment: &Deployment) -> anyhow::Result<Staged> {
+        self.put_releases(deployment)?;
         self.write(DEPLOYMENT, |file| Ok(serde_json::to_writer(file, deployment)?))
     }
 
@@ -132,10 +146,10 @@ impl DeploymentDir {
         }
     }
 
-    /// Removes all that `deployment` does not name. What cannot be removed now is tried again next time.
-    pub(crate) fn prune(&self, deployment: Option<&Deployment>) {
-        let releases = deployment.iter().flat_map(|deployment| deployment.previous.iter().chain([&deployment.current]));
-        let wanted: BTreeSet<_> = releases.flat_map(Release::digests).chain([DEPLOYMENT]).collect();
+    /// Removes all that neither `deployment` nor `also` names. What cannot be removed now is tried again next time.
+    pub(crate) fn prune(&self, deployment: Option<&Deployment>, also: Option<&Release>) {
+        let kept = deployment.iter().flat_map(|deployment| deployment.revisions.digests());
+        let wanted: BTreeSet<_> = kept.chain(also.into_iter().flat_map(Release::digests)).chain([DEPLOYMENT]).collect();
         for name in names_in(&self.files).unwrap_or_default().iter().filter(|name| !wanted.contains(name.as_str())) {
             let _ = fs::remove_file(self.files.join(name));
         }
@@ -180,11 +194,4 @@ fn read_schema(file: impl Read) -> io::Result<Vec<u8>> {
 
 fn not_uploaded() -> io::Error {
     io::Error::other("it is not among the uploaded files")
-}
-
-/// The SHA-256 of `contents`, in hexadecimal.
-fn digest(mut contents: impl Read) -> io::Result<String> {
-    let mut hash = Sha256::new();
-    io::copy(&mut contents, &mut hash)?;
-    Ok(format!("{:x}", hash.finalize()))
 }

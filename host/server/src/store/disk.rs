@@ -1,11 +1,12 @@
 //! Writes that survive a crash, whole or not at all.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 /// How the name of a file starts until the file is complete.
@@ -47,4 +48,11 @@ pub(super) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
     }
+}
+
+/// The SHA-256 of `contents`, in hexadecimal.
+pub(super) fn digest(mut contents: impl Read) -> io::Result<String> {
+    let mut hash = Sha256::new();
+    io::copy(&mut contents, &mut hash)?;
+    Ok(format!("{:x}", hash.finalize()))
 }

@@ -4,8 +4,12 @@
 //! format                                    the line "spout-state 1"
 //! lock                                      held while a server runs
 //! tenants/TENANT/PIPELINE/deployment.json   a [`Deployment`]
-//! tenants/TENANT/PIPELINE/SHA256            each plugin and file that it names
+//! tenants/TENANT/PIPELINE/SHA256            each plugin, file and release that its revisions name
 //! copies/TENANT/PIPELINE/                   the local copy of its state, which may be deleted
+//! history/TENANT/PIPELINE                   its history, unless the server is in a fleet
+//! uploads/TENANT/SHA256                     a file that waits for a deploy, and may be deleted
+//! fleet                                     the line "spout-fleet 1 ID", while the server is in that fleet
+//! aside/TENANT/PIPELINE.ID/                 a pipeline's folder that the fleet did not take, for people to look at
 //! ```
 //!
 //! Every file is written under another name, synced and renamed, and a deployment only after its files. So whenever
@@ -14,17 +18,22 @@
 mod deployment;
 mod dir;
 mod disk;
+mod history;
+mod membership;
+mod uploads;
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use spouthost::invalid;
 
 pub(crate) use self::deployment::Deployment;
 pub(crate) use self::dir::DeploymentDir;
 use self::disk::{Staged, UNFINISHED, make_folder, names_in};
+pub(crate) use self::uploads::check_sha256;
 use crate::spool::Spool;
 
 const FORMAT: &str = "spout-state 1\n";
@@ -33,6 +42,7 @@ const FORMAT: &str = "spout-state 1\n";
 pub(crate) struct Store {
     root: PathBuf,
     _lock: File,
+    writing_history: Mutex<()>,
 }
 
 /// Refuses a pipeline's name that would not do in paths, URLs and group ids.
@@ -50,7 +60,7 @@ pub fn check_name(name: &str) -> anyhow::Result<()> {
 impl Store {
     pub(crate) fn open(root: &Path) -> anyhow::Result<Self> {
         let lock = claim(root).with_context(|| format!("cannot use the state folder {root:?}"))?;
-        Ok(Self { root: root.into(), _lock: lock })
+        Ok(Self { root: root.into(), _lock: lock, writing_history: Mutex::default() })
     }
 
     /// The pipelines that `tenant` has deployed. The files of a first deploy that never finished are removed.
@@ -63,10 +73,16 @@ impl Store {
             if dir.has_deployment() {
                 deployed.push(name);
             } else {
-                dir.prune(None);
+                dir.prune(None, None);
             }
         }
         Ok(deployed)
+    }
+
+    /// Deletes what the tenant no longer needs, but for its pipelines' own files.
+    pub(crate) fn clean(&self, tenant: &str) {
+        self.remove_old_uploads(tenant);
+        self.remove_expired_histories(tenant);
     }
 
     pub(crate) fn spool(&self) -> Spool {

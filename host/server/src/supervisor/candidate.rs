@@ -8,7 +8,7 @@ use spouthost::sandbox::{Limits, Plugin};
 use spouthost::swap::{Kind, Swap};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::ChangeKind;
+use super::Applied;
 use crate::release;
 use crate::spool::Spool;
 
@@ -32,7 +32,7 @@ pub(crate) enum CandidateFile {
 
 /// What a swap did, and to which stage and version.
 pub(crate) struct SwapOutcome {
-    pub(crate) change: ChangeKind,
+    pub(crate) applied: Applied,
     pub(crate) stage: String,
     pub(crate) sha256: Option<String>,
 }

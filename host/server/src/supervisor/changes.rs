@@ -1,133 +1,176 @@
 //! Deploys, swaps, rollbacks, pauses and removals. Each is stored if it succeeds, and changes nothing if it fails.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use spouthost::invalid;
 use spouthost::sandbox::Turn;
 
-use super::{Candidate, CandidateFile, Phase, StopFailure, Supervisor, SwapOutcome};
+use super::{Applied, Candidate, CandidateFile, ChangeRequest, Phase, StopFailure, Supervisor, SwapOutcome};
 use crate::error::{Error, Result};
+use crate::history::{Action, HistoryEntry};
 use crate::release::Release;
 use crate::store::Deployment;
 use crate::upload::Upload;
 
-/// What a request did to a pipeline.
-#[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ChangeKind {
-    /// The pipeline is new, and runs.
-    Started,
-    /// The old version was drained, and the new one runs.
-    Restarted,
-    /// A plugin was replaced while records flowed.
-    Swapped,
-    /// The pipeline already was as it was asked to be.
-    Unchanged,
-    /// The pipeline was drained and deleted.
-    Removed,
-    /// The pipeline is paused.
-    Paused,
-    /// The pipeline is not paused.
-    Resumed,
+/// A file of a tenant's watched folder.
+pub(crate) struct WatchedFile {
+    pub(crate) name: String,
+    /// Whether it was there when the server started, so that nobody knows how old it is.
+    pub(crate) is_from_start: bool,
 }
 
 impl Supervisor {
     /// A pipeline whose first upload is refused leaves the server's list.
-    pub(super) fn deploy_upload(&mut self, upload: Upload) -> Result<ChangeKind> {
-        let result = self.deploy(upload, None);
-        if self.deployment.is_none() {
+    pub(super) fn deploy_upload(&mut self, upload: Upload, request: &ChangeRequest) -> Result<Applied> {
+        let result = self.deploy(upload, None, request);
+        if self.deployment.is_none() && !self.followed.is_deployed() && !self.has_ended {
             self.retire();
         }
         result
     }
 
     /// Nobody waits for a watched file's answer, so the pipeline's status shows a refusal.
-    pub(super) fn deploy_file(&mut self, file: String, upload: anyhow::Result<Upload>) -> Result<()> {
-        let result = upload.map_err(Error::from).and_then(|upload| self.deploy(upload, Some(file)));
+    pub(super) fn deploy_file(&mut self, file: WatchedFile, upload: anyhow::Result<Upload>) -> Result<()> {
+        let request = ChangeRequest::of_watched_folder();
+        let result = upload.map_err(Error::from).and_then(|upload| self.deploy(upload, Some(file), &request));
         if let Err(error) = &result {
             self.report(format!("its file is refused: {error}"));
         }
         result.map(drop)
     }
 
-    fn deploy(&mut self, upload: Upload, file: Option<String>) -> Result<ChangeKind> {
-        self.require_no_probation()?;
-        let release = self.dir.put_release(upload, &self.hosted.name, &self.account.rules());
-        let result = release.and_then(|release| {
-            let mut next = match &self.deployment {
+    fn deploy(&mut self, upload: Upload, file: Option<WatchedFile>, request: &ChangeRequest) -> Result<Applied> {
+        self.revise(request, (Action::Deploy, "deployed"), None, |this| {
+            this.require_no_probation()?;
+            let release = this.put_release(upload)?;
+            if file.as_ref().is_some_and(|file| file.is_from_start) {
+                this.require_not_outdated(&release)?;
+            }
+            let next = match &this.deployment {
                 Some(deployment) => deployment.followed_by(release),
-                None => Deployment::new(release),
+                None => this.first_deployment(release),
             };
-            next.file = file;
-            self.roll_out(next, None)
-        });
-        self.prune();
-        Ok(result?)
+            Ok(Deployment { file: file.map(|file| file.name), ..next })
+        })
     }
 
-    pub(super) fn swap(&mut self, mut candidate: Candidate) -> Result<SwapOutcome> {
-        self.require_no_probation()?;
-        let deployment = self.deployed()?.clone();
-        let stage = self.stage_for(&candidate, &deployment.current)?;
-        if candidate.probation.is_some() {
-            // Only a pipeline that runs can judge a probation.
-            self.hosted.control()?;
-        }
-        let sha256 = candidate.plugin.sha256();
-        let (plugin, upload) = match &mut candidate.file {
-            CandidateFile::Builtin(path) => (path.as_str(), None),
-            CandidateFile::Uploaded(spool) => (sha256, Some(spool.whole().map_err(anyhow::Error::new)?)),
-        };
-        let release = deployment.current.swapped(&stage, plugin, &candidate.settings)?;
-        let stored = upload.map_or(Ok(()), |wasm| self.dir.put(sha256, wasm));
-        let result = stored.and_then(|()| self.roll_out(deployment.followed_by(release), candidate.probation));
-        self.prune();
-        let change = result?;
+    /// Checks an upload, and keeps its files. Credentials that are masked in it are those of the current text.
+    pub(super) fn put_release(&self, upload: Upload) -> anyhow::Result<Release> {
+        let deployed = self.deployment.as_ref().map_or("", |deployment| &deployment.current.text);
+        self.dir.put_release(upload, deployed, &self.hosted.name, &self.account.rules())
+    }
+
+    pub(super) fn swap(&mut self, mut candidate: Candidate, request: &ChangeRequest) -> Result<SwapOutcome> {
+        let mut stage = String::new();
+        let applied = self.revise(request, (Action::Swap, "swapped"), candidate.probation, |this| {
+            this.require_no_probation()?;
+            let deployment = this.deployed()?;
+            stage = this.stage_for(&candidate, &deployment.current)?;
+            if candidate.probation.is_some() {
+                // Only a pipeline that runs can judge a probation.
+                this.hosted.control()?;
+            }
+            let sha256 = candidate.plugin.sha256();
+            let (plugin, upload) = match &mut candidate.file {
+                CandidateFile::Builtin(path) => (path.as_str(), None),
+                CandidateFile::Uploaded(spool) => (sha256, Some(spool.whole().map_err(anyhow::Error::new)?)),
+            };
+            let release = deployment.current.swapped(&stage, plugin, &candidate.settings)?;
+            upload.map(|wasm| this.dir.put(sha256, wasm)).transpose()?;
+            Ok(deployment.followed_by(release))
+        })?;
         let pipeline = self.hosted.view().pipeline;
         let spec = pipeline.iter().flat_map(|pipeline| pipeline.plugins()).find(|spec| spec.name == stage);
-        Ok(SwapOutcome { change, sha256: spec.map(|spec| candidate.plugin.version(spec)), stage })
+        Ok(SwapOutcome { applied, sha256: spec.map(|spec| candidate.plugin.version(spec)), stage })
     }
 
-    pub(super) fn rollback(&mut self) -> Result<ChangeKind> {
-        let deployment = self.deployed()?;
-        let previous = deployment.previous.clone();
-        let previous = previous.ok_or_else(|| invalid!("pipeline {} has no previous version", self.hosted.name))?;
-        Ok(self.roll_out(deployment.followed_by(previous), None)?)
+    /// Makes a new revision that is like the one numbered `to`, or like the previous one.
+    pub(super) fn rollback(&mut self, to: Option<u64>, request: &ChangeRequest) -> Result<Applied> {
+        let deed = to.map_or("rolled back".into(), |number| format!("rolled back to revision {number}"));
+        self.revise(request, (Action::Rollback, &deed), None, |this| {
+            let deployment = this.deployed()?;
+            let release = match to {
+                Some(number) => this.storage.release(&this.id.tenant, deployment.revisions.require(number)?)?,
+                None => {
+                    let missing = || invalid!("pipeline {} has no previous version", this.hosted.name);
+                    deployment.previous.clone().ok_or_else(missing)?
+                }
+            };
+            this.take_files(&release)?;
+            Ok(deployment.followed_by(release))
+        })
     }
 
-    pub(super) fn set_paused(&mut self, paused: bool) -> Result<()> {
-        let mut next = self.deployed()?.clone();
-        next.paused = paused;
+    pub(super) fn set_paused(&mut self, paused: bool, request: &ChangeRequest) -> Result<()> {
+        self.catch_up()?;
+        if self.deployed()?.paused == paused {
+            return Ok(self.store_paused(paused)?);
+        }
+        let (action, summary) = if paused { (Action::Pause, "paused") } else { (Action::Resume, "resumed") };
+        let entry = HistoryEntry::new(&request.who, action, summary);
+        if let Some(fleet) = &self.storage.fleet {
+            fleet.set_paused(&self.id, paused, entry)?;
+            self.follow();
+        } else {
+            self.store_paused(paused)?;
+            self.storage.add_to_history(&self.id, entry);
+        }
+        Ok(())
+    }
+
+    pub(super) fn store_paused(&mut self, paused: bool) -> anyhow::Result<()> {
+        let Some(deployment) = &self.deployment else { return Ok(()) };
+        let next = Deployment { paused, ..deployment.clone() };
         let staged = self.dir.stage(&next)?;
         if let Some(run) = &self.run {
             self.hosted.set_paused(run.running.control(), paused)?;
         }
-        self.deployment = Some(next);
-        Ok(staged.commit()?)
+        self.set_deployment(Some(next));
+        staged.commit()
     }
 
     /// The group's offsets stay in Kafka.
-    pub(super) fn remove(&mut self) -> Result<StopFailure> {
+    pub(super) fn remove(&mut self, request: &ChangeRequest) -> Result<StopFailure> {
+        self.catch_up()?;
+        self.require_revision(request.if_revision)?;
+        let is_deployed = self.deployment.is_some() || self.followed.is_deployed();
+        let number = self.last_revision() + 1;
+        let entry =
+            HistoryEntry { revision: Some(number), ..HistoryEntry::new(&request.who, Action::Remove, "removed") };
+        if is_deployed && self.storage.fleet.is_some() {
+            self.publish_removal(number, entry)?;
+        } else if is_deployed {
+            self.dir.remove()?;
+            self.storage.add_to_history(&self.id, entry);
+        }
+        Ok(self.remove_here()?)
+    }
+
+    /// Stops the pipeline, and deletes what this server has of it.
+    pub(super) fn remove_here(&mut self) -> anyhow::Result<StopFailure> {
         self.dir.remove()?;
         let failure = self.stop_before(Phase::Stopped);
-        self.dir.prune(None);
+        self.dir.prune(None, None);
         tracing::info!("removed");
         self.retire();
         Ok(failure)
     }
 
     pub(super) fn deployed(&self) -> Result<&Deployment> {
-        let missing = || Error::Conflict(format!("pipeline {} has not been deployed", self.hosted.name));
-        self.deployment.as_ref().ok_or_else(missing)
+        self.deployment.as_ref().ok_or_else(|| {
+            Error::Conflict(match self.followed.is_deployed() {
+                true => self.hosted.view().describe(&self.hosted.name),
+                false => format!("pipeline {} has not been deployed", self.hosted.name),
+            })
+        })
     }
 
-    /// Removes the files that the deployment does not name, unless a failed write has left another one on the disk.
-    fn prune(&self) {
+    /// Removes the files that neither the deployment nor `also` names, unless a failed write has left another
+    /// deployment on the disk.
+    pub(super) fn prune(&self, also: Option<&Release>) {
         let _turn = Turn::wait(0, self.dir.deployment_bytes());
         if let Ok(stored) = self.dir.load()
             && stored == self.deployment
         {
-            self.dir.prune(stored.as_ref());
+            self.dir.prune(stored.as_ref(), also);
         }
     }
 

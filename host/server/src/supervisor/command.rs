@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use spouthost::config::Pipeline;
-use spouthost::swap::ProbationResult;
+use spouthost::swap::{ProbationResult, Swap};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::redrives::RedrivePermit;
-use super::{Candidate, ChangeKind, SwapOutcome};
+use super::{Applied, Candidate, ChangeRequest, SwapOutcome, WatchedFile};
 use crate::error::Result;
+use crate::release::Release;
 use crate::upload::Upload;
 
 /// A supervisor carries these out one at a time, in the order in which they came.
@@ -17,19 +18,27 @@ pub(crate) enum Command {
     Deploy {
         upload: Upload,
         permit: Option<OwnedSemaphorePermit>,
-        reply: Reply<ChangeKind>,
+        request: ChangeRequest,
+        reply: Reply<Applied>,
     },
     /// Deploys a file of the tenant's watched folder, or shows why it could not be read.
     DeployFile {
-        file: String,
+        file: WatchedFile,
         upload: anyhow::Result<Upload>,
         reply: Reply<()>,
     },
-    Swap(Candidate, Reply<SwapOutcome>),
-    Rollback(Reply<ChangeKind>),
-    SetPaused(bool, Reply<()>),
+    Swap(Candidate, ChangeRequest, Reply<SwapOutcome>),
+    /// Returns to the revision of this number, or to the previous one.
+    Rollback(Option<u64>, ChangeRequest, Reply<Applied>),
+    SetPaused(bool, ChangeRequest, Reply<()>),
     /// Stops the pipeline and deletes its deployment.
-    Remove(Reply<StopFailure>),
+    Remove(ChangeRequest, Reply<StopFailure>),
+    /// Takes on what the fleet desires. The reply comes once that runs, or has failed.
+    Follow(Reply<()>),
+    /// Checks an upload that is to be rehearsed, and gives the fleet its files.
+    StageUpload(Upload, Reply<Release>),
+    /// Compiles a release that is to be rehearsed.
+    SwapFor(Release, Reply<Swap>),
     /// Stops the pipeline and takes it off the server's list, as its tenant has gone. Its deployment stays.
     Retire(Reply<StopFailure>),
     /// Stops the pipeline, as the server is stopping. It stays on the server's list.

@@ -10,7 +10,9 @@ use spouthost::{Control, OnDemandThread};
 use super::redrives::RedriveSlot;
 use super::{Command, Outcome, Reply, unsupervised};
 use crate::error::{Error, Result};
-use crate::log::Log;
+use crate::log::{Log, MergedLog};
+use crate::pipeline_id::PipelineId;
+use crate::store::Deployment;
 use crate::tenants::Account;
 
 pub(crate) struct Hosted {
@@ -18,6 +20,8 @@ pub(crate) struct Hosted {
     pub(crate) tenant: Option<String>,
     pub(crate) name: String,
     pub(crate) log: Arc<Log>,
+    /// In a fleet, the lines that were fetched from all servers.
+    pub(crate) merged_log: MergedLog,
     /// What is logged inside this span is kept in `log`.
     pub(crate) span: tracing::Span,
     account: Option<Arc<Account>>,
@@ -35,6 +39,8 @@ pub(crate) struct View {
     pub(crate) restarts: u64,
     pub(crate) control: Option<Control>,
     pub(crate) pipeline: Option<Arc<Pipeline>>,
+    /// What runs here, or is to run.
+    pub(crate) deployment: Option<Arc<Deployment>>,
     /// The file that the pipeline comes from, in its tenant's watched folder.
     pub(crate) file: Option<String>,
 }
@@ -79,12 +85,17 @@ impl Hosted {
             tenant,
             name: name.into(),
             log,
+            merged_log: MergedLog::default(),
             span,
             account,
             supervisor,
             view: Mutex::default(),
             redrive: RedriveSlot::default(),
         }
+    }
+
+    pub(crate) fn id(&self) -> PipelineId {
+        PipelineId::new(self.tenant.as_deref().unwrap_or_default(), &self.name)
     }
 
     pub(crate) fn view(&self) -> View {
@@ -107,6 +118,11 @@ impl Hosted {
 
     pub(crate) fn account(&self) -> Option<&Arc<Account>> {
         self.account.as_ref()
+    }
+
+    /// Whether it comes from a watched folder, which would undo any other change to what it runs.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.account().is_some_and(|account| account.rules().pipelines.is_some()) && self.view().file.is_some()
     }
 
     pub(crate) fn update(&self, change: impl FnOnce(&mut View)) {

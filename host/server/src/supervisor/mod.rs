@@ -3,10 +3,13 @@
 mod candidate;
 mod changes;
 mod command;
+mod following;
 mod hosted;
 mod prepared;
 mod probation;
 mod redrives;
+mod rehearsing;
+mod revising;
 mod rollout;
 mod run;
 mod unsupervised;
@@ -19,13 +22,18 @@ use crossbeam_channel::Receiver;
 use spouthost::OnDemandThread;
 
 pub(crate) use self::candidate::{Candidate, CandidateFile, SwapOutcome};
-pub use self::changes::ChangeKind;
+pub(crate) use self::changes::WatchedFile;
 pub(crate) use self::command::{Command, Outcome, Reply, StopFailure};
 pub(crate) use self::hosted::{Hosted, Phase};
 use self::prepared::Prepared;
 use self::probation::PendingProbation;
+pub use self::revising::ChangeKind;
+pub(crate) use self::revising::{Applied, ChangeRequest};
 use self::run::Run;
+use crate::fleet::Desired;
+use crate::pipeline_id::PipelineId;
 use crate::release::Release;
+use crate::storage::Storage;
 use crate::store::{Deployment, DeploymentDir};
 use crate::tenants::Account;
 
@@ -37,7 +45,11 @@ struct Supervisor {
     forget: Box<dyn Fn(&Hosted) + Send>,
     account: Arc<Account>,
     hosted: Arc<Hosted>,
+    id: PipelineId,
+    storage: Storage,
     dir: DeploymentDir,
+    /// What the fleet desired when it was last followed. With no fleet, that is nothing.
+    followed: Desired,
     /// What `dir` holds.
     deployment: Option<Deployment>,
     run: Option<Run>,
@@ -51,20 +63,23 @@ struct Supervisor {
     has_ended: bool,
 }
 
-/// Starts whatever `dir` holds, in the background.
+/// Starts whatever is stored of the pipeline, in the background.
 pub(crate) fn spawn(
     account: Arc<Account>,
     name: &str,
-    dir: DeploymentDir,
+    storage: Storage,
     forget: impl Fn(&Hosted) + Send + 'static,
 ) -> anyhow::Result<Arc<Hosted>> {
     let thread = Arc::new(OnDemandThread::new("spout-supervisor", None));
     let hosted = Arc::new(Hosted::supervised(name, account.clone(), thread.clone()));
     let mut supervisor = Supervisor {
         forget: Box::new(forget),
+        dir: storage.store.deployment_dir(&account.name, name),
         account,
         hosted: hosted.clone(),
-        dir,
+        id: hosted.id(),
+        storage,
+        followed: Desired::default(),
         deployment: None,
         run: None,
         run_count: 0,
@@ -86,7 +101,7 @@ impl Supervisor {
             let until_start = self.start_at.map_or(MAX_IDLE, |at| at.saturating_duration_since(Instant::now()));
             match commands.recv_timeout(until_start) {
                 Ok(command) => self.perform(command),
-                Err(_) if self.start_at.is_some() => self.start_stored(),
+                Err(_) if self.start_at.is_some() => self.follow_and_start(),
                 Err(_) => return ControlFlow::Continue(()),
             }
         }
@@ -95,12 +110,20 @@ impl Supervisor {
 
     fn perform(&mut self, command: Command) {
         match command {
-            Command::Deploy { upload, permit: _permit, reply } => reply.send(self.deploy_upload(upload)),
+            Command::Deploy { upload, permit: _permit, request, reply } => {
+                reply.send(self.deploy_upload(upload, &request))
+            }
             Command::DeployFile { file, upload, reply } => reply.send(self.deploy_file(file, upload)),
-            Command::Swap(candidate, reply) => reply.send(self.swap(candidate)),
-            Command::Rollback(reply) => reply.send(self.rollback()),
-            Command::SetPaused(paused, reply) => reply.send(self.set_paused(paused)),
-            Command::Remove(reply) => reply.send(self.remove()),
+            Command::Swap(candidate, request, reply) => reply.send(self.swap(candidate, &request)),
+            Command::Rollback(to, request, reply) => reply.send(self.rollback(to, &request)),
+            Command::SetPaused(paused, request, reply) => reply.send(self.set_paused(paused, &request)),
+            Command::Remove(request, reply) => reply.send(self.remove(&request)),
+            Command::Follow(reply) => {
+                self.follow_and_start();
+                reply.send(Ok(()));
+            }
+            Command::StageUpload(upload, reply) => reply.send(self.stage_upload(upload)),
+            Command::SwapFor(release, reply) => reply.send(self.swap_for(&release)),
             Command::Retire(reply) => reply.send(Ok(self.retire())),
             Command::ShutDown(reply) => reply.send(Ok(self.shut_down())),
             Command::ReviewRules => self.review_rules(),
@@ -112,17 +135,29 @@ impl Supervisor {
         self.review_redrive();
     }
 
+    /// Starts the pipeline if that is due, and never on a revision that the fleet has left.
+    fn follow_and_start(&mut self) {
+        self.follow();
+        if !self.has_ended && self.start_at.is_some_and(|at| at <= Instant::now()) {
+            self.start_stored();
+        }
+    }
+
     fn load_deployment(&mut self) {
         match self.dir.load() {
-            Ok(Some(deployment)) => {
-                self.hosted.update(|view| view.file = deployment.file.clone());
+            Ok(Some(mut deployment)) => {
+                // In a fleet the others go on judging a probation, so this server's restart does not fail it.
+                deployment.on_probation &= self.storage.fleet.is_none();
                 if deployment.finished {
                     self.hosted.update(|view| view.phase = Phase::Finished);
                 } else {
                     self.start_soon();
                 }
-                self.dir.prune(Some(&deployment));
-                self.deployment = Some(deployment);
+                self.dir.prune(Some(&deployment), None);
+                if let Err(error) = self.dir.put_releases(&deployment) {
+                    tracing::warn!("a later rollback may not reach this revision: {error:#}");
+                }
+                self.set_deployment(Some(deployment));
             }
             Ok(None) => {}
             Err(error) => self.report(format!("its stored deployment cannot be used, so deploy it again: {error:#}")),
@@ -153,15 +188,27 @@ impl Supervisor {
     }
 
     fn prepare(&self, release: &Release) -> anyhow::Result<Prepared> {
-        Prepared::new(release, &self.hosted.name, &self.account, &self.dir)
+        let prepared = Prepared::new(release, &self.hosted.name, &self.account, &self.dir)?;
+        self.storage.fleet.iter().try_for_each(|_| following::require_group(&prepared.pipeline))?;
+        Ok(prepared)
+    }
+
+    fn set_deployment(&mut self, deployment: Option<Deployment>) {
+        self.hosted.update(|view| {
+            view.file = deployment.as_ref().map_or(view.file.take(), |deployment| deployment.file.clone());
+            view.deployment = deployment.clone().map(Arc::new);
+        });
+        self.deployment = deployment;
     }
 
     /// Stores a change that has happened already, and so cannot be refused.
     fn amend(&mut self, change: impl FnOnce(&mut Deployment)) {
-        let Some(deployment) = &mut self.deployment else { return };
-        change(deployment);
-        match self.dir.stage(deployment).and_then(|staged| staged.commit()) {
-            Ok(()) => self.dir.prune(Some(deployment)),
+        let Some(mut deployment) = self.deployment.take() else { return };
+        change(&mut deployment);
+        let stored = self.dir.stage(&deployment).and_then(|staged| staged.commit());
+        self.set_deployment(Some(deployment));
+        match stored {
+            Ok(()) => self.dir.prune(self.deployment.as_ref(), None),
             Err(error) => self.report(format!("{error:#}")),
         }
     }

@@ -2,10 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use spouthost::swap::{ProbationResult, Swap};
 
 use super::{Command, Phase, Supervisor};
 use crate::error::{Error, Result};
+use crate::history::{Action, HistoryEntry, THE_SERVER};
+use crate::release::Revision;
 
 /// A probation whose result the pipeline has yet to report.
 pub(super) struct PendingProbation {
@@ -30,12 +33,15 @@ impl Supervisor {
     }
 
     pub(super) fn require_no_probation(&self) -> Result<()> {
-        match &self.probation {
-            Some(pending) if self.run.is_some() => {
-                let left = pending.expected_end.saturating_duration_since(Instant::now()).as_secs() + 1;
+        let here = self.probation.as_ref().filter(|_| self.run.is_some());
+        let here = here.map(|pending| pending.expected_end.saturating_duration_since(Instant::now()));
+        let in_fleet = self.followed.record.probation.map(|it| it.until_ms - Timestamp::now().as_millisecond());
+        let in_fleet = in_fleet.and_then(|millis| millis.try_into().ok()).map(Duration::from_millis);
+        match here.max(in_fleet).map(|left| left.as_secs() + 1) {
+            Some(left) => {
                 Err(Error::Conflict(format!("a version is on probation for {left}s more: wait, or roll back")))
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 
@@ -69,10 +75,18 @@ impl Supervisor {
                 }
             }
         }
-        self.amend(|deployment| {
-            deployment.current = previous;
-            deployment.previous = None;
-            deployment.on_probation = false;
-        });
+        let failed = self.current_revision();
+        self.amend(|deployment| *deployment = deployment.clone().proven());
+        failed.iter().for_each(|failed| self.tell_of_failure(failed, why));
+    }
+
+    fn tell_of_failure(&self, failed: &Revision, why: &str) {
+        let back = self.current_revision().map_or(0, |revision| revision.number);
+        let summary = format!("revision {} failed its probation, and revision {back} is back: {why}", failed.number);
+        let entry = HistoryEntry::new(THE_SERVER, Action::FailedProbation, &summary);
+        match &self.storage.fleet {
+            Some(fleet) => fleet.report_failure(&self.id, failed, why, entry),
+            None => self.storage.add_to_history(&self.id, entry),
+        }
     }
 }

@@ -13,6 +13,8 @@ use spouthost::dead_letter::{Redrive, Redriven, Scope};
 use super::prepared::Prepared;
 use super::{Hosted, Supervisor};
 use crate::error::{Error, Result};
+use crate::history::{Action, HistoryEntry};
+use crate::storage::Storage;
 use crate::tenants::Account;
 
 /// Holds a pipeline's one redrive.
@@ -26,6 +28,7 @@ pub(crate) struct RedriveSlot {
 pub(crate) struct RedrivePermit {
     hosted: Arc<Hosted>,
     account: Arc<Account>,
+    storage: Storage,
     /// Where its lookups and its empty state keep their files, which have no names.
     folder: PathBuf,
     active: Arc<Active>,
@@ -53,7 +56,8 @@ impl Supervisor {
         Ok(self.dir.pipeline(&self.deployed()?.current, &self.hosted.name, &self.account.rules())?.into())
     }
 
-    pub(super) fn permit_redrive(&self) -> Result<RedrivePermit> {
+    pub(super) fn permit_redrive(&mut self) -> Result<RedrivePermit> {
+        self.catch_up()?;
         let slot = &self.hosted.redrive;
         if slot.active().is_some() {
             let name = &self.hosted.name;
@@ -64,7 +68,7 @@ impl Supervisor {
         let active = Arc::new(Active { prepared, scope, steering: Mutex::default() });
         *slot.active.lock() = Some(active.clone());
         let (hosted, account) = (self.hosted.clone(), self.account.clone());
-        Ok(RedrivePermit { hosted, account, folder: self.dir.copies.clone(), active })
+        Ok(RedrivePermit { hosted, account, storage: self.storage.clone(), folder: self.dir.copies.clone(), active })
     }
 
     /// Ends a redrive whose plugins, settings or secrets have been replaced.
@@ -113,6 +117,11 @@ impl RedrivePermit {
             Ok(Redriven { error: None, delivered, .. }) => tracing::info!("redrive done: {delivered} tuples delivered"),
             Ok(Redriven { error: Some(error), .. }) => tracing::warn!("redrive fell short: {error}"),
             Err(error) => tracing::warn!("redrive failed: {error:#}"),
+        }
+        if let Ok(Redriven { error, delivered, .. }) = &result {
+            let outcome = error.as_ref().map(|error| format!(", and fell short: {error}")).unwrap_or_default();
+            let summary = format!("redrove the dead letters, which delivered {delivered} tuples{outcome}");
+            self.storage.add_to_history(&self.hosted.id(), HistoryEntry::new(caller, Action::Redrive, &summary));
         }
         result
     }

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::{Mutex, MutexGuard};
-use spouthost::config::{Diff, Rollout};
+use spouthost::config::{Diff, Pipeline, Rollout};
 use spouthost::sandbox::{PluginSpec, Turn};
 
 use super::prepared::Prepared;
 use super::{ChangeKind, Phase, Supervisor};
 use crate::release::Release;
 use crate::store::Deployment;
+use crate::unique;
 
 /// Held while a pipeline with a long text is rolled out, as all that is made from the text is in memory meanwhile.
 ///
@@ -29,17 +30,14 @@ impl Supervisor {
         let _only_one = wait_if_long(&next.current);
         let prepared = self.prepare(&next.current)?;
         let old_pipeline = self.run.as_ref().map(|run| run.prepared.pipeline.clone());
-        self.hosted.view().pipeline.map(|old| old.check_state_survives(&prepared.pipeline)).transpose()?;
-        let rollout = match &old_pipeline {
-            Some(old) => Diff::between(old, &prepared.pipeline).rollout(),
-            None => Rollout::Restart,
-        };
+        let rollout = self.plan(old_pipeline.as_deref(), &prepared.pipeline)?;
         if let (Rollout::Unchanged, Some(old)) = (&rollout, &self.deployment) {
             // A rollback should undo the last change that had an effect.
             next.previous = old.previous.clone();
         }
         let probation = probation.filter(|_| matches!(rollout, Rollout::Swap(_)));
         next.on_probation = probation.is_some();
+        next.revisions.push(unique::id(), &next.current, next.previous.as_ref());
         let staged = self.dir.stage(&next)?;
 
         let change = match rollout {
@@ -50,10 +48,37 @@ impl Supervisor {
         };
         self.note_running(prepared);
         self.probation = probation.map(|length| self.pending_probation(length));
-        self.hosted.update(|view| view.file = next.file.clone());
-        self.deployment = Some(next);
+        self.set_deployment(Some(next));
         staged.commit().context("the new version runs, but a restart may bring back the old one")?;
         Ok(change)
+    }
+
+    /// What [`roll_out`](Self::roll_out) would do, after every check that needs no broker, and any warnings.
+    pub(super) fn foresee(&self, next: &Deployment) -> anyhow::Result<(ChangeKind, Vec<String>)> {
+        let _only_one = wait_if_long(&next.current);
+        let prepared = self.prepare(&next.current)?;
+        let rollout = self.plan(self.run.as_ref().map(|run| &*run.prepared.pipeline), &prepared.pipeline)?;
+        self.check(&prepared)?;
+        let kind = match rollout {
+            Rollout::Unchanged => ChangeKind::Unchanged,
+            Rollout::Swap(_) | Rollout::RemoveStage => ChangeKind::Swapped,
+            Rollout::Restart => self.kind_of_start(),
+        };
+        Ok((kind, prepared.pipeline.warnings.clone()))
+    }
+
+    fn plan<'a>(&self, running: Option<&'a Pipeline>, new: &'a Pipeline) -> anyhow::Result<Rollout<'a>> {
+        self.hosted.view().pipeline.map(|old| old.check_state_survives(new)).transpose()?;
+        Ok(running.map_or(Rollout::Restart, |old| Diff::between(old, new).rollout()))
+    }
+
+    fn check(&self, prepared: &Prepared) -> anyhow::Result<()> {
+        let _turn = prepared.wait_for_turn();
+        prepared.runner(&self.account).check().map(drop).map_err(|error| self.dir.reword(&prepared.release, error))
+    }
+
+    fn kind_of_start(&self) -> ChangeKind {
+        if self.deployment.is_some() { ChangeKind::Restarted } else { ChangeKind::Started }
     }
 
     fn has_already(&self, next: &Deployment) -> bool {
@@ -63,7 +88,7 @@ impl Supervisor {
         is_offered_again || (self.run.is_some() && old == next)
     }
 
-    fn swap_in(
+    pub(super) fn swap_in(
         &mut self,
         prepared: &Prepared,
         spec: &PluginSpec,
@@ -80,7 +105,7 @@ impl Supervisor {
         Ok(ChangeKind::Swapped)
     }
 
-    fn remove_stage(&mut self) -> anyhow::Result<ChangeKind> {
+    pub(super) fn remove_stage(&mut self) -> anyhow::Result<ChangeKind> {
         self.run.as_ref().context("the pipeline has ended")?.running.control().remove_stage()?;
         self.hosted.update(|view| view.error = None);
         Ok(ChangeKind::Swapped)
@@ -91,8 +116,7 @@ impl Supervisor {
     fn restart_as(&mut self, prepared: Prepared, next: &Deployment) -> anyhow::Result<ChangeKind> {
         let was_running = self.run.is_some();
         if was_running || next.file.is_some() {
-            let _turn = prepared.wait_for_turn();
-            prepared.runner(&self.account).check().map_err(|error| self.dir.reword(&next.current, error))?;
+            self.check(&prepared)?;
         }
         let failure = self.stop_before(Phase::Starting);
         let turn = prepared.wait_for_turn();
@@ -110,7 +134,7 @@ impl Supervisor {
             }
             Err(error) => return Err(error),
         }
-        Ok(if self.deployment.is_some() { ChangeKind::Restarted } else { ChangeKind::Started })
+        Ok(self.kind_of_start())
     }
 }
 

@@ -7,7 +7,7 @@ use spouthost::{Backoff, Running, Summary};
 
 use super::command::StopFailure;
 use super::prepared::Prepared;
-use super::{Command, Phase, Supervisor};
+use super::{Command, Phase, Supervisor, following};
 use crate::store::Deployment;
 
 /// A run that outlasts the longest wait has recovered, and its failure counts as the first.
@@ -53,6 +53,10 @@ impl Supervisor {
             hosted.update(|view| view.set_phase_if_live(phase));
             hosted.tell(Command::RunEnded(number));
         });
+        if let Some(fleet) = self.storage.fleet.clone() {
+            let hosted = self.hosted.clone();
+            runner = runner.before_reading(move || following::confirm_current(&fleet, &hosted));
+        }
         if paused {
             runner = runner.paused();
         }
@@ -95,16 +99,25 @@ impl Supervisor {
         match self.wait_for_end(self.hosted.view().phase) {
             Some(Ok(_)) => {
                 tracing::info!("finished: all before the end is done");
-                self.dir.remove_copies();
-                self.amend(|deployment| {
-                    deployment.finished = true;
-                    deployment.on_probation = false;
-                });
-                self.hosted.update(|view| view.phase = Phase::Finished);
+                if let Some((fleet, revision)) = self.storage.fleet.as_ref().zip(self.current_revision()) {
+                    fleet.report_end(&self.id, &revision);
+                }
+                self.finish();
             }
             Some(Err(error)) => self.back_off(&error),
             None => {}
         }
+    }
+
+    /// Stores that a bounded run is over, which must not be running.
+    pub(super) fn finish(&mut self) {
+        self.start_at = None;
+        self.dir.remove_copies();
+        self.amend(|deployment| {
+            deployment.finished = true;
+            deployment.on_probation = false;
+        });
+        self.hosted.update(|view| view.phase = Phase::Finished);
     }
 
     pub(super) fn back_off(&mut self, error: &anyhow::Error) {

@@ -74,7 +74,8 @@ fn kill_9_during_deploys_leaves_the_old_version_or_the_new() {
 
         let (was_confirmed, old) = (deploy.wait().success(), std::mem::replace(&mut live, team.live_version()));
         assert!(live == version.to_string() || live == old && !was_confirmed, "{live} runs, after {old} and {version}");
-        assert!(stored_files(&server, &team) <= 4, "the deployment, the plugin, and the files of two versions");
+        let revisions = server.get(&team.token, "/v1/pipelines/orders/history")["kept"].as_array().unwrap().len();
+        assert_eq!(stored_files(&server, &team), 2 + 2 * revisions, "the deployment, the plugin, texts and tables");
     }
 }
 

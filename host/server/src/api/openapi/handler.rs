@@ -47,3 +47,5 @@ describe_functions_of!(A, B);
 describe_functions_of!(A, B, C);
 describe_functions_of!(A, B, C, D);
 describe_functions_of!(A, B, C, D, E);
+describe_functions_of!(A, B, C, D, E, F);
+describe_functions_of!(A, B, C, D, E, F, G);

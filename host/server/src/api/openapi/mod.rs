@@ -14,7 +14,7 @@ pub(super) use self::handler::{Described, HandlerArgument, Output};
 use super::bodies::Failure;
 
 const ERROR_STATUSES: &str = "400 bad input, 401 no good token, 403 another tenant or too low a role, 404 no such pipeline, \
-    408 too slow, 409 not in this state, 413 too large, 429 too many at once, 500 failed, 503 stopping";
+    408 too slow, 409 not in this state, 413 too large, 429 too many at once, 500 failed, 503 starting or stopping, 504 another server does not answer";
 
 /// A document that routes are being added to.
 pub(super) struct OpenApi {

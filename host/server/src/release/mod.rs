@@ -1,12 +1,18 @@
 //! One version of a pipeline, as plain data.
 
+mod difference;
+mod revisions;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use sha2::{Digest, Sha256};
 use spouthost::invalid;
 use spouthost::sandbox::{Limits, PluginSpec};
 use spouthost::transform::Setting;
+
+pub(crate) use self::revisions::{Revision, Revisions};
 
 /// The limit on the settings of all swaps together, as they add up from one swap to the next.
 const MAX_SWAPPED_BYTES: usize = 256 << 10;
@@ -50,8 +56,19 @@ impl Release {
         Ok(release)
     }
 
+    /// The SHA-256 of each file that it names.
     pub(crate) fn digests(&self) -> impl Iterator<Item = &str> {
-        self.files.values().chain(self.swaps.values().map(|swap| &swap.plugin)).map(String::as_str)
+        let swapped = self.swaps.values().map(|swap| &swap.plugin).filter(|plugin| !plugin.starts_with("builtin:"));
+        self.files.values().chain(swapped).map(String::as_str)
+    }
+
+    /// The release as a file, under which a revision keeps it.
+    pub(crate) fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("plain data")
+    }
+
+    pub(crate) fn sha256(&self) -> String {
+        format!("{:x}", Sha256::digest(self.to_json()))
     }
 }
 
