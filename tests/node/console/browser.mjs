@@ -32,16 +32,17 @@ page.on("request", (request) => request.url().startsWith(`${world.url}/`) || fau
 
 /** Runs the steps in order, and shows the page if one fails. */
 export async function play(...steps) {
+  let name;
   try {
     for (const step of steps) {
-      console.error(step.name);
+      name = step.name;
       await step();
       assert.deepEqual(faults, []);
       assert.equal(await page.locator("main img, #owned").count(), 0, "text has become markup");
     }
-  } catch (error) {
+  } catch (cause) {
     console.error(faults, await page.locator("body").innerText());
-    throw error;
+    throw new Error(`the step ${name} failed`, { cause });
   } finally {
     replies.close();
     await browser.close();
@@ -61,7 +62,7 @@ export const loses = (selector, hasText) => find(selector, hasText).first().wait
 export const texts = (selector) => find(selector).allInnerTexts();
 export const button = (name, within = page) => within.getByRole("button", { name, exact: true });
 export const click = (name, within) => button(name, within).click();
-export const field = (label) => page.getByLabel(label, { exact: true });
+export const field = (label) => page.getByLabel(label, { exact: true }).filter({ visible: true });
 export const follow = (name) => page.getByRole("link", { name, exact: true }).click();
 
 /** Answers the question that has `text` in it. */

@@ -32,7 +32,7 @@ await play(
     await click("Pause");
     await sees("#offline", "The server does not answer");
     await shoot("hung");
-    assert.deepEqual(await texts(".header .notice"), ["Pausing…"]);
+    assert.deepEqual(await texts('.header [role="status"]'), ["Pausing…"]);
   },
 
   async function leavesAGapInTheCharts() {

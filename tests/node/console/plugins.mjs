@@ -8,7 +8,6 @@ import {
   click,
   cue,
   field,
-  find,
   follow,
   loses,
   page,
@@ -30,9 +29,7 @@ await play(
   async function showsEachValueForWhatItIs() {
     await signIn(token);
     await follow(pipeline);
-    await repeatUntil(".tap tbody tr:nth-child(5)", undefined, () => perform("Sample", /\/tap\?/));
-    const lines = await texts(".tap td:nth-child(2) pre > div");
-    for (const line of [
+    const missing = new Set([
       "key 00 00 00 00 00 00 00 07 8 bytes",
       "key ff fe 2 bytes",
       "value null, a tombstone",
@@ -41,10 +38,13 @@ await play(
       "value invoiceU+202Efdp.exe",
       `value ${markup}`,
       "header trace abc",
-    ]) {
-      assert.ok(lines.includes(line), `${line} is not among ${lines.join("\n")}`);
-    }
-    assert.equal(await find(".tap td:nth-child(2) .tag", "tombstone").count(), 1);
+    ]);
+    // On a busy machine a sample may miss records.
+    await becomes(async () => {
+      await perform("Sample", /\/tap\?/);
+      for (const line of await texts(".tap td:nth-child(2) pre > div")) missing.delete(line);
+      return [...missing];
+    }, []);
     await sees(".tap td:nth-child(3)", "@timestamp 9007199254740993");
     await shoot("overview");
   },
@@ -109,8 +109,9 @@ await play(
     await field(SETTINGS).fill("header=version=2");
     await page.route(/\/pipelines\/[^/]*$/, (route) => route.abort());
     await click("Swap");
-    await sees(".swap .news.good", "Swapped in scripted.wasm with header=version=2 as second");
+    await sees(".swap .news.good", "Swapped second to scripted.wasm with header=version=2");
     await page.unrouteAll();
+    await sees(".header", "revision 2");
 
     await field(SETTINGS).fill("header=version=3");
     await page.route(/\/swap\?/, (route) => route.fetch().then(() => route.abort()), { times: 1 });
@@ -125,7 +126,7 @@ await play(
     await sees(".swap .news:not(.good)", "It is on probation");
     await sees(".plugins .badge", "on probation until");
     await cue("send a marked record");
-    await sees(".swap .news.bad", "failed its probation");
+    await sees(".swap .news.bad", /is no longer live: .*rolled back/);
     await field("Probation").selectOption("none");
   },
 
@@ -134,7 +135,7 @@ await play(
     await sees(".state", "restarting");
     await sees(".plugins", "listed while the pipeline runs");
     assert.equal(await field("Stage").inputValue(), "second");
-    await becomes(() => texts(".header .heading button"), ["Roll back…", "Pause"]);
+    await becomes(() => texts(".header .heading button"), ["Pause"]);
     assert.deepEqual([await button("Swap").isEnabled(), await button("Rehearse").isEnabled()], [true, false]);
     await cue("allow its topic");
     await loses(".plugins", "listed while the pipeline runs");

@@ -95,12 +95,10 @@ await play(
   },
 
   async function pausesOnceForADoubleClick() {
-    await button("Pause").scrollIntoViewIfNeeded();
-    const { x, y } = await button("Pause").boundingBox();
-    await page.mouse.click(x + 20, y + 10);
+    await click("Pause");
     await button("Resume").click({ trial: true });
     // The second half of a double click comes after the button has changed.
-    await page.mouse.move(x + 20, y + 10);
+    await button("Resume").hover();
     await page.mouse.down({ clickCount: 2 });
     await page.mouse.up({ clickCount: 2 });
     assert.deepEqual(await texts('.header button:not([aria-disabled="true"] *):focus'), ["Resume"]);

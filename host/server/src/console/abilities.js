@@ -5,7 +5,16 @@
  * @param {Status} status
  * @returns {Abilities}
  */
-export function abilitiesOf({ mode }, { state, error }) {
+export function abilitiesOf({ mode, role }, { state, error, watched }) {
+  const [isOperator, isDeployer] = [role === "operator" || role === "deployer", role === "deployer"];
   const isEnding = state === "stopping" || (state === "stopped" && error === null);
-  return { seeRecords: true, steer: !isEnding, rehearse: !isEnding, change: !isEnding && Boolean(mode) };
+  return {
+    seeRecords: isOperator,
+    seeHistory: mode === "serve",
+    seeFile: mode === "serve" && isDeployer,
+    steer: isOperator && !isEnding,
+    redrive: isOperator && !isEnding && mode === "serve",
+    rehearse: isDeployer && !isEnding,
+    change: isDeployer && !isEnding && !watched,
+  };
 }

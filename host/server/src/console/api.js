@@ -4,17 +4,18 @@ import { parseExactly } from "./json.js";
 import { token } from "./storage.js";
 
 const READ_MS = 20_000;
-/** A change may wait for an upload, a compile and a drain, and a rehearsal takes its time. */
+/** A change may wait for an upload, a compile and a drain. */
 const WORK_MS = 15 * 60_000;
 
 /** The server's refusal. */
 export class Refusal extends Error {
   /**
    * @param {number} status
-   * @param {string} message
+   * @param {Failure} answer
    */
-  constructor(status, message) {
-    super(message);
+  constructor(status, answer) {
+    super(answer.error);
+    this.answer = answer;
     this.status = status;
   }
 }
@@ -24,10 +25,11 @@ export class Silence extends Error {}
 
 /**
  * @typedef {object} Options
- * @property {Query} [query] Empty values are left out.
+ * @property {Query} [query] What is null is left out.
  * @property {BodyInit} [body]
  * @property {boolean} [hasRecords] Whether the answer quotes records, whose numbers must stay as they are written.
  * @property {boolean} [isSlow] Whether a GET has work to do.
+ * @property {boolean} [needsPage] Whether the work is lost with the page. It has no time limit, and leaving asks first.
  */
 
 /**
@@ -36,16 +38,20 @@ export class Silence extends Error {}
  * @param {Options} [options]
  * @returns {Promise<any>}
  */
-export async function request(method, path, { query = {}, body, hasRecords, isSlow = method !== "GET" } = {}) {
+export async function request(method, path, options = {}) {
+  const { query = {}, body, hasRecords, isSlow = method !== "GET", needsPage } = options;
   const url = new URL(`v1/${path}`, document.baseURI);
   for (const [name, values] of Object.entries(query)) {
-    for (const value of [values ?? ""].flat()) if (value !== "") url.searchParams.append(name, String(value));
+    for (const value of [values ?? []].flat()) url.searchParams.append(name, String(value));
   }
   const headers = { authorization: `Bearer ${token.get()}` };
-  const signal = AbortSignal.timeout(isSlow ? WORK_MS : READ_MS);
-  const silent = () => Promise.reject(new Silence("The server does not answer."));
-  const response = await fetch(url, { method, headers, body, signal, cache: "no-store" }).catch(silent);
-  const text = await response.text().catch(silent);
+  const signal = needsPage ? null : AbortSignal.timeout(isSlow ? WORK_MS : READ_MS);
+  const hold = (/** @type {Event} */ event) => event.preventDefault();
+  if (needsPage) window.addEventListener("beforeunload", hold);
+  const [response, text] = await fetch(url, { method, headers, body, signal, cache: "no-store" })
+    .then(async (response) => /** @type {const} */ ([response, await response.text()]))
+    .catch(() => Promise.reject(new Silence("The server does not answer.")))
+    .finally(() => window.removeEventListener("beforeunload", hold));
   let answer;
   try {
     answer = hasRecords ? parseExactly(text) : JSON.parse(text);
@@ -53,8 +59,9 @@ export async function request(method, path, { query = {}, body, hasRecords, isSl
     // Spout always answers in JSON, so this is from a proxy.
   }
   if (response.ok && answer) return answer;
-  if (typeof answer?.error === "string") throw new Refusal(response.status, answer.error);
-  if (response.status >= 400 && response.status < 500) throw new Refusal(response.status, `HTTP ${response.status}`);
+  if (typeof answer?.error === "string") throw new Refusal(response.status, answer);
+  if (response.status >= 400 && response.status < 500)
+    throw new Refusal(response.status, { error: `HTTP ${response.status}` });
   throw new Silence(`The server does not answer: something on the way to it said HTTP ${response.status}.`);
 }
 

@@ -103,6 +103,7 @@ async function refresh(view) {
 }
 
 /** @param {Identity} identity */
-function describe({ mode, admin, tenants }) {
-  return mode === "run" ? "" : admin ? "admin" : tenants.join(", ");
+function describe({ mode, admin, tenants, name, role }) {
+  if (mode === "run") return "";
+  return admin ? "admin" : [...new Set([...tenants, name, role])].join(" · ");
 }

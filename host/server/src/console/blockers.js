@@ -98,10 +98,7 @@ function retrying(record, sequel = "") {
     review(status) {
       if (isPassed(status)) return newsWhile("good", `${place(record)} no longer blocks its partition.`, isPassed);
       if (!partitionOf(status, record)) return null;
-      return retrying(
-        record,
-        status.state === "paused" ? " It waits until the pipeline is resumed." : " It has not gone through.",
-      );
+      return retrying(record, status.paused ? " It waits until the pipeline is resumed." : " It has not gone through.");
     },
   };
 }

@@ -29,9 +29,14 @@ export function candidateForm(onChange) {
     return plugin ? [plugin, ...(pairs().length > 0 ? ["with", pairs().join(", ")] : [])].join(" ") : "";
   }
 
+  /** It differs for another stage, and for a file of the same name that was built again. */
+  function fingerprint() {
+    return subject() && JSON.stringify([subject(), stage(), file.files?.[0]?.lastModified]);
+  }
+
   /** @returns {Promise<import("./api.js").Options>} */
   async function read() {
-    const query = { stage: stage(), set: pairs() };
+    const query = { stage: stage() || null, set: pairs() };
     if (program.value.trim()) return { query: { ...query, jq: program.value } };
     const chosen = file.files?.[0];
     if (!chosen) throw new Error("Choose a .wasm file first, or write a jq program.");
@@ -61,5 +66,5 @@ export function candidateForm(onChange) {
     [listedField.hidden, typedField.hidden] = [listed.length === 0, listed.length > 0];
   }
 
-  return { element, subject, read, update };
+  return { element, subject, fingerprint, read, update };
 }

@@ -63,7 +63,9 @@ export function bar(partition) {
     chart.append(rect);
     x += width;
   };
-  add("committed", parts.length > 0 ? 150 : 1000, `committed: below ${whole(partition.committed)}`);
+  // A full bar says that nothing is left, which only a known end can show.
+  const isDone = parts.length === 0 && partition.end !== null;
+  add("committed", isDone ? 1000 : 150, `committed: below ${whole(partition.committed)}`);
   for (const { kind, start, end, weight } of parts) {
     const width = least + ((850 - least * parts.length) * weight) / total;
     add(kind, width, `${kind.replace("-", " ")}: ${whole(start)} to ${whole(end - 1)}`);

@@ -1,6 +1,7 @@
 // How a pipeline is doing, in one word and one reason.
 
 import { h } from "./dom.js";
+import { count, whole } from "./format.js";
 
 /** Worst first. */
 const TONES = ["bad", "warn", "", "good"];
@@ -11,7 +12,8 @@ const TONES = ["bad", "warn", "", "good"];
  * @param {Status} status
  * @returns {Condition}
  */
-export function conditionOf({ state, error, live }) {
+export function conditionOf(status) {
+  const { state, error, live } = status;
   /** @type {(word: string, tone: Tone, why: string | null) => Condition} */
   const trouble = (word, tone, why) => ({ word, tone, why, isTrouble: true });
   /** @type {(tone: Tone) => Condition} */
@@ -22,21 +24,27 @@ export function conditionOf({ state, error, live }) {
   if (live.stalled) return trouble("stalled", "bad", live.stalled);
   if (state === "paused") return live.trouble ? trouble(state, "warn", live.trouble) : plain("");
   if (live.failing) return trouble("failing", "bad", live.failing);
-  const waiting = live.trouble ?? outagesOf(live)[0];
+  const [waiting] = waitsOf(status);
   if (waiting) return trouble("waiting", "warn", waiting);
   const retried = live.partitions.find((it) => it.blocker?.error)?.blocker;
   return retried ? trouble("retrying", "warn", retried.error) : plain("good");
 }
 
 /**
- * The sinks and lookups that do not answer.
- * @param {Live} live
+ * All that the pipeline waits for.
+ * @param {Status} status
  */
-export function outagesOf({ sinks, lookups }) {
+export function waitsOf({ live, servers }) {
+  if (!live) return [];
+  const { trouble, sinks, lookups, partitions, all_partitions } = live;
+  // A server that hangs keeps its partitions until its session ends, and no other can tell of them.
+  const unseen = servers.length > 0 ? all_partitions - partitions.length : 0;
   return [
-    ...sinks.flatMap(({ name, outage }) => (outage === null ? [] : `${name} is unavailable: ${outage}`)),
-    ...lookups.flatMap(({ stage, trouble }) => (trouble === null ? [] : `${stage} cannot look up: ${trouble}`)),
-  ];
+    trouble,
+    unseen > 0 ? `no server that answers reads ${whole(unseen)} of its ${count(all_partitions, "partition")}` : null,
+    ...sinks.map(({ name, outage }) => outage && `${name} is unavailable: ${outage}`),
+    ...lookups.map(({ stage, trouble }) => trouble && `${stage} cannot look up: ${trouble}`),
+  ].filter((why) => why !== null);
 }
 
 /** @param {Condition} condition */

@@ -26,15 +26,18 @@ interface News {
   review?(status: Status): News | null;
 }
 
-type Action = () => Promise<News | null>;
+type Work = () => Promise<News | null>;
 
 type Reporter = ReturnType<typeof import("./news.js").reporter>;
 
 /** What a token may do to a pipeline as it stands. */
 interface Abilities {
   seeRecords: boolean;
-  /** Pause, resume, unstick and redrive. */
+  seeHistory: boolean;
+  seeFile: boolean;
+  /** Pause, resume and unstick. */
   steer: boolean;
+  redrive: boolean;
   rehearse: boolean;
   /** Deploy, swap and roll back. */
   change: boolean;

@@ -7,13 +7,17 @@ const VERBATIM = { spellcheck: "false", autocapitalize: "off", autocomplete: "of
 
 /**
  * It ignores the second half of a double click, which may land on a button that the first half has just brought.
+ * It does nothing either while its panel is busy, though unlike a disabled button it keeps the focus.
  * @param {string} label
  * @param {() => void} act
  * @param {string} [classes]
  */
 export function button(label, act, classes = "") {
   const element = keyed(label, set(h(`button${classes}`, label), { type: "button" }));
-  element.onclick = (event) => event.detail > 1 || act();
+  element.onclick = ({ detail, target }) => {
+    const isBusy = target instanceof Element && target.closest('[aria-disabled="true"]');
+    if (detail <= 1 && !isBusy) act();
+  };
   return element;
 }
 

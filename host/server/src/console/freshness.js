@@ -1,6 +1,6 @@
 // Refreshing a page while it is looked at, and saying so whenever what it shows is old.
 
-import { show } from "./dom.js";
+import { h, set, show } from "./dom.js";
 import { clock, duration, messageOf } from "./format.js";
 
 const INTERVAL_MS = 2000;
@@ -24,9 +24,11 @@ export function keepFresh(page, banner, refresh) {
   function judge() {
     const age = Date.now() - (answered ?? opened);
     const why = failure ?? (age > FRESH_MS ? "Waiting for the server." : null);
-    const since = answered !== null && ` This is how things stood at ${clock(answered)}, ${duration(age / 1000)} ago.`;
+    // A screen reader would read the alert again at each tick.
+    const ago = set(h("span", `, ${duration(age / 1000)} ago`), { "aria-hidden": "true" });
+    const since = answered === null ? [] : [` This is how things stood at ${clock(answered)}`, ago, "."];
     banner.hidden = why === null;
-    show(banner, why, why !== null && since);
+    show(banner, ...(why === null ? [] : [why, ...since]));
     page.classList.toggle("stale", why !== null);
   }
 

@@ -8,10 +8,12 @@ import { button, input } from "./controls.js";
 import { h, keyed, set, show, table } from "./dom.js";
 import { short, whole } from "./format.js";
 import { remember } from "./series.js";
+import { fleetOf } from "./servers.js";
 
 const TITLES = [
   "Pipeline|.subject",
   "State",
+  "Revision|.number.wide",
   "Records/s|.number",
   "|.wide",
   "Lag|.number",
@@ -28,7 +30,8 @@ export function listView() {
   const [filters, rows] = [h("div.row"), h("div", h("p.muted", "Loading…"))];
   const search = input({ type: "search", placeholder: "Find by name", "aria-label": "Find by name" });
   const tools = Object.assign(h("div.heading", filters, search), { hidden: true });
-  const element = h("div.stack", h("h1", "Pipelines"), h("section.card.pipelines.live", tools, rows));
+  const fleet = h("div.stack.fleet.live");
+  const element = h("div.stack", h("h1", "Pipelines"), fleet, h("section.card.pipelines.live", tools, rows));
   /** @type {Entry[]} */
   let entries = [];
   let chosen = ALL;
@@ -66,9 +69,10 @@ export function listView() {
   }
 
   async function refresh() {
-    /** @type {PipelineList} */
-    const { pipelines } = await request("GET", "pipelines");
+    /** @type {[PipelineList, FleetStatus]} */
+    const [{ pipelines }, servers] = await Promise.all([request("GET", "pipelines"), request("GET", "fleet")]);
     if (!element.isConnected) return;
+    show(fleet, ...fleetOf(servers));
     entries = pipelines.map((status) => ({ status, condition: conditionOf(status), points: remember(status) }));
     entries.sort((a, b) => rankOf(a.condition) - rankOf(b.condition));
     draw();
@@ -92,6 +96,7 @@ function row({ status, condition, points }) {
     fullName(status),
     h("div", status.tenant !== null && h("span.muted", `${status.tenant} / `), link),
     h("div", badge(condition), condition.why !== null && h("div.muted.small.wide.why", condition.why)),
+    whole(status.revision),
     short(points.at(-1)?.rate),
     line(points, "rate"),
     short(status.live?.lag),

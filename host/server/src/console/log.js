@@ -36,7 +36,12 @@ export function logPanel({ routes }) {
 }
 
 /** @param {LogLine} line */
-function line({ time, level, message }) {
+function line({ time, level, message, server }) {
   const tone = { error: "bad", warn: "warn" }[level] ?? "muted";
-  return h("div", h("span.muted", clock(time)), h(`span.${tone}`, level), h("span", message));
+  return h(
+    "div",
+    h("span.muted", clock(time)),
+    h(`span.${tone}`, level),
+    h("span", server && h("span.muted", `${server} `), message),
+  );
 }

@@ -26,10 +26,19 @@ export function reporter(scope, refresh) {
       button("×", () => tell(null), ".plain"),
       { "aria-label": "Dismiss" },
     );
-    show(element, news && h(`div.notice.news.${news.tone}`, h("p", news.text), h("time", clock(time)), dismiss));
+    show(
+      element,
+      news &&
+        h(
+          `div.notice.news.${news.tone}${news.review ? ".live" : ""}`,
+          h("p", news.text),
+          h("time", clock(time)),
+          dismiss,
+        ),
+    );
   }
 
-  /** @type {(doing: string, action: Action, isChange: boolean) => Promise<void>} */
+  /** @type {(doing: string, action: Work, isChange: boolean) => Promise<void>} */
   async function run(doing, action, isChange) {
     if (scope.ariaDisabled) return;
     scope.ariaDisabled = "true";
@@ -49,9 +58,9 @@ export function reporter(scope, refresh) {
   return {
     element,
     tell,
-    /** @type {(doing: string, action: Action) => Promise<void>} */
+    /** @type {(doing: string, action: Work) => Promise<void>} */
     read: (doing, action) => run(doing, action, false),
-    /** @type {(doing: string, action: Action) => Promise<void>} */
+    /** @type {(doing: string, action: Work) => Promise<void>} */
     change: (doing, action) => run(doing, action, true),
     /** @param {Status} status One that was asked for after the action. */
     review: (status) => news?.review && tell(news.review(status)),

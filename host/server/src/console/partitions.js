@@ -46,7 +46,7 @@ export function partitionsPanel({ redraw }) {
  */
 function row(it) {
   const name = `${it.topic}/${it.partition}`;
-  const note = it.leaving ? " draining" : it.paused ? " paused" : it.state?.restoring && " restoring";
-  const label = h("span.name", name, note && h("span.muted", note));
-  return [name, label, bar(it), ...[it.committed, it.position, it.end, it.lag].map(whole)];
+  const note = it.leaving ? ", draining" : it.paused ? ", paused" : it.state?.restoring && ", restoring";
+  const label = h("span.name", name, it.server && h("span.muted", ` on ${it.server}`), note && h("span.muted", note));
+  return [`${name} ${it.server}`, label, bar(it), ...[it.committed, it.position, it.end, it.lag].map(whole)];
 }

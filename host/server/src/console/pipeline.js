@@ -5,22 +5,38 @@ import { hrefOf } from "./address.js";
 import { Refusal, routesOf } from "./api.js";
 import { blockersPanel } from "./blockers.js";
 import { h, keyed, set, show } from "./dom.js";
+import { editorPanel } from "./editor.js";
 import { figuresPanel } from "./figures.js";
 import { messageOf } from "./format.js";
 import { headerPanel } from "./header.js";
+import { historyPanel } from "./history.js";
+import { lettersPanel } from "./letters.js";
 import { logPanel } from "./log.js";
 import { reporter } from "./news.js";
 import { partitionsPanel } from "./partitions.js";
 import { pluginsPanel } from "./plugins.js";
 import { remember } from "./series.js";
+import { serversPanel } from "./servers.js";
 import { tapPanel } from "./tap.js";
 
 /** @typedef {(status: Status, may: Abilities) => boolean} Test */
 
 /** @type {{ id: string, title: string, panels: ((page: Page) => Panel)[], isOffered?: Test }[]} */
 const TABS = [
-  { id: "", title: "Overview", panels: [blockersPanel, figuresPanel, partitionsPanel, tapPanel, logPanel] },
+  {
+    id: "",
+    title: "Overview",
+    panels: [blockersPanel, figuresPanel, serversPanel, partitionsPanel, tapPanel, logPanel],
+  },
   { id: "plugins", title: "Plugins", panels: [pluginsPanel] },
+  { id: "file", title: "File", panels: [editorPanel], isOffered: (it, may) => may.seeFile && it.revision !== null },
+  {
+    id: "dead-letters",
+    title: "Dead letters",
+    panels: [lettersPanel],
+    isOffered: (it, may) => may.seeRecords && it.dead_letter !== null,
+  },
+  { id: "history", title: "History", panels: [historyPanel], isOffered: (_, may) => may.seeHistory },
 ];
 
 /**

@@ -1,10 +1,11 @@
 // The versions of the stages, and rehearsing and swapping in another.
 
 import { candidateForm } from "./candidate.js";
+import { changeNews } from "./changes.js";
 import { button, field, select } from "./controls.js";
 import { h, set, show, table } from "./dom.js";
 import { duration, moment, sentence, size, version, whole } from "./format.js";
-import { rehearsals } from "./rehearsal.js";
+import { LENGTHS, rehearsals } from "./rehearsal.js";
 
 const TITLES = [
   "Stage",
@@ -23,8 +24,10 @@ const TITLES = [
 export function pluginsPanel(page) {
   const [versions, form] = [h("section.card.plugins.live"), h("div.stack")];
   const [news, candidate, rehearsal] = [page.reporter(form), candidateForm(page.redraw), rehearsals(page, "rehearse")];
-  const [length, probation] = [select(["2s", "10s", "30s", "2m"], "10s"), select(["none", "1m", "10m"])];
+  const [length, probation] = [select(LENGTHS, "10s"), select(["none", "1m", "10m"])];
   const rehearser = button("Rehearse", () => news.read(`Rehearsing for ${length.value}…`, rehearse));
+  /** @type {number | null} */
+  let revision = null;
   const swapper = h(
     "div.row.fields",
     field("Probation", probation),
@@ -37,18 +40,19 @@ export function pluginsPanel(page) {
   const card = h("section.card.swap", h("h2", "Try a new version"), form, news.element, rehearsal.element);
 
   async function rehearse() {
-    const [subject, { query, body }] = [candidate.subject(), await candidate.read()];
-    return rehearsal.run(subject, { query: { ...query, for: length.value }, body });
+    const [subject, fingerprint] = [candidate.subject(), candidate.fingerprint()];
+    const { query, body } = await candidate.read();
+    return rehearsal.run(subject, fingerprint, { query: { ...query, for: length.value }, body });
   }
 
   async function swap() {
     const [subject, { query, body }] = [candidate.subject(), await candidate.read()];
-    const terms = { probation: probation.selectedIndex > 0 ? probation.value : "" };
-    return swapped(
-      subject,
-      await page.routes.post("swap", { query: { ...query, ...terms }, body }),
-      terms.probation !== "",
-    );
+    const trial = probation.selectedIndex > 0 ? probation.value : null;
+    const answer = await page.routes.post("swap", {
+      query: { ...query, probation: trial, if_revision: revision },
+      body,
+    });
+    return swapped(subject, answer, trial !== null);
   }
 
   return {
@@ -57,8 +61,9 @@ export function pluginsPanel(page) {
       const loaded = status.plugins.filter((plugin) => plugin.current.sha256 !== null);
       const none = status.live ? "This pipeline has no stage." : "The stages are listed while the pipeline runs.";
       show(versions, h("h2", "Stages"), loaded.length > 0 ? table(TITLES, loaded.map(row)) : h("p.muted", none));
+      revision = status.revision;
       candidate.update(status);
-      rehearsal.update(status, (subject) => [subject, ""].includes(candidate.subject()));
+      rehearsal.update(status, candidate.fingerprint());
       rehearser.toggleAttribute("disabled", !status.live);
       [card.hidden, swapper.hidden] = [!may.rehearse, !may.change];
     },
@@ -72,19 +77,24 @@ export function pluginsPanel(page) {
  * @returns {News}
  */
 function swapped(subject, answer, isOnProbation) {
-  const { change, stage, sha256, warnings = [] } = answer;
+  const { change, stage } = answer;
   if (change === "unchanged") return { tone: "", text: `Nothing changed, as ${stage} already ran ${subject}.` };
-  const done = `${change === "swapped" ? "Swapped in" : "Restarted with"} ${subject} as ${stage}.`;
-  return {
-    tone: warnings.length > 0 ? "warn" : isOnProbation ? "" : "good",
-    text: [done, ...(isOnProbation ? ["It is on probation."] : []), ...warnings.map(sentence)].join(" "),
-    review({ plugins, error }) {
-      if (isOnProbation && error?.includes("rolled back"))
-        return { tone: "bad", text: `${subject} failed its probation: ${error}` };
-      const live = plugins.find((it) => it.stage === stage && it.current.sha256 === sha256);
-      return live || isOnProbation ? swapped(subject, answer, !live || live.probation_until_ms !== null) : null;
+  const done = changeNews(`${change === "swapped" ? "Swapped" : "Restarted"} ${stage} to ${subject}`, answer);
+  const isLive = (/** @type {Versions} */ it) => it.stage === stage && it.current.sha256 === answer.sha256;
+  /** @type {(news: News, isTried: boolean) => News} */
+  const judged = (news, isTried) => ({
+    tone: isTried && news.tone === "good" ? "" : news.tone,
+    text: isTried ? `${news.text} It is on probation.` : news.text,
+    review(status) {
+      const [next, live] = [news.review?.(status), status.plugins.find(isLive)];
+      const hasFailed = isTried && status.error?.includes("rolled back") && (!next || status.revision === null);
+      if (hasFailed) return { tone: "bad", text: sentence(`${subject} is no longer live: ${status.error}`) };
+      // Without revisions, only the stage's version tells that it has been replaced.
+      if (!next || (status.revision === null && !live)) return null;
+      return judged(next, live ? live.probation_until_ms !== null : isTried);
     },
-  };
+  });
+  return judged(done, isOnProbation);
 }
 
 /**

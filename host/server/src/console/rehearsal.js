@@ -6,7 +6,9 @@ import { count, moment, place, size, version, whole } from "./format.js";
 import { stored } from "./storage.js";
 import { outcomeOf } from "./values.js";
 
-/** @typedef {{ subject: string, time: number, report: Rehearsal }} Kept */
+export const LENGTHS = ["2s", "10s", "30s", "2m"];
+
+/** @typedef {{ subject: string, fingerprint: string, basis: string, time: number, report: Rehearsal }} Kept */
 
 /**
  * @param {Page} page
@@ -17,6 +19,8 @@ export function rehearsals({ address, routes, redraw }, route) {
   /** @type {ReturnType<typeof stored<Kept>>} */
   const kept = stored(address, route);
   let drawn = "";
+  /** Stands for what runs now. */
+  let basis = "";
 
   /** @param {Kept | null} next */
   function keep(next) {
@@ -26,34 +30,27 @@ export function rehearsals({ address, routes, redraw }, route) {
 
   /**
    * @param {string} subject What is rehearsed, in words.
+   * @param {string} fingerprint Tells it from anything else that the form could hold.
    * @param {import("./api.js").Options} options
    */
-  async function run(subject, options) {
+  async function run(subject, fingerprint, options) {
     keep(null);
-    // Only this request gets the report, so the browser asks before it leaves.
-    const warn = (/** @type {Event} */ event) => event.preventDefault();
-    window.addEventListener("beforeunload", warn);
-    try {
-      const report = await routes.post(route, { ...options, hasRecords: true });
-      keep({ subject, time: Date.now(), report });
-      return null;
-    } finally {
-      window.removeEventListener("beforeunload", warn);
-    }
+    const terms = { subject, fingerprint, basis };
+    const report = await routes.post(route, { ...options, hasRecords: true, needsPage: true });
+    keep({ ...terms, time: Date.now(), report });
+    return null;
   }
 
   /**
    * @param {Status} status
-   * @param {(subject: string) => boolean} isAtHand Whether the form still holds what was rehearsed.
+   * @param {string} fingerprint That of what the form holds now, or "" if it is empty.
    */
-  function update({ plugins }, isAtHand) {
+  function update(status, fingerprint) {
     const last = kept.get();
-    const isLive = plugins.length === 0 || plugins.some((it) => it.current.sha256 === last?.report.live.sha256);
-    const caveat = !isLive
-      ? "The live version has changed since."
-      : last && !isAtHand(last.subject)
-        ? "That is not what the form holds now."
-        : "";
+    basis = String(status.revision ?? status.plugins.map((it) => it.current.since_ms));
+    let caveat = "";
+    if (fingerprint !== "" && fingerprint !== last?.fingerprint) caveat = "That is not what the form holds now.";
+    if (basis !== last?.basis) caveat = "The pipeline has changed since.";
     // A report may be large, and seldom changes.
     if (drawn === `${last?.time} ${caveat}`) return;
     drawn = `${last?.time} ${caveat}`;

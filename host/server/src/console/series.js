@@ -42,6 +42,6 @@ export function forgetSeries() {
  * Two totals can be compared only if this is the same for both.
  * @param {Status} status
  */
-function runOf({ restarts }) {
-  return String(restarts);
+function runOf({ restarts, revision, servers }) {
+  return JSON.stringify([restarts, revision, servers.map(({ name, state }) => [name, state])]);
 }
