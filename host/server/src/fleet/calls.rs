@@ -8,20 +8,19 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use spouthost::batch::Records;
 use spouthost::kafka::{Journal, JournalPlace};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-use super::peers::{Heartbeat, Peers, SILENT_AFTER, ServerState};
+use super::peers::{FORGOTTEN_AFTER, Heartbeat, Peers, SILENT_AFTER, ServerState};
 use super::seal::Seal;
 use super::tail::{Reader, Tail};
 use crate::unique;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-/// A server that starts reads back this far, and so knows the others at once.
-const BACKLOG: Duration = Duration::from_secs(4);
 const PART_BYTES: usize = 512 << 10;
 const EVERYONE: &str = "all";
 
@@ -80,6 +79,8 @@ pub(crate) struct OutgoingCall {
 
 struct CallReader {
     calls: Arc<Calls>,
+    /// Where the topic ended when its reading began.
+    first_end: i64,
     /// The messages of which more parts are to come, with when the first came.
     unfinished: HashMap<String, (Instant, Vec<u8>)>,
 }
@@ -103,7 +104,7 @@ impl Calls {
             waiting: Mutex::default(),
             incoming,
         });
-        calls.tail.start(CallReader { calls: calls.clone(), unfinished: HashMap::new() })?;
+        calls.tail.start(CallReader { calls: calls.clone(), first_end: 0, unfinished: HashMap::new() })?;
         Ok((calls, asked))
     }
 
@@ -186,6 +187,16 @@ impl Calls {
         self.tail.journal.append(&parts).map(drop)
     }
 
+    /// Takes a heartbeat from before this server began to listen, which was sent at `millis`.
+    fn recall(&self, heartbeat: Heartbeat, millis: i64) {
+        // One with this server's name is of the process that it has replaced.
+        if heartbeat.name != self.name {
+            let age = Timestamp::now().as_millisecond().saturating_sub(millis).max(0);
+            let now = Instant::now();
+            self.peers.lock().hear(heartbeat, now.checked_sub(Duration::from_millis(age as u64)).unwrap_or(now));
+        }
+    }
+
     fn receive(&self, message: Message) {
         match message {
             Message::Heartbeat(heartbeat) if heartbeat.instance == self.instance => {}
@@ -230,16 +241,19 @@ impl CallReader {
 }
 
 impl Reader for CallReader {
+    /// A server that starts reads back until it knows the same servers as the others do, the silent ones too.
     fn begin(&mut self, extent: Range<JournalPlace>) -> anyhow::Result<JournalPlace> {
-        Ok(extent.start.at(self.calls.tail.journal.offset_since(BACKLOG)?))
+        self.first_end = extent.end.offset;
+        Ok(extent.start.at(self.calls.tail.journal.offset_since(FORGOTTEN_AFTER)?))
     }
 
     fn read(&mut self, records: Option<&Records>, _: JournalPlace) {
-        for (key, sealed) in
-            records.into_iter().flat_map(Records::iter).filter_map(|record| record.key.zip(record.value))
-        {
-            if let Some(message) = self.read_part(key, sealed) {
-                self.calls.receive(message);
+        for record in records.into_iter().flat_map(Records::iter) {
+            let message = record.key.zip(record.value).and_then(|(key, sealed)| self.read_part(key, sealed));
+            match (message, record.timestamp.filter(|_| record.offset < self.first_end)) {
+                (Some(Message::Heartbeat(heartbeat)), Some(millis)) => self.calls.recall(heartbeat, millis),
+                (Some(message), _) => self.calls.receive(message),
+                (None, _) => {}
             }
         }
         self.unfinished.retain(|_, (began_at, _)| began_at.elapsed() < SILENT_AFTER);

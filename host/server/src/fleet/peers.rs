@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 /// A server that has not been heard for this long is silent, and nobody waits for it.
 pub(crate) const SILENT_AFTER: Duration = Duration::from_secs(10);
 /// A silent server is forgotten after this long.
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
+pub(super) const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
 
 /// What a server says of itself, each second.
 #[derive(Clone, Debug, Deserialize, Serialize)]

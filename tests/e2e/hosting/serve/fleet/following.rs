@@ -201,3 +201,17 @@ fn a_frozen_server_is_named_and_follows_when_it_thaws() {
     fleet.wait_for_readers(&b, &["b"]);
     assert_eq!(fleet.live_versions(), ["2"]);
 }
+
+#[test]
+fn a_server_that_starts_again_knows_who_is_silent_and_does_not_wait_for_what_it_was() {
+    let fleet = Fleet::new(1);
+    let (team, mut a, b) = (&fleet.team, fleet.start("a"), fleet.start("b"));
+    fleet.deploy(&a, "1").succeeds();
+    b.process().signal(Signal::STOP);
+    wait_until("b to fall silent", || team.spout(&a, "fleet").succeeds().stdout().contains("silent"));
+
+    a.restart();
+    let deploy = fleet.deploy(&a, "2");
+    assert_eq!(deploy.succeeds().log(), "warning: server b is silent, and follows when it is back\n");
+    assert!(deploy.stdout().ends_with("as revision 2, on a\n"));
+}
