@@ -117,6 +117,7 @@ await play(
     await page.route(/\/swap\?/, (route) => route.fetch().then(() => route.abort()), { times: 1 });
     await click("Swap");
     await sees(".swap .news.warn", "may or may not have been done");
+    await sees(".header", "revision 3");
   },
 
   async function takesBackTheNewsOfASwapThatFailsItsProbation() {

@@ -37,10 +37,10 @@ await play(
   async function listsTroubleFirstAndCountsIt() {
     await signIn(acme);
     await becomes(() => texts("tbody .state"), ["stalled", "running"]);
-    assert.deepEqual(await texts("tbody a"), [stuck, healthy]);
+    await becomes(() => texts("tbody a"), [stuck, healthy]);
     await shoot("list");
     await click("In trouble 1");
-    assert.deepEqual(await texts("tbody a"), [stuck]);
+    await becomes(() => texts("tbody a"), [stuck]);
     await click("All 2");
     await field("Find by name").fill("A-VERY");
     assert.deepEqual(await texts("tbody a"), [healthy]);
