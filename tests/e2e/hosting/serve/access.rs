@@ -10,7 +10,7 @@ fn guarded_routes(document: &Value) -> Vec<(String, String)> {
     let mut routes = Vec::new();
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, _) in item.as_object().unwrap().iter().filter(|(key, _)| *key != "parameters") {
-            routes.push((method.to_uppercase(), path.replace("{name}", "orders")));
+            routes.push((method.to_uppercase(), path.replace("{name}", "orders").replace("{sha256}", &"0".repeat(64))));
         }
     }
     routes.retain(|(_, path)| !["/healthz", "/readyz"].contains(&path.as_str()));

@@ -16,8 +16,9 @@ fn next_value(team: &Team, value: &str) -> String {
     wait_for("the record", written).text().into()
 }
 
-fn stored_files(team: &Team, server: &Server) -> usize {
-    server.folder().join(format!("state/tenants/{}/orders", team.name)).read_dir().unwrap().count()
+fn stored_plugins(team: &Team, server: &Server) -> usize {
+    let files = server.folder().join(format!("state/tenants/{}/orders", team.name)).read_dir().unwrap();
+    files.filter(|file| std::fs::read(file.as_ref().unwrap().path()).unwrap().starts_with(b"\0asm")).count()
 }
 
 #[test]
@@ -48,7 +49,7 @@ fn an_only_stage_comes_and_goes_with_no_rebalance_and_outlives_the_server() {
     assert!(team.spout(&server, "swap orders --jq .n+3").succeeds().stdout().contains("swapped jq to"));
     assert!(team.spout(&server, "swap orders --jq .n+3").succeeds().stdout().contains("unchanged"));
     assert_eq!((next_value(&team, ORDER), team.group("orders").members()), ("4".into(), members));
-    assert_eq!(stored_files(&team, &server), 1, "only the deployment is stored");
+    assert_eq!(stored_plugins(&team, &server), 0);
 
     server.process().stop();
     server.restart();

@@ -15,7 +15,7 @@ fn a_pipeline_is_deployed_paused_sought_resumed_and_removed() {
     assert_eq!(team.deploy(&server, &team.copying("")).succeeds().stdout(), "pipeline orders: started\n");
     team.group("orders").wait_for_commits(&team.input, &[10]);
     let again: Value = serde_json::from_str(&team.spout(&server, "deploy orders.toml --json").stdout()).unwrap();
-    assert_eq!(again, json!({ "name": "orders", "tenant": team.name, "change": "unchanged" }));
+    assert_eq!(again, json!({ "name": "orders", "tenant": team.name, "change": "unchanged", "revision": 1 }));
 
     team.spout(&server, "pause orders").succeeds();
     let sought = team.spout(&server, &format!(r#"seek orders {{"{}":{{"0":7}}}} --json"#, team.input));
