@@ -127,7 +127,7 @@ fn a_rehearsal_makes_no_calls_of_its_own() {
     let watched = Watched::start(&pipeline);
     watched.spout.wait_for_log("assigned");
     let mut sent = 0;
-    let mut rehearse = |setting: &str| {
+    let mut rehearse_once = |setting: &str| {
         let rehearsal = watched.call("swap", &["builtin:lookup", "--set", setting, "--rehearse", "1s", "--json"]);
         while rehearsal.is_running() {
             input.produce(orders([sent]));
@@ -135,6 +135,10 @@ fn a_rehearsal_makes_no_calls_of_its_own() {
             watched.spout.wait_for_tuples(sent);
         }
         printed(&rehearsal).remove(0)
+    };
+    let mut rehearse = |setting: &str| {
+        let has_seen = |report: &serde_json::Value| report["records"] != 0 || report["missed"] != 0;
+        wait_for("a rehearsal that saw records", || Some(rehearse_once(setting)).filter(has_seen))
     };
     let report = rehearse("lookup.into=client");
     assert!(report["changed"].as_u64() > Some(0) && report["changed"] == report["records"], "{report}");

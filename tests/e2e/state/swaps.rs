@@ -21,14 +21,16 @@ fn a_rehearsal_reads_the_state_and_writes_none_and_a_swap_keeps_it() {
     let watched = Watched::start(&it);
     it.catch_up();
     let tally = plugin("tally").display().to_string();
-    let rehearsal = watched.call("swap", &[&tally, "--set", "step=100", "--rehearse", "2s", "--json"]);
     let mut count = 5;
-    while rehearsal.is_running() {
-        it.input.produce(of_one_key(["more"]));
-        it.catch_up();
-        count += 1;
-    }
-    let report = printed(&rehearsal).remove(0);
+    let report = wait_for("a rehearsal that saw records", || {
+        let rehearsal = watched.call("swap", &[&tally, "--set", "step=100", "--rehearse", "2s", "--json"]);
+        while rehearsal.is_running() {
+            it.input.produce(of_one_key(["more"]));
+            it.catch_up();
+            count += 1;
+        }
+        printed(&rehearsal).pop().filter(|report| report["records"] != 0)
+    });
     let sample = &report["samples"][0];
     let before = sample["offset"].as_i64().unwrap_or_else(|| panic!("{report}"));
     let counts = ["live", "candidate"].map(|side| sample[side]["tuples"][0]["fields"]["value"].clone());
