@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::json;
-use spouthost_tests::{ADMIN_TOKEN, Answer, Endpoint, Kafka, Request, Server, holds_for, key_file, request, unique};
+use spouthost_tests::{
+    ADMIN_TOKEN, Answer, Endpoint, Kafka, Request, Server, holds_for, key_file, request, unique, wait_for,
+};
 
 use super::{customers, enriching, orders};
 use crate::support::author::printed;

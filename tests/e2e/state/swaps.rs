@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use spouthost_tests::{Signal, plugin};
+use spouthost_tests::{Signal, plugin, wait_for};
 
 use super::{Stateful, of_one_key};
 use crate::support::Watched;

@@ -63,6 +63,8 @@ pub use position::{OnNoMatch, PartitionTable, Position};
 pub use properties::Properties;
 pub(crate) use properties::{ClientLibrary, Librdkafka, Scope, group_name};
 pub use registry::{RegistryIdentity, RegistryLogin, SchemaRegistry};
+#[doc(hidden)]
+pub use secrets::escape_secrets;
 pub(crate) use secrets::{Secret, Secrets};
 pub use sinks::{
     Batch, BatchFormat, BoltSink, HttpBody, HttpMethod, HttpSink, IdempotencyKey, KafkaSink, NewTopics, Partitioning,

@@ -40,9 +40,6 @@ pub(super) enum SecretSource<'a> {
     Environment,
     /// The host file has them.
     Tenant(&'a Secrets),
-    /// The same, for a text that a server has already taken. Before there were secrets, any of its strings could hold
-    /// `${secret:NAME}` as text, so that is no error.
-    Stored(&'a Secrets),
 }
 
 /// A part of a string.
@@ -99,16 +96,20 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// A stored text from before there were secrets, rewritten so that what looks like one is still text.
+pub fn escape_secrets(text: &str) -> String {
+    text.replace(OPENING, "$${secret:")
+}
+
 impl SecretSource<'_> {
     /// The value of the key at `path` with its secrets filled in, and those secrets.
     pub(super) fn fill(self, path: &str, text: &str) -> Result<(String, Vec<Secret>), String> {
         let pieces = pieces(text);
         let place = Place::of(path);
         if pieces.iter().any(|piece| matches!(piece, Piece::Secret(_))) {
-            match (place, self) {
-                (None, Self::Stored(_)) => return Ok((text.into(), Vec::new())),
-                (None, _) => return Err(MISPLACED.into()),
-                (Some(Place::Url), _) if !has_secrets_only_as_credentials(&pieces) => {
+            match place {
+                None => return Err(MISPLACED.into()),
+                Some(Place::Url) if !has_secrets_only_as_credentials(&pieces) => {
                     return Err(MISPLACED_IN_URL.into());
                 }
                 _ => {}
@@ -151,7 +152,7 @@ impl SecretSource<'_> {
                 })?;
                 Secret::new(&value).map_err(|why| format!("{variable}: {why}"))
             }
-            Self::Tenant(secrets) | Self::Stored(secrets) => secrets.get(name).cloned().ok_or_else(|| {
+            Self::Tenant(secrets) => secrets.get(name).cloned().ok_or_else(|| {
                 let near = spelling::nearest(name, secrets.keys().map(String::as_str));
                 let hint = near.map(|near| format!(", or did you mean `{near}`?")).unwrap_or_default();
                 format!("the tenant has no secret `{name}`: add it to the tenant's `secrets` in the host file{hint}")

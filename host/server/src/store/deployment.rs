@@ -1,6 +1,7 @@
 //! What `deployment.json` holds.
 
 use serde::{Deserialize, Serialize};
+use spouthost::config::escape_secrets;
 
 use crate::release::{Release, Revisions};
 
@@ -57,9 +58,12 @@ impl Deployment {
         self
     }
 
-    /// Numbers the releases of a deployment that has no revisions. Servers that hold the same get the same ids.
-    pub(super) fn with_revisions(mut self) -> Self {
+    /// Brings up to date a deployment from before there were revisions and secrets. Equal releases get equal ids.
+    pub(super) fn migrated(mut self) -> Self {
         if self.revisions.current().is_none() {
+            for release in self.previous.iter_mut().chain([&mut self.current]) {
+                release.text = escape_secrets(&release.text).into();
+            }
             let id = |release: &Release| format!("{:.16}", release.sha256());
             self.previous.iter().for_each(|previous| self.revisions.push(id(previous), previous, None));
             self.revisions.push(id(&self.current), &self.current, self.previous.as_ref());

@@ -41,7 +41,7 @@ impl DeploymentDir {
         let deployment = serde_json::from_reader(BufReader::new(file.take(MAX_DEPLOYMENT_BYTES)));
         let deployment: Deployment = deployment.ok().context("it is damaged")?;
         ensure!(deployment.format == deployment::FORMAT, "a newer Spout wrote it");
-        Ok(Some(deployment.with_revisions()))
+        Ok(Some(deployment.migrated()))
     }
 
     pub(crate) fn deployment_bytes(&self) -> u64 {

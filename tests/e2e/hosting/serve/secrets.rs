@@ -92,14 +92,15 @@ fn a_misplaced_or_missing_secret_is_refused_and_the_escape_is_text() {
 fn a_deployment_from_before_there_were_secrets_keeps_its_setting() {
     let team = Team::new();
     let mut server = Server::start(&format!("{team}secrets.hook = '{FIRST}'"));
-    let text = team.copying("[[transform]]\njq.headers = '{version: $settings.v}'\nsettings.v = '${secret:hook}'");
+    let text =
+        team.copying("[[transform]]\njq.headers = '{version: $settings.v}'\nsettings.v = '${secret:hook} $${secret:'");
     let stored = json!({
         "format": 1, "current": { "text": text, "files": {}, "swaps": {} }, "previous": null,
         "on_probation": false, "paused": false, "finished": false, "file": null,
     });
     server.write(&format!("state/tenants/{}/orders/deployment.json", team.name), stored.to_string());
     server.restart();
-    assert_eq!(team.live_version(), "${secret:hook}");
+    assert_eq!(team.live_version(), "${secret:hook} $${secret:");
 }
 
 #[test]

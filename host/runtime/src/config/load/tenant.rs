@@ -99,7 +99,7 @@ impl Pipeline {
     /// Like [`parse_for_tenant`](Self::parse_for_tenant), for a text that came with schema files.
     #[doc(hidden)]
     pub fn parse_stored(text: &str, name: &str, rules: &TenantRules, read: ReadUpload<'_>) -> anyhow::Result<Self> {
-        Self::parse_within(text, name, rules, SecretSource::Stored(&rules.secrets), read, |_, _| Ok(()))
+        Self::parse_within(text, name, rules, read, |_, _| Ok(()))
     }
 
     /// `check` sees the file before anything is made from it.
@@ -107,14 +107,14 @@ impl Pipeline {
         text: &str,
         name: &str,
         rules: &TenantRules,
-        secrets: SecretSource<'_>,
         read_upload: ReadUpload<'_>,
         check: impl FnOnce(&Document<'_>, &File) -> anyhow::Result<()>,
     ) -> anyhow::Result<Self> {
         let label = format!("pipeline {name}");
         let origin = Origin { label, name: name.into(), folder: "".into(), variables: Variables::Literal };
         let text = text::decode(text.as_bytes()).map_err(|why| invalid!("cannot read {}: {why}", origin.label))?;
-        let (document, mut file) = Document::parse_with_secrets(&origin.label, &text, origin.variables, Some(secrets))?;
+        let secrets = Some(SecretSource::Tenant(&rules.secrets));
+        let (document, mut file) = Document::parse_with_secrets(&origin.label, &text, origin.variables, secrets)?;
         check(&document, &file)?;
         let mut loader = Loader::new(document, &origin);
         loader.tenant = Some(Hosted { rules, read_upload });

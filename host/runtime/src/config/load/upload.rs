@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use crate::config::document::Document;
 use crate::config::file::{self, File};
-use crate::config::secrets::SecretSource;
 use crate::config::{Bundle, Pipeline, ReadUpload, TenantRules, TopicTemplate, shape, text, values};
 use crate::invalid;
 
@@ -25,7 +24,7 @@ impl Pipeline {
     pub fn parse_upload(text: &str, name: &str, rules: &TenantRules, read: ReadUpload<'_>) -> anyhow::Result<Self> {
         let checked = text::decode(text.as_bytes()).and_then(|text| shape::check(&text));
         checked.map_err(|why| invalid!("cannot read pipeline {name}: {why}"))?;
-        Self::parse_within(text, name, rules, SecretSource::Tenant(&rules.secrets), read, |document, file| {
+        Self::parse_within(text, name, rules, read, |document, file| {
             check_plugins(document, file)?;
             check_topics(document, file)?;
             file.sink.iter().enumerate().try_for_each(|(index, sink)| check_sink(document, index, sink))

@@ -125,13 +125,6 @@ fn the_escape_means_text_on_a_server_as_it_does_here() {
 }
 
 #[test]
-fn a_stored_setting_that_looks_like_a_secret_stays_text() {
-    let text = format!("source.topics = ['acme.in']\n{}", with_setting("${secret:hook} ${secret:"));
-    let pipeline = Pipeline::parse_for_tenant(&text, "orders", &rules()).unwrap();
-    assert_eq!(pipeline.transforms[0].settings[0].1, Setting::Text("${secret:hook} ${secret:".into()));
-}
-
-#[test]
 fn a_secret_is_hidden_in_an_answer_even_if_that_is_cut_within_it() {
     let secret = Secret::new("é/hunter").unwrap();
     assert_eq!(secret.hide_in("no é/hunter, %C3%A9%2Fhunter or é", false), "no ********, ******** or é");
