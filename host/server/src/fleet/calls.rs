@@ -41,6 +41,8 @@ pub(crate) struct Calls {
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 enum Message {
+    /// This is a server's first heartbeat.
+    Joined(Heartbeat),
     Heartbeat(Heartbeat),
     Left {
         instance: String,
@@ -115,7 +117,8 @@ impl Calls {
 
     /// Sends the first heartbeat, and the others in the background.
     pub(super) fn announce(self: &Arc<Self>) -> anyhow::Result<()> {
-        self.send(EVERYONE, &Message::Heartbeat(self.heartbeat(ServerState::Live)))?;
+        self.send(EVERYONE, &Message::Joined(self.heartbeat(ServerState::Live)))?;
+        self.catch_up()?;
         *self.state.lock() = Some(ServerState::Live);
         let calls = self.clone();
         thread::Builder::new().name("spout-heartbeat".into()).spawn(move || {
@@ -199,9 +202,13 @@ impl Calls {
 
     fn receive(&self, message: Message) {
         match message {
+            Message::Joined(heartbeat) => {
+                self.peers.lock().joined(&heartbeat.name);
+                self.receive(Message::Heartbeat(heartbeat));
+            }
             Message::Heartbeat(heartbeat) if heartbeat.instance == self.instance => {}
             Message::Heartbeat(heartbeat) => self.peers.lock().hear(heartbeat, Instant::now()),
-            Message::Left { instance } => self.peers.lock().forget(&instance),
+            Message::Left { instance } => self.peers.lock().left(instance, Instant::now()),
             Message::Call { id, from, to, body } => {
                 // A server that was frozen must not make a seek that its caller has long given up.
                 let age = |uptime: &u64| self.started_at.elapsed().saturating_sub(Duration::from_millis(*uptime));

@@ -35,30 +35,61 @@ pub enum ServerState {
     Silent,
 }
 
+/// Each instance's last heartbeat, and when that was heard. One that has left has none.
 #[derive(Default)]
-pub(super) struct Peers(BTreeMap<String, (Heartbeat, Instant)>);
+pub(super) struct Peers(BTreeMap<String, (Option<Heartbeat>, Instant)>);
 
 impl Peers {
+    /// A heartbeat that was on its way as its server left does not bring it back.
     pub(super) fn hear(&mut self, heartbeat: Heartbeat, now: Instant) {
-        // A server that has restarted takes the place of what it was. One that only shares its name is heard again.
-        let is_new = !self.0.contains_key(&heartbeat.instance);
-        self.0.retain(|_, (other, heard_at)| {
-            now.duration_since(*heard_at) < FORGOTTEN_AFTER
-                && !(is_new && other.name == heartbeat.name && other.uptime_ms > heartbeat.uptime_ms)
-        });
-        self.0.insert(heartbeat.instance.clone(), (heartbeat, now));
+        self.0.retain(|_, (_, heard_at)| now.duration_since(*heard_at) < FORGOTTEN_AFTER);
+        if !matches!(self.0.get(&heartbeat.instance), Some((None, _))) {
+            self.0.insert(heartbeat.instance.clone(), (Some(heartbeat), now));
+        }
     }
 
-    pub(super) fn forget(&mut self, instance: &str) {
-        self.0.remove(instance);
+    /// A server that starts takes the place of what it was. One that only shares its name is heard again.
+    pub(super) fn joined(&mut self, name: &str) {
+        self.0.retain(|_, (heartbeat, _)| heartbeat.as_ref().is_none_or(|other| other.name != name));
+    }
+
+    pub(super) fn left(&mut self, instance: String, now: Instant) {
+        self.0.insert(instance, (None, now));
     }
 
     pub(super) fn list(&self, now: Instant) -> Vec<Heartbeat> {
-        let as_of_now = |(heartbeat, heard_at): &(Heartbeat, Instant)| match now.duration_since(*heard_at) {
+        let as_of_now = |(heartbeat, heard_at): &(Option<Heartbeat>, Instant)| match now.duration_since(*heard_at) {
             silence if silence >= FORGOTTEN_AFTER => None,
-            silence if silence >= SILENT_AFTER => Some(Heartbeat { state: ServerState::Silent, ..heartbeat.clone() }),
-            _ => Some(heartbeat.clone()),
+            silence if silence >= SILENT_AFTER => Some(Heartbeat { state: ServerState::Silent, ..heartbeat.clone()? }),
+            _ => heartbeat.clone(),
         };
         self.0.values().filter_map(as_of_now).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_falls_silent_is_replaced_by_its_restart_and_stays_gone_once_it_has_left() {
+        let (mut peers, start) = (Peers::default(), Instant::now());
+        let heartbeat = |instance: &str| {
+            let (instance, name, version) = (instance.into(), "a".into(), String::new());
+            Heartbeat { instance, name, version, uptime_ms: 0, state: ServerState::Live }
+        };
+        let list = |peers: &Peers, after| {
+            Vec::from_iter(peers.list(start + after).into_iter().map(|it| (it.instance, it.state)))
+        };
+        peers.hear(heartbeat("old"), start);
+        assert_eq!(list(&peers, SILENT_AFTER), [("old".into(), ServerState::Silent)]);
+        assert_eq!(list(&peers, FORGOTTEN_AFTER), []);
+
+        peers.joined("a");
+        peers.hear(heartbeat("new"), start);
+        assert_eq!(list(&peers, Duration::ZERO), [("new".into(), ServerState::Live)]);
+        peers.left("new".into(), start);
+        peers.hear(heartbeat("new"), start);
+        assert_eq!(list(&peers, Duration::ZERO), []);
     }
 }

@@ -65,6 +65,8 @@ fn a_server_that_missed_a_deploy_or_lost_its_disk_never_runs_the_old_revision() 
     wait_until_eq("the removal", || team.names(&b), ["orders"]);
     assert!(!b.process().log_lines("gone").iter().any(|line| line.contains("started")));
 
+    b.restart();
+    assert_eq!(team.spout(&b, "fleet").stdout().lines().count(), 2, "a server that was killed is not its own peer");
     wipe(&mut b);
     assert_eq!(fleet.live_versions(), ["2"]);
     team.spout(&b, "rollback orders").succeeds();
