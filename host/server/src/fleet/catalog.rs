@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
 use jiff::Timestamp;
+use spouthost::invalid;
 
 use super::record::{self, FileRecord, PipelineRecord, Record, Value};
 use super::seal::SecretId;
@@ -15,6 +16,9 @@ use crate::pipeline_id::PipelineId;
 
 /// A file that no revision names is kept this long, as its deploy or rehearsal may be under way.
 const FILE_GRACE_MILLIS: i64 = 3_600_000;
+/// One tenant may have this much of such files, which is four times the largest deploy.
+const MAX_UNUSED_BYTES: u64 = 2 << 30;
+const MAX_UNUSED_FILES: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Catalog(BTreeMap<String, Slot>);
@@ -148,6 +152,23 @@ impl Catalog {
             needed.extend(pipeline.revisions.digests().map(|sha256| record::file_key(tenant, sha256)));
         }
         Some(needed)
+    }
+
+    /// Refuses a file of the tenant's if too many of its others are there for no revision.
+    pub(super) fn check_room(&self, tenant: &str, sha256: &str) -> anyhow::Result<()> {
+        let Some(needed) = self.needed_files().filter(|it| !it.contains(&record::file_key(tenant, sha256))) else {
+            return Ok(());
+        };
+        let unneeded = self.under(&record::file_key(tenant, "")).filter(|(key, _)| !needed.contains(*key));
+        let sizes = Vec::from_iter(unneeded.filter_map(|(key, _)| Some(self.file(key)?.bytes)));
+        if sizes.len() >= MAX_UNUSED_FILES || sizes.iter().sum::<u64>() >= MAX_UNUSED_BYTES {
+            return Err(invalid!(
+                "tenant {tenant} may have {MAX_UNUSED_FILES} files of {} GiB in the fleet that no revision uses: each is \
+                 deleted an hour after it was sent, so try again later",
+                MAX_UNUSED_BYTES >> 30
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn unused_files(&self, now: Timestamp) -> Vec<(String, FileRecord)> {

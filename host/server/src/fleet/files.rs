@@ -32,6 +32,7 @@ impl Fleet {
     ) -> anyhow::Result<()> {
         for sha256 in digests.into_iter().filter(|sha256| !self.has_file(tenant, sha256)) {
             if let Some(file) = self.store.find_file(tenant, sha256) {
+                self.records.catalog().check_room(tenant, sha256)?;
                 self.write_file(tenant, sha256, file)?;
             }
         }

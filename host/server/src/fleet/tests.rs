@@ -186,6 +186,16 @@ fn only_what_is_unneeded_and_old_is_deleted_and_only_such_tombstones_are_believe
 }
 
 #[test]
+fn a_tenant_with_too_much_in_unused_files_may_add_only_needed_ones() {
+    let (mut server, id) = (Server::default(), PipelineId::new("acme", "orders"));
+    server.take(server.change(&id, Some("1".into())));
+    let file = FileRecord { bytes: 2 << 30, offset: 0, secret: SECRET, written_ms: 0 };
+    server.take((record::file_key("acme", "unused"), Record::new(1, Value::File(file))));
+    let has_room = |(tenant, sha256)| server.catalog.check_room(tenant, sha256).is_ok();
+    assert_eq!([("acme", "new"), ("acme", "of-1"), ("acme2", "new")].map(has_room), [false, true, true]);
+}
+
+#[test]
 fn what_a_later_version_wrote_is_not_run_overwritten_or_robbed_of_its_files() {
     let (mut server, id) = (Server::default(), PipelineId::new("acme", "orders"));
     server.take(server.change(&id, Some("1".into())));
