@@ -1,5 +1,6 @@
 //! The client of the API, which the commands that talk to a server share.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spouthost::{escape_invisible, invalid};
 use spouthost_server::api::MAX_UPLOAD_BYTES;
-use spouthost_server::api::bodies::{Behind, ChangeKind, Changed, Failure};
+use spouthost_server::api::bodies::{Behind, ChangeKind, Changed, Failure, FleetStatus};
 use tokio::runtime::Runtime;
 
 use crate::{executor, output};
@@ -24,7 +25,7 @@ const ANSWER_TIME: Duration = Duration::from_secs(600);
 #[derive(Args)]
 #[command(next_help_heading = "Server")]
 pub(crate) struct ApiArgs {
-    /// The server; may be repeated
+    /// The server; may be repeated. Of a fleet's servers, the first that answers is called
     #[arg(long = "server", value_name = "URL", env = "SPOUT_SERVER", value_delimiter = ',')]
     #[arg(default_value = "http://127.0.0.1:7070")]
     servers: Vec<String>,
@@ -69,6 +70,7 @@ impl ApiArgs {
     /// Calls every server, even when one fails, so that as many as possible stay alike.
     pub(crate) fn each(&self, mut call: impl FnMut(&Client) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let clients = self.servers.iter().map(|server| self.client(server)).collect::<anyhow::Result<Vec<_>>>()?;
+        let clients = if clients.len() > 1 { one_of_each_fleet(clients) } else { clients };
         if let [client] = &clients[..] {
             return call(client);
         }
@@ -249,6 +251,23 @@ impl Request<'_> {
         let may_work_later = status.is_server_error() || temporary.contains(&status);
         Err(if may_work_later { anyhow!(lines.join("\n")) } else { invalid!("{}", lines.join("\n")) })
     }
+}
+
+/// A fleet is called once, as a second rollback would undo the first. Any of its servers that answers will do.
+fn one_of_each_fleet(clients: Vec<Client>) -> Vec<Client> {
+    let ask = |client: &Client| Request { timeout: CONNECT_TIME, ..client.get(&["fleet"]) }.send::<FleetStatus>();
+    let answers = Vec::from_iter(clients.iter().map(|client| ask(client).map(|fleet| fleet.id)));
+    let has_fleet = answers.iter().any(|answer| matches!(answer, Ok(Some(_))));
+    let mut fleets = BTreeSet::new();
+    let is_called = |(client, answer): &(Client, anyhow::Result<Option<String>>)| match answer {
+        Ok(id) => id.as_ref().is_none_or(|id| fleets.insert(id.clone())),
+        Err(error) if has_fleet => {
+            eprintln!("warning: {} is left to its fleet: {error:#}", client.server());
+            false
+        }
+        Err(_) => true,
+    };
+    clients.into_iter().zip(answers).filter(is_called).map(|(client, _)| client).collect()
 }
 
 fn server_url(text: &str) -> anyhow::Result<Url> {

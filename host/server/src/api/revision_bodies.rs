@@ -11,6 +11,8 @@ use crate::history::HistoryEntry;
 /// The servers that share their deployments with this one.
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct FleetStatus {
+    /// It is the same on all servers of one fleet. There is none if this server is in no fleet.
+    pub id: Option<String>,
     /// They are sorted by name. There are none if this server is in no fleet.
     pub servers: Vec<FleetServer>,
     /// Why this server may be missing the fleet's changes, and what it says of the others may be old.

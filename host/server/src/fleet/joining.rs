@@ -36,8 +36,8 @@ impl Fleet {
                     self.records.tail.journal.topic()
                 ));
             }
-            if let Some(Value::Fleet { id }) = self.records.catalog().value(record::FLEET) {
-                return Ok(id.clone());
+            if let Some(id) = self.id() {
+                return Ok(id);
             }
             self.records.write(&[self.next_record(record::FLEET.into(), Value::Fleet { id: unique::id() })])?;
         }

@@ -94,6 +94,15 @@ impl Fleet {
         &self.calls.name
     }
 
+    /// What tells this fleet from any other, once it has been joined.
+    pub(crate) fn id(&self) -> Option<String> {
+        if let Some(Value::Fleet { id }) = self.records.catalog().value(record::FLEET) {
+            Some(id.clone())
+        } else {
+            None
+        }
+    }
+
     /// Why this server may be missing changes, while that is so.
     pub(crate) fn trouble(&self) -> Option<String> {
         self.trouble.lock().clone()

@@ -17,10 +17,10 @@ use crate::fleet::Heartbeat;
 use crate::server::Server;
 
 pub(super) async fn show(State(server): State<Arc<Server>>) -> Json<FleetStatus> {
-    let Some(fleet) = server.fleet() else { return Json(FleetStatus { servers: Vec::new(), trouble: None }) };
+    let Some(fleet) = server.fleet() else { return Json(FleetStatus { id: None, servers: Vec::new(), trouble: None }) };
     let describe = |Heartbeat { name, version, state, .. }, is_this| FleetServer { name, version, state, is_this };
     let mut servers = Vec::from_iter(fleet.calls.peers().into_iter().map(|peer| describe(peer, false)));
     servers.push(describe(fleet.calls.own_heartbeat(), true));
     servers.sort_by(|a, b| a.name.cmp(&b.name));
-    Json(FleetStatus { servers, trouble: fleet.trouble() })
+    Json(FleetStatus { id: fleet.id(), servers, trouble: fleet.trouble() })
 }

@@ -23,7 +23,7 @@ fn a_change_through_any_server_reaches_all_before_it_is_answered() {
     assert_eq!(fleet.live_versions(), ["3"]);
     team.spout(&b, "rollback orders --to 1").succeeds();
     assert_eq!(fleet.live_versions(), ["1"]);
-    team.spout(&a, "rollback orders").succeeds();
+    team.spout(&a, &format!("rollback orders --server {},{}", a.url(), b.url())).succeeds();
     assert_eq!((fleet.live_versions(), team.group("orders").members()), (vec!["3".into()], members));
 
     team.spout(&a, "pause orders").succeeds();
