@@ -29,6 +29,8 @@ pub(super) async fn scrape(State(server): State<Arc<Server>>, caller: Caller) ->
         &none.and("version", env!("CARGO_PKG_VERSION")),
         1,
     );
+    let follows = server.fleet().map(|fleet| u64::from(fleet.trouble().is_none()));
+    out.add_known("fleet_following", "1 while this server can read and write its fleet's topic", &none, follows);
     for account in server.accounts(&caller) {
         out.tenant(&none.and("tenant", &account.name), &account.tenant.usage());
     }
@@ -82,6 +84,12 @@ impl Exposition {
             "Times that the pipeline was restarted after a failure",
             at,
             status.restarts,
+        );
+        self.add_known(
+            "pipeline_revision",
+            "The revision that this server runs, or is trying to run",
+            at,
+            status.revision,
         );
         for plugin in &status.plugins {
             self.plugin(&at.and("stage", &plugin.stage), plugin);

@@ -91,6 +91,8 @@ fn a_server_that_cannot_read_the_fleets_topic_starts_no_partition() {
     wait_until("b to hold back", || team.status(&b)["live"]["trouble"].to_string().contains("the fleet's topic"));
     fleet.deploy(&b, "3").exits_with(1).logged("cannot read the fleet's topic");
     assert!(team.spout(&b, "fleet").log().contains("out of date") && team.output.ends() == [0]);
+    let metrics = || b.request("GET", "/metrics", Some(&team.token), "").1;
+    assert!(metrics().contains("\nspout_fleet_following 0") && metrics().contains("\nspout_pipeline_revision{"));
 
     proxy.heal();
     assert_eq!(fleet.versions_of(&waiting), ["2"]);
