@@ -108,3 +108,23 @@ fn a_watched_folder_changes_the_fleet_and_one_that_lags_undoes_nothing() {
     wait_until("the removal", || fleet.actions(&b).join(" ") == "deploy deploy remove");
     wait_until("both servers to stop reading", || team.group("orders").members().is_empty());
 }
+
+#[test]
+fn the_fleets_user_needs_only_the_acls_that_the_manual_names() {
+    let (fleet, broker) = (Fleet::new(1), AclBroker::start());
+    let user = broker.user();
+    let properties = user
+        .flags()
+        .into_iter()
+        .filter_map(|flag| flag.split_once('=').map(|(name, value)| format!("kafka.'{name}' = '{value}'\n")));
+    let host_file = fleet.host_file("a").replace("[fleet]\n", &format!("[fleet]\n{}", String::from_iter(properties)));
+    let mut a = Server::start(&host_file);
+    a.process().wait_for_log(&format!("on Topic {}", fleet.topic));
+    for topic in [&fleet.topic, &fleet.files, &fleet.calls] {
+        ["Create", "Write", "Read"].into_iter().for_each(|operation| _ = user.allow(operation, "Topic", topic.name()));
+    }
+    a.process().wait_for_log("joined the fleet");
+    wait_until("a deploy", || fleet.deploy(&a, "1").wait().success());
+    wipe(&mut a);
+    assert_eq!(fleet.live_versions(), ["1"]);
+}
