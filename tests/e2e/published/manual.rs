@@ -19,10 +19,11 @@ use tempfile::TempDir;
 const ELSEWHERE: [&str; 8] = ["cargo ", "rustup ", "keytool ", "tests/", "cd docs/", "./build", "java ", "#"];
 
 /// The pages with a test below.
-const SCRIPTED: [&str; 16] = [
+const SCRIPTED: [&str; 18] = [
     "README",
     "api",
     "dead-letters",
+    "fleet",
     "hosting",
     "install",
     "jq",
@@ -31,6 +32,7 @@ const SCRIPTED: [&str; 16] = [
     "operations",
     "plugins",
     "positions",
+    "revisions",
     "running",
     "schemas",
     "state",
@@ -155,8 +157,10 @@ impl Reader {
             self.write("pipeline.toml", &fs::read_to_string(self.folder.join("pipeline.toml")).unwrap());
         } else if line.starts_with("export ") {
             let variables = self.shell(&format!("{line}; env")).succeeds().stdout();
-            let named =
-                variables.lines().filter_map(|it| it.split_once('=')).filter(|(name, _)| name.ends_with("_TOKEN"));
+            let named = variables
+                .lines()
+                .filter_map(|it| it.split_once('='))
+                .filter(|(name, _)| name.ends_with("_TOKEN") || name.ends_with("_SECRET"));
             self.environment.extend(named.map(|(name, value)| (name.into(), value.into())));
         } else if let Some(line) = line.strip_suffix(" &") {
             self.serve(line);
@@ -349,6 +353,25 @@ fn hosting() {
     reader.write("orders.toml", &files[1]);
     reader.follow("hosting");
     copy.wait_for_records(3);
+}
+
+#[test]
+fn a_fleet_and_its_revisions() {
+    let mut reader = Reader::with_no_orders();
+    let [orders, copy] =
+        ["", ".copy"].map(|end| Kafka::shared().topic_named(format!("acme.{}{end}", reader.orders), 1));
+    let topics = ["", ".files", ".calls"].map(|end| Kafka::shared().missing_topic(format!("_{}{end}", reader.orders)));
+    orders.fill(3);
+    let host_file = blocks("fleet", "toml")[0].replace("_spout", topics[0].name());
+    reader.write("host.toml", &format!("listen = '127.0.0.1:0'\n{host_file}"));
+    let pipeline = &blocks("hosting", "toml")[1];
+    reader.write("orders.toml", pipeline);
+    assert!(reader.follow("fleet").contains("started as revision 1, on "));
+    copy.wait_for_records(3);
+
+    reader.write("orders.toml", &format!("retry.attempts = 9\n{pipeline}"));
+    reader.enter("spout deploy orders.toml");
+    assert!(reader.follow("revisions").contains("restarted as revision 3"));
 }
 
 #[test]
