@@ -17,7 +17,10 @@ impl Exposition {
     /// Adds a sample of `spout_{name}`, which is a counter if that ends in `_total` and otherwise a gauge.
     pub(super) fn add(&mut self, name: &'static str, help: &'static str, labels: &Labels, value: impl Display) {
         let (_, samples) = self.families.entry(name).or_insert((help, String::new()));
-        let _ = writeln!(samples, "spout_{name}{{{}}} {value}", labels.0);
+        let _ = match labels.0.as_str() {
+            "" => writeln!(samples, "spout_{name} {value}"),
+            labels => writeln!(samples, "spout_{name}{{{labels}}} {value}"),
+        };
     }
 
     /// Like [`add`](Self::add), but a value that is not known has no sample.
