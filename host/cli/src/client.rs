@@ -168,6 +168,19 @@ impl Client {
         self.server.as_str().trim_end_matches('/')
     }
 
+    /// Whether the server knows revisions, dry runs and files by their SHA-256. One that does not ignores their flags.
+    pub(crate) fn has_revisions(&self) -> anyhow::Result<bool> {
+        match self.get(&["fleet"]).send::<FleetStatus>() {
+            Err(error) if error.to_string().starts_with("there is no such route") => Ok(false),
+            answer => answer.map(|_| true),
+        }
+    }
+
+    /// The error for a flag that the server would ignore.
+    pub(crate) fn too_old_for(&self, flag: &str) -> anyhow::Error {
+        invalid!("{} runs a Spout that is too old for {flag}: upgrade it", self.server())
+    }
+
     /// `path` is the segments that follow `/v1`.
     pub(crate) fn get(&self, path: &[&str]) -> Request<'_> {
         self.request(Method::GET, path)

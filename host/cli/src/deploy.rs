@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use sha2::{Digest, Sha256};
 use spouthost::config::Bundle;
@@ -32,11 +33,16 @@ impl DeployCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let Bundle { name, text, files, .. } = Bundle::read(&self.file)?;
         check_name(&name)?;
-        let stored = files.iter().map(|(path, bytes)| (path.clone(), format!("{:x}", Sha256::digest(bytes)))).collect();
-        let deploy = Deploy { pipeline: text, files: BTreeMap::new(), stored };
         self.api.each(|client| {
-            for (path, sha256) in &deploy.stored {
-                send_if_missing(client, sha256, &files[path])?;
+            let mut deploy = Deploy { pipeline: text.clone(), files: BTreeMap::new(), stored: BTreeMap::new() };
+            if client.has_revisions()? {
+                for (path, bytes) in &files {
+                    deploy.stored.insert(path.clone(), send_if_missing(client, bytes)?);
+                }
+            } else if self.dry_run {
+                return Err(client.too_old_for("--dry-run"));
+            } else {
+                deploy.files.extend(files.iter().map(|(path, bytes)| (path.clone(), BASE64_STANDARD.encode(bytes))));
             }
             let request = client.put(&["pipelines", &name]).query("dry_run", self.dry_run).json(&deploy);
             self.api.show_change(client, &request.send()?, self.dry_run)
@@ -44,10 +50,12 @@ impl DeployCommand {
     }
 }
 
-fn send_if_missing(client: &Client, sha256: &str, bytes: &[u8]) -> anyhow::Result<()> {
-    let StoredFile { stored } = client.get(&["files", sha256]).send()?;
+/// Returns the file's SHA-256.
+fn send_if_missing(client: &Client, bytes: &[u8]) -> anyhow::Result<String> {
+    let sha256 = format!("{:x}", Sha256::digest(bytes));
+    let StoredFile { stored } = client.get(&["files", &sha256]).send()?;
     if !stored {
-        client.put(&["files", sha256]).bytes(bytes.to_vec()).send::<StoredFile>()?;
+        client.put(&["files", &sha256]).bytes(bytes.to_vec()).send::<StoredFile>()?;
     }
-    Ok(())
+    Ok(sha256)
 }

@@ -26,6 +26,9 @@ pub(crate) struct RollbackCommand {
 impl RollbackCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         self.api.each(|client| {
+            if (self.dry_run || self.to.is_some()) && !client.has_revisions()? {
+                return Err(client.too_old_for("--to and --dry-run"));
+            }
             let request = client.post(&["pipelines", &self.name, "rollback"]).queries("to", self.to);
             self.api.show_change(client, &request.query("dry_run", self.dry_run).send()?, self.dry_run)
         })

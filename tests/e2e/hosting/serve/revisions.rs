@@ -157,3 +157,23 @@ fn files_are_sent_one_by_one_and_only_if_the_tenant_lacks_them() {
         assert!(status == 400 && answer.contains(why), "{answer}");
     }
 }
+
+#[test]
+fn a_server_from_before_revisions_gets_whole_uploads_and_no_flag_that_it_would_ignore() {
+    let old = Endpoint::start(|request| match request.uri.path() {
+        "/v1/pipelines/orders" => Answer::Json(json!({ "name": "orders", "tenant": "acme", "change": "started" })),
+        _ => Answer::WithBody(404, json!({ "error": "there is no such route; see /v1/openapi.json" }).to_string()),
+    });
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("orders.toml"), format!("source.topics = ['in']\n{}", scripted(""))).unwrap();
+    let spout = |line: &str| {
+        Spout::spawn(Spout::command().current_dir(&folder).env("SPOUT_SERVER", old.url()).args(line.split(' ')))
+    };
+    for line in ["deploy orders.toml --dry-run", "rollback orders --dry-run", "rollback orders --to 1"] {
+        spout(line).exits_with(2).logged("too old");
+    }
+    spout("deploy orders.toml").succeeds();
+    let changes = Vec::from_iter(old.requests().into_iter().filter(|request| request.method != "GET"));
+    let bodies = Vec::from_iter(changes.iter().map(|request| serde_json::from_slice::<Value>(&request.body).unwrap()));
+    assert!(matches!(&bodies[..], [body] if body["files"].to_string().len() > 10_000 && body["stored"].is_null()));
+}
