@@ -112,6 +112,7 @@ type FleetServer = {
 };
 
 type FleetStatus = {
+  id: string | null;
   servers: FleetServer[];
   trouble: string | null;
 };
