@@ -41,6 +41,7 @@ fn a_mistake_in_the_keys_is_named() {
         ("topic = 'c', into = 'c.*'", "cannot have a `*`"),
         ("topic = 'c', into = 'c', bye = 'id'", "`by`"),
         ("url = 'http://{by}.example.com/', into = 'c'", "only in the path or the query"),
+        ("url = 'http://localhost/all', into = 'c'", "the URL needs {by}"),
         ("url = 'http://localhost/{id}', into = 'c'", "unknown placeholder: `id` is not allowed here; use one of `by`"),
     ] {
         dir.write("orders.toml", format!("{START}[[transform]]\nlookup = {{ {keys} }}"));
