@@ -61,11 +61,14 @@ impl Encoded {
     pub(super) fn subset(&self, tuples: impl Iterator<Item = usize> + Clone) -> Self {
         let labels = tuples.clone().filter_map(|tuple| self.labels.get(tuple).copied()).collect();
         let mut buffer = Vec::new();
-        let mut copy = |bytes: &[u8]| {
-            buffer.extend_from_slice(bytes);
-            buffer.len() - bytes.len()..buffer.len()
-        };
+        let mut copy = |bytes| append(&mut buffer, bytes);
         let entries = tuples.map(|tuple| Ok(self.get(tuple).map_err(Arc::clone)?.map(&mut copy))).collect();
         Self { buffer, entries, labels }
     }
+}
+
+/// Returns where in `buffer` the bytes have gone.
+pub(super) fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> Range<usize> {
+    buffer.extend_from_slice(bytes);
+    buffer.len() - bytes.len()..buffer.len()
 }

@@ -1,10 +1,9 @@
 //! The work that a worker does for a sink, so that it counts against the tenant and stays off the driver's thread.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::encoded::{Encoded, Label, Parts};
+use super::encoded::{Encoded, Label, Parts, append};
 use super::fields::hash_of_key;
 use super::item::{Item, ItemEncoder};
 use super::kafka::{Cut, RecordEncoder, Sources};
@@ -72,11 +71,6 @@ fn encode_items(sink: &config::Sink, encoder: &mut dyn ItemEncoder, tuples: &Tup
     }
     encoded.buffer.shrink_to_fit();
     encoded
-}
-
-fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> Range<usize> {
-    buffer.extend_from_slice(bytes);
-    buffer.len() - bytes.len()..buffer.len()
 }
 
 fn hash(text: &str) -> u64 {
