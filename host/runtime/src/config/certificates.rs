@@ -39,6 +39,11 @@ pub(crate) struct CertificateFile {
     bytes: Vec<u8>,
 }
 
+impl Password<'_> {
+    /// For a file whose password no setting can give.
+    pub(crate) const NONE: Self = Self { name: "", value: None };
+}
+
 impl CertificateFile {
     pub(crate) fn read(path: &str) -> Result<Self, String> {
         let mut file = Self { label: escape_invisible(path), bytes: Vec::new() };
@@ -131,7 +136,7 @@ impl CertificateFile {
         with_old_ciphers(|| store.parse2(value.unwrap_or_default())).map_err(|error| {
             let is_locked = error.errors().iter().any(|error| error.reason() == Some("mac verify failure"));
             match (is_locked, value) {
-                (true, None) => self.error(&format!("has a password: set `{name}`")),
+                (true, None) => self.error(&format!("has a password: {}", remedy(name))),
                 (true, Some(_)) => self.error(&format!("has another password: check `{name}`")),
                 (false, _) => self.error(&format!(
                     "cannot be decrypted ({}); export it again, with one password for the store and its key",
@@ -164,11 +169,19 @@ impl CertificateFile {
     }
 }
 
+fn remedy(setting: &str) -> String {
+    if setting.is_empty() {
+        "save it with no password, as none can be given here".into()
+    } else {
+        format!("set `{setting}`")
+    }
+}
+
 /// Reads a private key. The error is a sentence without its subject.
 pub(crate) fn read_key(pem: &[u8], Password { name, value }: Password<'_>) -> Result<PKey<Private>, String> {
     with_old_ciphers(|| PKey::private_key_from_pem_passphrase(pem, value.unwrap_or_default().as_bytes())).map_err(
         |error| match (String::from_utf8_lossy(pem).contains("ENCRYPTED"), value) {
-            (true, None) => format!("holds an encrypted key: set `{name}`"),
+            (true, None) => format!("holds an encrypted key: {}", remedy(name)),
             (true, Some(_)) => format!("holds a key that `{name}` does not open ({})", reason(&error)),
             (false, _) => format!(
                 "holds no private key in PEM format ({}); a PKCS#12 file goes in `ssl.keystore.location`, \

@@ -18,8 +18,6 @@ use crate::config::{CertificateCheck, Database};
 
 const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
 
-const NO_PASSWORD: Password<'static> = Password { name: "no password on it", value: None };
-
 pub(super) struct Connector {
     config: Config,
     tls: MakeTlsConnector,
@@ -83,7 +81,7 @@ fn tls(database: &Database) -> anyhow::Result<MakeTlsConnector> {
         builder
             .set_certificate_chain_file(certificate)
             .with_context(|| format!("cannot use `sslcert`, {certificate:?}"))?;
-        let key = CertificateFile::read(&key.to_string_lossy()).and_then(|file| file.key(NO_PASSWORD));
+        let key = CertificateFile::read(&key.to_string_lossy()).and_then(|file| file.key(Password::NONE));
         builder.set_private_key(&*key.map_err(|why| anyhow!("cannot use `sslkey`: {why}"))?)?;
     }
     let (mut tls, checks_host) =
@@ -96,6 +94,6 @@ fn tls(database: &Database) -> anyhow::Result<MakeTlsConnector> {
 }
 
 fn authorities(file: &Path) -> anyhow::Result<Vec<X509>> {
-    let pem = CertificateFile::read(&file.to_string_lossy()).and_then(|file| file.certificates(NO_PASSWORD));
+    let pem = CertificateFile::read(&file.to_string_lossy()).and_then(|file| file.certificates(Password::NONE));
     Ok(X509::stack_from_pem(pem.map_err(|why| anyhow!("cannot use `ca`: {why}"))?.as_bytes())?)
 }
