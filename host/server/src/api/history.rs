@@ -34,6 +34,8 @@ pub(super) async fn read(
     check_name(&name).map_err(|_| ApiError::no_pipeline(&name))?;
     let ids = Vec::from_iter(server.accounts(&caller).iter().map(|account| PipelineId::new(&account.name, &name)));
     let mut found = blocking(move || {
+        // Another server may have added an entry a moment ago. In an outage, what is known will do.
+        storage.fleet.iter().filter(|fleet| fleet.trouble().is_none()).for_each(|fleet| drop(fleet.catch_up()));
         let read = |id: PipelineId| {
             let (entries, hosted) = (storage.history(&id)?, server.pipeline(&id).ok());
             let deployment = hosted.as_ref().and_then(|hosted| hosted.view().deployment);

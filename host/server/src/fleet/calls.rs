@@ -21,6 +21,8 @@ use super::tail::{Reader, Tail};
 use crate::unique;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a server that stops waits for Kafka to take its last word.
+const TIME_TO_LEAVE: Duration = Duration::from_secs(5);
 const PART_BYTES: usize = 512 << 10;
 const EVERYONE: &str = "all";
 
@@ -142,7 +144,7 @@ impl Calls {
         if self.state.lock().take().is_some() {
             let (calls, (sent, done)) = (self.clone(), crossbeam_channel::bounded(1));
             let leave = move || sent.send(calls.send(EVERYONE, &Message::Left { instance: calls.instance.clone() }));
-            let _ = thread::Builder::new().spawn(leave).map(|_| done.recv_timeout(2 * HEARTBEAT_INTERVAL));
+            let _ = thread::Builder::new().spawn(leave).map(|_| done.recv_timeout(TIME_TO_LEAVE));
         }
     }
 
