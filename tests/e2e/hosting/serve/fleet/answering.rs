@@ -67,8 +67,8 @@ fn taps_rehearsals_and_state_cover_the_other_servers_records() {
         serde_json::from_str::<Value>(&answer).unwrap()
     };
 
-    let tapped = while_records_flow(&|| a.get(&team.token, "/v1/pipelines/orders/tap?limit=2&for=60s"));
-    assert_eq!(tapped["samples"][1]["partition"], theirs);
+    let tap = || while_records_flow(&|| a.get(&team.token, "/v1/pipelines/orders/tap?limit=2&for=5s"));
+    wait_until_eq("the other server's samples", || tap()["samples"][1]["partition"].clone(), theirs);
 
     // A custom section makes it a file that the other server has never had.
     let unknown = [&wasm("scripted")[..], b"\0\x02\x01x"].concat();

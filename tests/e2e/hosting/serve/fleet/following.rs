@@ -90,7 +90,8 @@ fn a_server_that_cannot_read_the_fleets_topic_starts_no_partition() {
     let waiting = fleet.produce();
     wait_until("b to hold back", || team.status(&b)["live"]["trouble"].to_string().contains("the fleet's topic"));
     fleet.deploy(&b, "3").exits_with(1).logged("cannot read the fleet's topic");
-    assert!(team.spout(&b, "fleet").log().contains("out of date") && team.output.ends() == [0]);
+    wait_until("the warning", || team.spout(&b, "fleet").log().contains("out of date"));
+    assert_eq!(team.output.ends(), [0]);
     let metrics = || b.request("GET", "/metrics", Some(&team.token), "").1;
     assert!(metrics().contains("\nspout_fleet_following 0") && metrics().contains("\nspout_pipeline_revision{"));
 
@@ -113,7 +114,7 @@ fn a_server_that_cannot_run_a_revision_is_named_and_gives_up_its_partitions() {
     team.deploy(&a, &greedy).exits_with(1).logged("  b: pipeline orders is restarting").logged("32.0 MiB at most");
     assert_eq!(fleet.live_versions(), ["2"]);
     fleet.wait_for_readers(&b, &["a"]);
-    assert!(team.spout(&a, "status").stdout().contains("server b cannot run revision 2"));
+    wait_until("the reason", || team.spout(&a, "status").stdout().contains("server b cannot run revision 2"));
 
     b.reload(&fleet.host_file("b"));
     assert!(
