@@ -55,7 +55,7 @@ await play(
     await cue("freeze b");
     await follow("← Pipelines");
     await sees(".servers li", /b.*silent/s);
-    await sees(".pipelines .why", "no server that answers reads 2 of its 4 partitions");
+    await sees(".pipelines .why", "server b is silent, and no other reads 2 of the 4 partitions");
     await button("In trouble 1").waitFor();
     await shoot("fleet-list");
   },

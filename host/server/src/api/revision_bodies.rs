@@ -60,6 +60,7 @@ pub struct Behind {
 
 /// What was done to a pipeline.
 #[derive(Deserialize, Serialize, JsonSchema)]
+#[schemars(rename = "PipelineHistory")]
 pub struct History {
     /// The oldest comes first.
     pub entries: Vec<HistoryEntry>,

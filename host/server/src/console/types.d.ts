@@ -117,11 +117,6 @@ type FleetStatus = {
   trouble: string | null;
 };
 
-type History = {
-  entries: HistoryEntry[];
-  kept: number[];
-};
-
 type HistoryEntry = {
   id: string;
   time: string;
@@ -267,6 +262,11 @@ type PartitionState = {
 };
 
 type Phase = "starting" | "running" | "paused" | "stopping" | "restarting" | "finished" | "stopped";
+
+type PipelineHistory = {
+  entries: HistoryEntry[];
+  kept: number[];
+};
 
 type PipelineList = {
   pipelines: Status[];

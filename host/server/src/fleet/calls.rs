@@ -158,6 +158,11 @@ impl Calls {
         self.peers.lock().list(Instant::now())
     }
 
+    /// The names of the servers that are silent.
+    pub(crate) fn silent(&self) -> Vec<String> {
+        self.peers().into_iter().filter(|peer| peer.state == ServerState::Silent).map(|peer| peer.name).collect()
+    }
+
     /// Makes ready for a call's answers. Returns a function that sends the call to `peers`, and blocks.
     pub(crate) fn call(
         self: &Arc<Self>,

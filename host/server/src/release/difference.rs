@@ -9,8 +9,8 @@ use spouthost::sandbox::Turn;
 
 use super::{Release, Replacement};
 
-/// A longer difference is cut, as every server of a fleet holds every history in memory.
-const MAX_BYTES: usize = 4 << 10;
+/// A longer difference is cut.
+const MAX_BYTES: usize = 256 << 10;
 /// After this long the comparison settles for a difference that is not the shortest.
 const MAX_TIME: Duration = Duration::from_millis(200);
 
@@ -31,12 +31,7 @@ impl Release {
             return if old == Some(self) { String::new() } else { "only masked credentials differ\n".into() };
         }
         let diff = TextDiff::configure().timeout(MAX_TIME).diff_lines(&before, &after);
-        let mut text = diff.unified_diff().context_radius(2).to_string();
-        if text.len() > MAX_BYTES {
-            text.truncate(text.floor_char_boundary(MAX_BYTES));
-            text += "…\n";
-        }
-        text
+        cut(&diff.unified_diff().context_radius(2).to_string(), MAX_BYTES)
     }
 
     fn describe(&self) -> String {
@@ -53,5 +48,13 @@ impl Release {
             }
         }
         lines
+    }
+}
+
+/// The start of a difference, which ends with `…` if there is more.
+pub(crate) fn cut(difference: &str, most_bytes: usize) -> String {
+    match difference.floor_char_boundary(most_bytes) {
+        end if end < difference.len() => format!("{}…\n", &difference[..end]),
+        _ => difference.into(),
     }
 }

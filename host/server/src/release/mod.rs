@@ -12,6 +12,7 @@ use spouthost::invalid;
 use spouthost::sandbox::{Limits, PluginSpec};
 use spouthost::transform::Setting;
 
+pub(crate) use self::difference::cut;
 pub(crate) use self::revisions::{Revision, Revisions};
 
 /// The limit on the settings of all swaps together, as they add up from one swap to the next.

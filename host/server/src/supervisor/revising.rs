@@ -8,8 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::Supervisor;
 use crate::error::{Error, Result};
 use crate::history::{Action, HistoryEntry};
-use crate::release::{Release, Revision, Revisions};
+use crate::release::{self, Release, Revision, Revisions};
 use crate::store::Deployment;
+
+/// The history keeps this much of a difference, as every server of a fleet holds every history in memory.
+const HISTORY_DIFFERENCE_BYTES: usize = 4 << 10;
 
 /// Who asks for a change, and on what terms.
 pub(crate) struct ChangeRequest {
@@ -105,7 +108,7 @@ impl Supervisor {
             let entry = HistoryEntry {
                 revision: Some(new.number),
                 sha256: Some(new.release.clone()),
-                difference: Some(difference.clone()).filter(|text| !text.is_empty()),
+                difference: Some(release::cut(&difference, HISTORY_DIFFERENCE_BYTES)).filter(|text| !text.is_empty()),
                 ..HistoryEntry::new(&request.who, action, &summary(words, kind, probation))
             };
             self.publish(entry, probation)?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::asking::{Answered, Question, ask_all};
 use crate::api::bodies::{Behind, Changed};
 use crate::api::http::{ApiError, blocking};
-use crate::fleet::{Fleet, ServerState};
+use crate::fleet::Fleet;
 use crate::history::{Action, HistoryEntry, THE_SERVER};
 use crate::pipeline_id::PipelineId;
 use crate::release::Revision;
@@ -62,12 +62,8 @@ pub(in crate::api) async fn settle(
             Err(error) => changed.behind.push(Behind { server: server.unwrap_or_default(), why: error.message }),
         }
     }
-    let is_named = |name: &String| changed.behind.iter().any(|behind| behind.server == *name);
-    let silent =
-        fleet.calls.peers().into_iter().filter(|peer| peer.state == ServerState::Silent && !is_named(&peer.name));
-    let silent =
-        Vec::from_iter(silent.map(|peer| format!("server {} is silent, and follows when it is back", peer.name)));
-    changed.warnings.extend(silent);
+    let unnamed = fleet.calls.silent().into_iter().filter(|name| changed.behind.iter().all(|it| it.server != *name));
+    changed.warnings.extend(unnamed.map(|name| format!("server {name} is silent, and follows when it is back")));
     match revision {
         Some(revision) => blocking(move || Ok(require_standing(&fleet, &pipeline, &revision))).await?,
         None => Ok(()),

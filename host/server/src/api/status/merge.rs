@@ -16,9 +16,11 @@ const UNKNOWN: &str = "unknown";
 /// One server's part in a pipeline: its name, and its status or why there is none.
 type Part = (String, Result<PipelineStatus, String>);
 
+/// `silent` names the servers that were not asked.
 pub(super) fn all(
     pipelines: Vec<(Desired, PipelineId)>,
     answers: Vec<Answered<Vec<PipelineStatus>>>,
+    silent: &[String],
 ) -> Vec<PipelineStatus> {
     let by_id =
         |status: PipelineStatus| (PipelineId::new(status.tenant.as_deref().unwrap_or_default(), &status.name), status);
@@ -31,12 +33,12 @@ pub(super) fn all(
             Ok(statuses) => (name.clone(), statuses.remove(&id).ok_or_else(|| "it does not have the pipeline".into())),
             Err(error) => (name.clone(), Err(error.message.clone())),
         });
-        one(&desired, parts.collect())
+        one(&desired, parts.collect(), silent)
     };
     pipelines.into_iter().filter_map(merge).collect()
 }
 
-fn one(desired: &Desired, parts: Vec<Part>) -> Option<PipelineStatus> {
+fn one(desired: &Desired, parts: Vec<Part>, silent: &[String]) -> Option<PipelineStatus> {
     let revisions = &desired.record.revisions;
     let revision = revisions.current().map(|revision| revision.number);
     let servers = Vec::from_iter(parts.iter().map(ServerStatus::of));
@@ -48,7 +50,11 @@ fn one(desired: &Desired, parts: Vec<Part>) -> Option<PipelineStatus> {
     let mut live =
         merge_live(statuses.iter_mut().filter_map(|(name, it)| Some((name.clone(), it.live.take()?))).collect());
     if let Some(live) = &mut live {
-        live.trouble = servers.iter().find_map(|server| server.why_behind(revision)).or(live.trouble.take());
+        live.trouble = servers
+            .iter()
+            .find_map(|server| server.why_behind(revision))
+            .or(live.trouble.take())
+            .or(why_unread(live, silent));
     }
     let mut statuses = statuses.into_iter().map(|(_, status)| status);
     let mut merged = statuses.next()?;
@@ -90,6 +96,13 @@ impl ServerStatus {
             _ => None,
         }
     }
+}
+
+/// A silent server keeps its partitions until its groups miss it.
+fn why_unread(live: &Inspection, silent: &[String]) -> Option<String> {
+    let unread = live.all_partitions.saturating_sub(live.partitions.len() as u64);
+    let server = silent.first().filter(|_| unread > 0)?;
+    Some(format!("server {server} is silent, and no other reads {unread} of the {} partitions", live.all_partitions))
 }
 
 /// What the first server that says anything says. It is named, unless all say the same.

@@ -57,7 +57,9 @@ async fn everywhere(server: &Arc<Server>, pipelines: Vec<PipelineId>) -> Result<
         .map(|fleet| Vec::from_iter(pipelines.iter().map(|id| (fleet.desired(id).unwrap_or_default(), id.clone()))));
     let answers = ask_all(server, Statuses { pipelines }).await;
     match desired {
-        Some(desired) => Ok(merge::all(desired, answers)),
+        Some(desired) => {
+            Ok(merge::all(desired, answers, &server.fleet().map(|it| it.calls.silent()).unwrap_or_default()))
+        }
         None => Ok(successes(answers)?.into_iter().flatten().collect()),
     }
 }

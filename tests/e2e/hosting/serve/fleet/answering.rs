@@ -87,3 +87,15 @@ fn taps_rehearsals_and_state_cover_the_other_servers_records() {
     let remembered = || a.get(&team.token, &format!("/v1/pipelines/orders/state?key={key}"))["entries"][0].clone();
     wait_until_eq("the other server's state", || remembered()["partition"].clone(), theirs);
 }
+
+#[test]
+fn the_partitions_that_a_silent_server_still_holds_are_trouble_and_make_the_lag_unknown() {
+    let fleet = Fleet::new(2);
+    let (team, a, b) = (&fleet.team, fleet.start("a"), fleet.start("b"));
+    team.deploy(&a, &team.copying("").replace("= 6000", "= 300000")).succeeds();
+    fleet.wait_for_readers(&a, &["a", "b"]);
+    b.process().kill();
+    let line = wait_for("the trouble", || Some(team.spout(&a, "status").stdout()).filter(|it| it.contains("silent")));
+    assert!(line.contains("waiting") && line.contains("no other reads 1 of the 2 partitions"), "{line}");
+    assert!(team.status(&a)["live"]["lag"].is_null());
+}
