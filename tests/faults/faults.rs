@@ -8,7 +8,7 @@ use spouthost_tests::{Api, Postgres, RegistryProxy, Signal, Trouble};
 
 use crate::history::{Source, now};
 use crate::losses::MemberState;
-use crate::plan::{Fault, Injection, MEMBERS, Plan};
+use crate::plan::{Fault, Injection, MEMBERS};
 use crate::system::System;
 use crate::workload::{Kind, OUTPUT_CONFIGS, REFUSE_OUTPUTS};
 
@@ -28,44 +28,68 @@ enum Target {
     AllSlots,
     Cluster,
     Endpoint,
+    Pipeline,
     Records,
     Everything,
 }
 
+/// What the faults of a schedule strike.
+pub(crate) trait Victim {
+    fn begin(&mut self, injection: Injection);
+
+    fn heal(&mut self, injection: Injection);
+
+    /// Does what is due between faults.
+    fn tend(&mut self);
+
+    /// Whether every broker is in step.
+    fn is_cluster_whole(&mut self) -> bool {
+        true
+    }
+
+    /// Whether a fault whose target is free may start.
+    fn may_begin(&self, _: Injection) -> bool {
+        true
+    }
+
+    /// Whether a fault that has had its time may end.
+    fn may_heal(&self, _: Injection) -> bool {
+        true
+    }
+}
+
 /// Starts a fault every `pace`, and returns when all are healed.
-pub(crate) fn inject(system: &mut System<'_>, plan: &Plan) {
+pub(crate) fn inject(victim: &mut impl Victim, mut waiting: Vec<Injection>, pace: Duration) {
     let start = Instant::now();
-    let mut waiting = plan.schedule(&mut system.random);
     let mut active: Vec<(Injection, Instant)> = Vec::new();
     let mut next_due = start;
     while !(waiting.is_empty() && active.is_empty()) {
         sleep(Duration::from_millis(100));
-        system.members.restart_failed_starts();
-        for (injection, _) in active.extract_if(.., |(_, end)| *end <= Instant::now()) {
-            system.heal(injection);
+        victim.tend();
+        let over = active.extract_if(.., |(injection, end)| *end <= Instant::now() && victim.may_heal(*injection));
+        for (injection, _) in Vec::from_iter(over) {
+            victim.heal(injection);
         }
 
         let busy: Vec<Target> = active.iter().map(|(injection, _)| injection.target()).collect();
         if Instant::now() >= next_due
-            && let Some(next) = first_possible(&waiting, &busy, || system.cluster.is_whole())
+            && let Some(next) = first_possible(&waiting, &busy, victim)
         {
             let injection = waiting.remove(next);
             println!("  {:5.1} s  {}", start.elapsed().as_secs_f64(), injection.describe());
-            system.begin(injection);
+            victim.begin(injection);
             // A loss is over when `begin` returns.
             if injection.target() != Target::Everything {
                 active.push((injection, Instant::now() + injection.length));
             }
-            system.feed.release_share();
-            next_due = Instant::now() + plan.pace;
+            next_due = Instant::now() + pace;
         }
     }
-    system.cluster.wait_until_whole();
 }
 
-fn first_possible(waiting: &[Injection], busy: &[Target], is_whole: impl FnOnce() -> bool) -> Option<usize> {
+fn first_possible(waiting: &[Injection], busy: &[Target], victim: &mut impl Victim) -> Option<usize> {
     let is_idle = |target: Target| !busy.iter().any(|other| target.overlaps(*other));
-    let is_whole = is_idle(Target::Cluster) && is_whole();
+    let is_whole = is_idle(Target::Cluster) && victim.is_cluster_whole();
     let is_possible = |target| is_idle(target) && (is_whole || !target.overlaps(Target::Cluster));
 
     // No fault overtakes one that needs everything, which would otherwise be left for the end.
@@ -75,10 +99,11 @@ fn first_possible(waiting: &[Injection], busy: &[Target], is_whole: impl FnOnce(
     }
     // The cluster is the slowest to heal, so its faults go first.
     let on_cluster = targets.iter().position(|&target| target == Target::Cluster && is_possible(target));
-    on_cluster.or_else(|| targets.iter().position(|&target| is_possible(target)))
+    on_cluster
+        .or_else(|| targets.iter().zip(waiting).position(|(&target, &it)| is_possible(target) && victim.may_begin(it)))
 }
 
-impl System<'_> {
+impl Victim for System<'_> {
     fn begin(&mut self, Injection { fault, index, .. }: Injection) {
         match fault {
             Fault::KillMember => self.members.kill(index),
@@ -121,7 +146,9 @@ impl System<'_> {
             Fault::KillDatabase => self.database().kill(),
             Fault::KillBroker => self.cluster.kill(index),
             Fault::FreezeBroker => self.cluster.freeze(index),
+            _ => unreachable!("{fault:?} needs a fleet"),
         }
+        self.feed.release_share();
     }
 
     fn heal(&mut self, Injection { fault, index, .. }: Injection) {
@@ -143,14 +170,20 @@ impl System<'_> {
             Fault::KillDatabase => self.database().launch(),
             Fault::KillBroker => self.cluster.launch(index),
             Fault::FreezeBroker => self.cluster.thaw(index),
-            Fault::RefusedBatches
-            | Fault::PoisonRecords
-            | Fault::RecreateTopic
-            | Fault::TruncateLogs
-            | Fault::SwapPlugin => {}
+            _ => {}
         }
     }
 
+    fn tend(&mut self) {
+        self.members.restart_failed_starts();
+    }
+
+    fn is_cluster_whole(&mut self) -> bool {
+        self.cluster.is_whole()
+    }
+}
+
+impl System<'_> {
     fn registry_proxy(&self) -> &RegistryProxy {
         &self.topics.avro.as_ref().expect("a run with --avro").proxy
     }
@@ -173,7 +206,8 @@ impl Injection {
             Fault::KillBroker | Fault::FreezeBroker | Fault::AddPartition | Fault::FailSink => Target::Cluster,
             Fault::KafkaOutage => Target::AllSlots,
             Fault::EndpointOutage | Fault::KillDatabase => Target::Endpoint,
-            Fault::RefusedBatches | Fault::PoisonRecords => Target::Records,
+            Fault::RefusedBatches | Fault::PoisonRecords | Fault::RaceChanges | Fault::ReplayRecords => Target::Records,
+            Fault::PausePipeline => Target::Pipeline,
             Fault::RecreateTopic | Fault::TruncateLogs => Target::Everything,
             _ => Target::Slot(self.index),
         }
@@ -183,7 +217,7 @@ impl Injection {
         let Injection { fault, index, length } = *self;
         match self.target() {
             Target::Slot(_) | Target::Cluster => format!("{fault:?} {index}, for {length:.1?}"),
-            Target::AllSlots | Target::Endpoint => format!("{fault:?}, for {length:.1?}"),
+            Target::AllSlots | Target::Endpoint | Target::Pipeline => format!("{fault:?}, for {length:.1?}"),
             Target::Records => format!("{fault:?}"),
             Target::Everything => format!("{fault:?}, with the members {:?}", MemberState::in_turn(index)),
         }

@@ -1,9 +1,11 @@
-//! Reads what a member's log says of records and of losses.
+//! Reads what a member's log says of records and of losses, and keeps the logs of a run that failed.
 
+use std::fs;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use spouthost_tests::{Spout, root};
 
 use crate::history::{Loss, Member, Mention, Partition, Report, Source};
 
@@ -62,6 +64,16 @@ fn offset(digits: &str) -> i64 {
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a pattern")
+}
+
+/// Saves each log under its name, in a folder of `target`.
+pub(crate) fn keep<'a>(folder: &str, processes: impl Iterator<Item = (String, &'a Spout)>) {
+    let folder = root().join("target").join(folder);
+    fs::create_dir_all(&folder).expect("a folder for logs");
+    for (name, process) in processes {
+        fs::write(folder.join(format!("{name}.log")), process.log()).expect("a log file");
+    }
+    println!("  The members' logs are in {}", folder.display());
 }
 
 #[cfg(test)]

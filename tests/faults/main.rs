@@ -5,6 +5,7 @@ mod avro;
 mod checker;
 mod faults;
 mod feed;
+mod fleet;
 mod history;
 mod logs;
 mod losses;
@@ -55,6 +56,9 @@ struct Options {
     /// Upsert into PostgreSQL, and compare its tables with the topics. This adds the fault kill-database.
     #[arg(long, conflicts_with_all = ["avro", "state", "guarantee", "sabotage"])]
     postgres: bool,
+    /// Run three servers as a fleet, on one broker, and change their pipeline during the faults, most of which are its own.
+    #[arg(long, conflicts_with_all = ["avro", "state", "postgres", "guarantee", "records", "no_crashes", "sabotage"])]
+    fleet: bool,
     /// Milliseconds from one fault to the next.
     #[arg(long, default_value_t = 2000)]
     pace: u64,
@@ -81,16 +85,21 @@ enum Sabotage {
 
 fn main() -> ExitCode {
     let mut options = Options::parse();
-    let flags = [(options.avro, Variant::Avro), (options.state, Variant::State), (options.postgres, Variant::Postgres)];
+    let flags = [
+        (options.avro, Variant::Avro),
+        (options.state, Variant::State),
+        (options.postgres, Variant::Postgres),
+        (options.fleet, Variant::Fleet),
+    ];
     let variant = flags.into_iter().find_map(|(is_set, variant)| is_set.then_some(variant)).unwrap_or(Variant::Plain);
-    options.guarantee.extend(options.postgres.then_some(Guarantee::AtLeastOnce));
+    options.guarantee.extend((options.postgres || options.fleet).then_some(Guarantee::AtLeastOnce));
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     let pace = Duration::from_millis(options.pace);
     let (records, faults) = if options.sabotage.is_some() { (20_000, 0) } else { (1_000_000, 100) };
     let mut kinds = or_all(&options.only).to_vec();
     kinds.retain(|fault| !(options.no_crashes && matches!(fault, Fault::KillMember | Fault::DeleteCopy)));
     if let Some(fault) = options.only.iter().find(|fault| !fault.fits(variant)) {
-        let why = format!("{fault:?} does not go with these flags: see --avro, --state and --postgres");
+        let why = format!("{fault:?} does not go with these flags: see --avro, --state, --postgres and --fleet");
         Options::command().error(ErrorKind::ArgumentConflict, why).exit();
     }
     kinds.retain(|fault| fault.fits(variant));
@@ -109,8 +118,8 @@ fn main() -> ExitCode {
         seed,
         sabotage,
     };
-    println!("Seed {seed}. Starting three brokers.");
-    let mut cluster = Cluster::start(3);
+    println!("Seed {seed}. Starting Kafka.");
+    let mut cluster = Cluster::start(if options.fleet { 1 } else { 3 });
 
     let mut passed = true;
     if let Some(bugs) = &options.sabotage {
@@ -131,7 +140,9 @@ fn main() -> ExitCode {
         }
     } else {
         for &guarantee in or_all(&options.guarantee) {
-            let findings = run::run(&mut cluster, &plan(guarantee, None));
+            let plan = plan(guarantee, None);
+            let findings =
+                if options.fleet { fleet::run(cluster.kafka(), &plan) } else { run::run(&mut cluster, &plan) };
             report(&findings, guarantee, variant);
             passed &= findings.violations(guarantee).is_empty();
         }
@@ -145,10 +156,12 @@ fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
 }
 
 fn report(findings: &Findings, guarantee: Guarantee, variant: Variant) {
-    let [lost, duplicated, reordered, wrong] =
-        [Anomaly::Lost, Anomaly::Duplicated, Anomaly::Reordered, Anomaly::WrongRow].map(|it| findings.count(it));
+    let [lost, duplicated, reordered, wrong, stale] =
+        [Anomaly::Lost, Anomaly::Duplicated, Anomaly::Reordered, Anomaly::WrongRow, Anomaly::Stale]
+            .map(|it| findings.count(it));
     match variant {
         Variant::Postgres => println!("{guarantee}: {lost} lost, {wrong} wrong rows"),
+        Variant::Fleet => println!("{guarantee}: {lost} lost, {duplicated} duplicated, {stale} stale"),
         _ => println!("{guarantee}: {lost} lost, {duplicated} duplicated, {reordered} reordered"),
     }
     for anomaly in findings.violations(guarantee) {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use spouthost_tests::{Pipeline, Proxy, Signal, Spout, root, wait_until};
+use spouthost_tests::{Pipeline, Proxy, Signal, Spout, wait_until};
 
 use crate::checker::Guarantee;
 use crate::history::Member;
@@ -157,12 +157,7 @@ impl<'a> Members<'a> {
     }
 
     pub(crate) fn keep_logs(&self) {
-        let folder = root().join("target").join(self.group);
-        fs::create_dir_all(&folder).expect("a folder for logs");
-        for spout in self.gone.iter().chain(self.current()) {
-            fs::write(folder.join(format!("{}.log", spout.pid())), spout.log()).expect("a log file");
-        }
-        println!("  The members' logs are in {}", folder.display());
+        logs::keep(self.group, self.gone.iter().chain(self.current()).map(|spout| (spout.pid().to_string(), spout)));
     }
 
     fn current(&self) -> impl Iterator<Item = &Spout> {

@@ -22,13 +22,14 @@ pub(crate) struct Plan {
     pub(crate) sabotage: Option<String>,
 }
 
-/// What the pipeline does with its records.
+/// What the pipeline does with its records, or that a fleet runs it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Variant {
     Plain,
     Avro,
     State,
     Postgres,
+    Fleet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -59,6 +60,16 @@ pub(crate) enum Fault {
     DeleteCopy,
     SwapPlugin,
     KillDatabase,
+    // A server is frozen until the others call it silent.
+    LongFreeze,
+    // A server reaches its pipeline's topics, and not the fleet's.
+    CutFromFleet,
+    WipeDisk,
+    KillDeploying,
+    RaceChanges,
+    PausePipeline,
+    // Old records are written to the fleet's topics again, as by a write that was long delayed.
+    ReplayRecords,
 }
 
 /// One entry of the schedule.
@@ -73,6 +84,11 @@ pub(crate) struct Injection {
 impl Fault {
     pub(crate) fn fits(self, variant: Variant) -> bool {
         match self {
+            Self::KillMember | Self::MemberLeaves => true,
+            Self::FreezeMember if variant == Variant::Fleet => true,
+            Self::LongFreeze | Self::CutFromFleet | Self::WipeDisk | Self::KillDeploying => variant == Variant::Fleet,
+            Self::RaceChanges | Self::PausePipeline | Self::ReplayRecords => variant == Variant::Fleet,
+            _ if variant == Variant::Fleet => false,
             Self::RegistryOutage => variant == Variant::Avro,
             Self::DeleteCopy | Self::SwapPlugin => variant == Variant::State,
             Self::KillDatabase => variant == Variant::Postgres,
@@ -120,6 +136,8 @@ impl Plan {
             // These lengths run from well inside the timeouts of sessions and transactions to beyond them.
             Fault::FreezeMember | Fault::StallConnections | Fault::HangSink | Fault::FreezeBroker => 1000..7000,
             Fault::KafkaOutage | Fault::EndpointOutage | Fault::RegistryOutage => 6000..9000,
+            // A server is silent after 10 s.
+            Fault::LongFreeze | Fault::CutFromFleet => 12_000..16_000,
             _ => 500..4000,
         };
         // With no endpoint, the Kafka sink has the long outage.

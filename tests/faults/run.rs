@@ -42,7 +42,9 @@ pub(crate) fn run(cluster: &mut Cluster, plan: &Plan) -> Findings {
             system.members.join_all();
         }
         topics.dead_letters.create_with(1, DEAD_LETTER_CONFIGS);
-        faults::inject(&mut system, plan);
+        let schedule = plan.schedule(&mut system.random);
+        faults::inject(&mut system, schedule, plan.pace);
+        system.cluster.wait_until_whole();
 
         println!("  All is healed. Waiting for the commits to reach the end.");
         wait_until("the input to be written", || feed.is_written());

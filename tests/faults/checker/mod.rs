@@ -56,6 +56,14 @@ pub(crate) enum Anomaly {
     Miscounted,
     /// A table's row is not what its key's changes in the topic add up to.
     WrongRow,
+    /// A record has a version that its server should have left, or one that nobody deployed.
+    Stale,
+    /// A record came out while its pipeline was paused.
+    ReadWhilePaused,
+    /// Once the faults had stopped, new records had several versions, or one that cannot have won.
+    Diverged,
+    /// Once the faults had stopped, a server read no partition, or a partition was not read.
+    Idle,
 }
 
 /// How often each anomaly was seen, and the first example.
