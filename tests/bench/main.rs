@@ -4,6 +4,7 @@
 
 mod compare;
 mod failures;
+mod fleet;
 mod order;
 mod scale;
 mod shared;
@@ -47,6 +48,8 @@ enum Benchmark {
     Swap(swap::Swaps),
     /// A tenant beside a noisy one, and what idle pipelines cost
     Tenants(tenants::Tenants),
+    /// How soon a swap reaches three servers, and a new server runs its share
+    Fleet(fleet::Fleet),
     /// Each contender is a process of its own, so this program is also the bare loop.
     #[command(hide = true)]
     BareLoop { servers: String, group: String, from: String, to: String },
@@ -65,6 +68,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Benchmark::Order(order) => order.run(),
         Benchmark::Swap(swaps) => swaps.run()?,
         Benchmark::Tenants(tenants) => tenants.run(),
+        Benchmark::Fleet(fleet) => fleet.run(),
         Benchmark::BareLoop { servers, group, from, to } => compare::bare::copy(&servers, &group, &from, &to),
     })
 }

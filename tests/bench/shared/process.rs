@@ -1,7 +1,8 @@
 //! What a process costs, as Linux's `/proc` tells it.
 
 use std::fs;
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -17,6 +18,30 @@ pub(crate) struct ThreadShares {
     pub(crate) driver: f64,
     /// The threads that decode, run the stages and encode.
     pub(crate) workers: f64,
+}
+
+/// What a server costs while no records flow.
+pub(crate) struct Idle {
+    pub(crate) mib: f64,
+    pub(crate) cores: f64,
+    pub(crate) threads: u64,
+    pub(crate) files: usize,
+}
+
+impl Idle {
+    /// Watches the processes side by side, for this long.
+    pub(crate) fn watch<const N: usize>(pids: [u32; N], time: Duration) -> [Idle; N] {
+        // The threads that a start needs end within seconds.
+        sleep(Duration::from_secs(8));
+        let (before, since) = (pids.map(|pid| (pid, cpu_time(pid))), Instant::now());
+        sleep(time);
+        before.map(|(pid, cpu_before)| Idle {
+            cores: (cpu_time(pid) - cpu_before).div_duration_f64(since.elapsed()),
+            mib: resident_mib(pid),
+            threads: threads(pid),
+            files: open_files(pid),
+        })
+    }
 }
 
 impl ThreadShares {

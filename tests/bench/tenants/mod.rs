@@ -1,14 +1,14 @@
 //! What tenants of one server cost each other, and what idle pipelines cost.
 
 use std::process::ExitCode;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::Args;
 use spouthost_tests::{ADMIN_TOKEN, Kafka, Record, Server, Topic, plugin, unique, wait_until};
 
 use crate::shared::figures::Spread;
-use crate::shared::{measure, process};
+use crate::shared::measure;
+use crate::shared::process::Idle;
 
 /// The share of its rate that a tenant must keep beside a noisy one.
 const TARGET_SHARE: f64 = 0.8;
@@ -99,16 +99,8 @@ fn idle_pipelines(options: &Tenants) -> bool {
         deploy(&server, "idle", &redacting(&input, &output));
     }
     output.wait_for_records(options.pipelines);
-    // The threads that a start needs end within seconds.
-    sleep(Duration::from_secs(8));
-
-    let pid = server.process().pid();
-    let (cpu_before, since) = (process::cpu_time(pid), Instant::now());
-    sleep(Duration::from_secs(options.seconds));
-    let cores = (process::cpu_time(pid) - cpu_before).div_duration_f64(since.elapsed());
-    let mib = process::resident_mib(pid);
-    let threads = process::threads(pid);
-    let files = process::open_files(pid);
+    let [Idle { mib, cores, threads, files }] =
+        Idle::watch([server.process().pid()], Duration::from_secs(options.seconds));
     server.process().never_logged("restarts in").stop();
 
     println!("| Idle pipelines | MiB | % of a core | Threads | Open files |\n|---|---|---|---|---|");
