@@ -197,25 +197,15 @@ impl Calls {
         self.tail.journal.append(&parts).map(drop)
     }
 
-    /// Takes a heartbeat from before this server began to listen, which was sent at `millis`.
-    fn recall(&self, heartbeat: Heartbeat, millis: i64) {
-        // One with this server's name is of the process that it has replaced.
-        if heartbeat.name != self.name {
-            let age = Timestamp::now().as_millisecond().saturating_sub(millis).max(0);
-            let now = Instant::now();
-            self.peers.lock().hear(heartbeat, now.checked_sub(Duration::from_millis(age as u64)).unwrap_or(now));
-        }
-    }
-
-    fn receive(&self, message: Message) {
+    fn receive(&self, message: Message, heard_at: Instant) {
         match message {
             Message::Joined(heartbeat) => {
                 self.peers.lock().joined(&heartbeat.name);
-                self.receive(Message::Heartbeat(heartbeat));
+                self.receive(Message::Heartbeat(heartbeat), heard_at);
             }
             Message::Heartbeat(heartbeat) if heartbeat.instance == self.instance => {}
-            Message::Heartbeat(heartbeat) => self.peers.lock().hear(heartbeat, Instant::now()),
-            Message::Left { instance } => self.peers.lock().left(instance, Instant::now()),
+            Message::Heartbeat(heartbeat) => self.peers.lock().hear(heartbeat, heard_at),
+            Message::Left { instance } => self.peers.lock().left(instance, heard_at),
             Message::Call { id, from, to, body } => {
                 // A server that was frozen must not make a seek that its caller has long given up.
                 let age = |uptime: &u64| self.started_at.elapsed().saturating_sub(Duration::from_millis(*uptime));
@@ -263,13 +253,18 @@ impl Reader for CallReader {
 
     fn read(&mut self, records: Option<&Records>, _: JournalPlace) {
         for record in records.into_iter().flat_map(Records::iter) {
-            let message = record.key.zip(record.value).and_then(|(key, sealed)| self.read_part(key, sealed));
-            match (message, record.timestamp.filter(|_| record.offset < self.first_end)) {
-                (Some(Message::Heartbeat(heartbeat)), Some(millis)) => self.calls.recall(heartbeat, millis),
-                (Some(message), _) => self.calls.receive(message),
-                (None, _) => {}
+            if let Some(message) = record.key.zip(record.value).and_then(|(key, sealed)| self.read_part(key, sealed)) {
+                // Only what came before this server listened goes by another machine's clock.
+                let sent_ms = record.timestamp.filter(|_| record.offset < self.first_end);
+                self.calls.receive(message, sent_ms.and_then(instant_of).unwrap_or_else(Instant::now));
             }
         }
         self.unfinished.retain(|_, (began_at, _)| began_at.elapsed() < SILENT_AFTER);
     }
+}
+
+/// There is none for a time that has yet to come.
+fn instant_of(millis: i64) -> Option<Instant> {
+    let age = Timestamp::now().as_millisecond().saturating_sub(millis);
+    Instant::now().checked_sub(Duration::from_millis(age.try_into().ok()?))
 }
