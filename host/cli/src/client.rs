@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use clap::Args;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, StatusCode, Url, redirect};
@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spouthost::{escape_invisible, invalid};
 use spouthost_server::api::MAX_UPLOAD_BYTES;
-use spouthost_server::api::bodies::{Behind, ChangeKind, Changed, Failure, FleetStatus};
+use spouthost_server::api::bodies::{Failure, FleetStatus};
 use tokio::runtime::Runtime;
 
 use crate::{executor, output};
@@ -89,27 +89,6 @@ impl ApiArgs {
             [server] => self.client(server),
             _ => Err(invalid!("this command talks to one server: give one --server")),
         }
-    }
-
-    /// Makes the same change on every server, and says what each did.
-    pub(crate) fn change(&self, request: impl Fn(&Client) -> Request<'_>) -> anyhow::Result<()> {
-        self.each(|client| self.show_change(client, &request(client).send()?, false))
-    }
-
-    /// Says what a change did, or in a dry run would do. It fails if a server of the fleet has not followed.
-    pub(crate) fn show_change(&self, client: &Client, changed: &Changed, is_dry_run: bool) -> anyhow::Result<()> {
-        for warning in &changed.warnings {
-            eprintln!("warning: {}", escape_invisible(warning));
-        }
-        let difference = changed.difference.iter().filter(|_| is_dry_run).flat_map(|text| text.lines());
-        let lines =
-            Vec::from_iter([&*describe(changed, is_dry_run)].into_iter().chain(difference).map(escape_invisible));
-        self.show(client, changed, &lines.join("\n"));
-        let behind =
-            changed.behind.iter().map(|Behind { server, why }| escape_invisible(&format!("  {server}: {why}")));
-        let behind = Vec::from_iter(behind).join("\n");
-        ensure!(behind.is_empty(), "the change stands, but these servers have not taken it on:\n{behind}");
-        Ok(())
     }
 
     /// Prints `text`, or `data` under `--json`. With several servers, each says whose it is.
@@ -299,24 +278,5 @@ fn unanswered(server: &str, error: reqwest::Error) -> anyhow::Error {
         anyhow!("cannot trust {server}; --ca names its authority: {cause}")
     } else {
         anyhow!("cannot reach {server}: {cause}; is `spout serve` or `spout run --listen` there?")
-    }
-}
-
-fn describe(changed: &Changed, is_dry_run: bool) -> String {
-    let what = match (changed.change, &changed.stage, &changed.sha256) {
-        (ChangeKind::Swapped, Some(stage), Some(sha256)) => &format!("swapped {stage} to {sha256:.12}"),
-        (ChangeKind::Swapped, ..) => "swapped",
-        (ChangeKind::Started, ..) => "started",
-        (ChangeKind::Restarted, ..) => "restarted",
-        (ChangeKind::Unchanged, ..) => "unchanged",
-        (ChangeKind::Removed, ..) => "removed",
-        (ChangeKind::Paused, ..) => "paused",
-        (ChangeKind::Resumed, ..) => "resumed",
-    };
-    let would = if is_dry_run { "would be " } else { "" };
-    let revision = changed.revision.map(|number| format!(" as revision {number}")).unwrap_or_default();
-    match &changed.servers[..] {
-        [] => format!("pipeline {}: {would}{what}", changed.name),
-        servers => format!("pipeline {}: {what}{revision}, on {}", changed.name, servers.join(", ")),
     }
 }

@@ -1,5 +1,6 @@
 //! The `spout` command: flags and printing. Each command has a module of its name.
 
+mod change;
 mod check;
 mod client;
 mod completions;
