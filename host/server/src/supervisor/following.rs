@@ -55,6 +55,7 @@ impl Supervisor {
             let probation = probation.filter(|_| revisions.previous() == here.as_ref());
             tracing::info!("taking on the fleet's revision {}", wanted.number);
             self.adopt(Deployment { paused, file, ..next }, probation.map(|it| Duration::from_millis(it.millis)));
+            revisions.digests().for_each(|sha256| self.storage.store.remove_upload(&self.id.tenant, sha256));
         } else if self.deployment.as_ref().is_some_and(|deployment| deployment.revisions != revisions) {
             self.amend(|deployment| deployment.revisions = revisions);
         }

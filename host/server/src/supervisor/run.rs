@@ -34,7 +34,11 @@ impl Supervisor {
         if self.hosted.view().phase == Phase::Restarting {
             self.hosted.update(|view| view.restarts += 1);
         }
-        if let Err(error) = self.prepare(&current).and_then(|prepared| self.start(prepared, paused)) {
+        // The last start may have failed on a damaged file, which the fleet has whole.
+        let mended = if self.failures > 0 && self.storage.fleet.is_some() { self.take_files(&current) } else { Ok(()) };
+        if let Err(error) =
+            mended.and_then(|()| self.prepare(&current)).and_then(|prepared| self.start(prepared, paused))
+        {
             self.back_off(&error);
         }
     }

@@ -65,7 +65,11 @@ fn a_server_that_missed_a_deploy_or_lost_its_disk_never_runs_the_old_revision() 
     wait_until_eq("the removal", || team.names(&b), ["orders"]);
     assert!(!b.process().log_lines("gone").iter().any(|line| line.contains("started")));
 
+    let files = b.get(&team.token, "/v1/pipelines/orders/file")["files"].clone();
+    let plugin = files[&*plugin("scripted").to_string_lossy()].as_str().unwrap();
+    b.write(&format!("state/tenants/{}/orders/{plugin}", team.name), "damaged");
     b.restart();
+    assert_eq!(fleet.live_versions(), ["2"]);
     assert_eq!(team.spout(&b, "fleet").stdout().lines().count(), 2, "a server that was killed is not its own peer");
     wipe(&mut b);
     assert_eq!(fleet.live_versions(), ["2"]);
