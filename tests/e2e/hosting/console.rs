@@ -138,7 +138,8 @@ fn a_change_is_shown_before_it_is_made_and_only_offered_to_who_may_make_it() {
     let globex = format!("[tenant.globex]\ntoken = '{GLOBEX}'\nread = ['.*']\npipelines = 'watched'");
     let server = Server::start(&format!("{}http = ['{}']\n{globex}", acme(".*"), endpoint.url()));
     let (source, watched) = (format!("source.topics = ['{input}']"), unique("watched"));
-    server.write(&format!("watched/{watched}.toml"), format!("{source}\nsink = [{{ type = 'drop' }}]"));
+    server
+        .write(&format!("watched/{watched}.toml"), format!("{source}\nsamples = false\nsink = [{{ type = 'drop' }}]"));
     let stage = "[[transform]]\nname = 'mark'\nplugin = 'scripted.wasm'\nsettings = { header = 'version=1' }";
     let sink = endpoint.sink(&format!("headers = {{ authorization = '{credential}' }}"));
     deploy_text(&server, &name, &format!("{source}\ncommit.interval = '100ms'\n\n{stage}\n\n{sink}"));

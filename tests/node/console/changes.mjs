@@ -1,4 +1,4 @@
-// Editing a pipeline, rolling it back, and what each role and a watched folder are offered.
+// Editing a pipeline, rolling it back, and what each role, a watched folder and `samples = false` are offered.
 
 import assert from "node:assert/strict";
 import {
@@ -152,7 +152,7 @@ await play(
     });
     assert.deepEqual(await offers(watched.token, watched.pipeline), {
       top: ["Pause"],
-      Overview: ["Sample"],
+      Overview: [],
       Plugins: ["Rehearse"],
       File: [],
       History: [],

@@ -130,6 +130,8 @@ pub struct PipelineStatus {
     /// Whether it comes from a watched folder, so that it takes no deploy, swap, rollback or removal.
     #[serde(default)]
     pub watched: bool,
+    /// Whether its records may be shown, once it has run.
+    pub samples: Option<bool>,
     /// In a fleet, where it stands on each server that is not silent.
     #[serde(default)]
     pub servers: Vec<ServerStatus>,

@@ -62,7 +62,7 @@ export function lettersPanel({ routes, reporter, redraw }) {
   }
 
   /** @type {Panel["update"]} */
-  const update = ({ live, dead_letter }, may) => {
+  const update = ({ live, dead_letter, samples }, may) => {
     givenUp = live?.totals.given_up ?? givenUp;
     const overview = known?.answer.overview;
     const isOffered = may.redrive && Boolean(overview?.awaiting);
@@ -72,7 +72,7 @@ export function lettersPanel({ routes, reporter, redraw }) {
       isOffered && button("Redrive…", confirmAndRedrive, ".primary"),
     );
     show(heading, h("h2", "Dead letters", h("span.muted", ` in ${dead_letter}`)), buttons);
-    const hasMore = Boolean(overview?.total) && next !== null;
+    const hasMore = Boolean(overview?.total) && next !== null && samples !== false;
     show(
       actions,
       hasMore &&

@@ -35,8 +35,8 @@ export function tapPanel({ routes, reporter }) {
 
   return {
     element,
-    update({ live }, may) {
-      element.hidden = !may.seeRecords;
+    update({ live, samples }, may) {
+      element.hidden = !may.seeRecords || samples === false;
       start.toggleAttribute("disabled", !live);
     },
   };

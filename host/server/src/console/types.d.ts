@@ -389,6 +389,7 @@ type Status = {
   previous_revision: number | null;
   paused: boolean;
   watched: boolean;
+  samples: boolean | null;
   servers: ServerStatus[];
   group: string | null;
   guarantee: string | null;

@@ -93,6 +93,7 @@ impl PipelineStatus {
             previous_revision: deployment.and_then(|it| Some(it.revisions.previous()?.number)),
             paused: deployment.map_or(view.phase == Phase::Paused, |it| it.paused),
             watched: hosted.is_watched(),
+            samples: pipeline.map(|pipeline| pipeline.samples),
             group: pipeline.and_then(|pipeline| pipeline.group.clone()),
             guarantee: pipeline.map(|pipeline| spelling(pipeline.settings.guarantee).into()),
             dead_letter: pipeline.and_then(|pipeline| Some(pipeline.dead_letter.as_ref()?.topic.clone())),
