@@ -1,7 +1,9 @@
 //! The loop of a plugin's author: `spout plugin new`, `build`, `test` and `inspect`.
 
+mod agreement;
 mod decoding;
 mod languages;
+mod python;
 mod trying;
 
 use std::fs;

@@ -7,11 +7,13 @@ mod expected;
 mod input;
 mod inspect;
 mod kcat;
+mod languages;
 mod new;
 mod project;
 mod samples;
 mod subject;
 mod test;
+mod tool;
 
 use std::path::Path;
 

@@ -1,17 +1,21 @@
 //! What a plugin's project is made of, as `new` writes it and `build` finds it.
 
+use std::path::{Path, PathBuf};
+
 use clap::ValueEnum;
+use serde_json::Value;
 use spouthost::invalid;
+
+use super::input;
 
 const MAX_NAME_BYTES: usize = 64;
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Language {
-    Rust,
-    #[value(alias = "py")]
-    Python,
-    #[value(alias = "js")]
-    Javascript,
+/// A file's path in the project, and its text.
+pub(super) type ProjectFile = (&'static str, &'static str);
+
+pub(super) struct Project {
+    pub(super) folder: PathBuf,
+    pub(super) name: String,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -22,35 +26,43 @@ pub(super) enum Kind {
     Provider,
 }
 
-impl Language {
-    /// The file that names the project.
-    pub(super) fn manifest(self) -> &'static str {
-        match self {
-            Self::Rust => "Cargo.toml",
-            Self::Python => "pyproject.toml",
-            Self::Javascript => "package.json",
-        }
+impl Project {
+    pub(super) fn read(folder: &Path, manifest: &str) -> anyhow::Result<Self> {
+        let path = folder.join(manifest);
+        let text = input::read(&path)?;
+        let manifest: Result<Value, String> = match manifest {
+            "package.json" => serde_json::from_str(&text).map_err(|error| error.to_string()),
+            _ => toml::from_str(&text).map_err(|error| error.to_string()),
+        };
+        let manifest = manifest.map_err(|why| invalid!("cannot read {path:?}: {why}"))?;
+        let name = ["/package/name", "/project/name", "/name"].iter().find_map(|key| manifest.pointer(key)?.as_str());
+        let name = name.ok_or_else(|| invalid!("{path:?} has no `name`"))?;
+        // An npm name may have a scope.
+        let name = name.rsplit('/').next().unwrap_or(name).to_owned();
+        check_name(&name)?;
+        Ok(Self { folder: folder.canonicalize()?, name })
     }
 
-    /// The file that its author edits.
-    pub(super) fn source(self) -> &'static str {
-        match self {
-            Self::Rust => "src/lib.rs",
-            Self::Python => "plugin.py",
-            Self::Javascript => "plugin.js",
+    /// The project's kind, going by which file of exports it has.
+    pub(super) fn kind(&self, exports: impl Fn(&str) -> String) -> anyhow::Result<Kind> {
+        let kind = Kind::value_variants().iter().find(|kind| self.folder.join(exports(kind.name())).is_file());
+        kind.copied().ok_or_else(|| {
+            let missing = exports(Kind::Transformer.name());
+            invalid!("{missing} is missing: copy the folder sdk from a project that `spout plugin new` writes")
+        })
+    }
+
+    /// The world to build for. An older SDK lacks `packed`, the file that exports `transform-batch`.
+    pub(super) fn world(&self, kind: Kind, packed: &str) -> &'static str {
+        match kind {
+            Kind::Transformer if self.folder.join(packed).is_file() => "fast-transformer",
+            Kind::Transformer => "transformer",
+            Kind::Provider => "topic-provider",
         }
     }
 }
 
 impl Kind {
-    /// Its world in the WIT.
-    pub(super) fn world(self) -> &'static str {
-        match self {
-            Self::Transformer => "transformer",
-            Self::Provider => "topic-provider",
-        }
-    }
-
     /// What the SDKs' files call it.
     pub(super) fn name(self) -> &'static str {
         match self {

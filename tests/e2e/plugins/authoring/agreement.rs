@@ -1,0 +1,1 @@
+//! An SDK's packed export agrees with its `transform`.

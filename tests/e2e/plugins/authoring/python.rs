@@ -1,0 +1,1 @@
+//! The standard library, packages and errors in a Python plugin.
