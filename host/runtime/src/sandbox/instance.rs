@@ -39,7 +39,7 @@ impl Instance {
         let failed = |fault: Fault| fault.at_start("as it was configured");
         let instance = store.instantiate(&config.plugin).map_err(failed)?;
         let typed = store.bind(|store| record_transformer::GuestIndices::new(linked)?.load(store, &instance))?;
-        let packed = packed_transformer::GuestIndices::new(linked).ok();
+        let packed = packed_transformer::GuestIndices::new(linked).ok().filter(|_| config.plugin.may_pack);
         let packed = packed.map(|indices| store.bind(|store| indices.load(store, &instance))).transpose()?;
 
         let declared = store.start(|store| typed.call_configure(store, &config.settings())).map_err(failed)?;

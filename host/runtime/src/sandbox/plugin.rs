@@ -35,6 +35,8 @@ pub struct Plugin {
     pub(super) engine: &'static Engine,
     linked: Arc<Linked>,
     sha256: String,
+    /// Whether the host may call its `transform-batch`.
+    pub(super) may_pack: bool,
 }
 
 struct Linked {
@@ -79,14 +81,14 @@ impl Plugin {
         wasm.rewind()?;
         let sha256 = format!("{:x}", hash.finalize());
         if let Some(linked) = IN_USE.lock().get(&sha256).and_then(Weak::upgrade) {
-            return Ok(Self { engine, linked, sha256 });
+            return Ok(Self { engine, linked, sha256, may_pack: true });
         }
         let Loaded { component, description } = cache::compile(&engine.wasmtime, wasm, &sha256, child)?;
         let linked = Arc::new(Linked { instance: engine.link(&component)?, description });
         let mut in_use = IN_USE.lock();
         in_use.retain(|_, code| code.strong_count() > 0);
         in_use.insert(sha256.clone(), Arc::downgrade(&linked));
-        Ok(Self { engine, linked, sha256 })
+        Ok(Self { engine, linked, sha256, may_pack: true })
     }
 
     /// Reads a `.wasm` file, or takes the plugin `builtin:NAME` from the binary, and compiles it.
@@ -98,6 +100,12 @@ impl Plugin {
     #[doc(hidden)]
     pub fn read_with(path: &Path, compiler: &Compiler) -> anyhow::Result<Self> {
         Self::compile_with(&read_wasm(path)?, compiler)
+    }
+
+    /// The same code, to be called only through `transform`, so that a test can compare its two exports.
+    #[doc(hidden)]
+    pub fn unpacked(&self) -> Self {
+        Self { may_pack: false, ..self.clone() }
     }
 
     /// The SHA-256 of its file, in hexadecimal.

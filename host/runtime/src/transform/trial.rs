@@ -1,6 +1,7 @@
 //! Runs sample records with no pipeline: state starts empty and is not kept, and lookups are answered from memory.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use spouthost_core::state::Writes;
@@ -38,14 +39,26 @@ impl Trial {
         records: &Arc<Records>,
         attempt: u32,
     ) -> anyhow::Result<Transformed> {
+        self.transform_batch(transformer, records, 0..1, attempt)
+    }
+
+    /// Transforms the first records of `range`, and keeps the writes of those that are done.
+    pub fn transform_batch(
+        &mut self,
+        transformer: &mut dyn Transformer,
+        records: &Arc<Records>,
+        range: Range<usize>,
+        attempt: u32,
+    ) -> anyhow::Result<Transformed> {
+        let offsets = &records.offsets()[range.clone()];
         let written = self.state.entry(records.partition().clone()).or_default();
-        let view =
-            StateView::new(written.clone(), Arc::new(NothingStored), records, 0..1).map_err(anyhow::Error::msg)?;
+        let view = StateView::new(written.clone(), Arc::new(NothingStored), records, range.clone())
+            .map_err(anyhow::Error::msg)?;
         let state = Some(JobState::new(Arc::new(view)));
         let mut context = Context { state, lookups: Some(self.rows.clone()), ..Context::default() };
-        let transformed = context.transform(transformer, records, 0..1, attempt)?;
+        let transformed = context.transform(transformer, records, range, attempt)?;
         if let Some(state) = context.state.filter(|_| transformed.done > 0) {
-            for write in state.into_writes(records.offsets()[0], 1) {
+            for write in state.into_writes(offsets[transformed.done - 1], transformed.done) {
                 Arc::make_mut(written).push(write);
             }
         }
