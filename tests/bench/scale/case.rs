@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
-use super::languages;
+use super::languages::{JAVASCRIPT, PYTHON, Sdk};
 use super::stuck::Stuck;
 use crate::shared::measure::Input;
 use crate::shared::pipelines::{scripted, with_plugin};
@@ -41,9 +41,13 @@ pub(crate) enum Case {
     NoFailures,
     /// 1% invalid, into dead letters
     DeadLetters,
-    /// Redaction by a Python plugin
+    /// Redaction by a Python plugin, built with the first release's SDK
+    ReleasedPython,
+    /// The same plugin, built with today's SDK
     Python,
-    /// Redaction by a JavaScript plugin
+    /// Redaction by a JavaScript plugin, built with the first release's SDK
+    ReleasedJavascript,
+    /// The same plugin, built with today's SDK
     Javascript,
 }
 
@@ -53,7 +57,9 @@ impl Case {
             Self::Usual | Self::FewStuck | Self::NoFailures => None,
             Self::Backlog | Self::Size | Self::MorePartitions | Self::Partitions => Some(Self::Usual),
             Self::Lz4 | Self::Zstd | Self::FewTopics => Some(Self::Usual),
-            Self::Python | Self::Javascript => Some(Self::Usual),
+            Self::ReleasedPython | Self::ReleasedJavascript => Some(Self::Usual),
+            Self::Python => Some(Self::ReleasedPython),
+            Self::Javascript => Some(Self::ReleasedJavascript),
             Self::Topics => Some(Self::FewTopics),
             Self::Stuck => Some(Self::FewStuck),
             Self::DeadLetters => Some(Self::NoFailures),
@@ -92,8 +98,10 @@ impl Case {
             Self::Stuck => return Box::new(Stuck::write(100_000, records)),
             Self::NoFailures => script(""),
             Self::DeadLetters => script("!invalid ").with_dead_letters(),
-            Self::Python => slow(languages::python),
-            Self::Javascript => slow(languages::javascript),
+            Self::ReleasedPython => slow(|to| PYTHON.redact(Sdk::Released, to)),
+            Self::Python => slow(|to| PYTHON.redact(Sdk::Current, to)),
+            Self::ReleasedJavascript => slow(|to| JAVASCRIPT.redact(Sdk::Released, to)),
+            Self::Javascript => slow(|to| JAVASCRIPT.redact(Sdk::Current, to)),
         })
     }
 
@@ -101,7 +109,7 @@ impl Case {
         match self {
             Self::Backlog => usual_records * 10,
             Self::Size => usual_records / 2,
-            Self::Python | Self::Javascript => usual_records / 10,
+            Self::ReleasedPython | Self::Python | Self::ReleasedJavascript | Self::Javascript => usual_records / 10,
             Self::FewStuck | Self::Stuck => usual_records / 20,
             _ => usual_records,
         }

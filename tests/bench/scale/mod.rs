@@ -92,10 +92,16 @@ fn table(rows: &[Row]) -> String {
         let ratio = cpu_a_byte(case).zip(cpu_a_byte(Case::Usual)).map(|(more, usual)| more / usual);
         (measure, "`usual`", Bound::AtMost(1.25), ratio)
     };
+    let gain = |measure, case: Case, least| {
+        let ratio = case.against().and_then(cpu_a_byte).zip(cpu_a_byte(case)).map(|(released, now)| released / now);
+        (measure, "The first release's SDK", Bound::AtLeast(least), ratio)
+    };
     let targets = targets::table([
         growth("CPU a byte at ten times the records", Case::Backlog),
         growth("CPU a byte at ten times the partitions", Case::MorePartitions),
         growth("CPU a byte at ten times the size", Case::Size),
+        gain("Records for the same CPU, in Python", Case::Python, 2.0),
+        gain("Records for the same CPU, in JavaScript", Case::Javascript, 6.0),
     ]);
     lines.join("\n") + "\n\n" + &targets
 }

@@ -1,20 +1,24 @@
 """Exports `transform`, and `configure` if there is one, from plugin.py."""
 
-from collections.abc import Mapping
-from typing import Any
-
-import plugin
 from componentize_py_types import Err
-from spout import Fields, Hold, Invalid, Output, Record, Result, Retry, Settings, state
-from spout_wire import describe, plain, wired
+from spout import Record, Settings, state
+from spout_errors import describe, refusal
+from spout_loader import load_plugin
+from spout_packed import LAYOUT_VERSION, answer_batch, store
+from spout_tuples import Tuple, streams, tuples
+from spout_wire import plain, wired
 from wit_world import exports
-from wit_world.imports import store, types
+from wit_world.imports import types
 
-# Looked up now, so that a plugin without it fails to build.
-transform = plugin.transform
+ERRORS = {
+    "invalid": types.TransformError_Invalid,
+    "retry": types.TransformError_Retry,
+    "hold": types.TransformError_Hold,
+}
+
+plugin = load_plugin("transform")
 state.store = store
 settings: Settings = {}
-streams = {"default": ["key", "value"]}
 
 
 class RecordTransformer(exports.RecordTransformer):
@@ -35,38 +39,22 @@ class RecordTransformer(exports.RecordTransformer):
             given.value, given.key, headers, given.topic, given.partition, given.offset, given.timestamp, attempt
         )
         try:
-            return [wired_tuple(output, record) for output in outputs(transform(record, settings))]
-        except MemoryError:
-            raise  # A trap gets a fresh instance, so a leak costs no record.
-        except Retry as error:
-            raise Err(types.TransformError_Retry(describe(error))) from error
-        except Hold as error:
-            raise Err(types.TransformError_Hold(describe(error))) from error
-        except Exception as error:
-            raise Err(types.TransformError_Invalid(describe(error))) from error
+            return [wired_tuple(it) for it in tuples(plugin.transform(record, settings), record, plugin.transform)]
+        except BaseException as error:
+            why, message = refusal(error)
+            raise Err(ERRORS[why](message)) from error
 
 
-def outputs(result: Result) -> list[Output]:
-    if result is None:
-        return []
-    is_one = isinstance(result, Mapping | Output | str | bytes)
-    items: Any = [result] if is_one else result
-    return [item if isinstance(item, Output) else Output(item) for item in items]
+class PackedTransformer(exports.PackedTransformer):
+    def layout_version(self) -> int:
+        return LAYOUT_VERSION
+
+    def transform_batch(self, batch: bytes) -> bytes:
+        return answer_batch(batch, plugin.transform, settings)
 
 
-def wired_tuple(output: Output, record: Record) -> types.OutputTuple:
-    headers = None
-    if output.headers is not None:
-        headers = [types.Header(name, it.encode() if isinstance(it, str) else it) for name, it in output.headers]
-    hints = [("route", output.route), ("partition", output.partition), ("timestamp", output.timestamp)]
+def wired_tuple(each: Tuple) -> types.OutputTuple:
+    headers = None if each.headers is None else [types.Header(*header) for header in each.headers]
+    hints = [("route", each.route), ("partition", each.partition), ("timestamp", each.timestamp)]
     attributes = [(name, wired(hint)) for name, hint in hints if hint is not None]
-    return types.OutputTuple(output.stream, values(output.stream, output.fields, record), headers, attributes)
-
-
-def values(stream: str, fields: Fields, record: Record) -> list[types.FieldValue]:
-    names = streams.get(stream)
-    if names is None:
-        raise Invalid(f"stream `{stream}` was not declared: return it from `configure`")
-    if not isinstance(fields, Mapping) or fields.keys() - names or set(names) - fields.keys() - {"key"}:
-        raise Invalid(f"a tuple on stream `{stream}` must be a dict with the fields {', '.join(names)}")
-    return [wired(fields.get(name, record.key)) for name in names]
+    return types.OutputTuple(each.stream, [wired(value) for value in each.values], headers, attributes)
