@@ -16,6 +16,7 @@ mod fleet;
 mod history;
 mod logging;
 mod logs;
+mod manual;
 mod offsets;
 mod output;
 mod pause;
@@ -86,6 +87,7 @@ enum Command {
     CompilePlugin,
     Schema(schema::SchemaCommand),
     Completions(completions::CompletionsCommand),
+    Manual(manual::ManualCommand),
 }
 
 fn main() -> ExitCode {
@@ -133,6 +135,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::CompilePlugin => spouthost::sandbox::Compiler::serve(),
         Command::Schema(command) => command.run(),
         Command::Completions(command) => command.run(Cli::command()),
+        Command::Manual(command) => command.run(Cli::command()),
     }
 }
 
