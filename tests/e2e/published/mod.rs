@@ -1,7 +1,9 @@
-//! What users were shown or given still works: the manual, the demo and the first release.
+//! What users were shown or given still works: the manual, the demo, the chart and the first release.
 
 mod change_data;
+mod chart;
 mod cookbook;
 mod demo;
+mod man_pages;
 mod manual;
 mod released;

@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "spout.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
