@@ -18,8 +18,9 @@ impl ApiArgs {
             eprintln!("warning: {}", escape_invisible(warning));
         }
         let difference = changed.difference.iter().filter(|_| is_dry_run).flat_map(|text| text.lines());
-        let lines =
-            Vec::from_iter([&*describe(changed, is_dry_run)].into_iter().chain(difference).map(escape_invisible));
+        let pinned = changed.pinned.iter().map(|reference| format!("  pinned {reference}"));
+        let lines = [describe(changed, is_dry_run)].into_iter().chain(pinned).chain(difference.map(String::from));
+        let lines = Vec::from_iter(lines.map(|line| escape_invisible(&line)));
         self.show(client, changed, &lines.join("\n"));
         let behind =
             changed.behind.iter().map(|Behind { server, why }| escape_invisible(&format!("  {server}: {why}")));

@@ -19,7 +19,7 @@ pub(crate) struct CheckCommand {
 
 impl CheckCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let pipeline = self.pipeline.load()?;
+        let pipeline = self.pipeline.load_pinned()?;
         let streams = Runner::new(pipeline.clone()).check()?;
         warn_of_bypasses(&pipeline)?;
         let mut report = format!("pipeline {} is valid\n", pipeline.name);

@@ -64,6 +64,8 @@ fn describe(entry: &HistoryEntry) -> Vec<String> {
     let revision = entry.revision.map(|number| format!("revision {number}: ")).unwrap_or_default();
     let server = entry.server.as_ref().map(|name| format!(" on {name}")).unwrap_or_default();
     let difference = entry.difference.iter().flat_map(|text| text.lines()).map(|line| format!("    {line}"));
-    let lines = [format!("{time}  {revision}{summary}  (by {who}{server})")].into_iter().chain(difference);
+    let pinned = entry.pinned.iter().map(|reference| format!("    pinned {reference}"));
+    let lines =
+        [format!("{time}  {revision}{summary}  (by {who}{server})")].into_iter().chain(pinned).chain(difference);
     lines.map(|line| escape_invisible(&line)).collect()
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use spouthost::config::{Flags, Overrides, Pipeline};
+use spouthost::sandbox::PluginSpec;
 use spouthost::transform::TopicPattern;
 
 use crate::connection::Connection;
@@ -54,6 +55,13 @@ impl PipelineArgs {
             Some(file) => Pipeline::load(file, &overrides)?,
             None => self.without_file(&overrides)?,
         }))
+    }
+
+    /// Like [`load`](Self::load), with each plugin's tag pinned to the digest that it has now.
+    pub(crate) fn load_pinned(&self) -> anyhow::Result<Pipeline> {
+        let mut pipeline = self.load()?;
+        pipeline.plugins_mut().try_for_each(PluginSpec::pin)?;
+        Ok(pipeline)
     }
 
     fn without_file(&self, overrides: &Overrides) -> anyhow::Result<Pipeline> {

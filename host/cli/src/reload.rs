@@ -160,6 +160,6 @@ impl WatchedPlugin {
 }
 
 fn stamps(spec: &PluginSpec) -> Stamps {
-    let wasm = spec.builtin().is_none().then_some(&spec.path);
+    let wasm = spec.is_file().then_some(&spec.path);
     Stamps::of(spec.files.iter().map(|(_, path)| path).chain(wasm))
 }

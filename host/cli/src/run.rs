@@ -40,7 +40,7 @@ impl RunCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let listen = self.listen;
         let (reloader, runner) = Reloader::load(move || {
-            let pipeline = self.pipeline.load()?;
+            let pipeline = self.pipeline.load_pinned()?;
             match &self.from {
                 Some(from) => pipeline.replay(from.clone(), self.to.clone()),
                 None => Ok(pipeline),

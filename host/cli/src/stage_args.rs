@@ -44,7 +44,7 @@ impl StageArgs {
     }
 }
 
-/// The plugin in a file, or `builtin:NAME`, with no settings.
+/// The plugin in a file, `builtin:NAME` or `oci://HOST/NAME:TAG`, with no settings.
 pub(crate) fn plugin(path: &Path) -> anyhow::Result<PluginSpec> {
     Ok(PluginSpec::named(path).map_err(Invalid)?)
 }
@@ -90,7 +90,10 @@ impl Flag {
 
     fn arg(self) -> Arg {
         let (value, help) = match self {
-            Self::Plugin => ("X.wasm", "A stage: a plugin's file, or builtin:NAME. Stages run in the order given"),
+            Self::Plugin => (
+                "X.wasm",
+                "A stage: a plugin's file, builtin:NAME or oci://HOST/NAME:TAG. Stages run in the order given",
+            ),
             Self::Jq => ("PROGRAM", "A stage that runs this jq program on each value"),
             Self::Set => ("NAME=VALUE", "A setting, as text, for the stage before it"),
             Self::File => ("NAME=PATH", "A file that the stage before it gets as a setting"),

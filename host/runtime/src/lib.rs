@@ -4,7 +4,7 @@
 //! - [`Runner`] runs a [`Pipeline`](config::Pipeline) into its own sinks, as `spout run` does, or into a
 //!   [`Sink`](sink::Sink) of yours.
 //! - [`transform`] has the traits for what turns records into tuples and what chooses topics, and [`sandbox`] their
-//!   implementations by `.wasm` files.
+//!   implementations by `.wasm` files, which may come from an OCI registry.
 //! - [`swap`] replaces a plugin while records flow, and [`tenant`] keeps pipelines that share a process apart.
 //! - [`kafka::OffsetReader`] looks up offsets without joining a group.
 
@@ -18,6 +18,8 @@ mod lookup;
 mod model;
 #[doc(hidden)]
 pub mod multilang;
+#[doc(hidden)]
+pub mod oci;
 #[doc(hidden)]
 pub mod registry;
 pub mod sandbox;

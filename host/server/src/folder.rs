@@ -196,20 +196,16 @@ impl Folder {
 
     /// Reads the file called `name` into its pipeline's name and upload. Each file that is tried is added to `stamps`.
     fn read(&self, name: &str, stamps: &mut Stamps, server: &Server) -> anyhow::Result<(String, Upload)> {
-        let mut turn = None;
-        let mut text_bytes = None;
-        let mut all_bytes = 0_u64;
-        let bundle = Bundle::read_inside(&self.path, name.as_ref(), |path| {
-            let size = fs::metadata(&path).map_or(0, |file| file.len());
-            all_bytes = all_bytes.saturating_add(size);
-            // The pipeline's text is the first file that is read.
-            let text_bytes = *text_bytes.get_or_insert(size as usize);
-            if turn.is_none() {
-                turn = Turn::wait(text_bytes, all_bytes);
-            }
+        let (mut turn, mut spool) = (None, server.spool());
+        let opening = |path: PathBuf| {
+            // The pipeline's text is the first file that is read, and the only one that is held in memory.
+            turn.get_or_insert_with(|| Turn::wait(fs::metadata(&path).map_or(0, |file| file.len() as usize), 0));
             stamps.add(&path);
-        })?;
-        Ok((bundle.name.clone(), Upload::from_bundle(bundle, server.spool())?))
+        };
+        let keep =
+            |file: &mut dyn io::Read| spool.append_all(file).map_err(|error| io::Error::other(format!("{error:#}")));
+        let bundle = Bundle::copy_inside(&self.path, name.as_ref(), Bundle::MAX_UPLOADED_BYTES, opening, keep)?;
+        Ok((bundle.name.clone(), Upload::from_bundle(bundle, spool)?))
     }
 
     fn deploy(&self, name: &str, file: &mut WatchedPipeline, server: &Arc<Server>) {

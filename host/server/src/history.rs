@@ -39,6 +39,9 @@ pub struct HistoryEntry {
     pub summary: String,
     /// How that revision differs from the one before, as a unified diff with credentials masked.
     pub difference: Option<String>,
+    /// That revision's plugins from OCI registries, with their digests. A swap lists only those that swaps put in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pinned: Vec<String>,
 }
 
 /// What can be done to a pipeline.
@@ -93,6 +96,7 @@ impl HistoryEntry {
             sha256: None,
             summary: summary[..summary.floor_char_boundary(MAX_SUMMARY_BYTES)].into(),
             difference: None,
+            pinned: Vec::new(),
         }
     }
 

@@ -10,6 +10,7 @@
 //! | `folder`, `follower`, `console` | Tenants' watched folders, the following of a fleet, and the web console's files |
 //! | `server` | Which tenants and pipelines there are |
 //! | `supervisor` | Keeps one pipeline running, and makes each change to it in turn |
+//! | `pulling` | Tenants' plugins from OCI registries |
 //! | `storage` | Files and histories, wherever they are kept |
 //! | `fleet` | What servers share through Kafka |
 //! | `store` | The state folder |
@@ -30,6 +31,7 @@ mod hosting;
 pub mod log;
 mod pipeline_id;
 pub mod poller;
+mod pulling;
 mod release;
 mod server;
 mod single;

@@ -237,7 +237,7 @@ impl Server {
     pub(crate) fn begin_stopping(&self) {
         self.stopping.store(true, Ordering::Relaxed);
         for hosted in self.pipelines(&Caller::admin()) {
-            hosted.stop();
+            hosted.stop_for_good();
         }
     }
 
@@ -270,7 +270,7 @@ fn stop_all(pipelines: &[Arc<Hosted>], stop: fn(Reply<StopFailure>) -> Command) 
     let outcomes: Vec<_> = pipelines.iter().map(|hosted| hosted.submit(stop)).collect();
     // A supervisor may be busy with a long compile, which the drain need not wait for.
     for hosted in pipelines {
-        hosted.stop();
+        hosted.stop_for_good();
     }
     let mut failures = Vec::new();
     for (hosted, outcome) in pipelines.iter().zip(outcomes) {

@@ -27,10 +27,9 @@ impl Upload {
         Self { spool, text: 0..0, files: BTreeMap::new() }
     }
 
-    pub(crate) fn from_bundle(bundle: Bundle, mut spool: Spool) -> anyhow::Result<Self> {
-        let files = bundle.files.into_iter().map(|(path, bytes)| Ok((path, spool.append(&bytes)?)));
-        let files = files.collect::<anyhow::Result<_>>()?;
-        Ok(Self { text: spool.append(bundle.text.as_bytes())?, files, spool })
+    /// The bundle's files are in `spool`.
+    pub(crate) fn from_bundle(bundle: Bundle<Range<u64>>, mut spool: Spool) -> anyhow::Result<Self> {
+        Ok(Self { text: spool.append(bundle.text.as_bytes())?, files: bundle.files, spool })
     }
 
     pub(crate) fn text_bytes(&self) -> usize {
@@ -60,9 +59,7 @@ impl Upload {
 
     /// Adds a file that the server had already.
     pub(crate) fn add_stored(&mut self, path: String, file: File) -> anyhow::Result<()> {
-        if self.spool.size() + file.metadata()?.len() > Bundle::MAX_UPLOADED_BYTES as u64 {
-            return Err(invalid!("a pipeline's files may hold {} MiB together", Bundle::MAX_UPLOADED_BYTES >> 20));
-        }
+        check_total(self.spool.size() + file.metadata()?.len())?;
         self.files.insert(path, self.spool.append_all(file)?);
         Ok(())
     }
@@ -76,4 +73,12 @@ impl Upload {
         self.files.insert(path, start..self.spool.size());
         Ok(())
     }
+}
+
+/// Refuses a pipeline whose plugins and files, uploaded or pulled, come to so many bytes.
+pub(crate) fn check_total(bytes: u64) -> anyhow::Result<()> {
+    if bytes > Bundle::MAX_UPLOADED_BYTES as u64 {
+        return Err(invalid!("a pipeline's files may hold {} MiB together", Bundle::MAX_UPLOADED_BYTES >> 20));
+    }
+    Ok(())
 }

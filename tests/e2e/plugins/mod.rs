@@ -5,5 +5,6 @@ mod builtins;
 mod chains;
 mod examples;
 mod jq;
+mod oci;
 mod sandbox;
 mod swap;

@@ -15,7 +15,7 @@ use crate::stage_args::StageArgs;
 
 #[derive(Args)]
 pub(super) struct SubjectArgs {
-    /// A plugin's file, builtin:NAME, or a pipeline file whose [[transform]] tables are run with their settings
+    /// A plugin's file, builtin:NAME, oci://HOST/NAME:TAG, or a pipeline file whose [[transform]] tables are run with their settings
     #[arg(value_name = "X.wasm")]
     path: Option<PathBuf>,
 
@@ -70,7 +70,8 @@ impl SubjectArgs {
     }
 
     fn load_flags(&self) -> anyhow::Result<Subject> {
-        let specs = self.stages.specs(self.path.as_deref())?;
+        let mut specs = self.stages.specs(self.path.as_deref())?;
+        specs.iter_mut().try_for_each(PluginSpec::pin)?;
         let properties = self.decoding.properties(&self.connection)?;
         let decoder = SampleDecoder::new(properties.schema_registry()?.as_ref(), properties.decode())?;
         match &specs[..] {

@@ -14,7 +14,7 @@ use super::file::{Encoding, File, SchemaChoice};
 use super::load::format_of;
 use super::secrets::SecretSource;
 use super::spelling::quote;
-use super::{PluginSpec, Variables, rewrite, shape, text};
+use super::{PluginSpec, Variables, oci, rewrite, shape, text};
 use crate::{Invalid, invalid};
 
 const MAX_FILES: usize = 4096;
@@ -23,19 +23,19 @@ const MAX_PATH_BYTES: usize = 1024;
 /// A pipeline's text, with its variables filled in and its secrets not, and the plugins, schemas and other files that it names.
 #[derive(Clone)]
 #[non_exhaustive]
-pub struct Bundle {
+pub struct Bundle<F = Vec<u8>> {
     /// The pipeline's name.
     pub name: String,
     /// The pipeline's text, whose lines are those of its file.
     pub text: String,
     /// The contents of each file, by its path as the text writes it.
-    pub files: BTreeMap<String, Vec<u8>>,
+    pub files: BTreeMap<String, F>,
 }
 
 impl Bundle {
-    /// The most that one of its files may hold, and all of them together if a server reads them from a folder.
+    /// The most that one of its files may hold, and all of them together in [`read_inside`](Self::read_inside).
     pub const MAX_BYTES: usize = 64 << 20;
-    /// The most that its files may hold together if they are uploaded, which they are one by one.
+    /// The most that its files may hold together on a server, which takes them one by one.
     pub const MAX_UPLOADED_BYTES: usize = 512 << 20;
     /// The most that its text may hold.
     pub const MAX_TEXT_BYTES: usize = text::MAX_BYTES;
@@ -44,24 +44,34 @@ impl Bundle {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let text = text::read(path).map_err(Invalid)?;
         let folder = text::folder_of(path);
-        Self::gather(path, &text, Variables::Environment, Self::MAX_UPLOADED_BYTES, |name| {
-            fs::File::open(folder.join(name))
-        })
+        let open = |name: &Path| fs::File::open(folder.join(name));
+        Self::gather(path, &text, Variables::Environment, Self::MAX_UPLOADED_BYTES, open, read_all)
     }
 
     /// Reads the pipeline file called `file` in `folder`, for an author who may see nothing but that folder.
     ///
     /// `${VAR}` is refused, and so is any path that leads outside. `opening` is told of each path before it is tried.
-    pub fn read_inside(folder: &Path, file: &Path, mut opening: impl FnMut(PathBuf)) -> anyhow::Result<Self> {
+    pub fn read_inside(folder: &Path, file: &Path, opening: impl FnMut(PathBuf)) -> anyhow::Result<Self> {
+        Self::copy_inside(folder, file, Self::MAX_BYTES, opening, read_all)
+    }
+
+    /// Like [`read_inside`](Self::read_inside), and holds no file in memory: `keep` reads each, and says where it is.
+    pub fn copy_inside<F>(
+        folder: &Path,
+        file: &Path,
+        max_bytes: usize,
+        mut opening: impl FnMut(PathBuf),
+        keep: impl FnMut(&mut dyn Read) -> io::Result<F>,
+    ) -> anyhow::Result<Bundle<F>> {
         let mut open = |name: &Path| {
             opening(folder.join(name));
             open_inside(folder, name)
         };
-        let bytes = open(file).and_then(|file| read_up_to(file, text::MAX_BYTES)).map_err(|error| error.to_string());
-        let text = bytes.and_then(|bytes| text::decode(&bytes));
+        let bytes = open(file).and_then(|file| read_all(&mut file.take(text::MAX_BYTES as u64 + 1)));
+        let text = bytes.map_err(|error| error.to_string()).and_then(|bytes| text::decode(&bytes));
         let text = text.and_then(|text| shape::check(&text).map(|()| text));
         let text = text.map_err(|why| invalid!("cannot read {}: {why}", text::label(file)))?;
-        Self::gather(file, &text, Variables::Refused, Self::MAX_BYTES, open)
+        Self::gather(file, &text, Variables::Refused, max_bytes, open, keep)
     }
 
     /// Refuses a pipeline's file with this path, if it makes `count` files and that or the path is over its limit.
@@ -75,13 +85,14 @@ impl Bundle {
         }
     }
 
-    fn gather(
+    fn gather<F>(
         path: &Path,
         text: &str,
         variables: Variables,
         max_bytes: usize,
         mut open: impl FnMut(&Path) -> io::Result<fs::File>,
-    ) -> anyhow::Result<Self> {
+        mut keep: impl FnMut(&mut dyn Read) -> io::Result<F>,
+    ) -> anyhow::Result<Bundle<F>> {
         let label = text::label(path);
         let (document, file) =
             Document::parse_with_secrets::<File>(&label, text, variables, Some(SecretSource::Later))?;
@@ -91,18 +102,23 @@ impl Bundle {
         let mut files = BTreeMap::new();
         let mut room = max_bytes;
         for (key, name) in paths {
-            let bytes = open(name.as_ref()).and_then(|file| read_up_to(file, room.min(Self::MAX_BYTES)));
-            let bytes = bytes
-                .map_err(|why| document.error(&key, format!("cannot read {}: {why}", text::label(name.as_ref()))))?;
-            room = room.checked_sub(bytes.len()).ok_or_else(|| {
+            // One byte past the limit shows that there are more.
+            let most = room.min(Self::MAX_BYTES) as u64 + 1;
+            let kept = open(name.as_ref()).and_then(|file| {
+                let mut file = file.take(most);
+                Ok((keep(&mut file)?, (most - file.limit()) as usize))
+            });
+            let (kept, bytes) =
+                kept.map_err(|why| document.error(&key, format!("cannot read {}: {why}", text::label(name.as_ref()))))?;
+            room = room.checked_sub(bytes).ok_or_else(|| {
                 document.error(&key, format!("a pipeline's files may hold {} MiB together", max_bytes >> 20))
             })?;
-            if bytes.len() > Self::MAX_BYTES {
+            if bytes > Self::MAX_BYTES {
                 return Err(document.error(&key, format!("a plugin or a file may hold {} MiB", Self::MAX_BYTES >> 20)));
             }
-            files.insert(name, bytes);
+            files.insert(name, kept);
         }
-        Ok(Self { name: name.trim().into(), text, files })
+        Ok(Bundle { name: name.trim().into(), text, files })
     }
 }
 
@@ -114,15 +130,17 @@ fn paths(file: &File) -> Result<Vec<(String, String)>, (String, String)> {
         if !seen.insert(path.clone()) {
             continue;
         }
-        if let Err(why) = Bundle::check_file(&path, seen.len()) {
-            return Err((key, why.0));
+        if let Err(why) =
+            Bundle::check_file(&path, seen.len()).map_err(|why| why.0).and(oci::require_file(path.as_ref()))
+        {
+            return Err((key, why));
         }
         paths.push((key, path));
     }
     Ok(paths)
 }
 
-/// The paths of the plugins that are not built in, and of the files that any plugin is handed.
+/// The paths of the plugins that are files, and of the files that any plugin is handed.
 fn plugin_paths(file: &File) -> Result<Vec<(String, String)>, (String, String)> {
     let transforms = file.transform.iter().enumerate().map(|(index, plugin)| (format!("transform[{index}]"), plugin));
     let provider = file.source.provider.iter().map(|plugin| ("source.provider".to_owned(), plugin));
@@ -131,7 +149,7 @@ fn plugin_paths(file: &File) -> Result<Vec<(String, String)>, (String, String)> 
     for (key, plugin) in transforms.chain(provider) {
         if let Some(path) = &plugin.plugin {
             let key = format!("{key}.plugin");
-            if PluginSpec::named(path).map_err(|why| (key.clone(), why))?.builtin().is_none() {
+            if PluginSpec::named(path).map_err(|why| (key.clone(), why))?.is_file() {
                 paths.push((key, text(path)));
             }
         }
@@ -154,10 +172,9 @@ fn schema_paths(file: &File) -> Result<Vec<(String, String)>, (String, String)> 
     Ok(paths)
 }
 
-/// Reads one byte more than `limit`, if there is one.
-fn read_up_to(file: fs::File, limit: usize) -> io::Result<Vec<u8>> {
+fn read_all(file: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    file.read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

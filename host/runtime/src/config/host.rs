@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use reqwest::Url;
 
 use super::{
-    Database, Fleet, Limits, NamedToken, Properties, SchemaRegistry, Secrets, Token, TopicFilter, TopicRules, Transport,
+    Database, Fleet, Limits, NamedToken, OciRules, Properties, SchemaRegistry, Secrets, Token, TopicFilter, TopicRules,
+    Transport,
 };
 use crate::Invalid;
 
@@ -61,6 +62,8 @@ pub struct TenantRules {
     pub http: Vec<Url>,
     /// The databases that its postgres sinks may write.
     pub(crate) postgres: Vec<Database>,
+    /// The plugins that the server may pull for it.
+    pub oci: OciRules,
     /// Cores of CPU time.
     pub cpu: f64,
     /// Bytes of plugin memory and buffered records together.

@@ -13,6 +13,7 @@ mod host;
 mod load;
 mod lookup;
 mod masking;
+mod oci;
 mod pattern;
 mod pipeline;
 mod plugin;
@@ -57,6 +58,10 @@ pub use load::{Origin, Overrides};
 pub(crate) use lookup::{HttpLookup, Lookup};
 #[doc(hidden)]
 pub use masking::{is_credential_name, mask_credentials, unmask_credentials};
+pub use oci::OciReference;
+#[doc(hidden)]
+pub use oci::{OciRules, pin_plugins};
+pub(crate) use oci::{host_and_port, host_name, sha256_of};
 pub use pipeline::{DeadLetter, OnDataLoss, Pipeline, Source, Topics};
 pub use plugin::{BUILTINS, Limits, PluginSpec};
 pub use position::{OnNoMatch, PartitionTable, Position};
@@ -64,7 +69,7 @@ pub use properties::Properties;
 pub(crate) use properties::{ClientLibrary, Librdkafka, Scope, group_name};
 pub use registry::{RegistryIdentity, RegistryLogin, SchemaRegistry};
 #[doc(hidden)]
-pub use secrets::escape_secrets;
+pub use secrets::{MASK, escape_secrets};
 pub(crate) use secrets::{Secret, Secrets};
 pub use sinks::{
     Batch, BatchFormat, BoltSink, HttpBody, HttpMethod, HttpSink, IdempotencyKey, KafkaSink, NewTopics, Partitioning,
@@ -74,6 +79,7 @@ pub use state::State;
 pub(crate) use state::{NEEDS_STATE, default_changelog, orphaned};
 pub(crate) use table::{TableTemplate, quote_identifier};
 pub use template::TopicTemplate;
+pub(crate) use text::read as read_text;
 #[doc(hidden)]
 pub use tokens::{NamedToken, Role, Token};
 pub(crate) use topic_rules::TopicRules;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::spelling;
+use super::{OciReference, spelling};
 use crate::transform::Setting;
 
 /// The plugins that are in the binary. A pipeline names one as `builtin:NAME`.
@@ -17,7 +17,7 @@ const BUILTIN_PREFIX: &str = "builtin:";
 pub struct PluginSpec {
     /// What logs, errors and dead letters call it.
     pub name: String,
-    /// Its `.wasm` file, or `builtin:NAME`.
+    /// Its `.wasm` file, `builtin:NAME`, or `oci://HOST/NAME:TAG`.
     pub path: PathBuf,
     /// Its settings.
     pub settings: Vec<(String, Setting)>,
@@ -41,12 +41,16 @@ pub struct Limits {
 }
 
 impl PluginSpec {
-    /// The plugin at `path`, named after the file's stem or the built-in, with no settings and the default limits.
+    /// The plugin at `path`, named after the file's stem, the built-in or the end of the repository's name.
+    ///
+    /// It has no settings, and the default limits.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        let name =
-            builtin_name(&path).map_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy(), Into::into);
-        let name = name.into_owned();
+        let name = match (builtin_name(&path), OciReference::parse(&path)) {
+            (Some(name), _) => name.into(),
+            (_, Ok(Some(reference))) => reference.stage_name().into(),
+            _ => path.file_stem().unwrap_or_default().to_string_lossy().into(),
+        };
         Self { name, path, settings: Vec::new(), files: Vec::new(), limits: Limits::default() }
     }
 
@@ -62,8 +66,21 @@ impl PluginSpec {
         builtin_name(&self.path)
     }
 
-    /// The plugin that a user means by `path`, whatever the letter case of a built-in. An unknown built-in is refused.
+    /// Where it is in an OCI registry, if it comes from one.
+    pub fn oci(&self) -> Option<OciReference> {
+        OciReference::parse(&self.path).ok()?
+    }
+
+    /// Whether `path` is a file's, as the plugin is neither built in nor in a registry.
+    pub fn is_file(&self) -> bool {
+        self.builtin().is_none() && self.oci().is_none()
+    }
+
+    /// The plugin that a user means by `path`, whatever its letter case. An unknown built-in or a bad reference is refused.
     pub fn named(path: &Path) -> Result<Self, String> {
+        if let Some(reference) = OciReference::parse(path)? {
+            return Ok(Self::new(reference.to_string()));
+        }
         let text = path.to_str().unwrap_or_default().trim().to_lowercase();
         let Some(name) = text.strip_prefix(BUILTIN_PREFIX).map(str::trim) else { return Ok(Self::new(path)) };
         if BUILTINS.contains(&name) {

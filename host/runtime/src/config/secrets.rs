@@ -14,7 +14,7 @@ use super::url_template::RESERVED;
 use super::{Database, UrlTemplate, spelling};
 
 /// What stands for a credential that is not shown.
-pub(super) const MASK: &str = "********";
+pub const MASK: &str = "********";
 
 const OPENING: &str = "${secret:";
 const MAX_SECRET_BYTES: usize = 16 << 10;

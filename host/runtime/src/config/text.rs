@@ -11,7 +11,7 @@ use crate::model::escape_invisible;
 /// A file has room for a start and an end offset for each of 100,000 partitions.
 pub(super) const MAX_BYTES: usize = 4 << 20;
 
-pub(super) fn read(path: &Path) -> Result<String, String> {
+pub(crate) fn read(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))

@@ -23,7 +23,7 @@ const MAGIC: &[u8] = b"spout-compiled 1\n";
 const EXTENSION: &str = "compiled";
 
 /// Past this size, the entries that were used longest ago are removed.
-const MAX_BYTES: u64 = 1 << 30;
+pub(super) const MAX_BYTES: u64 = 1 << 30;
 
 /// The component in `wasm`, whose SHA-256 is `sha256`, from the cache if it is there.
 pub(super) fn compile(
@@ -81,10 +81,7 @@ impl Cache {
     }
 
     fn open(folder: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        if !is_private(&folder.metadata()?) {
-            return Err(io::Error::other("the folder must be this user's, and writable by nobody else"));
-        }
+        make_private(folder)?;
         Ok(Self(folder.to_owned()))
     }
 
@@ -128,30 +125,46 @@ impl Cache {
         Ok(())
     }
 
-    /// A temporary file. It has the extension of an entry, so that pruning also finds a file that a killed process left half written.
     fn draft(&self) -> io::Result<NamedTempFile> {
-        tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.0)
+        draft(&self.0, EXTENSION)
     }
 
     fn prune(&self, max_bytes: u64) -> io::Result<()> {
-        let mut entries: Vec<_> = fs::read_dir(&self.0)?
-            .filter_map(|entry| {
-                let path = entry.ok()?.path();
-                let metadata = path.metadata().ok().filter(|_| path.extension() == Some(EXTENSION.as_ref()))?;
-                Some((metadata.modified().ok()?, metadata.len(), path))
-            })
-            .collect();
-        entries.sort();
-        let mut kept = 0;
-        for (_, bytes, path) in entries.iter().rev() {
-            kept += bytes;
-            if kept > max_bytes {
-                // Another process may have pruned it first.
-                fs::remove_file(path).ok();
-            }
-        }
-        Ok(())
+        prune(&self.0, EXTENSION, max_bytes)
     }
+}
+
+pub(super) fn make_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    if !is_private(&folder.metadata()?) {
+        return Err(io::Error::other("the folder must be this user's, and writable by nobody else"));
+    }
+    Ok(())
+}
+
+/// A temporary file. It has the extension of an entry, so that pruning also finds a file that a killed process left half written.
+pub(super) fn draft(folder: &Path, extension: &str) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().suffix(&format!(".{extension}")).tempfile_in(folder)
+}
+
+pub(super) fn prune(folder: &Path, extension: &str, max_bytes: u64) -> io::Result<()> {
+    let mut entries: Vec<_> = fs::read_dir(folder)?
+        .filter_map(|entry| {
+            let path = entry.ok()?.path();
+            let metadata = path.metadata().ok().filter(|_| path.extension() == Some(extension.as_ref()))?;
+            Some((metadata.modified().ok()?, metadata.len(), path))
+        })
+        .collect();
+    entries.sort();
+    let mut kept = 0;
+    for (_, bytes, path) in entries.iter().rev() {
+        kept += bytes;
+        if kept > max_bytes {
+            // Another process may have pruned it first.
+            fs::remove_file(path).ok();
+        }
+    }
+    Ok(())
 }
 
 fn is_private(metadata: &Metadata) -> bool {

@@ -20,6 +20,7 @@ mod meter;
 mod pace;
 mod plugin;
 mod provider;
+mod pulled;
 mod services;
 mod spare;
 mod store;
@@ -39,6 +40,8 @@ pub(crate) use meter::Meter;
 pub use meter::StageUsage;
 pub use plugin::Plugin;
 pub use provider::WasmProvider;
+#[doc(hidden)]
+pub use pulled::pull;
 pub use transformer::WasmTransformer;
 
 pub use crate::config::{Limits, PluginSpec};

@@ -17,11 +17,12 @@ use super::code::Loaded;
 use super::description::CodeDescription;
 use super::engine::Engine;
 use super::store::StoreData;
-use super::{Compiler, PluginSpec, builtin_wasm, cache};
+use super::{Compiler, PluginSpec, builtin_wasm, cache, pulled};
+use crate::config::OciReference;
 use crate::invalid;
 use crate::model::printable;
 
-const MAX_BYTES: usize = 256 << 20;
+pub(super) const MAX_BYTES: usize = 256 << 20;
 
 const HOW_TO_BUILD: &str = "A plugin is a WebAssembly component of the package spout:plugin@1.0.0. In Rust, use \
     spouthost-sdk in a `cdylib`, and build it with `cargo build --release --target wasm32-wasip2`";
@@ -35,6 +36,7 @@ pub struct Plugin {
     pub(super) engine: &'static Engine,
     linked: Arc<Linked>,
     sha256: String,
+    size: u64,
     /// Whether the host may call its `transform-batch`.
     pub(super) may_pack: bool,
 }
@@ -81,17 +83,17 @@ impl Plugin {
         wasm.rewind()?;
         let sha256 = format!("{:x}", hash.finalize());
         if let Some(linked) = IN_USE.lock().get(&sha256).and_then(Weak::upgrade) {
-            return Ok(Self { engine, linked, sha256, may_pack: true });
+            return Ok(Self { engine, linked, sha256, size, may_pack: true });
         }
         let Loaded { component, description } = cache::compile(&engine.wasmtime, wasm, &sha256, child)?;
         let linked = Arc::new(Linked { instance: engine.link(&component)?, description });
         let mut in_use = IN_USE.lock();
         in_use.retain(|_, code| code.strong_count() > 0);
         in_use.insert(sha256.clone(), Arc::downgrade(&linked));
-        Ok(Self { engine, linked, sha256, may_pack: true })
+        Ok(Self { engine, linked, sha256, size, may_pack: true })
     }
 
-    /// Reads a `.wasm` file, or takes the plugin `builtin:NAME` from the binary, and compiles it.
+    /// Reads a `.wasm` file, takes `builtin:NAME` from the binary or pulls `oci://HOST/NAME:TAG`, and compiles it.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         Self::compile(&read_wasm(path)?)
     }
@@ -111,6 +113,11 @@ impl Plugin {
     /// The SHA-256 of its file, in hexadecimal.
     pub fn sha256(&self) -> &str {
         &self.sha256
+    }
+
+    /// The size of its file, in bytes.
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
     /// How much of its compiled code describes its functions, types and names. That takes some 15 times as much memory.
@@ -154,6 +161,9 @@ pub(super) fn damaged(cause: &str) -> anyhow::Error {
 }
 
 fn read_wasm(path: &Path) -> anyhow::Result<Cow<'static, [u8]>> {
+    if let Some(reference) = OciReference::parse(path).map_err(crate::Invalid)? {
+        return Ok(Cow::Owned(pulled::pull(&reference)?.1));
+    }
     match PluginSpec::new(path).builtin() {
         Some(name) => builtin_wasm(name).map(Cow::Borrowed),
         None => read_file(path, MAX_BYTES).map(Cow::Owned),

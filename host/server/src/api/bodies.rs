@@ -85,6 +85,9 @@ pub struct Changed {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub difference: Option<String>,
+    /// That revision's plugins from OCI registries, with their digests. A swap lists only those that swaps put in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pinned: Vec<String>,
     /// In a fleet, the servers that have taken the change on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub servers: Vec<String>,

@@ -47,6 +47,7 @@ impl Terms {
             change: applied.kind,
             revision: applied.revision.as_ref().map(|revision| revision.number),
             difference: Some(applied.difference).filter(|text| !text.is_empty()),
+            pinned: applied.pinned,
             stage: None,
             sha256: None,
             servers: Vec::new(),

@@ -66,7 +66,7 @@ pub(super) async fn file(
         let Release { text, files, swaps } = older.as_ref().unwrap_or(&deployment.current).masked();
         let swaps = swaps
             .into_iter()
-            .map(|(stage, Replacement { plugin, settings })| (stage, SwappedStage { plugin, settings }));
+            .map(|(stage, Replacement { plugin, settings, .. })| (stage, SwappedStage { plugin, settings }));
         Ok(DeployedFile { revision: revision.number, pipeline: text.to_string(), files, swaps: swaps.collect() })
     };
     Ok(Json(blocking(read).await?))

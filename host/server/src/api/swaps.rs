@@ -9,6 +9,7 @@ use anyhow::Context;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use spouthost::config::OciReference;
 use spouthost::sandbox::{Plugin, PluginSpec, builtin_wasm};
 use spouthost::swap::Swap;
 use spouthost::{Invalid, invalid};
@@ -19,8 +20,10 @@ use super::changes::{self, Terms};
 use super::files;
 use super::http::{ApiError, Json, Reply, Unread, Wasm, blocking};
 use super::query::{DurationText, Query};
+use crate::pulling;
 use crate::server::Server;
 use crate::spool::Spool;
+use crate::storage::Storage;
 use crate::supervisor::{Candidate, CandidateFile, Command, Hosted, SwapOutcome};
 use crate::tenants::{self, Account, Caller};
 
@@ -31,7 +34,7 @@ const MAX_NAME_BYTES: usize = 200;
 pub(super) struct CandidateQuery {
     /// The stage to replace, if there are several. In a pipeline with none, the new stage's name.
     stage: Option<String>,
-    /// builtin:NAME, with no body. Otherwise the name of the file in the body, after which a new stage is named.
+    /// builtin:NAME or oci://HOST/NAME:TAG, with no body. Otherwise the body's file name, after which a new stage is named.
     plugin: Option<String>,
     /// A jq program to run on each value, with no body.
     jq: Option<String>,
@@ -65,19 +68,46 @@ pub(super) async fn swap(
 
 pub(super) async fn receive_candidate(
     server: &Server,
-    hosted: &Hosted,
+    hosted: &Arc<Hosted>,
     query: CandidateQuery,
     probation: Option<Duration>,
     body: Unread<Wasm>,
 ) -> Result<Candidate, ApiError> {
     // A wrong query is refused before its upload is read.
-    query.spec().and(query.settings())?;
+    let reference = query.spec()?.oci();
+    query.settings()?;
     if probation.is_some_and(|time| time.is_zero() || time > Swap::LONGEST_PROBATION) {
         return Err(invalid!("a probation lasts from 1ms to a week").into());
     }
     let account = hosted.account().cloned();
-    let (upload, _permit) = files::receive(server, account.as_ref(), body).await?;
-    blocking(move || Ok(Candidate { probation, _permit, ..query.compile(account.as_deref(), upload)? })).await
+    let (mut upload, _permit) = files::receive(server, account.as_ref(), body).await?;
+    let (storage, hosted) = (server.storage().ok().cloned(), hosted.clone());
+    blocking(move || {
+        let pulled = reference.map(|reference| pull(storage.as_ref(), &hosted, &reference, &mut upload)).transpose()?;
+        Ok(Candidate { pulled, probation, _permit, ..query.compile(account.as_deref(), upload)? })
+    })
+    .await
+}
+
+/// Fills the empty `body` as an upload would have, and returns the reference with its digest. This blocks.
+fn pull(
+    storage: Option<&Storage>,
+    hosted: &Hosted,
+    reference: &OciReference,
+    body: &mut Spool,
+) -> anyhow::Result<OciReference> {
+    let Some((storage, account)) = storage.zip(hosted.account()) else {
+        return Err(invalid!(
+            "`spout run` has no list of registries, so its API pulls nothing: send the plugin's file"
+        ));
+    };
+    if body.size() > 0 {
+        return Err(invalid!("a plugin from a registry takes no body"));
+    }
+    let (pulled, wasm) =
+        hosted.span.in_scope(|| pulling::pull(storage, account, reference, &|| hosted.is_told_to_stop()))?;
+    body.append_all(wasm)?;
+    Ok(pulled.reference)
 }
 
 fn compile(account: Option<&Account>, wasm: impl Read + Seek + Send) -> anyhow::Result<Plugin> {
@@ -103,7 +133,16 @@ impl CandidateQuery {
                 (plugin, CandidateFile::Uploaded(upload))
             }
         };
-        Ok(Candidate { file, plugin, name: spec.name, stage: self.stage, settings, probation: None, _permit: None })
+        Ok(Candidate {
+            file,
+            pulled: None,
+            plugin,
+            name: spec.name,
+            stage: self.stage,
+            settings,
+            probation: None,
+            _permit: None,
+        })
     }
 
     /// The path and the name of the plugin that is meant. No path is ever opened.

@@ -50,7 +50,7 @@ export function historyPanel({ routes, reporter, redraw }) {
  * @param {HistoryEntry} entry
  * @param {Child} action
  */
-function entry({ id, time, who, server, action: kind, revision, summary, difference }, action) {
+function entry({ id, time, who, server, action: kind, revision, summary, difference, pinned = [] }, action) {
   const isFailure = kind === "failed-probation" || kind === "overtaken";
   const title = h(isFailure ? "strong.warn" : "strong", kind.replace("-", " "));
   const origin = [moment(time), `by ${who}`, server !== null && `on ${server}`].filter(Boolean).join(" ");
@@ -63,6 +63,7 @@ function entry({ id, time, who, server, action: kind, revision, summary, differe
   const element = h(
     revision === null ? "li" : "li.revision",
     h("div.heading", h("div", head, h("p", summary)), action),
+    ...pinned.map((reference) => h("p.muted.small.pinned", `pinned ${reference}`)),
     difference && h("details", h("summary.muted.small", "Difference"), differenceOf(difference)),
   );
   return keyed(id, element);

@@ -51,6 +51,7 @@ type Changed = {
   change: ChangeKind;
   revision?: number;
   difference?: string;
+  pinned?: string[];
   servers?: string[];
   behind?: Behind[];
   stage?: string;
@@ -127,6 +128,7 @@ type HistoryEntry = {
   sha256: string | null;
   summary: string;
   difference: string | null;
+  pinned?: string[];
 };
 
 type Identity = {

@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use similar::TextDiff;
-use spouthost::config::{is_credential_name, mask_credentials};
+use spouthost::config::{MASK, is_credential_name, mask_credentials};
 use spouthost::sandbox::Turn;
 
-use super::{Release, Replacement};
+use super::Release;
 
 /// A longer difference is cut.
 const MAX_BYTES: usize = 256 << 10;
@@ -20,7 +20,7 @@ impl Release {
         let _turn = Turn::wait(self.text.len(), 0);
         let mut masked = Self { text: mask_credentials(&self.text).into(), ..self.clone() };
         let settings = masked.swaps.values_mut().flat_map(|swap| &mut swap.settings);
-        settings.filter(|(name, _)| is_credential_name(name)).for_each(|(_, text)| *text = "********".into());
+        settings.filter(|(name, _)| is_credential_name(name)).for_each(|(_, text)| *text = MASK.into());
         masked
     }
 
@@ -40,10 +40,11 @@ impl Release {
         for (path, sha256) in files {
             let _ = writeln!(lines, "# the file {path:?} is {sha256:.12}");
         }
-        for (stage, Replacement { plugin, settings }) in swaps {
-            let plugin = if plugin.starts_with("builtin:") { plugin } else { format!("{plugin:.12}") };
+        for (stage, swap) in swaps {
+            let plugin = if swap.is_builtin() { swap.plugin } else { format!("{:.12}", swap.plugin) };
+            let plugin = swap.pulled.unwrap_or(plugin);
             let _ = writeln!(lines, "# stage {stage:?} is swapped to {plugin}");
-            for (name, text) in settings {
+            for (name, text) in swap.settings {
                 let _ = writeln!(lines, "# stage {stage:?} has {name:?} = {text:?}");
             }
         }

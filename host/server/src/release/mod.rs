@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
+use spouthost::config::OciReference;
 use spouthost::invalid;
 use spouthost::sandbox::{Limits, PluginSpec};
 use spouthost::transform::Setting;
@@ -23,7 +24,7 @@ pub(crate) struct Release {
     /// The pipeline file, with its variables filled in.
     #[serde(serialize_with = "write_text", deserialize_with = "read_text")]
     pub(crate) text: Arc<str>,
-    /// The SHA-256 of what each path in the text stands for.
+    /// The SHA-256 of what each path in the text stands for. A pulled plugin's path is its reference, with its digest.
     pub(crate) files: BTreeMap<String, String>,
     /// What `spout swap` has changed since, by stage. If the text has no stage, one of these may be the stage.
     pub(crate) swaps: BTreeMap<String, Replacement>,
@@ -35,6 +36,15 @@ pub(crate) struct Replacement {
     #[serde(rename = "sha256")]
     pub(crate) plugin: String,
     pub(crate) settings: BTreeMap<String, String>,
+    /// The reference that the file was pulled by, with its digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pulled: Option<String>,
+}
+
+impl Replacement {
+    pub(crate) fn is_builtin(&self) -> bool {
+        PluginSpec::new(&self.plugin).builtin().is_some()
+    }
 }
 
 impl Release {
@@ -43,11 +53,13 @@ impl Release {
         &self,
         stage: &str,
         plugin: &str,
+        pulled: Option<&OciReference>,
         settings: &BTreeMap<String, String>,
     ) -> anyhow::Result<Self> {
         let mut release = self.clone();
         let replacement = release.swaps.entry(stage.into()).or_default();
         replacement.plugin = plugin.into();
+        replacement.pulled = pulled.map(ToString::to_string);
         replacement.settings.extend(settings.clone());
         let all = release.swaps.values().flat_map(|swap| &swap.settings);
         if !settings.is_empty() && all.map(|(name, text)| name.len() + text.len()).sum::<usize>() > MAX_SWAPPED_BYTES {
@@ -57,10 +69,22 @@ impl Release {
         Ok(release)
     }
 
-    /// The SHA-256 of each file that it names.
+    /// The SHA-256 of each file that it names, and of the manifests of those that were pulled.
     pub(crate) fn digests(&self) -> impl Iterator<Item = &str> {
-        let swapped = self.swaps.values().map(|swap| &swap.plugin).filter(|plugin| !plugin.starts_with("builtin:"));
-        self.files.values().chain(swapped).map(String::as_str)
+        let swapped = self.swaps.values().filter(|swap| !swap.is_builtin()).map(|swap| &swap.plugin);
+        // A reference ends in its manifest's SHA-256.
+        let manifests = self.references().filter_map(|(text, _)| text.rsplit(':').next());
+        self.files.values().chain(swapped).map(String::as_str).chain(manifests)
+    }
+
+    /// The plugins of its text and its swaps that were pulled, each with its digest.
+    pub(crate) fn pulled(&self) -> impl Iterator<Item = OciReference> {
+        self.references().map(|(_, reference)| reference)
+    }
+
+    fn references(&self) -> impl Iterator<Item = (&String, OciReference)> {
+        let paths = self.files.keys().chain(self.swaps.values().flat_map(|swap| &swap.pulled));
+        paths.filter_map(|path| Some((path, PluginSpec::new(path).oci().filter(|it| it.digest().is_some())?)))
     }
 
     /// The release as a file, under which a revision keeps it.

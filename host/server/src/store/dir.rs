@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use spouthost::config::{Bundle, Pipeline, TenantRules, unmask_credentials};
+use spouthost::config::{Bundle, OciReference, Pipeline, TenantRules, unmask_credentials};
 use spouthost::sandbox::{PluginSpec, Turn};
 use spouthost::{Invalid, invalid};
 
@@ -48,7 +48,8 @@ impl DeploymentDir {
         self.files.join(DEPLOYMENT).metadata().map_or(0, |file| file.len())
     }
 
-    /// Checks an upload, and keeps the files that its text names, and no others.
+    /// Checks an upload, and keeps the files that its text names, and no others. The plugins that it names in registries
+    /// are returned, and have yet to be pulled.
     ///
     /// A credential that is masked in its text is taken from the text that is `deployed`.
     pub(crate) fn put_release(
@@ -57,7 +58,7 @@ impl DeploymentDir {
         deployed: &str,
         name: &str,
         rules: &TenantRules,
-    ) -> anyhow::Result<Release> {
+    ) -> anyhow::Result<(Release, BTreeSet<OciReference>)> {
         let turn = Turn::wait(upload.text_bytes().max(deployed.len()), 0);
         let text: Arc<str> = unmask_credentials(&upload.text()?, deployed)?.into();
         let mut paths = BTreeSet::new();
@@ -66,6 +67,7 @@ impl DeploymentDir {
             read_schema(upload.file(path).map_err(|_| not_uploaded())?)
         })?;
         paths.extend(uploaded_paths(&pipeline, &upload)?);
+        let references = pipeline.plugins().filter_map(PluginSpec::oci).collect();
         drop(pipeline);
         drop(turn);
         let mut files = BTreeMap::new();
@@ -74,7 +76,7 @@ impl DeploymentDir {
             self.put(&sha256, upload.file(&path)?)?;
             files.insert(path, sha256);
         }
-        Ok(Release { text, files, swaps: BTreeMap::new() })
+        Ok((Release { text, files, swaps: BTreeMap::new() }, references))
     }
 
     /// Keeps a plugin or a file under its SHA-256.
@@ -115,8 +117,7 @@ impl DeploymentDir {
         }
         for spec in pipeline.plugins_mut() {
             if let Some(swap) = release.swaps.get(&spec.name) {
-                let swapped = PluginSpec::new(&swap.plugin);
-                spec.path = if swapped.builtin().is_some() { swapped.path } else { self.path(&swap.plugin) };
+                spec.path = if swap.is_builtin() { swap.plugin.clone().into() } else { self.path(&swap.plugin) };
                 override_settings(spec, &swap.settings)?;
             }
         }
@@ -180,8 +181,7 @@ fn uploaded_paths(pipeline: &Pipeline, upload: &Upload) -> anyhow::Result<BTreeS
             Bundle::MAX_BYTES >> 20
         ));
     }
-    let paths =
-        data().chain(pipeline.plugins().filter(|spec| spec.builtin().is_none()).filter_map(|spec| spec.path.to_str()));
+    let paths = data().chain(pipeline.plugins().filter(|spec| spec.is_file()).filter_map(|spec| spec.path.to_str()));
     Ok(paths.filter(|path| upload.file_bytes(path).is_some()).map(String::from).collect())
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use spouthost::Control;
+use spouthost::config::OciReference;
 use spouthost::sandbox::{Limits, Plugin};
 use spouthost::swap::{Kind, Swap};
 use tokio::sync::OwnedSemaphorePermit;
@@ -15,6 +16,8 @@ use crate::spool::Spool;
 /// A plugin, compiled, and what is asked for it.
 pub(crate) struct Candidate {
     pub(crate) file: CandidateFile,
+    /// The reference that the file was pulled by, with its digest.
+    pub(crate) pulled: Option<OciReference>,
     pub(crate) plugin: Plugin,
     /// The name of the stage that it becomes in a pipeline with none, unless `stage` gives one.
     pub(crate) name: String,

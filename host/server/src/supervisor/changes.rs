@@ -40,7 +40,7 @@ impl Supervisor {
     fn deploy(&mut self, upload: Upload, file: Option<WatchedFile>, request: &ChangeRequest) -> Result<Applied> {
         self.revise(request, (Action::Deploy, "deployed"), None, |this| {
             this.require_no_probation()?;
-            let release = this.put_release(upload)?;
+            let release = this.put_release(upload, file.as_ref())?;
             if file.as_ref().is_some_and(|file| file.is_from_start) {
                 this.require_not_outdated(&release)?;
             }
@@ -52,10 +52,11 @@ impl Supervisor {
         })
     }
 
-    /// Checks an upload, and keeps its files. Credentials that are masked in it are those of the current text.
-    pub(super) fn put_release(&self, upload: Upload) -> anyhow::Result<Release> {
+    /// Checks an upload, and keeps its files and what it has pulled. Masked credentials are those of the current text.
+    pub(super) fn put_release(&self, upload: Upload, file: Option<&WatchedFile>) -> anyhow::Result<Release> {
         let deployed = self.deployment.as_ref().map_or("", |deployment| &deployment.current.text);
-        self.dir.put_release(upload, deployed, &self.hosted.name, &self.account.rules())
+        let (release, references) = self.dir.put_release(upload, deployed, &self.hosted.name, &self.account.rules())?;
+        self.pin(release, references, file)
     }
 
     pub(super) fn swap(&mut self, mut candidate: Candidate, request: &ChangeRequest) -> Result<SwapOutcome> {
@@ -73,8 +74,9 @@ impl Supervisor {
                 CandidateFile::Builtin(path) => (path.as_str(), None),
                 CandidateFile::Uploaded(spool) => (sha256, Some(spool.whole().map_err(anyhow::Error::new)?)),
             };
-            let release = deployment.current.swapped(&stage, plugin, &candidate.settings)?;
+            let release = deployment.current.swapped(&stage, plugin, candidate.pulled.as_ref(), &candidate.settings)?;
             upload.map(|wasm| this.dir.put(sha256, wasm)).transpose()?;
+            candidate.pulled.iter().try_for_each(|pinned| this.take_manifest(pinned))?;
             Ok(deployment.followed_by(release))
         })?;
         let pipeline = self.hosted.view().pipeline;

@@ -1,6 +1,7 @@
 //! One pipeline, as handlers see it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -27,6 +28,7 @@ pub(crate) struct Hosted {
     account: Option<Arc<Account>>,
     supervisor: Option<Arc<OnDemandThread<Command>>>,
     view: Mutex<View>,
+    is_told_to_stop: AtomicBool,
     pub(super) redrive: RedriveSlot,
 }
 
@@ -90,6 +92,7 @@ impl Hosted {
             account,
             supervisor,
             view: Mutex::default(),
+            is_told_to_stop: AtomicBool::new(false),
             redrive: RedriveSlot::default(),
         }
     }
@@ -114,6 +117,16 @@ impl Hosted {
         if let Some(control) = self.view().control {
             control.stop();
         }
+    }
+
+    /// Like [`stop`](Self::stop), when the server or the tenant goes. A pull for the pipeline then gives up.
+    pub(crate) fn stop_for_good(&self) {
+        self.is_told_to_stop.store(true, Ordering::Relaxed);
+        self.stop();
+    }
+
+    pub(crate) fn is_told_to_stop(&self) -> bool {
+        self.is_told_to_stop.load(Ordering::Relaxed)
     }
 
     pub(crate) fn account(&self) -> Option<&Arc<Account>> {

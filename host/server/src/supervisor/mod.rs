@@ -5,6 +5,7 @@ mod changes;
 mod command;
 mod following;
 mod hosted;
+mod pinning;
 mod prepared;
 mod probation;
 mod redrives;

@@ -13,7 +13,7 @@ impl Supervisor {
     /// Checks an upload, and keeps its files until the next change or rehearsal.
     pub(super) fn stage_upload(&mut self, upload: Upload) -> Result<Release> {
         self.catch_up()?;
-        let release = self.put_release(upload);
+        let release = self.put_release(upload, None);
         self.prune(release.as_ref().ok());
         let release = release?;
         self.storage.share_files(&self.id.tenant, release.digests())?;

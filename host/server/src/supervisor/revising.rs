@@ -29,6 +29,8 @@ pub(crate) struct Applied {
     /// The revision that is current afterwards. A dry run has none.
     pub(crate) revision: Option<Revision>,
     pub(crate) difference: String,
+    /// The plugins of that revision that were pulled, each with its digest.
+    pub(crate) pinned: Vec<String>,
     /// What the pipeline's text says that will not do what its author may expect.
     pub(crate) warnings: Vec<String>,
 }
@@ -62,7 +64,7 @@ impl ChangeRequest {
 impl Applied {
     /// What was done to a pipeline that has no revisions.
     pub(crate) fn plain(kind: ChangeKind) -> Self {
-        Self { kind, revision: None, difference: String::new(), warnings: Vec::new() }
+        Self { kind, revision: None, difference: String::new(), pinned: Vec::new(), warnings: Vec::new() }
     }
 }
 
@@ -96,9 +98,14 @@ impl Supervisor {
         probation: Option<Duration>,
     ) -> Result<Applied> {
         let difference = next.current.difference_from(self.deployment.as_ref().map(|old| &old.current));
+        let pinned = match action {
+            // The text's own plugin may be the one that is swapped out.
+            Action::Swap => Vec::from_iter(next.current.swaps.values().filter_map(|swap| swap.pulled.clone())),
+            _ => Vec::from_iter(next.current.pulled().map(|reference| reference.to_string())),
+        };
         if request.is_dry_run {
             let (kind, warnings) = self.foresee(&next)?;
-            return Ok(Applied { kind, revision: None, difference, warnings });
+            return Ok(Applied { kind, revision: None, difference, pinned, warnings });
         }
         let before = self.current_revision();
         let kind = self.roll_out(next, probation)?;
@@ -109,13 +116,14 @@ impl Supervisor {
                 revision: Some(new.number),
                 sha256: Some(new.release.clone()),
                 difference: Some(release::cut(&difference, HISTORY_DIFFERENCE_BYTES)).filter(|text| !text.is_empty()),
+                pinned: pinned.clone(),
                 ..HistoryEntry::new(&request.who, action, &summary(words, kind, probation))
             };
             self.publish(entry, probation)?;
             new.files.iter().for_each(|sha256| self.storage.store.remove_upload(&self.id.tenant, sha256));
         }
         let warnings = self.hosted.view().pipeline.map(|pipeline| pipeline.warnings.clone()).unwrap_or_default();
-        Ok(Applied { kind, revision, difference, warnings })
+        Ok(Applied { kind, revision, difference, pinned, warnings })
     }
 
     /// The deployment of a pipeline that has none here. Its numbers go on from any that the name has had.

@@ -26,6 +26,8 @@ pub(crate) struct Account {
     pub(crate) uploads: Arc<Semaphore>,
     /// Dead letters are listed for one request at a time, as each has Kafka clients of its own.
     pub(crate) listings: Arc<Semaphore>,
+    /// Held during a pull. A watched folder takes no permit for an upload, and may have many pipelines.
+    pub(crate) pulling: Mutex<()>,
     rules: Mutex<Arc<TenantRules>>,
     compiling: Mutex<()>,
 }
@@ -40,6 +42,7 @@ impl Account {
             uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
             listings: Arc::new(Semaphore::new(1)),
             rules: Mutex::new(Arc::new(rules.clone())),
+            pulling: Mutex::default(),
             compiling: Mutex::default(),
         }
     }

@@ -16,7 +16,7 @@ use crate::config::{Decode, StatusAction};
 #[serde(default, deny_unknown_fields, expecting = "a table with the key `plugin`, `jq` or `lookup`")]
 #[schemars(extend("oneOf" = [{ "required": ["plugin"] }, { "required": ["jq"] }, { "required": ["lookup"] }]))]
 pub(in crate::config) struct Transform {
-    /// A WebAssembly component, or a built-in one such as "builtin:redact".
+    /// A WebAssembly component's file, a built-in one such as "builtin:redact", or "oci://HOST/NAME:TAG".
     pub(in crate::config) plugin: Option<PathBuf>,
     /// A jq program for the value, or a table of programs, in place of a plugin.
     pub(in crate::config) jq: Option<TextOr<Jq>>,

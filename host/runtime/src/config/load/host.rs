@@ -16,8 +16,8 @@ use crate::config::document::Document;
 use crate::config::spelling::quote;
 use crate::config::values::{self, Count, FromValue, Size, Typed, or};
 use crate::config::{
-    Database, Host, Properties, SchemaRegistry, TenantRules, Tls, TopicFilter, Transport, file, listen_address,
-    pattern, text, url_template,
+    Database, Host, OciRules, Properties, SchemaRegistry, TenantRules, Tls, TopicFilter, Transport, file,
+    listen_address, pattern, text, url_template,
 };
 use crate::transform::TopicPattern;
 
@@ -61,6 +61,9 @@ struct TenantKeys {
     write: Vec<String>,
     http: Vec<String>,
     postgres: Vec<String>,
+    oci: Vec<String>,
+    oci_redirects: Vec<String>,
+    docker_config: Option<PathBuf>,
     cpu: Option<Typed<Cores>>,
     memory: Option<Typed<Size>>,
     kafka_config: Option<PathBuf>,
@@ -152,6 +155,7 @@ impl Loader<'_> {
             write: self.allowed_topics(&key("write"), &tenant.write)?,
             http: tenant.http.iter().map(prefix).collect::<anyhow::Result<_>>()?,
             postgres: tenant.postgres.iter().map(database).collect::<anyhow::Result<_>>()?,
+            oci: self.oci(&key(""), tenant)?,
             cpu: or(tenant.cpu, Cores(DEFAULT_CPU)).0,
             memory: or(tenant.memory, Size(DEFAULT_MEMORY)).0,
             pipelines: tenant.pipelines.as_ref().map(|folder| self.path(&key("pipelines"), folder)).transpose()?,
@@ -166,6 +170,23 @@ impl Loader<'_> {
             secrets: self.secrets(name, &tenant.secrets)?,
             kafka,
             schema_registry,
+        })
+    }
+
+    fn oci(&self, parent: &str, tenant: &TenantKeys) -> anyhow::Result<OciRules> {
+        let list = |name: &str, entries: &[String], read: fn(&str) -> Result<String, String>| {
+            let entries = entries.iter().map(|entry| read(entry)).collect::<Result<Vec<_>, _>>();
+            entries.map_err(|why| self.document.error(&format!("{parent}{name}"), why))
+        };
+        let key = format!("{parent}docker_config");
+        let docker_config = tenant.docker_config.as_ref().map(|folder| self.path(&key, folder)).transpose()?;
+        if docker_config.as_ref().is_some_and(|folder| !folder.is_dir()) {
+            return Err(self.document.error(&key, "there is no such folder: name the one that holds config.json"));
+        }
+        Ok(OciRules {
+            prefixes: list("oci", &tenant.oci, OciRules::prefix)?,
+            redirects: list("oci_redirects", &tenant.oci_redirects, OciRules::redirect)?,
+            docker_config,
         })
     }
 

@@ -28,7 +28,7 @@ use super::secrets::SecretSource;
 use super::spelling::quote;
 use super::validate::{Problem, Replaced};
 use super::values::{self, Names, Typed, or};
-use super::{DeadLetter, Pipeline, Properties, State, Transport, Variables, filter, properties, text};
+use super::{DeadLetter, Pipeline, Properties, State, Transport, Variables, filter, oci, properties, text};
 use crate::invalid;
 use crate::transform::TopicPattern;
 
@@ -283,6 +283,7 @@ impl<'a> Loader<'a> {
         if path.as_os_str().is_empty() {
             return Err(self.document.error(key, "the path is empty"));
         }
+        oci::require_file(path).map_err(|why| self.document.error(key, why))?;
         Ok(self.origin.folder.join(path))
     }
 

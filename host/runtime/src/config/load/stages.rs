@@ -85,7 +85,7 @@ impl Loader<'_> {
 
     fn plugin(&self, key: &str, path: &Path) -> anyhow::Result<PluginSpec> {
         let spec = PluginSpec::named(path).map_err(|why| self.document.error(key, why))?;
-        if spec.builtin().is_some() { Ok(spec) } else { self.path(key, path).map(PluginSpec::new) }
+        if spec.is_file() { self.path(key, path).map(PluginSpec::new) } else { Ok(spec) }
     }
 
     /// A program is kept as it is written, so that the places in its errors are right.

@@ -4,6 +4,7 @@ mod diff;
 mod file;
 mod host;
 mod masking;
+mod oci;
 mod position;
 mod refusals;
 mod registry;
