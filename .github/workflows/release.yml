@@ -22,8 +22,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install CMake
-        run: apt-get update && apt-get install -y --no-install-recommends cmake
+      - name: Install CMake and Python
+        run: apt-get update && apt-get install -y --no-install-recommends cmake python3
       - name: Make the tarball
         run: |
           git config --global --add safe.directory "$PWD"

@@ -75,9 +75,12 @@ check_image() {
     expect "the image's user" spout "$(in_root "$user" whoami)"
     test -s "$root/etc/ssl/certs/ca-certificates.crt"
     write_pipeline image
-    # The last command fails unless Spout took the cache's folder.
-    read_only=yes in_root "$user" "${environment[@]}" sh -c '"$@" && test -n "$(ls "$SPOUT_CACHE")"' sh \
-        timeout 120 "${entrypoint[@]}" run /etc/spout/image.toml
+    # shellcheck disable=SC2034 # in_root reads it.
+    local read_only=yes cached
+    expect "a write to /tmp" refused "$(in_root "$user" touch /tmp/file 2>/dev/null || echo refused)"
+    cached=$(in_root "$user" "${environment[@]}" sh -c '"$@" && ls "$SPOUT_CACHE" | wc -l' sh \
+        timeout 120 "${entrypoint[@]}" run /etc/spout/image.toml)
+    expect "the entries in the cache" 1 "$cached"
     expect_output image
 }
 

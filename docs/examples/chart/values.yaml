@@ -63,7 +63,7 @@ serviceMonitor:
   # For a host file with `tls`.
   tlsConfig: {}
 
-# OpenShift chooses the ids itself: set these three to null there.
+# OpenShift chooses the ids itself: set this to null there.
 podSecurityContext:
   runAsUser: 10001
   runAsGroup: 10001

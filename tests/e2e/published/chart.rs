@@ -175,6 +175,13 @@ fn pods_are_not_root_and_everything_selects_them() {
 }
 
 #[test]
+fn a_cluster_may_choose_the_user_but_not_root() {
+    let release = render("run", json!({ "podSecurityContext": null }));
+    let context = &release.pod()["spec"]["securityContext"];
+    assert_eq!((&context["runAsUser"], &context["runAsNonRoot"]), (&Value::Null, &json!(true)));
+}
+
+#[test]
 fn the_grace_period_is_longer_than_the_drain() {
     for (example, values, seconds) in [
         ("run", json!({}), 35),

@@ -20,7 +20,7 @@ spec:
   terminationGracePeriodSeconds: {{ include "spout.gracePeriod" . }}
   securityContext:
     {{- $fixed := dict "runAsNonRoot" true "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault") }}
-    {{- merge $fixed .Values.podSecurityContext | toYaml | nindent 4 }}
+    {{- merge $fixed (.Values.podSecurityContext | default dict) | toYaml | nindent 4 }}
   {{- with .Values.image.pullSecrets }}
   imagePullSecrets:
     {{- range . }}
