@@ -10,6 +10,7 @@ use spouthost::TopicPartition;
 use spouthost::batch::{Header, Records};
 use spouthost::sandbox::{Plugin, PluginSpec, WasmTransformer};
 use spouthost::transform::{Setting, TransformError, Trial, TrialRows};
+use spouthost_tests::plugin;
 
 /// What came of one record: its tuples with all their parts, or its error.
 type Outcome = Result<Vec<String>, TransformError>;
@@ -78,7 +79,16 @@ fn outcomes(transformer: &mut WasmTransformer, records: &Arc<Records>, mut attem
 }
 
 #[test]
-fn rusts_exports_agree_on_state() {
-    let dedupe = spouthost_tests::plugin("dedupe");
-    assert_agrees(&dedupe, &[("within", "60s")], &["a", "b"], &["Ok([])", "Ok([\"Tuple"]);
+fn rusts_exports_agree() {
+    let scripts: [&[_]; 4] = [
+        &[],
+        &[("value", "record"), ("streams", "a,b"), ("copies", "2")],
+        &[("every_type", "true"), ("route", "to-{key}"), ("partition", "3"), ("timestamp", "-1"), ("header", "h=v")],
+        &[("header", "no-value")],
+    ];
+    let commands = ["a", "b", "c", "d", "e", "f", "!filter", "!invalid", "!hold", "!retry:2", "!inflate:99", "!panic"];
+    for settings in scripts {
+        assert_agrees(&plugin("scripted"), settings, &commands, &["Tuple", "Ok([])", "Retry", "Hold", "panicked"]);
+    }
+    assert_agrees(&plugin("dedupe"), &[("within", "60s")], &["a"], &["Tuple", "Ok([])"]);
 }

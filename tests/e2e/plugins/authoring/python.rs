@@ -3,8 +3,8 @@
 //! A build is slow, so the tests share one plugin, python/plugin.py, whose records say what it is to do.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
@@ -23,10 +23,9 @@ static PLUGIN: LazyLock<PathBuf> = LazyLock::new(|| {
     for folder in ["shop", "secrets", ".venv/lib/python3"] {
         fs::create_dir_all(dir.path("mine").join(folder)).unwrap();
     }
-    let packages = root().join("target/python-plugin-packages").canonicalize().expect("tests/run installs them");
-    symlink(packages, dir.path("mine/.venv/lib/python3/site-packages")).unwrap();
+    install_packages(&dir.path("mine/.venv/lib/python3/site-packages"));
     let others = [
-        ("shop/__init__.py", "import secrets"),
+        ("shop/__init__.py", "import outer, secrets"),
         ("shop/rates.csv", "é,1"),
         ("shop/broken.py", "int('one')"),
         ("secrets/token", "private"),
@@ -41,6 +40,20 @@ static PLUGIN: LazyLock<PathBuf> = LazyLock::new(|| {
     dir.test(&kept, "", "").succeeds();
     kept
 });
+
+/// The real packages that tests/run fetches, and `outer`, which requires one package and can make use of another.
+fn install_packages(site: &Path) {
+    let fetched = root().join("target/python-plugin-packages");
+    assert!(Command::new("cp").arg("-R").arg(fetched).arg(site).status().unwrap().success());
+    let requires = "Requires-Dist: Inner.Part>=1\nRequires-Dist: optional; extra == 'all'\n";
+    for (name, metadata) in [("outer", requires), ("inner_part", ""), ("optional", "")] {
+        let distribution = site.join(format!("{name}-1.0.dist-info"));
+        fs::create_dir(&distribution).unwrap();
+        fs::write(distribution.join("METADATA"), metadata).unwrap();
+        fs::write(distribution.join("RECORD"), format!("{name}.py,,\n")).unwrap();
+        fs::write(site.join(format!("{name}.py")), "").unwrap();
+    }
+}
 
 /// What comes of each value: the field `value` of its one tuple, or its error as `KIND: MESSAGE`.
 fn outcomes(values: &[impl AsRef<str>]) -> Vec<Value> {
@@ -105,6 +118,7 @@ fn packages_import_lazily_and_read_their_own_files() {
         ("avro deflate", order),
         ("pytz_zone Asia/Tokyo", json!("2024-01-03T09:00:00.000+09:00")),
         ("version phonenumbers", json!(2)),
+        ("load inner_part", json!("inner_part")),
         ("own data", json!(["é,1", "é,1", "é,1", ["rates.csv"]])),
     ]);
 }
@@ -113,6 +127,7 @@ fn packages_import_lazily_and_read_their_own_files() {
 fn what_the_plugin_lacks_holds_a_record_and_what_the_record_lacks_does_not() {
     assert_refuses(&[
         ("load absent", "hold: ModuleNotFoundError: No module named 'absent'", "build again"),
+        ("load optional", "hold: ModuleNotFoundError", "'optional'"),
         ("load ssl", "hold: ModuleNotFoundError", "_ssl"),
         ("load shop.broken", "hold: ValueError", "(shop/broken.py, line 1)"),
         ("blame", "hold: ModuleNotFoundError", &place("blame imports")),

@@ -1,54 +1,11 @@
 //! What a plugin is given, what it may return, and what it may remember.
 
-use std::cell::RefCell;
-
-use proptest::prelude::*;
-use proptest::test_runner::{RngSeed, TestRunner};
 use spouthost::batch::{Emitter, Header, Record};
 
 use super::*;
 
-type Part = Option<Vec<u8>>;
-
-fn any_records() -> impl Strategy<Value = Arc<Records>> {
-    let part = || prop::option::of(prop::collection::vec(any::<u8>(), 0..6));
-    let marked = "!(filter|invalid|hold|retry:2|inflate:99|panic)".prop_map(|marker| Some(marker.into_bytes()));
-    let headers = prop::collection::vec((prop::collection::vec(any::<u8>(), 0..3), part()), 0..3);
-    let record = (1..9i64, any::<Option<i64>>(), part(), prop_oneof![4 => part(), 1 => marked], headers);
-    (0..9, prop::collection::vec(record, 1..30)).prop_map(|(partition, parts)| {
-        let (mut records, mut offset) = (Records::with_capacity(TopicPartition::new("orders", partition), 0, 0), 0);
-        for (gap, timestamp, key, value, headers) in parts {
-            offset += gap;
-            let headers =
-                headers.iter().map(|(name, value): &(Vec<u8>, Part)| Header { name, value: value.as_deref() });
-            records.push(offset, timestamp, key.as_deref(), value.as_deref(), headers);
-        }
-        Arc::new(records)
-    })
-}
-
 fn whole(tuple: Tuple<'_>) -> String {
     format!("{tuple:?}")
-}
-
-#[test]
-fn transform_and_transform_batch_agree() {
-    let scripts: [&[_]; 4] = [
-        &[],
-        &[("value", "record"), ("streams", "a,b"), ("copies", "2")],
-        &[("every_type", "true"), ("route", "to-{key}"), ("partition", "3"), ("timestamp", "-1"), ("header", "h=v")],
-        &[("header", "no-value")],
-    ];
-    for settings in scripts {
-        let both = RefCell::new(both_ways(&spec("scripted", settings)));
-        let config = ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() };
-        let agree = TestRunner::new(config).run(&(any_records(), 1..4u32), |(records, attempt)| {
-            let [packed, typed] = both.borrow_mut().each_mut().map(|way| drive(way, &records, attempt, whole));
-            prop_assert_eq!(packed, typed);
-            Ok(())
-        });
-        agree.unwrap();
-    }
 }
 
 fn odd_record() -> Arc<Records> {

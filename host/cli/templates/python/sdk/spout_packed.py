@@ -18,6 +18,7 @@ ERRORS = {"invalid": 6, "retry": 7, "hold": 8}
 NULL, FALSE, TRUE, INTEGER, FLOAT, TEXT, BYTES, JSON = range(8)
 KEY_AS_BYTES, VALUE_AS_BYTES = 0x16, 0x26
 NO_TIMESTAMP = -(2**63)
+NO_HEADERS = bytes(4)
 
 # Lengths are read as signed, so that the one for none is -1.
 read_batch = Struct("<iIIi").unpack_from
@@ -64,6 +65,7 @@ def answer_batch(batch: bytes, transform: Callable[[Record, Settings], Result], 
     topic = batch[16:at].decode()
     is_usual = streams.get("default") == ["key", "value"]
     usual_start = write_tuple_start(TUPLE, list(streams).index("default"), 2) if is_usual else b""
+    start_with_null, start_with_key = usual_start + bytes([NULL]), usual_start + bytes([KEY_AS_BYTES])
     answer = bytearray()
     index = 0
     while at < end and len(answer) <= enough:
@@ -73,15 +75,15 @@ def answer_batch(batch: bytes, transform: Callable[[Record, Settings], Result], 
         (length,) = read_length(batch, at)
         at += 4
         value = None if length < 0 else batch[at : (at := at + length)]
-        (length,) = read_length(batch, at)
-        at += 4
-        headers = read_headers(batch[at : (at := at + length)]) if length else []
+        if batch[at : (at := at + 4)] == NO_HEADERS:
+            headers = []
+        else:
+            headers = read_headers(batch[at : (at := at + read_length(batch, at - 4)[0])])
         if timestamp == NO_TIMESTAMP:
             timestamp = None
         record = Record(value, key, headers, topic, partition, offset, timestamp, attempt)
 
         store.unannounced = index
-        start = len(answer)
         try:
             result: Any = transform(record, settings)
             # Most results are one dict with the record's own key, and a value that needs no checks.
@@ -92,19 +94,18 @@ def answer_batch(batch: bytes, transform: Callable[[Record, Settings], Result], 
                 and result.get("key", record.key) is key
                 and ((kind := type(given := result.get("value", 0))) is bytes or kind is str and given.isascii())
             ):
-                answer += usual_start
-                answer.append(NULL if key is None else KEY_AS_BYTES)
+                answer += start_with_null if key is None else start_with_key
                 if given is value:
                     answer.append(VALUE_AS_BYTES)
                 else:
                     answer += write_blob_start(TEXT if kind is str else BYTES, len(given))
                     answer += given.encode() if kind is str else given
             elif result is not None:
+                # Nothing is written until all the tuples have been made, as an error discards them.
                 for each in tuples(result, record, transform):
                     write_tuple(answer, each, key, value)
         except BaseException as error:  # noqa: BLE001
             why, message = refusal(error)
-            del answer[start:]
             write_blob(answer, ERRORS[why], message.encode())
             break
         answer.append(DONE)

@@ -1,12 +1,13 @@
 """Checks what `transform` returns against the declared streams. Both of a transformer's exports use it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from spout import Invalid, Output, Record, Result
 from spout_errors import place
-from spout_values import Misfit, Value, field_value, is_integer, text
+from spout_values import BINARY, Misfit, Value, field_value, is_integer, text
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -14,7 +15,10 @@ streams = {"default": ["key", "value"]}
 """Each stream's fields, in the order of their declaration."""
 
 
-class Tuple(NamedTuple):
+@dataclass(slots=True)
+class Tuple:
+    """A tuple that the host will accept."""
+
     stream: str
     values: list[Value]
     headers: list[tuple[str, bytes | None]] | None = None
@@ -27,7 +31,7 @@ def tuples(result: Result, record: Record, transform: Callable[..., Result]) -> 
     """The tuples of a result. A misfit names the line that yielded it, or else the first line of `transform`."""
     if result is None:
         return []
-    is_one = isinstance(result, dict | Output | Mapping | str | bytes) or not isinstance(result, Iterable)
+    is_one = isinstance(result, (dict, Output, str, bytes, Mapping)) or not isinstance(result, Iterable)
     items: Any = [result] if is_one else result
     try:
         return [checked(item, record) for item in items]
@@ -57,9 +61,11 @@ def values(stream: str, fields: Any, record: Record) -> list[Value]:
     names = streams.get(stream)
     if names is None:
         raise Misfit(f"stream `{stream}` was not declared: return it from `configure`")
-    if not isinstance(fields, dict | Mapping) or fields.keys() - names or set(names) - fields.keys() - {"key"}:
-        raise Misfit(f"a tuple on stream `{stream}` must be a dict with the fields {', '.join(names)}")
-    return [field_value(name, fields.get(name, record.key)) for name in names]
+    if isinstance(fields, (dict, Mapping)):
+        found = [field_value(name, fields.get(name, record.key)) for name in names if name in fields or name == "key"]
+        if len(found) == len(names) == len(fields) + ("key" in names and "key" not in fields):
+            return found
+    raise Misfit(f"a tuple on stream `{stream}` must be a dict with the fields {', '.join(names)}")
 
 
 def headers(given: Any) -> list[tuple[str, bytes | None]]:
@@ -68,12 +74,12 @@ def headers(given: Any) -> list[tuple[str, bytes | None]]:
 
 
 def header(pair: Any) -> tuple[str, bytes | None]:
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
+    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
         raise Misfit("`headers` must be pairs of a name and a value")
     name, value = text("a header's name", pair[0]), pair[1]
     if value is None:
         return name, None
-    if isinstance(value, bytes | bytearray | memoryview):
+    if isinstance(value, BINARY):
         return name, bytes(value)
     return name, text(f"header `{name}`", value).encode()
 

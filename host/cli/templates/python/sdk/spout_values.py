@@ -4,8 +4,9 @@ import json
 import sys
 from binascii import b2a_base64
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from spout_errors import encodable
 
@@ -15,7 +16,12 @@ MAX_EXPONENT = 1000
 MAX_PATH = 20
 
 
-class Json(NamedTuple):
+# `isinstance` is given tuples here and in the rest of the SDK's work for each record, as a union is made anew each time.
+BINARY = (bytes, bytearray, memoryview)
+
+
+@dataclass(slots=True)
+class Json:
     """One JSON document."""
 
     text: str
@@ -30,21 +36,27 @@ class Misfit(Exception):
 
 def field_value(name: str, value: Any) -> Value:
     """The value of the field `name`, as exactly one of the types of `Value`."""
-    if value is None or isinstance(value, bool):
-        return value
+    kind = type(value)
+    if kind is bytes or value is None or kind is bool or kind is str and value.isascii():
+        return value  # type: ignore[no-any-return]
+    try:
+        if kind is not dict and kind is not list and (plain := scalar(name, value)) is not None:
+            return plain
+        document = encode(value)
+        return Json(document if document.isascii() else encodable(document))
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise Misfit(f"field `{culprit(name, value)}` cannot be returned: {error}") from None
+
+
+def scalar(name: str, value: Any) -> Value:
+    """What a field holds for a value, or None if that is JSON."""
     if isinstance(value, str):
         return text(f"field `{name}`", value)
-    if isinstance(value, bytes | bytearray | memoryview):
+    if isinstance(value, BINARY):
         return bytes(value)
     if is_integer(value):
         return int(value)
-    if isinstance(value, float):
-        return float(value)
-    try:
-        written = None if isinstance(value, dict | list) else as_text(value)
-        return Json(encodable(encode(value))) if written is None else written
-    except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise Misfit(f"field `{culprit(name, value)}` cannot be returned: {error}") from None
+    return float(value) if isinstance(value, float) else as_text(value)
 
 
 def text(what: str, value: object) -> str:
@@ -62,7 +74,7 @@ def is_integer(value: object) -> bool:
 
 def as_text(value: Any) -> str | None:
     """A date, time, decimal or UUID, in the form that Spout's JSON has for Avro's."""
-    if isinstance(value, datetime | time):
+    if isinstance(value, (datetime, time)):
         # RFC 3339 has no offset with seconds, which old dates have in most zones.
         if isinstance(value, datetime) and (value.utcoffset() or timedelta()) % timedelta(minutes=1):
             value = value.astimezone(UTC)
@@ -84,7 +96,7 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 def in_json(value: Any) -> Any:
     """What stands in a document for a value that JSON has no type for."""
-    if isinstance(value, bytes | bytearray | memoryview):
+    if isinstance(value, BINARY):
         return b2a_base64(bytes(value), newline=False).decode()
     if isinstance(value, Mapping):
         return dict(value)
