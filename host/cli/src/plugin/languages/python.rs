@@ -80,6 +80,9 @@ fn build(project: &Project, output: &Path) -> anyhow::Result<()> {
             eprintln!("{shown}");
             Err(invalid!("{summary}"))
         }
+        None if built.is_err() && log.contains("component-init-get-memory") => Err(invalid!(
+            "the plugin's imports take over 128 MiB of memory, which is more than componentize-py can keep: import less"
+        )),
         None => {
             eprint!("{log}");
             built.map(drop)

@@ -18,7 +18,8 @@ def load_plugin(function: str) -> ModuleType:
     spout_files.mount()
     spout_compression.install()
     zones = use_time_zones()
-    plugin = import_module("plugin")
+    # Unlike `import_module`, this adds no frame to a traceback.
+    plugin = __import__("plugin")
     if not callable(getattr(plugin, function, None)):
         raise TypeError(f"plugin.py must have a function `{function}`")
     # So many plugins parse dates that no instance should have to compile this for itself.
