@@ -78,7 +78,16 @@ pub enum Error {
 }
 
 impl<E: std::error::Error> From<E> for Error {
+    #[cfg_attr(feature = "lines", track_caller)]
     fn from(error: E) -> Self {
+        #[cfg(feature = "lines")]
+        {
+            let place = std::panic::Location::caller();
+            // Cargo gives a relative path only to the project's own files.
+            if !place.file().starts_with('/') {
+                return Self::Invalid(format!("{error} ({}, line {})", place.file(), place.line()));
+            }
+        }
         Self::Invalid(error.to_string())
     }
 }
