@@ -2,9 +2,12 @@
 
 mod agreement;
 mod decoding;
+mod javascript;
 mod languages;
 mod python;
 mod trying;
+mod typescript;
+mod updating;
 
 use std::fs;
 use std::process::Command;

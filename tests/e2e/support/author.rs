@@ -1,11 +1,13 @@
 //! A folder in which a plugin's author runs commands.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use spouthost_tests::{PATIENCE, Spout, root};
 use tempfile::TempDir;
 
@@ -27,6 +29,33 @@ impl AuthorDir {
 
     pub(crate) fn edit(&self, name: &str, change: impl FnOnce(String) -> String) {
         self.write(name, change(fs::read_to_string(self.path(name)).unwrap()));
+    }
+
+    /// The number of the first line of a file that holds `code`.
+    pub(crate) fn line_of(&self, name: &str, code: &str) -> usize {
+        1 + fs::read_to_string(self.path(name)).unwrap().lines().position(|line| line.contains(code)).unwrap()
+    }
+
+    /// Everything in a folder, with a hash of each file's content.
+    pub(crate) fn contents(&self, folder: &str) -> BTreeMap<PathBuf, Option<String>> {
+        let (top, mut found) = (self.path(folder), BTreeMap::new());
+        let mut pending = vec![top.clone()];
+        while let Some(path) = pending.pop() {
+            pending.extend(path.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()));
+            let hash = fs::read(&path).ok().map(|content| format!("{:.12x}", Sha256::digest(content)));
+            found.insert(path.strip_prefix(&top).unwrap().into(), hash);
+        }
+        found
+    }
+
+    /// Builds a project, which must fail and change nothing in it.
+    #[track_caller]
+    pub(crate) fn fails_to_build(&self, project: &str, flags: &str) -> Spout {
+        let before = self.contents(project);
+        let build = self.run(&format!("plugin build {project} {flags}"));
+        build.exits_with(2);
+        assert_eq!(self.contents(project), before);
+        build
     }
 
     /// `spout` with these words, in this folder, with the tools that tests/run installs.

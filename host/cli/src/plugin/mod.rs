@@ -4,16 +4,20 @@ mod answers;
 mod build;
 mod decoding;
 mod expected;
+mod files;
 mod input;
 mod inspect;
+mod jco_wit;
 mod kcat;
 mod languages;
 mod new;
 mod project;
 mod samples;
+mod sdk;
 mod subject;
 mod test;
 mod tool;
+mod undo;
 
 use std::path::Path;
 

@@ -1,20 +1,20 @@
 //! `spout plugin new`
 
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::Args;
 use spouthost::invalid;
 
+use super::files;
 use super::languages::{Language, folder, template};
 use super::project::{Kind, ProjectFile, check_name};
+use super::sdk::Sdk;
 use crate::output::print;
 
 /// Write a small project with a working plugin, sample records, expected output and a pipeline file
 #[derive(Args)]
 #[command(after_help = "Examples:\n  spout plugin new large-orders --lang rust\n  \
-    spout plugin new by-region --lang javascript --kind provider")]
+    spout plugin new by-region --lang typescript --kind provider")]
 pub(super) struct NewCommand {
     /// The folder to make, whose last part names the plugin
     #[arg(value_name = "NAME")]
@@ -40,18 +40,12 @@ impl NewCommand {
         }
         let source = language.toolchain().source;
         let [(samples, _), ..] = test_files(kind);
-        let blanks = [
-            ("{{name}}", &*name),
-            ("{{source}}", source),
-            ("{{samples}}", samples),
-            ("{{version}}", env!("CARGO_PKG_VERSION")),
-        ];
-        for (path, template) in files(language, kind) {
+        let blanks = [("{{name}}", &*name), ("{{source}}", source), ("{{samples}}", samples)];
+        for (path, template) in starter(language, kind) {
             let text = blanks.iter().fold(template.to_owned(), |text, (blank, value)| text.replace(blank, value));
-            let path = folder.join(path);
-            let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-            made.and_then(|()| fs::write(&path, text)).with_context(|| format!("cannot write {path:?}"))?;
+            files::write(&folder.join(path), text)?;
         }
+        Sdk::new(language.toolchain(), kind).write(&folder)?;
         print(format_args!(
             "Wrote {}. In that folder, edit {source} and run:\n  spout plugin build\n  \
              spout plugin test {name}.wasm --input {samples} --expect expected.jsonl",
@@ -60,10 +54,9 @@ impl NewCommand {
     }
 }
 
-fn files(language: Language, kind: Kind) -> Vec<ProjectFile> {
+fn starter(language: Language, kind: Kind) -> Vec<ProjectFile> {
     let readme = [("README.md", template!("README.md.in"))];
-    let toolchain = language.toolchain();
-    [&readme[..], &test_files(kind), &(toolchain.starter)(kind), &(toolchain.sdk)(kind)].concat()
+    [&readme[..], &test_files(kind), &(language.toolchain().starter)(kind)].concat()
 }
 
 /// The files to test the plugin with. The samples come first.

@@ -16,10 +16,23 @@ const PROVIDED: &str = r#"plugin test mine/mine.wasm --input mine/samples.txt --
 #[test]
 fn rust() {
     let dir = start("rust", "transformer");
+    dir.edit("mine/src/lib.rs", |code| code.replace("let Some(total)", "assert!(value != b\"[]\");\nlet Some(total)"));
     build_and_run(&dir);
     assert_eq!(printed(&dir.run("plugin inspect mine/mine.wasm --json"))[0]["packed"], true);
+    let unplanned = printed(&dir.test("mine/mine.wasm", "", "{\n[]"));
+    let place = |code| format!("src/lib.rs, line {}", dir.line_of("mine/src/lib.rs", code));
+    assert!(
+        unplanned[0]["message"].as_str().unwrap().ends_with(&format!("({})", place("Json::parse"))),
+        "{unplanned:?}"
+    );
+    let panicked = format!("panicked at src/lib.rs:{}:", dir.line_of("mine/src/lib.rs", "assert!"));
+    assert!(unplanned[1]["message"].as_str().unwrap().contains(&panicked), "{unplanned:?}");
+
+    // Cargo rewrites this lock file before it finds the mistake.
+    fs::copy(root().join("Cargo.lock"), dir.path("mine/Cargo.lock")).unwrap();
     dir.edit("mine/src/lib.rs", |code| code + "mistake");
-    dir.run("plugin build mine").exits_with(2).logged("src/lib.rs").logged("cargo could not build");
+    let mistake = format!("src/lib.rs:{}:", dir.line_of("mine/src/lib.rs", "mistake"));
+    dir.fails_to_build("mine", "").logged(&mistake).logged("cargo could not build");
 
     // Cargo would build both projects into one file, so they take turns.
     let dir = start("rust", "provider");
@@ -42,14 +55,10 @@ fn python() {
 
 #[test]
 fn javascript() {
-    let dir = start("javascript", "transformer");
-    dir.edit("mine/plugin.js", |code| {
-        code.replace("{ Invalid }", "{ Hold, Invalid, Output, Retry, state }")
-            .replace("export function transform", "function template")
-            + include_str!("tour.js")
-    });
+    let dir = super::javascript::toured();
     build_and_run(&dir);
-    take_tour(&dir, "SyntaxError");
+    take_tour(&dir, "(plugin.js, line ");
+    super::javascript::check(&dir);
 }
 
 /// These run outside WebAssembly, to save two more builds.

@@ -17,6 +17,7 @@ macro_rules! folder {
 mod javascript;
 mod python;
 mod rust;
+mod typescript;
 
 use std::path::Path;
 
@@ -43,6 +44,8 @@ pub(super) enum Language {
     Python,
     #[value(alias = "js")]
     Javascript,
+    #[value(alias = "ts")]
+    Typescript,
 }
 
 /// What is particular to one language.
@@ -65,6 +68,7 @@ impl Language {
             Self::Rust => &rust::TOOLCHAIN,
             Self::Python => &python::TOOLCHAIN,
             Self::Javascript => &javascript::TOOLCHAIN,
+            Self::Typescript => &typescript::TOOLCHAIN,
         }
     }
 }

@@ -11,6 +11,7 @@ use spouthost::invalid;
 use super::{PLUGIN_WIT, STATE_WIT, Toolchain};
 use crate::plugin::project::{Kind, Project, ProjectFile};
 use crate::plugin::tool::Tool;
+use crate::plugin::undo::Undo;
 
 pub(super) const TOOLCHAIN: Toolchain = Toolchain { manifest: "Cargo.toml", source: "src/lib.rs", starter, sdk, build };
 
@@ -52,6 +53,13 @@ fn sdk(_: Kind) -> Vec<ProjectFile> {
 
 fn build(project: &Project, output: &Path) -> anyhow::Result<()> {
     check_target(project)?;
+    Undo::on_failure(|undo| {
+        undo.keep(&project.folder.join("Cargo.lock"))?;
+        run_cargo(project, output)
+    })
+}
+
+fn run_cargo(project: &Project, output: &Path) -> anyhow::Result<()> {
     let mut cargo = CARGO.command(&project.folder);
     cargo.args(["build", "--target", TARGET, "--message-format", "json-render-diagnostics"]);
     // A project that does not define the profile gets its release one.

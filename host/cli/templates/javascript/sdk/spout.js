@@ -1,14 +1,40 @@
 // What a Spout plugin is given, and what it may return or throw.
 
 import { likelyCause } from "./formats.js";
+import { parseJson, toJson } from "./numbers.js";
+
+export { exact } from "./numbers.js";
 
 /**
  * @typedef {{ [name: string]: any }} Settings The pipeline's `settings`, and its `files` as bytes.
- * @typedef {{ [name: string]: unknown }} Fields A tuple's values. Objects become JSON; `key` defaults to the record's.
+ * @typedef {{ [name: string]: any }} Fields A tuple's values. Objects become JSON; `key` defaults to the record's.
  * @typedef {Fields | Output | Iterable<Fields | Output> | null | undefined} Result One tuple, several, or none.
- * @typedef {(record: Record, settings: Settings) => Result} Transform
- * @typedef {(settings: Settings) => { [stream: string]: string[] } | undefined} Configure
- * @typedef {(topics: string[], settings: Settings) => string | { include: string, exclude?: string }} Provide
+ * @typedef {string | { include: string, exclude?: string }} Pattern Regular expressions for whole names of topics.
+ */
+
+/**
+ * @template [Value=any] What the record's JSON holds.
+ * @template [Given=Settings]
+ * @typedef {(record: Record<Value>, settings: Given) => Result} Transform
+ */
+
+/**
+ * @template [Given=Settings]
+ * @typedef {(settings: Given) => { [stream: string]: string[] } | undefined | void} Configure
+ */
+
+/**
+ * @template [Given=Settings]
+ * @typedef {(topics: string[], settings: Given) => Pattern} Provide
+ */
+
+/**
+ * @typedef {object} Options What a tuple may have besides its fields.
+ * @property {string} [stream]
+ * @property {[string, Uint8Array | string | null][]} [headers] In place of the record's.
+ * @property {string | null} [route]
+ * @property {number | null} [partition]
+ * @property {number | Date | null} [timestamp] A number is in milliseconds since the Unix epoch.
  */
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
@@ -16,7 +42,10 @@ const utf8 = new TextDecoder("utf-8", { fatal: true });
 /** Space, and the zero that a C program ends its string with. */
 const PADDING = [0x20, 0x09, 0x0a, 0x0d, 0x00];
 
-/** One Kafka record. */
+/**
+ * One Kafka record.
+ * @template [Value=any] What its JSON holds. Nothing checks that it does.
+ */
 export class Record {
   topic = "test";
   partition = 0;
@@ -31,9 +60,9 @@ export class Record {
   /** @type {[string, Uint8Array | null][]} */
   headers = [];
 
-  /** @param {Partial<Record>} parts */
+  /** @param {Partial<Record<Value>>} [parts] */
   constructor(parts) {
-    Object.assign(this, parts);
+    if (parts) Object.assign(this, parts);
   }
 
   /** @returns {string | null} The value as UTF-8. */
@@ -42,14 +71,15 @@ export class Record {
   }
 
   /**
-   * The value may have a byte order mark, and end in zero bytes. Integers past 2^53 lose digits.
-   * @returns {any} The value as JSON, or null for a tombstone.
+   * The value may have a byte order mark, and end in zero bytes.
+   * @returns {Value | null} The value as JSON, or null for a tombstone.
    */
   json() {
     if (this.value === null) return null;
-    const end = this.value.findLastIndex((byte) => !PADDING.includes(byte)) + 1;
+    let end = this.value.length;
+    while (end > 0 && PADDING.includes(Number(this.value[end - 1]))) end--;
     try {
-      return JSON.parse(utf8.decode(this.value.subarray(0, end)));
+      return parseJson(utf8.decode(end === this.value.length ? this.value : this.value.subarray(0, end)));
     } catch (error) {
       if (!(error instanceof Error)) throw error;
       const cause = likelyCause(this.value, error);
@@ -71,12 +101,7 @@ export class Record {
 export class Output {
   /**
    * @param {Fields} fields
-   * @param {object} [options]
-   * @param {string} [options.stream]
-   * @param {[string, Uint8Array | string | null][]} [options.headers] In place of the record's.
-   * @param {string} [options.route]
-   * @param {number} [options.partition]
-   * @param {number} [options.timestamp]
+   * @param {Options} [options]
    */
   constructor(fields, options = {}) {
     this.fields = fields;
@@ -130,19 +155,19 @@ export const state = {
    */
   get(key) {
     const value = state.store.get(keyBytes(key));
-    return value && JSON.parse(utf8.decode(value));
+    return value && parseJson(utf8.decode(value));
   },
 
   /**
    * @param {string | Uint8Array} key
-   * @param {unknown} value Anything that JSON can hold.
+   * @param {unknown} value Anything that JSON can hold. A BigInt comes back as a number.
    * @param {{ ttl?: number }} [options] It expires after `ttl` seconds, by the records' timestamps.
    */
   set(key, value, options = {}) {
     if (typeof options !== "object") throw new TypeError("a time to live is given as { ttl: seconds }");
     const { ttl } = options;
     if (ttl !== undefined && !(ttl > 0 && ttl < 1e15)) throw new RangeError("`ttl` must be seconds above zero");
-    const text = JSON.stringify(value);
+    const text = toJson(value);
     if (text === undefined) throw new TypeError(`the state cannot hold a value of type ${typeof value}`);
     const millis = ttl === undefined ? undefined : BigInt(Math.ceil(ttl * 1000));
     state.store.set(keyBytes(key), new TextEncoder().encode(text), millis);

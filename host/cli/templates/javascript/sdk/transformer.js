@@ -1,34 +1,46 @@
-// Exports `transform`, and `configure` if there is one, from plugin.js.
+// Exports the plugin's `transform`, for one record and for a batch, and its `configure` if it has one.
 
-// @ts-expect-error The component's world provides this module.
-import * as store from "spout:state/store@1.0.0";
+import "./globals.js";
 import * as plugin from "../plugin.js";
 import { transform } from "../plugin.js";
-import { Hold, Invalid, Output, Record, Retry, state } from "./spout.js";
-import { bytes, describe, failure, plain, wired } from "./wire.js";
+import { failure, refusal } from "./errors.js";
+import { forgetMissing, NOT_ASYNC } from "./missing.js";
+import { forgetNumbers, keepNumbers } from "./numbers.js";
+import { Answer, Batch, LAYOUT_VERSION } from "./packed.js";
+import { Record, state } from "./spout.js";
+import { hostStore, noteRecord } from "./store.js";
+import { tuples } from "./tuples.js";
+import { bytes, plain, signed } from "./wire.js";
 
-/** @import { Configure, Fields, Result, Settings } from "./spout.js" */
+/** @import { Configure, Settings, Transform } from "./spout.js" */
+/** @import { Streams, Tuple } from "./tuples.js" */
 /** @import { Variant } from "./wire.js" */
 
-/** @type {{ transform: unknown, configure?: Configure }} */
+/** @type {{ transform: unknown, configure?: Configure<any> }} */
 const { configure } = plugin;
-const utf8 = new TextEncoder();
-state.store = store;
+state.store = hostStore;
+
+// This runs as the plugin is built.
+for (const [name, exported] of Object.entries({ transform, configure })) {
+  if (exported?.constructor.name.startsWith("Async")) throw new TypeError(`\`${name}\` ${NOT_ASYNC}`);
+}
 
 /** @type {Settings} */
 let settings = {};
-let streams = new Map([["default", ["key", "value"]]]);
+/** @type {Streams} */
+let streams = new Map();
 
 export const recordTransformer = {
   /** @param {[string, Variant][]} given */
   configure(given) {
     try {
       settings = plain(given);
-      const declared = configure?.(settings);
-      streams = declared ? new Map(Object.entries(declared)) : streams;
-      return Array.from(streams, ([name, fields]) => ({ name, fields }));
+      const declared = Object.entries(configure?.(settings) || { default: ["key", "value"] });
+      streams = new Map(declared.map(([name, fields], index) => [name, { index, fields }]));
+      keepNumbers();
+      return declared.map(([name, fields]) => ({ name, fields }));
     } catch (error) {
-      throw failure(describe(error));
+      throw failure(refusal(error).val);
     }
   },
 
@@ -39,63 +51,50 @@ export const recordTransformer = {
       partition: given.partition,
       offset: Number(given.offset),
       attempt: plain(given.attributes)["spout.attempt"] ?? 1,
-      timestamp: given.timestamp === undefined ? null : Number(given.timestamp),
+      timestamp: given.timestamp === undefined ? null : Number(signed(given.timestamp)),
       key: bytes(given.key),
       value: bytes(given.value),
       headers: given.headers.map((/** @type {any} */ header) => [header.name, bytes(header.value)]),
     });
     try {
-      return outputs(transform(record, settings)).map((output) => wiredTuple(output, record));
+      return run(record, undefined);
     } catch (error) {
-      // The engine throws this string. A trap gets a fresh instance, so a leak costs no record.
-      if (error === "out of memory") throw new Error(error);
-      const tag = error instanceof Retry ? "retry" : error instanceof Hold ? "hold" : "invalid";
-      throw failure({ tag, val: describe(error) });
+      throw failure(refusal(error));
     }
   },
 };
 
-/**
- * @param {Result} result
- * @returns {Output[]}
- */
-function outputs(result) {
-  if (result === null || result === undefined) return [];
-  if (result instanceof Promise) throw new Invalid("`transform` cannot be async");
-  /** @type {any} */
-  const items = typeof result === "object" && Symbol.iterator in result ? result : [result];
-  return Array.from(items, (/** @type {Fields | Output} */ item) => (item instanceof Output ? item : new Output(item)));
-}
+export const packedTransformer = {
+  layoutVersion: () => LAYOUT_VERSION,
+
+  /** @param {Uint8Array} given */
+  transformBatch(given) {
+    const batch = new Batch(given);
+    const answer = new Answer(given.length);
+    for (let index = 0; answer.length <= batch.enough; index++) {
+      const record = batch.next();
+      if (!record) break;
+      let made;
+      try {
+        made = run(record, index);
+      } catch (error) {
+        answer.refuse(refusal(error));
+        break;
+      }
+      answer.addRecord(made);
+    }
+    return answer.finish();
+  },
+};
 
 /**
- * @param {Output} output
  * @param {Record} record
+ * @param {number | undefined} index Its place in its batch, if it came in one.
+ * @returns {Tuple[]}
  */
-function wiredTuple({ fields, options: { stream = "default", headers, route, partition, timestamp } }, record) {
-  const hints = Object.entries({ route, partition, timestamp }).filter(([, hint]) => hint !== undefined);
-  return {
-    streamName: stream,
-    values: values(stream, fields, record),
-    headers: headers?.map(([name, it]) => ({
-      name,
-      value: typeof it === "string" ? utf8.encode(it) : (it ?? undefined),
-    })),
-    attributes: hints.map(([name, hint]) => [name, wired(hint)]),
-  };
-}
-
-/**
- * @param {string} stream
- * @param {Fields} fields
- * @param {Record} record
- * @returns {Variant[]}
- */
-function values(stream, fields, record) {
-  const names = streams.get(stream);
-  if (!names) throw new Invalid(`stream \`${stream}\` was not declared: return it from \`configure\``);
-  const given = Object.keys(fields ?? {});
-  if (given.some((name) => !names.includes(name)) || names.some((name) => name !== "key" && !given.includes(name))) {
-    throw new Invalid(`a tuple on stream \`${stream}\` must be an object with the fields ${names.join(", ")}`);
-  }
-  return names.map((name) => wired(given.includes(name) ? fields[name] : record.key));
+function run(record, index) {
+  noteRecord(index);
+  forgetMissing();
+  forgetNumbers();
+  return tuples(/** @type {Transform<any, any>} */ (transform)(record, settings), record, streams);
 }

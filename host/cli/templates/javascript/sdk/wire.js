@@ -1,6 +1,6 @@
 // Converts between plain values and those of wit/plugin.wit.
 
-import { Hold, Invalid, Retry } from "./spout.js";
+import { originalInteger, parseJson, toJson } from "./numbers.js";
 
 /** @typedef {{ tag: string, val?: any }} Variant */
 
@@ -12,10 +12,19 @@ export function plain(named) {
   return Object.fromEntries(
     named.map(([name, { tag, val = null }]) => {
       if (tag === "bytes") return [name, bytes(val)];
-      const isNumber = tag === "integer" && Number.isSafeInteger(Number(val));
-      return [name, tag === "json" ? JSON.parse(val) : isNumber ? Number(val) : val];
+      if (tag !== "integer") return [name, tag === "json" ? parseJson(val) : val];
+      const integer = signed(val);
+      return [name, Number.isSafeInteger(Number(integer)) ? Number(integer) : integer];
     }),
   );
+}
+
+/**
+ * jco's bindings read an `s64` as if it had no sign.
+ * @param {bigint} given
+ */
+export function signed(given) {
+  return BigInt.asIntN(64, given);
 }
 
 /**
@@ -32,34 +41,20 @@ export function bytes(given) {
  * @returns {Variant} It as a field.
  */
 export function wired(value) {
+  if (typeof value === "string") return { tag: "text", val: value };
   if (value === null || value === undefined) return { tag: "null" };
   if (value instanceof Uint8Array) return { tag: "bytes", val: value };
+  if (value instanceof Date) return wired(value.toJSON());
   switch (typeof value) {
-    case "string":
-      return { tag: "text", val: value };
     case "boolean":
       return { tag: "boolean", val: value };
     case "bigint":
-      return BigInt.asIntN(64, value) === value ? { tag: "integer", val: value } : { tag: "json", val: `${value}` };
-    case "number":
-      return Number.isSafeInteger(value) ? { tag: "integer", val: BigInt(value) } : { tag: "float", val: value };
+      return signed(value) === value ? { tag: "integer", val: value } : { tag: "json", val: `${value}` };
+    case "number": {
+      const integer = Number.isSafeInteger(value) ? BigInt(value) : originalInteger(value);
+      return integer === undefined ? { tag: "float", val: value } : wired(integer);
+    }
     default:
-      return { tag: "json", val: JSON.stringify(value) ?? "null" };
+      return { tag: "json", val: toJson(value) ?? "null" };
   }
-}
-
-/**
- * @param {unknown} error
- * @returns {string} Its message. One that the plugin did not mean also gets its type.
- */
-export function describe(error) {
-  return error instanceof Invalid || error instanceof Retry || error instanceof Hold ? error.message : String(error);
-}
-
-/**
- * @param {Variant | string} payload
- * @returns {Error} What an export throws to return `payload` as its error.
- */
-export function failure(payload) {
-  return Object.assign(new Error(), { payload });
 }
