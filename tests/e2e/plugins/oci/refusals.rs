@@ -92,8 +92,9 @@ fn a_registry_that_is_down_or_misbehaves_is_named() {
 fn an_answer_that_stalls_halfway_is_given_up() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let host = listener.local_addr().unwrap().to_string();
-    let mut command = Puller::new().test(&format!("oci://{host}/a:1"));
-    let pull = Spout::spawn(command.current_dir("/").env("SPOUT_OCI_PLAIN_HTTP", &host).env("SPOUT_OCI_TIMEOUT", "1s"));
+    let puller = Puller::new();
+    let mut command = puller.test(&format!("oci://{host}/a:1"));
+    let pull = Spout::spawn(command.env("SPOUT_OCI_PLAIN_HTTP", &host).env("SPOUT_OCI_TIMEOUT", "1s"));
     listener.set_nonblocking(true).unwrap();
     let (mut stream, _) = spouthost_tests::wait_for("a connection", || listener.accept().ok());
     // A client that has given up already is judged below all the same.
