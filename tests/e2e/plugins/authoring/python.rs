@@ -96,6 +96,7 @@ fn the_standard_library_is_there_with_its_codecs_and_time_zones() {
         ("zone Asia/Kolkata", json!("2024-07-03T17:30:00.000+05:30")),
         ("zone America/New_York", json!("2024-07-03T08:00:00.000-04:00")),
         ("zones", json!(true)),
+        ("dumps", json!([])),
         ("codec cp1252 €", json!("80")),
         ("codec shift_jis 日", json!("93fa")),
         ("codec gb18030 中", json!("d6d0")),

@@ -42,6 +42,7 @@ fn sdk(kind: Kind) -> Vec<ProjectFile> {
             "spout_errors.py",
             "spout_files.py",
             "spout_formats.py",
+            "spout_json.py",
             "spout_loader.py",
             "spout_packages.py",
             "spout_values.py",

@@ -1,6 +1,7 @@
 """Imports plugin.py as the plugin is built. The built plugin is a picture of Python's memory after that."""
 
 import gc
+import json
 import os
 import sys
 from importlib import import_module
@@ -8,6 +9,7 @@ from types import ModuleType
 
 import spout_compression
 import spout_files
+import spout_json
 from spout_packages import ZONES, needed, walk
 
 
@@ -17,6 +19,7 @@ def load_plugin(function: str) -> ModuleType:
         return import_module("plugin")
     spout_files.mount()
     spout_compression.install()
+    json.dumps = spout_json.dumps
     zones = use_time_zones()
     # Unlike `import_module`, this adds no frame to a traceback.
     plugin = __import__("plugin")

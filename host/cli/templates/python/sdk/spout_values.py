@@ -1,6 +1,5 @@
 """Turns what a plugin returns into the few types that a tuple can hold."""
 
-import json
 import sys
 from binascii import b2a_base64
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 from spout_errors import encodable
+from spout_json import dumps
 
 MAX_EXPONENT = 1000
 """A decimal is written in full, so its exponent says how long that is."""
@@ -105,7 +105,8 @@ def in_json(value: Any) -> Any:
     return written
 
 
-encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=in_json).encode
+def encode(value: Any) -> str:
+    return dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=in_json)
 
 
 def culprit(name: str, value: Any) -> str:

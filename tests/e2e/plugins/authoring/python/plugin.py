@@ -1,7 +1,9 @@
 """Does what a record's value names. Imports are made as late as can be, since those are the hard ones."""
 
 from datetime import UTC, date, datetime, time
+from functools import partial
 from importlib import import_module
+from itertools import product
 
 from spout import Hold, Invalid, Output, Retry, state
 
@@ -34,6 +36,27 @@ def library(_):
 
 def load(name):
     return import_module(name).__name__
+
+
+def dumps(_):
+    """The calls in which the SDK's `json.dumps` differs from the library's encoder."""
+    import json
+
+    def outcome(encode, value):
+        try:
+            return encode(value)
+        except (TypeError, ValueError) as error:
+            return repr(error)
+
+    values = ["é\n", 1e999, 2**70, None, {"b": [1.5, True, (1,)], "a": {}}, {1: date.min}, {(): 1}, circle := []]
+    circle.append(circle)
+    options = [{}, {"separators": (";", "=")}, {"ensure_ascii": False}, {"allow_nan": False}, {"sort_keys": True}]
+    options += [{"default": str}, {"indent": 1}, {"skipkeys": True}]
+    return [
+        repr((one | other, value))
+        for one, other, value in product(options, options, values)
+        if outcome(partial(json.dumps, **one | other), value) != outcome(json.JSONEncoder(**one | other).encode, value)
+    ]
 
 
 def codec(argument):
@@ -147,7 +170,7 @@ def misfit(record):
 
 
 USES = {it.__name__: it for it in [avro, blame, codec, library, load, make, own, phone, pytz_zone, read, version]}
-USES |= {"zone": zone, "zones": zones}
+USES |= {"dumps": dumps, "zone": zone, "zones": zones}
 SHAPES = {it.__name__: it for it in [count, hold, many, misfit, rekey, retry, types]}
 SHAPES |= {
     "filter": lambda _: None,
