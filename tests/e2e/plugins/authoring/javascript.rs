@@ -98,6 +98,11 @@ fn large_integers_keep_their_digits(dir: &AuthorDir) {
         r#"["number",true,true,9007199254740995]"#.into(),
         format!(r#""key":9007199254740992,"value":{next}"#),
     ];
+    // The search for long numbers skips bytes, so this tries each place that one can start at.
+    let shifted =
+        Vec::from_iter((0..16).map(|spaces| format!(r#"{{"id":{:spaces$}9007199254740993,"others":[]}}"#, "")));
+    let lines = printed(&dir.test(WASM, "--set tour=on", shifted.join("\n")));
+    assert_eq!(lines.iter().filter(|line| line["fields"]["key"] == (1_u64 << 53) + 1).count(), 16);
     assert_eq!(stdout.lines().count(), 8, "{stdout}");
     for (line, expected) in stdout.lines().zip(expected) {
         assert!(line.contains(&expected), "expected {expected} in {line}");
@@ -135,9 +140,15 @@ fn the_two_exports_agree(dir: &AuthorDir) {
         "Invalid(\"counted\")",
         "`route` must be a string",
         "a header must be",
+        "cyclic object value",
         "`other` was not declared",
     ];
-    assert_agrees(&dir.path(WASM), &[("tour", "on")], &[&good[..], &refused, &malformed].concat(), &expected);
+    assert_agrees(
+        &dir.path(WASM),
+        &[("tour", "on")],
+        &[&good[..], &refused, &malformed, &["="; 9]].concat(),
+        &expected,
+    );
 }
 
 #[test]

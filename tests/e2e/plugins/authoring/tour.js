@@ -97,6 +97,23 @@ function* tour(record, settings) {
   }
 }
 
+/** Results that are one plain object, which the packed export writes by a shorter way if it can. */
+function single(record) {
+  const cycle = {};
+  cycle.cycle = cycle;
+  return [
+    { key: record.key, value: record.value },
+    { value: "é\ud800😀".repeat(record.offset % 900) },
+    { value: 1.5, key: "k" },
+    { key: undefined, value: { at: new Date(5) } },
+    { key: record.key, value: new Uint8Array(record.offset % 9000) },
+    { key: "k", value: cycle },
+    { key: "k", value: 1, extra: 2 },
+    { key: "k" },
+  ][record.offset % 8];
+}
+
 export function transform(record, settings) {
+  if (settings.tour && record.value?.[0] === "=".charCodeAt(0)) return single(record);
   return (settings.tour ? tour : template)(record, settings);
 }

@@ -39,7 +39,7 @@ fn sdk(kind: Kind) -> Vec<ProjectFile> {
     );
     let exports: &[ProjectFile] = match kind {
         Kind::Transformer => {
-            &folder!("sdk/", "javascript/sdk/", ["packed.js", "store.js", "transformer.js", "tuples.js"])
+            &folder!("sdk/", "javascript/sdk/", ["answer.js", "packed.js", "store.js", "transformer.js", "tuples.js"])
         }
         Kind::Provider => &folder!("sdk/", "javascript/sdk/", ["provider.js"]),
     };

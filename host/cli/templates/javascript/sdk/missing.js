@@ -23,7 +23,9 @@ export class Missing extends Error {}
 
 /** @type {Missing | undefined} What a stand-in threw for this record, which the plugin may have caught. */
 let thrown;
-let hasSoughtNormalize = false;
+
+/** Whether this record met a stand-in, or sought `normalize`. */
+export let hasMetMissing = false;
 
 /** Replaces the functions that would stop the engine with some that say why they cannot work. */
 export function replaceMissing() {
@@ -39,7 +41,7 @@ export function replaceMissing() {
 /** Forgets what the last record met. */
 export function forgetMissing() {
   thrown = undefined;
-  hasSoughtNormalize = false;
+  hasMetMissing = false;
 }
 
 /**
@@ -67,7 +69,7 @@ function explain(error) {
   if (error instanceof SyntaxError && message === "invalid property name in regular expression") {
     return unavailable("\\p{...}", "the engine has it only in a literal such as /\\p{L}/u, and not in `new RegExp`");
   }
-  if (error instanceof TypeError && hasSoughtNormalize && message.endsWith(".normalize is not a function")) {
+  if (error instanceof TypeError && hasMetMissing && message.endsWith(".normalize is not a function")) {
     return unavailable("normalize", NO_UNICODE);
   }
   // jco's stand-ins for Node.js have such codes.
@@ -86,7 +88,7 @@ function watchNormalize() {
   Object.defineProperty(String.prototype, "normalize", {
     configurable: true,
     get() {
-      hasSoughtNormalize = true;
+      hasMetMissing = true;
       return undefined;
     },
     set(value) {
@@ -98,6 +100,7 @@ function watchNormalize() {
 /** @type {(name: string, advice: string) => never} */
 function refuse(name, advice) {
   thrown = new Missing(unavailable(name, advice));
+  hasMetMissing = true;
   throw thrown;
 }
 

@@ -19,6 +19,7 @@ const digitsOf = new Map();
 const doubleOf = new Map();
 /** @type {string[]} The digits that were read since the last record began. */
 let recent = [];
+export let hasRecentNumbers = false;
 
 /** Keeps for good the numbers that were read so far, which are those of the settings. */
 export function keepNumbers() {
@@ -27,12 +28,12 @@ export function keepNumbers() {
 
 /** Forgets the numbers of the last record. */
 export function forgetNumbers() {
-  if (recent.length === 0) return;
   for (const digits of recent) {
     digitsOf.delete(doubleOf.get(digits) ?? 0);
     doubleOf.delete(digits);
   }
   recent = [];
+  hasRecentNumbers = false;
 }
 
 /**
@@ -50,6 +51,24 @@ export function exact(number) {
 export function originalInteger(number) {
   const digits = digitsOf.get(number);
   return digits !== undefined && INTEGER.test(digits) ? BigInt(digits) : undefined;
+}
+
+/**
+ * Does what `parseJson` does, and sooner if the bytes show that no 16 digits stand together.
+ * @param {any} bytes A Uint8Array, which is also read past its ends.
+ * @param {string} text The same, decoded.
+ * @returns {any}
+ */
+export function parseBytes(bytes, text) {
+  // Such a run covers one of every 16 bytes, so only those are looked at, and the digits around them.
+  for (let at = 15, end = bytes.length; at < end; at += 16) {
+    // `^ 48` takes only a digit below 10.
+    if ((bytes[at] ^ 48) >= 10) continue;
+    let start = at;
+    while ((bytes[start - 1] ^ 48) < 10) start--;
+    if ((bytes[start + 15] ^ 48) < 10) return parseJson(text);
+  }
+  return parse(text);
 }
 
 /**
@@ -115,7 +134,7 @@ export function toJson(value) {
 }
 
 /**
- * This runs for every record. In this engine it takes a tenth of the time that a regular expression over the text does.
+ * In this engine this takes a tenth of the time that a regular expression over the text does.
  * @param {unknown} document
  */
 function holdsLarge(document) {
@@ -149,6 +168,7 @@ function note(found) {
     digitsOf.set(sign * last, digits);
     doubleOf.set(digits, sign * last);
     recent.push(digits);
+    hasRecentNumbers = true;
   }
 }
 

@@ -1,7 +1,7 @@
 // What a Spout plugin is given, and what it may return or throw.
 
 import { likelyCause } from "./formats.js";
-import { parseJson, toJson } from "./numbers.js";
+import { parseBytes, parseJson, toJson } from "./numbers.js";
 
 export { exact } from "./numbers.js";
 
@@ -47,22 +47,20 @@ const PADDING = [0x20, 0x09, 0x0a, 0x0d, 0x00];
  * @template [Value=any] What its JSON holds. Nothing checks that it does.
  */
 export class Record {
-  topic = "test";
-  partition = 0;
-  offset = 0;
-  attempt = 1;
-  /** @type {number | null} */
-  timestamp = null;
-  /** @type {Uint8Array | null} */
-  key = null;
-  /** @type {Uint8Array | null} Null is a tombstone. */
-  value = null;
-  /** @type {[string, Uint8Array | null][]} */
-  headers = [];
-
   /** @param {Partial<Record<Value>>} [parts] */
-  constructor(parts) {
-    if (parts) Object.assign(this, parts);
+  constructor(parts = {}) {
+    this.topic = parts.topic ?? "test";
+    this.partition = parts.partition ?? 0;
+    this.offset = parts.offset ?? 0;
+    this.attempt = parts.attempt ?? 1;
+    /** @type {number | null} */
+    this.timestamp = parts.timestamp ?? null;
+    /** @type {Uint8Array | null} */
+    this.key = parts.key ?? null;
+    /** @type {Uint8Array | null} Null is a tombstone. */
+    this.value = parts.value ?? null;
+    /** @type {[string, Uint8Array | null][]} */
+    this.headers = parts.headers ?? [];
   }
 
   /** @returns {string | null} The value as UTF-8. */
@@ -75,14 +73,14 @@ export class Record {
    * @returns {Value | null} The value as JSON, or null for a tombstone.
    */
   json() {
-    if (this.value === null) return null;
-    let end = this.value.length;
-    while (end > 0 && PADDING.includes(Number(this.value[end - 1]))) end--;
+    const { value } = this;
+    if (value === null) return null;
     try {
-      return parseJson(utf8.decode(end === this.value.length ? this.value : this.value.subarray(0, end)));
+      const bytes = /** @type {number} */ (value[value.length - 1]) > 0x20 ? value : trimmed(value);
+      return parseBytes(bytes, utf8.decode(bytes));
     } catch (error) {
       if (!(error instanceof Error)) throw error;
-      const cause = likelyCause(this.value, error);
+      const cause = likelyCause(value, error);
       if (cause) error.message += `: ${cause}`;
       throw error;
     }
@@ -95,6 +93,11 @@ export class Record {
   header(name) {
     return new Map(this.headers).get(name) ?? null;
   }
+}
+
+/** @param {Uint8Array} value */
+function trimmed(value) {
+  return value.subarray(0, value.findLastIndex((byte) => !PADDING.includes(byte)) + 1);
 }
 
 /** A tuple with more than its fields. */

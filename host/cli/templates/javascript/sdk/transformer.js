@@ -3,17 +3,18 @@
 import "./globals.js";
 import * as plugin from "../plugin.js";
 import { transform } from "../plugin.js";
+import { addPair, addRecord, addRefusal, answered, closeAnswer, openAnswer } from "./answer.js";
 import { failure, refusal } from "./errors.js";
-import { forgetMissing, NOT_ASYNC } from "./missing.js";
-import { forgetNumbers, keepNumbers } from "./numbers.js";
-import { Answer, Batch, LAYOUT_VERSION } from "./packed.js";
+import { forgetMissing, hasMetMissing, NOT_ASYNC } from "./missing.js";
+import { forgetNumbers, hasRecentNumbers, keepNumbers } from "./numbers.js";
+import { LAYOUT_VERSION, nextRecord, openBatch } from "./packed.js";
 import { Record, state } from "./spout.js";
 import { hostStore, noteRecord } from "./store.js";
-import { tuples } from "./tuples.js";
+import { isPair, tuples } from "./tuples.js";
 import { bytes, plain, signed } from "./wire.js";
 
-/** @import { Configure, Settings, Transform } from "./spout.js" */
-/** @import { Streams, Tuple } from "./tuples.js" */
+/** @import { Configure, Result, Settings, Transform } from "./spout.js" */
+/** @import { Streams } from "./tuples.js" */
 /** @import { Variant } from "./wire.js" */
 
 /** @type {{ transform: unknown, configure?: Configure<any> }} */
@@ -29,6 +30,8 @@ for (const [name, exported] of Object.entries({ transform, configure })) {
 let settings = {};
 /** @type {Streams} */
 let streams = new Map();
+/** Whether the first stream is `default`, with the fields `key` and `value`. */
+let hasPairs = false;
 
 export const recordTransformer = {
   /** @param {[string, Variant][]} given */
@@ -37,6 +40,7 @@ export const recordTransformer = {
       settings = plain(given);
       const declared = Object.entries(configure?.(settings) || { default: ["key", "value"] });
       streams = new Map(declared.map(([name, fields], index) => [name, { index, fields }]));
+      hasPairs = JSON.stringify(declared[0]) === '["default",["key","value"]]';
       keepNumbers();
       return declared.map(([name, fields]) => ({ name, fields }));
     } catch (error) {
@@ -57,7 +61,7 @@ export const recordTransformer = {
       headers: given.headers.map((/** @type {any} */ header) => [header.name, bytes(header.value)]),
     });
     try {
-      return run(record, undefined);
+      return tuples(run(record, undefined), record, streams);
     } catch (error) {
       throw failure(refusal(error));
     }
@@ -69,32 +73,32 @@ export const packedTransformer = {
 
   /** @param {Uint8Array} given */
   transformBatch(given) {
-    const batch = new Batch(given);
-    const answer = new Answer(given.length);
-    for (let index = 0; answer.length <= batch.enough; index++) {
-      const record = batch.next();
+    const enough = openBatch(given);
+    openAnswer(given.length);
+    for (let index = 0; answered <= enough; index++) {
+      const record = nextRecord();
       if (!record) break;
-      let made;
       try {
-        made = run(record, index);
+        const result = run(record, index);
+        if (hasPairs && isPair(result)) addPair("key" in result ? result.key : record.key, result.value);
+        else addRecord(tuples(result, record, streams));
       } catch (error) {
-        answer.refuse(refusal(error));
+        addRefusal(refusal(error));
         break;
       }
-      answer.addRecord(made);
     }
-    return answer.finish();
+    return closeAnswer();
   },
 };
 
 /**
  * @param {Record} record
  * @param {number | undefined} index Its place in its batch, if it came in one.
- * @returns {Tuple[]}
+ * @returns {Result}
  */
 function run(record, index) {
   noteRecord(index);
-  forgetMissing();
-  forgetNumbers();
-  return tuples(/** @type {Transform<any, any>} */ (transform)(record, settings), record, streams);
+  if (hasMetMissing) forgetMissing();
+  if (hasRecentNumbers) forgetNumbers();
+  return /** @type {Transform<any, any>} */ (transform)(record, settings);
 }

@@ -19,6 +19,11 @@ import { wired } from "./wire.js";
  * @typedef {"route" | "partition" | "timestamp"} Hint
  */
 
+// The engine finds these sooner than it does globals.
+const PlainObject = Object;
+const ITERATOR = Symbol.iterator;
+const { keys } = Object;
+
 const utf8 = new TextEncoder();
 
 /**
@@ -33,6 +38,16 @@ export function tuples(result, record, streams) {
     return Array.from(/** @type {Iterable<Fields>} */ (result), (item) => tuple(item, record, streams));
   }
   return [tuple(result, record, streams)];
+}
+
+/**
+ * @param {any} result
+ * @returns {result is { key?: unknown, value: unknown }} Whether it is a plain object with just those fields.
+ */
+export function isPair(result) {
+  if (result?.constructor !== PlainObject || ITERATOR in result) return false;
+  const names = keys(result);
+  return names.length === 2 ? names[0] === "key" && names[1] === "value" : names.length === 1 && names[0] === "value";
 }
 
 /**
