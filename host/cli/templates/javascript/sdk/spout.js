@@ -49,9 +49,13 @@ const PADDING = [0x20, 0x09, 0x0a, 0x0d, 0x00];
 export class Record {
   /** @param {Partial<Record<Value>>} [parts] */
   constructor(parts = {}) {
+    /** @type {string} */
     this.topic = parts.topic ?? "test";
+    /** @type {number} */
     this.partition = parts.partition ?? 0;
+    /** @type {number} */
     this.offset = parts.offset ?? 0;
+    /** @type {number} */
     this.attempt = parts.attempt ?? 1;
     /** @type {number | null} */
     this.timestamp = parts.timestamp ?? null;
