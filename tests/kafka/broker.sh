@@ -4,6 +4,8 @@
 # Brokers are of the version in SPOUT_TEST_KAFKA_VERSION, if that is set. The Java client is always the one in pom.xml.
 fetch_kafka() {
     fetch_jars libs
+    [[ tests/kafka/classes/IamValidator.class -nt tests/kafka/IamValidator.java ]] ||
+        javac -Xlint:all,-path -Werror -proc:none -cp 'tests/kafka/libs/*' -d tests/kafka/classes tests/kafka/IamValidator.java
     if [[ -n ${SPOUT_TEST_KAFKA_VERSION:-} ]]; then
         fetch_jars "libs-$SPOUT_TEST_KAFKA_VERSION" "-Dkafka.version=$SPOUT_TEST_KAFKA_VERSION"
         export SPOUT_TEST_KAFKA_LIBS=$PWD/tests/kafka/libs-$SPOUT_TEST_KAFKA_VERSION

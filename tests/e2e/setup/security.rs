@@ -1,6 +1,7 @@
 //! TLS and SASL against the real broker, configured as the Java client would be.
 
 mod acls;
+mod iam;
 mod stores;
 
 use std::fs;

@@ -41,7 +41,7 @@ pub struct Journal {
 
 struct Clients {
     offsets: OffsetReader,
-    producer: FutureProducer<ClientLog, Tokio>,
+    producer: Arc<FutureProducer<ClientLog, Tokio>>,
     log: ClientLog,
 }
 
@@ -157,7 +157,7 @@ impl Journal {
         // The brokers' default limit on a batch is just over this.
         config.set("message.timeout.ms", WRITE_MILLIS).set("batch.size", "900000");
         let log = ClientLog::silent(&self.properties);
-        Ok(Clients { offsets, producer: create(&config, log.clone())?, log })
+        Ok(Clients { offsets, producer: create(&config, &self.properties, log.clone())?, log })
     }
 
     fn prepare_topic(&self, reader: &OffsetReader) -> anyhow::Result<()> {

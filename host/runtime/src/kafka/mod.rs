@@ -6,6 +6,7 @@ mod commit_metadata;
 mod fetch;
 mod follower;
 mod group;
+mod iam;
 mod journal;
 mod librdkafka;
 pub(crate) mod produce;

@@ -1,6 +1,6 @@
 //! Whether the properties of one cluster name a broker, and a login that can work.
 
-use super::{Properties, java};
+use super::{IAM_MECHANISM, Properties, java};
 
 impl Properties {
     /// Refuses properties that are missing, or that cannot work together.
@@ -8,11 +8,16 @@ impl Properties {
         if self.get("bootstrap.servers").is_none() {
             return Err("no broker is named: set `bootstrap.servers`, such as \"localhost:9092\", or pass -b".into());
         }
-        if !self.uses_sasl() {
+        if self.get("sasl.mechanism") == Some(IAM_MECHANISM) && !self.uses_sasl() {
+            return Err(format!("{IAM_MECHANISM} needs `security.protocol=SASL_SSL`"));
+        }
+        if !self.uses_sasl() || self.uses_iam() {
             return Ok(());
         }
         match self.get("sasl.mechanism") {
-            None => Err("set `sasl.mechanism` to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER".into()),
+            None => {
+                Err("set `sasl.mechanism` to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM".into())
+            }
             Some("GSSAPI") => Err(format!("`sasl.mechanism` is GSSAPI, and {}", java::NO_KERBEROS)),
             Some("OAUTHBEARER") => self.check_token_source(),
             Some(_) if self.get("sasl.username").is_some() && self.get("sasl.password").is_some() => Ok(()),

@@ -1,10 +1,26 @@
 //! `sasl.jaas.config`. It holds a password, so no error here repeats any of it.
 
+use super::IAM_METHOD;
 use super::java::NO_KERBEROS;
 
 const FORM: &str = r#"expected a login such as `...PlainLoginModule required username="NAME" password="SECRET";`"#;
 
-/// The librdkafka properties that say the same.
+/// The options of AWS's library for MSK, and the properties that they become.
+const IAM_OPTIONS: [(&str, &str); 8] = [
+    ("awsProfileName", "sasl.aws.profile"),
+    ("awsRoleArn", "sasl.aws.role.arn"),
+    ("awsRoleSessionName", "sasl.aws.role.session.name"),
+    ("awsRoleExternalId", "sasl.aws.role.external.id"),
+    ("awsRoleAccessKeyId", "sasl.aws.access.key.id"),
+    ("awsRoleSecretAccessKey", "sasl.aws.secret.access.key"),
+    ("awsRoleSessionToken", "sasl.aws.session.token"),
+    ("awsStsRegion", "sasl.aws.sts.region"),
+];
+
+/// These change nothing: Spout logs no credentials, tries for as long as it runs, and never falls back on others.
+const IDLE_IAM_OPTIONS: [&str; 4] = ["awsDebugCreds", "awsMaxRetries", "awsMaxBackOffTimeMs", "awsAddDefaultProviders"];
+
+/// The properties that say the same.
 pub(super) fn translate(config: &str) -> Result<Vec<(String, String)>, String> {
     let (module, rest) = config.split_once(char::is_whitespace).ok_or(FORM)?;
     let rest = rest.trim_start();
@@ -16,9 +32,11 @@ pub(super) fn translate(config: &str) -> Result<Vec<(String, String)>, String> {
     let options = options(rest).ok_or(FORM)?;
     match module.rsplit('.').next() {
         Some("PlainLoginModule" | "ScramLoginModule") => password_login(options),
+        Some("IAMLoginModule") => iam_login(options),
+        Some("OAuthBearerLoginModule") if options.iter().any(|(name, _)| name.starts_with("aws")) => iam_login(options),
         Some("OAuthBearerLoginModule") => oauth_login(options),
         Some("Krb5LoginModule") => Err(NO_KERBEROS.into()),
-        _ => Err("only PlainLoginModule, ScramLoginModule and OAuthBearerLoginModule have an equivalent".into()),
+        _ => Err("only the modules for PLAIN, SCRAM, OAUTHBEARER and MSK's IAM have an equivalent".into()),
     }
 }
 
@@ -47,6 +65,23 @@ fn oauth_login(options: Vec<(&str, String)>) -> Result<Vec<(String, String)>, St
     }
     if !extensions.is_empty() {
         properties.push(("sasl.oauthbearer.extensions".into(), extensions.join(",")));
+    }
+    Ok(properties)
+}
+
+fn iam_login(options: Vec<(&str, String)>) -> Result<Vec<(String, String)>, String> {
+    let mut properties = vec![("sasl.oauthbearer.method".into(), IAM_METHOD.into())];
+    for (name, value) in options.into_iter().filter(|(_, value)| !value.is_empty()) {
+        let is = |known: &str| name.eq_ignore_ascii_case(known);
+        if let Some((_, property)) = IAM_OPTIONS.iter().find(|(option, _)| is(option)) {
+            properties.push(((*property).into(), value));
+        } else if is("awsShouldUseFips") && value.eq_ignore_ascii_case("true") {
+            return Err("take out awsShouldUseFips, and set AWS_ENDPOINT_URL_STS to the FIPS address of STS".into());
+        } else if is("awsMskRegionProvider") {
+            return Err("take out awsMskRegionProvider, and set `sasl.aws.region`".into());
+        } else if !is("awsShouldUseFips") && !IDLE_IAM_OPTIONS.into_iter().any(is) {
+            return Err(format!("only {} have an equivalent", IAM_OPTIONS.map(|(option, _)| option).join(", ")));
+        }
     }
     Ok(properties)
 }

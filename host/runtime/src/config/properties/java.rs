@@ -1,5 +1,6 @@
 //! The Java client's class names, and its properties that have no equivalent.
 
+use super::IAM_METHOD;
 use super::registry::is_confluent_class;
 use super::translate::Meaning;
 use crate::config::spelling::{self, quote};
@@ -88,7 +89,7 @@ const REFUSED: [(&[&str], &str); 7] = [
 pub(super) fn without_equivalent(name: &str, value: &str) -> Option<Result<Meaning, String>> {
     if name == "ssl.truststore.type" {
         let is_file = value.is_empty() || STORE_TYPES.iter().any(|known| value.eq_ignore_ascii_case(known));
-        return Some(if is_file { Ok(Meaning::Unset) } else { Err("use a PEM or PKCS12 file".into()) });
+        return Some(if is_file { Ok(Meaning::Unset) } else { Err("use a PEM, PKCS12 or JKS file".into()) });
     }
     if let Some(meaning) = built_in_class(name, &class(value)) {
         return Some(Ok(meaning));
@@ -113,6 +114,10 @@ fn built_in_class(name: &str, class: &str) -> Option<Meaning> {
         ("sasl.login.callback.handler.class", "oauthbearerlogincallbackhandler") => {
             set("sasl.oauthbearer.method", "oidc")
         }
+        (
+            "sasl.client.callback.handler.class" | "sasl.login.callback.handler.class",
+            "iamclientcallbackhandler" | "iamoauthbearerlogincallbackhandler",
+        ) => set("sasl.oauthbearer.method", IAM_METHOD),
         ("sasl.oauthbearer.jwt.retriever.class", "jwtbearerjwtretriever") => {
             set("sasl.oauthbearer.grant.type", "urn:ietf:params:oauth:grant-type:jwt-bearer")
         }

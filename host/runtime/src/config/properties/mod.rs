@@ -28,6 +28,10 @@ use crate::{Invalid, invalid};
 /// A value has room for a chain of certificates, or a whole bundle of authorities.
 const MAX_VALUE_BYTES: usize = 1 << 20;
 
+/// The two ways to ask for MSK's IAM login: as `sasl.mechanism`, and as OAUTHBEARER's `sasl.oauthbearer.method`.
+const IAM_MECHANISM: &str = "AWS_MSK_IAM";
+const IAM_METHOD: &str = "aws_msk_iam";
+
 /// Kafka client properties, each checked and kept under one name whichever way it was spelled.
 ///
 /// Those of a schema registry are kept apart, and show only in [`schema_registry`](Self::schema_registry).
@@ -166,8 +170,14 @@ impl Properties {
 
     /// The properties that librdkafka takes for one kind of client.
     pub(crate) fn for_client(&self, client: Scope) -> impl Iterator<Item = (&str, &str)> {
-        self.iter()
-            .filter(move |(name, _)| names::scope(name).is_some_and(|scope| scope == Scope::Both || scope == client))
+        let is_taken = move |name| names::scope(name).is_some_and(|scope| scope == Scope::Both || scope == client);
+        self.iter().filter(move |&(name, _)| is_taken(name)).filter_map(|pair| match pair {
+            // To a client, the IAM login is OAUTHBEARER with tokens that Spout supplies.
+            ("sasl.mechanism", IAM_MECHANISM) => Some(("sasl.mechanism", "OAUTHBEARER")),
+            ("sasl.oauthbearer.method", IAM_METHOD) => None,
+            (name, _) if name.contains("sasl.oauthbearer.") && self.uses_iam() => None,
+            pair => Some(pair),
+        })
     }
 
     /// The values that must never be shown.
@@ -189,6 +199,12 @@ impl Properties {
 
     pub(crate) fn uses_sasl(&self) -> bool {
         self.get("security.protocol").is_some_and(|protocol| protocol.starts_with("sasl"))
+    }
+
+    /// Whether the login is Amazon MSK's, by IAM.
+    pub(crate) fn uses_iam(&self) -> bool {
+        let login = (self.get("sasl.mechanism"), self.get("sasl.oauthbearer.method"));
+        self.uses_sasl() && matches!(login, (Some(IAM_MECHANISM), _) | (Some("OAUTHBEARER"), Some(IAM_METHOD)))
     }
 
     /// From here on, a client that is made from these properties connects to nothing.

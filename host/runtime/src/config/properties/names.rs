@@ -53,7 +53,9 @@ const PRODUCER: &str = "
 const SPOUT: &str = "
     auto.offset.reset auto.commit.interval.ms max.poll.records key.deserializer value.deserializer transactional.id
     ssl.keystore.type ssl.truststore.password partitioner.ignore.keys
-    compression.gzip.level compression.lz4.level compression.zstd.level";
+    compression.gzip.level compression.lz4.level compression.zstd.level
+    sasl.aws.region sasl.aws.profile sasl.aws.access.key.id sasl.aws.secret.access.key sasl.aws.session.token
+    sasl.aws.role.arn sasl.aws.role.session.name sasl.aws.role.external.id sasl.aws.sts.region";
 
 /// Other spellings: librdkafka's own, then the Java client's.
 const ALIASES: [(&str, &str); 23] = [
@@ -102,7 +104,9 @@ pub(super) fn spellings() -> impl Iterator<Item = &'static str> {
 }
 
 pub(super) fn is_secret(canonical: &str) -> bool {
-    ["password", "secret", "passphrase", "key.pem", ".config", ".extensions"].iter().any(|end| canonical.ends_with(end))
+    let ends =
+        ["password", "secret", "passphrase", "key.pem", ".config", ".extensions", ".access.key", ".session.token"];
+    ends.iter().any(|end| canonical.ends_with(end))
 }
 
 pub(super) fn is_path(canonical: &str) -> bool {

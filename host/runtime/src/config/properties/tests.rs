@@ -81,6 +81,19 @@ fn translates_logins() {
 }
 
 #[test]
+fn translates_the_iam_login_and_gives_librdkafka_only_oauthbearer() {
+    let properties = parse(
+        "security.protocol=SASL_SSL\nsasl.mechanism=aws_msk_iam\nsasl.jaas.config=a.IAMLoginModule required \
+         awsRoleAccessKeyId=id awsRoleSecretAccessKey=sesame awsRoleSessionToken=sesame awsDebugCreds=true;",
+    );
+    let properties = properties.unwrap();
+    assert_eq!(properties.get("sasl.aws.access.key.id"), Some("id"));
+    assert_eq!(properties.secrets().collect::<Vec<_>>(), ["sesame"; 2]);
+    let given: Vec<_> = properties.for_client(Scope::Producer).collect();
+    assert_eq!(given, [("sasl.mechanism", "OAUTHBEARER"), ("security.protocol", "sasl_ssl")]);
+}
+
+#[test]
 fn spout_acts_on_some_itself() {
     let properties = parse("value.deserializer=a.b.DoubleDeserializer\nauto.offset.reset=by_duration:PT2H").unwrap();
     assert_eq!(
@@ -124,6 +137,8 @@ fn refuses_with_the_way_round_and_no_secret() {
         ("interceptor.classes=a.B", "[[transform]]"),
         ("plugin.library.paths=a.so", "native code cannot be loaded"),
         ("value.deserializer=com.example.OrderDeserializer", "decode in a plugin"),
+        ("sasl.jaas.config=IAMLoginModule required awsSecret=sesame;", "only awsProfileName, awsRoleArn"),
+        ("sasl.jaas.config=IAMLoginModule required awsShouldUseFips=true;", "set AWS_ENDPOINT_URL_STS"),
         ("sasl.jaas.config=Krb5LoginModule required;", "Kerberos is not built in"),
         ("sasl.jaas.config=PlainLoginModule required username=a password=\"sesame;", "expected a login"),
         ("sasl.jaas.config=PlainLoginModule required username=a password=\u{201c}sesame\u{201d};", "expected a login"),

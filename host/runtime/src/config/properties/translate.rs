@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::names::{self, Scope};
-use super::{ClientLibrary, Librdkafka, jaas, java, ranges, registry};
+use super::{ClientLibrary, IAM_MECHANISM, IAM_METHOD, Librdkafka, jaas, java, ranges, registry};
 use crate::config::spelling::{self, quote};
 use crate::config::values;
 use crate::model::escape_invisible;
@@ -66,7 +66,7 @@ pub(super) fn meaning(name: &str, value: &str, folder: &Path) -> Result<Meaning,
         _ if names::is_path(name) => path(value, folder),
         _ => normal(name, value)?,
     };
-    if scope != Scope::Spout {
+    if scope != Scope::Spout && (name, &*value) != ("sasl.oauthbearer.method", IAM_METHOD) {
         Librdkafka::check_property(name, &value).map_err(|why| {
             if names::is_secret(name) { "librdkafka does not take this value".into() } else { escape_invisible(&why) }
         })?;
@@ -100,8 +100,8 @@ fn normal(name: &str, value: &str) -> Result<String, String> {
         "compression.type" => word(&["none", "gzip", "snappy", "lz4", "zstd"]),
         // Java's default is refused only where SASL is used.
         "sasl.mechanism" if value.eq_ignore_ascii_case("gssapi") => Ok("GSSAPI".into()),
-        "sasl.mechanism" => word(&["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]),
-        "sasl.oauthbearer.method" => word(&["default", "oidc"]),
+        "sasl.mechanism" => word(&["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", IAM_MECHANISM]),
+        "sasl.oauthbearer.method" => word(&["default", "oidc", IAM_METHOD]),
         "sasl.oauthbearer.token.endpoint.url" => token_endpoint(value),
         "ssl.keystore.type" => word(&java::STORE_TYPES),
         "enable.sasl.oauthbearer.unsecure.jwt" | "partitioner.ignore.keys" => flag(value),

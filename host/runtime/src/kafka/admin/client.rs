@@ -1,5 +1,6 @@
 //! The client that lookups are made with, and its retries. It never joins a group or fetches a record.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -53,7 +54,7 @@ impl Default for RetryPolicy {
 }
 
 pub(super) struct AdminClient {
-    client: BaseConsumer<ClientLog>,
+    client: Arc<BaseConsumer<ClientLog>>,
     log: ClientLog,
     group: Option<String>,
     /// Whether the user may not ask who coordinates the group. A request that needs to know then only times out.
@@ -85,7 +86,7 @@ impl AdminClient {
         }
         let log = ClientLog::silent(properties);
         Ok(Self {
-            client: create_consumer(&config, log.clone())?,
+            client: create_consumer(&config, properties, log.clone())?,
             log,
             group: group.map(Into::into),
             is_group_forbidden: AtomicBool::new(false),

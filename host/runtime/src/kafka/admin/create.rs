@@ -1,5 +1,6 @@
 //! Creates a topic with settings of its own, and adds partitions to it. Both block.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -13,13 +14,13 @@ use crate::model::io_runtime;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) struct TopicMaker(AdminClient<ClientLog>);
+pub(crate) struct TopicMaker(Arc<AdminClient<ClientLog>>);
 
 impl TopicMaker {
     pub(crate) fn new(properties: &Properties) -> anyhow::Result<Self> {
         let mut config = client_config(properties, Role::Producer);
         config.remove("enable.idempotence").remove("statistics.interval.ms");
-        Ok(Self(create(&config, ClientLog::silent(properties))?))
+        Ok(Self(create(&config, properties, ClientLog::silent(properties))?))
     }
 
     /// Returns false if someone else was first. The number of replicas is the cluster's default.

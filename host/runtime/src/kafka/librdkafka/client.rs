@@ -1,6 +1,7 @@
 //! From a user's properties to a librdkafka client.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
@@ -9,8 +10,10 @@ use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::client_log::{ClientLog, hide};
-use super::{adjust, certificates};
+use super::ffi::Client;
+use super::{adjust, certificates, iam};
 use crate::config::{ClientLibrary, Librdkafka, Properties, Scope};
+use crate::kafka::iam::Tokens;
 use crate::{Invalid, invalid};
 
 /// What a client is for.
@@ -65,8 +68,9 @@ pub fn validate(properties: &Properties) -> anyhow::Result<()> {
     properties.check().map_err(Invalid)?;
     let mut offline = properties.clone();
     offline.go_offline();
-    create::<BaseConsumer<ClientLog>, _>(&client_config(&offline, Role::Consumer), ClientLog::new(properties))?;
-    create::<BaseProducer<ClientLog>, _>(&client_config(&offline, Role::Producer), ClientLog::new(properties))?;
+    let log = ClientLog::new(properties);
+    create::<BaseConsumer<ClientLog>, _>(&client_config(&offline, Role::Consumer), &offline, log.clone())?;
+    create::<BaseProducer<ClientLog>, _>(&client_config(&offline, Role::Producer), &offline, log)?;
     Ok(())
 }
 
@@ -94,16 +98,21 @@ pub(crate) fn client_config(properties: &Properties, role: Role) -> ClientConfig
     config
 }
 
-/// Makes a client. The error is [`Invalid`], and holds no secret.
-pub(crate) fn create<T, C>(config: &ClientConfig, context: C) -> anyhow::Result<T>
+/// Makes a client from the `config` for `properties`. The error is [`Invalid`], and holds no secret.
+pub(in crate::kafka) fn create<T, C>(
+    config: &ClientConfig,
+    properties: &Properties,
+    context: C,
+) -> anyhow::Result<Arc<T>>
 where
     C: ClientContext,
-    T: FromClientConfigAndContext<C>,
+    T: FromClientConfigAndContext<C> + Client + 'static,
 {
     // The files are read for each client, so that a replacement gets renewed certificates.
     let mut config = config.clone();
     certificates::load(&mut config).map_err(Invalid)?;
-    config.create_with_context(context).map_err(|error| {
+    let tokens = properties.uses_iam().then(|| Tokens::shared(properties)).transpose().map_err(Invalid)?;
+    let client = config.create_with_context(context).map(Arc::new).map_err(|error| {
         let why = match error {
             // The error's own text ends with the value, which may be a secret.
             KafkaError::ClientConfig(_, why, name, _) => format!("`{name}`: {why}"),
@@ -113,15 +122,20 @@ where
         let secrets: Vec<_> =
             Properties::secret_names().filter_map(|name| config.get(name).map(String::from)).collect();
         invalid!("the Kafka properties cannot work: {}{}", hide(&why, &secrets), creation_hint(&why))
-    })
+    })?;
+    if let Some(tokens) = tokens.filter(|_| !properties.is_offline()) {
+        iam::supply(&client, tokens)?;
+    }
+    Ok(client)
 }
 
 /// Makes a consumer that connects at once.
-pub(crate) fn create_consumer<C: ConsumerContext>(
+pub(crate) fn create_consumer<C: ConsumerContext + 'static>(
     config: &ClientConfig,
+    properties: &Properties,
     context: C,
-) -> anyhow::Result<BaseConsumer<C>> {
-    let consumer: BaseConsumer<C> = create(config, context)?;
+) -> anyhow::Result<Arc<BaseConsumer<C>>> {
+    let consumer: Arc<BaseConsumer<C>> = create(config, properties, context)?;
     // A group's thread that started before the brokers were added sleeps for a second, unless a call wakes it.
     let _ = consumer.subscription();
     Ok(consumer)
@@ -143,7 +157,7 @@ fn creation_hint(why: &str) -> &'static str {
     } else if why.contains("key too small") || why.contains("md too weak") {
         " (the client's certificate is too weak for OpenSSL: have a new one made)"
     } else if why.contains("ssl.certificate.location") {
-        " (it must be a PEM file; a PKCS#12 file goes in `ssl.keystore.location`)"
+        " (it must be a PEM file; a JKS or PKCS#12 file goes in `ssl.keystore.location`)"
     } else if why.contains("ssl.ca.location") {
         " (it must hold the certificates of the authorities to trust)"
     } else {
@@ -256,8 +270,11 @@ mod tests {
     fn each_client_gets_only_its_own_properties() {
         let pairs =
             [("session.timeout.ms", "9000"), ("linger.ms", "1"), ("request.timeout.ms", "900"), ("check.crcs", "true")];
-        let consumer: BaseConsumer<_> = create(&config(&pairs, Role::Consumer), Warnings::default()).unwrap();
-        let producer: BaseProducer<_> = create(&config(&pairs, Role::Producer), Warnings::default()).unwrap();
+        let none = Properties::new();
+        let consumer: Arc<BaseConsumer<_>> =
+            create(&config(&pairs, Role::Consumer), &none, Warnings::default()).unwrap();
+        let producer: Arc<BaseProducer<_>> =
+            create(&config(&pairs, Role::Producer), &none, Warnings::default()).unwrap();
         // The warning about having no broker is the last of them.
         let is_last = |warning: &String| warning.contains("No `bootstrap.servers`");
         for _ in 0..1000 {

@@ -31,6 +31,7 @@ pub(crate) struct ClientLog(Arc<Shared>);
 struct Shared {
     servers: String,
     protocol: String,
+    uses_iam: bool,
     secrets: Vec<String>,
     group: Option<String>,
     transactional_id: OnceLock<String>,
@@ -85,6 +86,7 @@ impl ClientLog {
         Self(Arc::new(Shared {
             servers: properties.get("bootstrap.servers").unwrap_or_default().into(),
             protocol: properties.get("security.protocol").unwrap_or("plaintext").into(),
+            uses_iam: properties.uses_iam(),
             secrets: properties.secrets().map(Into::into).collect(),
             group: properties.get("group.id").map(Into::into),
             transactional_id: OnceLock::new(),
@@ -146,7 +148,10 @@ impl ClientLog {
     }
 
     fn diagnose(&self, code: Code, reason: &str) -> Option<Trouble> {
-        let (kind, summary) = refusal(code, reason).or_else(|| self.outage(code, reason))?;
+        if let Some((_, why)) = reason.split_once("OAUTHBEARER token: ").filter(|_| self.0.uses_iam) {
+            return Some(Trouble { kind: TroubleKind::Token, message: format!("cannot log in with IAM: {why}") });
+        }
+        let (kind, summary) = refusal(code, reason, self.0.uses_iam).or_else(|| self.outage(code, reason))?;
         Some(Trouble { kind, message: format!("{summary} ({reason})") })
     }
 
@@ -255,7 +260,7 @@ impl ProducerContext for ClientLog {
 /// Recognises a refused login, token or certificate.
 ///
 /// librdkafka gives most of them the code of any broken connection, so only its words tell them apart.
-fn refusal(code: Code, reason: &str) -> Option<(TroubleKind, String)> {
+fn refusal(code: Code, reason: &str, uses_iam: bool) -> Option<(TroubleKind, String)> {
     const ALERTS: [&str; 5] =
         ["certificate required", "bad certificate", "unknown ca", "certificate unknown", "certificate expired"];
     // A broker that goes down in the middle of a login has refused nothing.
@@ -265,6 +270,8 @@ fn refusal(code: Code, reason: &str) -> Option<(TroubleKind, String)> {
             (TroubleKind::Token, "cannot get an OAuth token", "the token endpoint, client id and secret")
         } else if reason.contains("Request not valid in current SASL state") {
             (TroubleKind::Login, "the broker takes no SASL login on this port", "`security.protocol` and the port")
+        } else if code == Code::Authentication && !was_cut && uses_iam {
+            (TroubleKind::Login, "authentication failed", "the AWS credentials, their region and their IAM policy")
         } else if code == Code::Authentication && !was_cut {
             (TroubleKind::Login, "authentication failed", "the user name, password and `sasl.mechanism`")
         } else if reason.contains("certificate verify failed") {

@@ -8,6 +8,7 @@ pub(super) mod commit_list;
 pub(super) mod consumer;
 pub(super) mod factory;
 pub(super) mod ffi;
+mod iam;
 pub(super) mod list;
 pub(super) mod mock;
 pub(super) mod producer;

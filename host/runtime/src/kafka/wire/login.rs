@@ -8,6 +8,7 @@ use reqwest::{Certificate, Url};
 use spouthost_wire::{Login, TokenSource};
 
 use super::properties::{Reader, lacks_value};
+use crate::kafka::iam;
 use crate::kafka::transport::Lack;
 use crate::model::http;
 use crate::model::oauth::{Grant, Tokens};
@@ -16,8 +17,9 @@ const TOKEN_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) fn read(properties: &mut Reader<'_>, is_on: bool) -> Result<Option<Login>, Lack> {
     let mechanism = properties.text("sasl.mechanism").filter(|_| is_on);
+    let uses_iam = properties.all.uses_iam();
     let [user, password] = ["sasl.username", "sasl.password"].map(|name| properties.text(name).unwrap_or_default());
-    if mechanism != Some("OAUTHBEARER") {
+    if mechanism != Some("OAUTHBEARER") || uses_iam {
         properties.skip_prefix("sasl.oauthbearer.");
         properties.skip_prefix("https.");
     }
@@ -26,6 +28,10 @@ pub(super) fn read(properties: &mut Reader<'_>, is_on: bool) -> Result<Option<Lo
     let (user, password) = (user.into(), password.into());
     Ok(match mechanism {
         None => None,
+        Some(_) if uses_iam => {
+            let tokens = iam::Tokens::shared(properties.all).map_err(Lack)?;
+            Some(Login::OAuthBearer { tokens, extensions: Vec::new() })
+        }
         Some("PLAIN") => Some(Login::Plain { user, password }),
         Some("SCRAM-SHA-256" | "SCRAM-SHA-512") if !is_plain_text => {
             return Err(Lack("only librdkafka has SCRAM with a user or password outside ASCII".into()));
@@ -66,6 +72,12 @@ fn http_client(properties: &mut Reader<'_>, endpoint: &Url) -> Option<reqwest::C
         (None, Some(path)) => std::fs::read(path).ok()?,
     };
     builder.tls_certs_only(Certificate::from_pem_bundle(&pem).ok()?).build().ok()
+}
+
+impl TokenSource for iam::Tokens {
+    fn token(&self) -> Pin<Box<dyn Future<Output = Result<String, String>> + Send + '_>> {
+        Box::pin(async { self.get().await.0.map(|token| token.text) })
+    }
 }
 
 impl TokenSource for Tokens {

@@ -46,7 +46,7 @@ impl Consumer {
         }
         TopicIds::enable_log(&mut config);
         let (alive, gone) = crossbeam_channel::bounded(0);
-        let client = Arc::new(create_consumer(&config, Context::new(properties, alive))?);
+        let client = create_consumer(&config, properties, Context::new(properties, alive))?;
         Ok(Self {
             fetcher: Fetcher::new(client.clone()),
             group_queue: GroupQueue::new(client.clone()),

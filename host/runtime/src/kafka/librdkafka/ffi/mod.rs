@@ -8,15 +8,19 @@ mod consume;
 mod group;
 mod list;
 mod produce;
+mod token;
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
+use rdkafka::ClientContext;
+use rdkafka::admin::AdminClient;
 use rdkafka::bindings as sys;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
+use rdkafka::producer::{BaseProducer, FutureProducer, Producer, ProducerContext};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
+use rdkafka::util::AsyncRuntime;
 
 pub(in crate::kafka) use self::admin::{
     DescribedTopic, Failure, NewTopic, create_topics, describe_topics, topic_settings,
@@ -25,6 +29,7 @@ pub(super) use self::consume::{FetchQueue, Message};
 pub(super) use self::group::{GroupQueue, cached_log_end, cluster_id, has_joined, is_member, position};
 pub(in crate::kafka) use self::list::{details, set_leader_epochs};
 pub(super) use self::produce::{Delivered, ReportQueue, Shipment, Topic};
+pub(super) use self::token::{set_token, set_token_failure};
 
 /// Tells the driver that a queue is no longer empty. It runs on librdkafka's threads, and must not call back into it.
 pub(crate) type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -50,6 +55,18 @@ impl<C: ConsumerContext> Client for BaseConsumer<C> {
 impl<C: ProducerContext> Client for BaseProducer<C> {
     fn ptr(&self) -> *mut sys::rd_kafka_t {
         self.client().native_ptr()
+    }
+}
+
+impl<C: ClientContext + 'static, R: AsyncRuntime> Client for FutureProducer<C, R> {
+    fn ptr(&self) -> *mut sys::rd_kafka_t {
+        self.client().native_ptr()
+    }
+}
+
+impl<C: ClientContext> Client for AdminClient<C> {
+    fn ptr(&self) -> *mut sys::rd_kafka_t {
+        self.inner().native_ptr()
     }
 }
 

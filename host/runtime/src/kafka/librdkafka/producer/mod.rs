@@ -76,6 +76,7 @@ pub(crate) struct KafkaProducer {
 /// What it takes to make the client again.
 struct ClientFactory {
     config: ClientConfig,
+    properties: Properties,
     client_log: ClientLog,
     retry_log: RetryLog,
     waker: Waker,
@@ -123,7 +124,8 @@ impl KafkaProducer {
         let client_log = ClientLog::new(properties).with_transactional_id(config.get("transactional.id"));
         let retry_log = RetryLog::new(&mut config, client_log.clone());
         let stalls = Stalls::new(&config);
-        let clients = ClientFactory { config, client_log, retry_log, waker: waker.clone() };
+        let clients =
+            ClientFactory { config, properties: properties.clone(), client_log, retry_log, waker: waker.clone() };
         Ok(Self {
             mode,
             live: clients.make()?,
@@ -297,7 +299,7 @@ impl Drop for KafkaProducer {
 
 impl ClientFactory {
     fn make(&self) -> anyhow::Result<Live> {
-        let client: Arc<Client> = Arc::new(create(&self.config, self.client_log.clone())?);
+        let client: Arc<Client> = create(&self.config, &self.properties, self.client_log.clone())?;
         Ok(Live { reports: ReportQueue::new(client.clone(), self.waker.clone()), client, phase: ClientPhase::Working })
     }
 }

@@ -209,7 +209,7 @@ impl ResolverClient {
         let codecs = ["compression.type", "compression.codec"].map(|name| config.get(name));
         let is_compressed = codecs.into_iter().flatten().any(|codec| codec != "none");
         let client_log = ClientLog::silent(properties);
-        let client = Arc::new(create(&config, client_log.clone())?);
+        let client = create(&config, properties, client_log.clone())?;
         Ok(Self { client, client_log, made_at: Instant::now(), is_compressed })
     }
 

@@ -2,6 +2,8 @@
 //!
 //! A file is known by its content. Java names PKCS#12 stores `.jks` too, and reads them under the type `JKS`.
 
+mod jks;
+
 use std::io::Read;
 use std::sync::OnceLock;
 
@@ -16,8 +18,10 @@ use crate::model::escape_invisible;
 /// A bundle of all public authorities has a quarter of a megabyte.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// How JKS and JCEKS files start.
-const JAVA_STORES: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce, 0xce, 0xce, 0xce]];
+const JCEKS_MAGIC: [u8; 4] = [0xce; 4];
+
+const NO_KEY: &str =
+    "does not hold a private key with its certificate; a trust store goes in `ssl.truststore.location`";
 
 /// A password that may be missing, and the name of the property or key that gives it.
 #[derive(Clone, Copy)]
@@ -62,33 +66,30 @@ impl CertificateFile {
     }
 
     pub(crate) fn is_pem(&self) -> bool {
-        self.has("-----BEGIN ")
+        !self.is_jks() && self.has("-----BEGIN ")
     }
 
     pub(super) fn may_hold_key(&self) -> bool {
         !self.is_pem() || self.has("PRIVATE KEY-----")
     }
 
-    /// The certificates of a PEM or DER file, or of a PKCS#12 store.
+    /// The certificates of a PEM or DER file, or of a JKS or PKCS#12 store.
     pub(crate) fn certificates(&self, password: Password<'_>) -> Result<String, String> {
         self.to_pem(&self.read_certificates(password)?)
     }
 
-    /// The key and certificates of a PKCS#12 store, or of one PEM file that has both.
+    /// The key and certificates of a JKS or PKCS#12 store, or of one PEM file that has both.
     pub(crate) fn key_store(&self, of_store: Password<'_>, of_key: Password<'_>) -> Result<Identity, String> {
-        let incomplete = || {
-            self.error(
-                "does not hold a private key with its certificate; a trust store goes in `ssl.truststore.location`",
-            )
-        };
         let (key, chain) = if self.is_pem() {
             if !self.may_hold_key() || !self.has("CERTIFICATE-----") {
-                return Err(incomplete());
+                return Err(self.error(NO_KEY));
             }
             (self.key(of_key)?, self.read_certificates(of_store)?)
+        } else if self.is_jks() {
+            self.jks_key(of_store, of_key)?
         } else {
-            let store = self.open_store(of_store)?;
-            let (key, certificate) = store.pkey.zip(store.cert).ok_or_else(incomplete)?;
+            let store = self.open_pkcs12(of_store)?;
+            let (key, certificate) = store.pkey.zip(store.cert).ok_or_else(|| self.error(NO_KEY))?;
             (key, [certificate].into_iter().chain(store.ca.into_iter().flatten()).collect())
         };
         self.identity(&key, &chain)
@@ -113,8 +114,12 @@ impl CertificateFile {
             X509::stack_from_pem(&self.bytes).map_err(|error| self.damaged(&error))?
         } else if let Ok(certificate) = X509::from_der(&self.bytes) {
             vec![certificate]
+        } else if self.is_jks() {
+            // As in Java, a key's own certificate is trusted too, and not the rest of its chain.
+            let store = self.open_jks(password)?;
+            self.parse_certificates(store.trusted.iter().chain(store.keys.iter().filter_map(|key| key.chain.first())))?
         } else {
-            let store = self.open_store(password)?;
+            let store = self.open_pkcs12(password)?;
             store.cert.into_iter().chain(store.ca.into_iter().flatten()).collect()
         };
         if certificates.is_empty() {
@@ -123,16 +128,58 @@ impl CertificateFile {
         Ok(certificates)
     }
 
-    /// Opens the file as a PKCS#12 store.
-    fn open_store(&self, Password { name, value }: Password<'_>) -> Result<ParsedPkcs12_2, String> {
-        if JAVA_STORES.iter().any(|start| self.bytes.starts_with(start)) {
+    fn is_jks(&self) -> bool {
+        self.bytes.starts_with(&jks::MAGIC)
+    }
+
+    /// As in Java, a JKS store opens with no password, and one that is given must be right.
+    fn open_jks(&self, Password { name, value }: Password<'_>) -> Result<jks::Store<'_>, String> {
+        let store = jks::Store::parse(&self.bytes);
+        let store = store.ok_or_else(|| self.error("is a damaged JKS store: copy it again, as a binary file"))?;
+        if value.is_some_and(|password| !store.has_password(password)) {
+            return Err(self.error(&format!("has another password, or is damaged: check `{name}`")));
+        }
+        Ok(store)
+    }
+
+    fn jks_key(&self, of_store: Password<'_>, of_key: Password<'_>) -> Result<(PKey<Private>, Vec<X509>), String> {
+        let store = self.open_jks(of_store)?;
+        let entry = match &store.keys[..] {
+            [entry] if !entry.chain.is_empty() => entry,
+            [] | [_] => return Err(self.error(NO_KEY)),
+            [first, second, ..] => {
+                return Err(self.error(&format!(
+                    "holds several keys, such as {:?} and {:?}; copy the one to use with \
+                     `keytool -importkeystore -srckeystore FILE -srcalias NAME -destkeystore one.p12`",
+                    first.alias, second.alias
+                )));
+            }
+        };
+        let key = entry.decrypt(of_key.value.or(of_store.value).unwrap_or_default()).ok_or_else(|| {
+            self.error(&match (of_key.value, of_store.value) {
+                (Some(_), _) => format!("holds a key that `{}` does not open", of_key.name),
+                (None, Some(_)) => format!("holds a key with a password of its own: {}", remedy(of_key.name)),
+                (None, None) => format!("has a password: {}", remedy(of_store.name)),
+            })
+        })?;
+        let key = PKey::private_key_from_pkcs8(&key).map_err(|error| self.damaged(&error))?;
+        Ok((key, self.parse_certificates(&entry.chain)?))
+    }
+
+    fn parse_certificates<'a>(&self, all: impl IntoIterator<Item = &'a &'a [u8]>) -> Result<Vec<X509>, String> {
+        all.into_iter().map(|der| X509::from_der(der).map_err(|error| self.damaged(&error))).collect()
+    }
+
+    fn open_pkcs12(&self, Password { name, value }: Password<'_>) -> Result<ParsedPkcs12_2, String> {
+        if self.bytes.starts_with(&JCEKS_MAGIC) {
             return Err(self.error(
-                "is in Java's own JKS or JCEKS format, which cannot be read; convert it with \
+                "is in Java's JCEKS format, which cannot be read; convert it with \
                  `keytool -importkeystore -srckeystore FILE -destkeystore new.p12 -deststoretype PKCS12`",
             ));
         }
-        let store = Pkcs12::from_der(&self.bytes)
-            .map_err(|error| self.error(&format!("is neither PEM text nor a PKCS#12 store ({})", reason(&error))))?;
+        let store = Pkcs12::from_der(&self.bytes).map_err(|error| {
+            self.error(&format!("is neither PEM text nor a JKS or PKCS#12 store ({})", reason(&error)))
+        })?;
         with_old_ciphers(|| store.parse2(value.unwrap_or_default())).map_err(|error| {
             let is_locked = error.errors().iter().any(|error| error.reason() == Some("mac verify failure"));
             match (is_locked, value) {
@@ -184,7 +231,7 @@ pub(crate) fn read_key(pem: &[u8], Password { name, value }: Password<'_>) -> Re
             (true, None) => format!("holds an encrypted key: {}", remedy(name)),
             (true, Some(_)) => format!("holds a key that `{name}` does not open ({})", reason(&error)),
             (false, _) => format!(
-                "holds no private key in PEM format ({}); a PKCS#12 file goes in `ssl.keystore.location`, \
+                "holds no private key in PEM format ({}); a JKS or PKCS#12 file goes in `ssl.keystore.location`, \
                  and `openssl pkey -in FILE` converts a DER file",
                 reason(&error)
             ),
