@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use spouthost::config::{Overrides, Pipeline};
+use spouthost::config::{Overrides, Pipeline, Sink};
 use spouthost::invalid;
 use spouthost::sandbox::{PluginSpec, WasmProvider, WasmTransformer};
 use spouthost::transform::{Chain, Transformer};
@@ -41,6 +41,7 @@ pub(super) struct Stages {
     pub(super) are_several: bool,
     /// The names of the `lookup` stages.
     pub(super) lookups: Vec<String>,
+    pub(super) sinks: Vec<Sink>,
 }
 
 impl SubjectArgs {
@@ -66,7 +67,7 @@ impl SubjectArgs {
         if pipeline.transforms.is_empty() && decoder.is_idle() {
             return Err(invalid!("{file:?} has no [[transform]]: name a .wasm file"));
         }
-        stages(&pipeline.transforms, decoder)
+        stages(&pipeline.transforms, decoder, pipeline.sinks)
     }
 
     fn load_flags(&self) -> anyhow::Result<Subject> {
@@ -81,14 +82,14 @@ impl SubjectArgs {
                     Ok(Subject::Provider(Box::new(WasmProvider::new(&plugin, spec)?)))
                 }
                 // While the plugin is held, it is not compiled again.
-                _held => stages(&specs, decoder),
+                _held => stages(&specs, decoder, Vec::new()),
             },
-            _ => stages(&specs, decoder),
+            _ => stages(&specs, decoder, Vec::new()),
         }
     }
 }
 
-fn stages(specs: &[PluginSpec], decoder: SampleDecoder) -> anyhow::Result<Subject> {
+fn stages(specs: &[PluginSpec], decoder: SampleDecoder, sinks: Vec<Sink>) -> anyhow::Result<Subject> {
     let load = |spec| Ok(Box::new(WasmTransformer::load(spec)?) as Box<dyn Transformer>);
     let chain = match specs.iter().map(|spec| spec.limits.output).max() {
         Some(limit) => Chain::new(specs.iter().map(load).collect::<anyhow::Result<_>>()?)?.output_limit(limit),
@@ -96,5 +97,5 @@ fn stages(specs: &[PluginSpec], decoder: SampleDecoder) -> anyhow::Result<Subjec
     };
     let are_several = specs.len() > 1 || !decoder.is_idle();
     let lookups = specs.iter().filter(|spec| spec.builtin() == Some("lookup")).map(|spec| spec.name.clone()).collect();
-    Ok(Subject::Stages(Box::new(Stages { decoder, chain, are_several, lookups })))
+    Ok(Subject::Stages(Box::new(Stages { decoder, chain, are_several, lookups, sinks })))
 }

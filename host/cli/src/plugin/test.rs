@@ -10,7 +10,8 @@ use spouthost::batch::{Record, Tuple};
 use spouthost::config::TopicFilter;
 use spouthost::invalid;
 use spouthost::sandbox::WasmProvider;
-use spouthost::transform::{PatternProvider, TransformError, Transformed, Transformer, Trial};
+use spouthost::sink::SinkTrial;
+use spouthost::transform::{PatternProvider, TransformError, Transformer, Trial};
 
 use super::answers::AnswerArgs;
 use super::expected::Expected;
@@ -87,7 +88,7 @@ impl TestCommand {
 
     fn transform(
         &self,
-        Stages { decoder, chain, are_several, lookups }: &Stages,
+        Stages { decoder, chain, are_several, lookups, sinks }: &Stages,
         text: &str,
         mut output: impl FnMut(String) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
@@ -96,6 +97,7 @@ impl TestCommand {
         // This starts the instances, which would otherwise count as the first record's time.
         let mut chain = chain.fresh()?;
         let mut trial = Trial::new(self.answers.read(lookups)?);
+        let mut sinks = SinkTrial::new(sinks)?;
         let mut totals = TestTotals::default();
         for Sample { line, mut record } in samples {
             if let Some(error) = decoder.decode(&mut record)? {
@@ -108,11 +110,18 @@ impl TestCommand {
             let records = Arc::new(record);
             let started = Instant::now();
             let transformed = trial.transform(&mut *chain, &records, self.attempt)?;
-            let outcome = totals.add(&transformed, started.elapsed());
+            let time = started.elapsed();
             transformed.tuples.iter().try_for_each(|tuple| output(tuple_line(&tuple)))?;
-            if let Some(refusal) = &transformed.refusal {
-                output(error_line(records.get(0), &refusal.error, are_several.then_some(&*refusal.stage.name)))?;
+            let refusal = match transformed.refusal {
+                Some(refusal) => Some((are_several.then(|| refusal.stage.name.to_string()), refusal.error)),
+                None => sinks
+                    .refusal(&transformed.tuples)
+                    .map(|(sink, why)| (Some(sink), TransformError::Invalid(why.into()))),
+            };
+            if let Some((stage, error)) = &refusal {
+                output(error_line(records.get(0), error, stage.as_deref()))?;
             }
+            let outcome = totals.add(transformed.tuples.len(), refusal.as_ref().map(|(_, error)| error), time);
             eprintln!("line {line}: {outcome}");
         }
         let TestTotals { records, tuples, filtered, refused, time } = totals;
@@ -123,14 +132,14 @@ impl TestCommand {
 
 impl TestTotals {
     /// Counts one record, and says what became of it.
-    fn add(&mut self, Transformed { tuples, refusal, .. }: &Transformed, time: Duration) -> String {
+    fn add(&mut self, tuples: usize, error: Option<&TransformError>, time: Duration) -> String {
         self.records += 1;
-        self.tuples += tuples.len();
-        self.filtered += usize::from(refusal.is_none() && tuples.is_empty());
-        self.refused += usize::from(refusal.is_some());
+        self.tuples += tuples;
+        self.filtered += usize::from(error.is_none() && tuples == 0);
+        self.refused += usize::from(error.is_some());
         self.time += time;
-        match (refusal, tuples.len()) {
-            (Some(refusal), _) => format!("{} in {time:.1?}", kind(&refusal.error)),
+        match (error, tuples) {
+            (Some(error), _) => format!("{} in {time:.1?}", kind(error)),
             (None, 0) => format!("filtered in {time:.1?}"),
             (None, 1) => format!("1 tuple in {time:.1?}"),
             (None, count) => format!("{count} tuples in {time:.1?}"),

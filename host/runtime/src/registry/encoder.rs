@@ -12,6 +12,7 @@ use super::versions::Origin;
 use super::{CodingError, Part, Registry};
 use crate::batch::{Record, Records};
 use crate::config::{Encoding, EncodingSchema};
+use crate::invalid;
 use crate::model::json;
 
 /// One thread's encoder for one part of a sink's records.
@@ -39,6 +40,12 @@ pub(crate) struct Destination<'a> {
     pub(crate) topic: &'a str,
     /// Whether the record chose the topic, so that a missing subject is its own failure.
     pub(crate) is_routed: bool,
+}
+
+/// A file's schema, which can say what fits it with no registry.
+pub(crate) struct FileSchema {
+    part: Part,
+    codec: Codec,
 }
 
 /// How to write to one topic.
@@ -155,12 +162,31 @@ impl Writer {
     fn write(&self, part: Part, json: &[u8], out: &mut Vec<u8>) -> Result<(), DataError> {
         let start = out.len();
         framing::write_id(self.id, out);
-        let result = self.codec.encode(json, out).or_else(|error| match as_json_string(part, json) {
-            Some(quoted) => self.codec.encode(&quoted, out).map_err(|_| error),
-            None => Err(error),
-        });
-        result.inspect_err(|_| out.truncate(start))
+        write_datum(&self.codec, part, json, out).inspect_err(|_| out.truncate(start))
     }
+}
+
+impl FileSchema {
+    /// Gives `None` unless `encoding` names a file.
+    pub(crate) fn of(part: Part, encoding: Option<&Encoding>) -> anyhow::Result<Option<Self>> {
+        let Some(Encoding { schema: EncodingSchema::File { format, text }, message, .. }) = encoding else {
+            return Ok(None);
+        };
+        let codec = codec(&Resolved::new(Definition::new(*format, text), Vec::new()), message.as_deref());
+        Ok(Some(Self { part, codec: codec.map_err(|error| invalid!("cannot encode the {part}: {error}"))? }))
+    }
+
+    pub(crate) fn check(&self, json: &[u8]) -> Result<(), String> {
+        let written = write_datum(&self.codec, self.part, json, &mut Vec::new());
+        written.map_err(|error| format!("the {} does not fit its schema: {error}", self.part))
+    }
+}
+
+fn write_datum(codec: &Codec, part: Part, json: &[u8], out: &mut Vec<u8>) -> Result<(), DataError> {
+    codec.encode(json, out).or_else(|error| match as_json_string(part, json) {
+        Some(quoted) => codec.encode(&quoted, out).map_err(|_| error),
+        None => Err(error),
+    })
 }
 
 fn codec(schema: &Resolved, message: Option<&str>) -> Result<Codec, CodingError> {

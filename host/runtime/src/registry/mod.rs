@@ -17,6 +17,6 @@ mod versions;
 pub(crate) use self::client::Registry;
 pub use self::decoder::Decoder;
 pub(crate) use self::decoder::RecordDecoder;
-pub(crate) use self::encoder::{Destination, Encoder};
+pub(crate) use self::encoder::{Destination, Encoder, FileSchema};
 pub(crate) use self::error::CodingError;
 pub(crate) use self::frame::Part;

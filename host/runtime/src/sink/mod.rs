@@ -23,6 +23,7 @@ mod sinks;
 mod stdout;
 #[cfg(test)]
 mod testing;
+mod trial;
 
 use std::ops::Range;
 
@@ -38,6 +39,8 @@ pub(crate) use self::report::{Report, Reporter};
 pub(crate) use self::routed::{Coded, Routed};
 pub(crate) use self::sinks::{OwnSink, SinkSetup, Sinks};
 pub(crate) use self::stdout::write_lines;
+#[doc(hidden)]
+pub use self::trial::SinkTrial;
 use crate::{Order, TopicPartition};
 
 /// A destination for tuples. [`Runner::sink`](crate::Runner::sink) runs a pipeline into one.

@@ -73,12 +73,11 @@ impl Sinks {
         let mut all =
             Self { sinks: Vec::new(), dead_letters: None, producers: Vec::new(), guarantee, recheck_at: None };
         let count = pipeline.sinks.len();
-        for (index, config) in pipeline.sinks.iter().enumerate() {
+        for index in 0..count {
             let reporter = setup.reporter(index);
             let (name, sink) = match own.take() {
                 Some(make) => ("downstream".into(), start_own(make, reporter.clone())?),
-                None if count == 1 => (format!("{} sink", config.kind.name()), all.start_one(&mut setup, index)?),
-                None => (format!("{} sink {}", config.kind.name(), index + 1), all.start_one(&mut setup, index)?),
+                None => (name_of(&pipeline.sinks, index), all.start_one(&mut setup, index)?),
             };
             all.sinks.push(NamedSink { name: name.into(), reporter, sink });
         }
@@ -277,6 +276,11 @@ impl SinkSetup<'_> {
         let report = self.report.clone();
         Reporter::new(move |it| report(sink, it))
     }
+}
+
+pub(super) fn name_of(sinks: &[config::Sink], index: usize) -> String {
+    let kind = sinks[index].kind.name();
+    if sinks.len() == 1 { format!("{kind} sink") } else { format!("{kind} sink {}", index + 1) }
 }
 
 fn start_own(make: OwnSink, reporter: Reporter) -> anyhow::Result<AnySink> {

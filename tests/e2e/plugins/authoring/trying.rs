@@ -86,3 +86,34 @@ fn inspect_tells_what_a_plugin_is() {
     dir.write("text.wasm", "text");
     dir.run("plugin inspect text.wasm").exits_with(2).logged("not a WebAssembly component");
 }
+
+#[test]
+fn a_tuple_that_the_files_sink_would_refuse_is_an_error() {
+    let dir = AuthorDir::new();
+    dir.write("order.avsc", r#"{"type":"record","name":"Order","fields":[{"name":"id","type":"long"}]}"#);
+    let samples = r#"{"key":"a","value":{"id":1}}
+        {"key":null,"value":{"id":"one"}}
+        {"key":"..","value":"not JSON"}"#;
+    for (sink, causes) in [
+        ("type = 'kafka', topic = 'out', encode = { value = 'order.avsc' }", ["", "id", "does not fit"]),
+        ("type = 'kafka', topic = 'out.{route}'", ["needs a `route`"; 3]),
+        ("type = 'http', url = 'http://127.0.0.1:1/{key}'", ["", "needs a key", "only dots"]),
+        (
+            "type = 'http', url = 'http://127.0.0.1:1/', body = 'value', batch = { records = 2 }",
+            ["", "", "is not JSON"],
+        ),
+        ("type = 'postgres', url = 'postgres://a@127.0.0.1:1/a', table = 'a'", ["", "", "not a JSON object"]),
+    ] {
+        let head = "source.topics = ['in']\nschema_registry.url = 'http://127.0.0.1:1'";
+        let stage = "transform = [{ plugin = 'builtin:passthrough' }]";
+        dir.write("p.toml", format!("{head}\n{stage}\nsink = [{{ type = 'drop' }}, {{ {sink} }}]"));
+        let lines = printed(&dir.test(dir.path("p.toml"), "", samples));
+        for (offset, cause) in causes.into_iter().enumerate() {
+            let error = lines.iter().find(|line| line["offset"] == offset && line["error"] == "invalid");
+            let said = error.map_or(String::new(), |error| format!("{} {}", error["stage"], error["message"]));
+            let is_right =
+                if cause.is_empty() { said.is_empty() } else { said.contains("sink 2") && said.contains(cause) };
+            assert!(is_right, "{sink}, record {offset}: {said}");
+        }
+    }
+}

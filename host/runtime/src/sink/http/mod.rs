@@ -15,6 +15,7 @@ use spouthost_core::{SinkPolicy, Verdict};
 use tokio::runtime::Handle;
 
 pub(super) use self::batch::Elements;
+pub(super) use self::request::check;
 use self::request::{Request, no_value};
 use super::context::reserve_connections;
 use super::item::Gathered;

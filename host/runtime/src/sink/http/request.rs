@@ -33,6 +33,12 @@ impl Request {
     }
 }
 
+/// Says why no request can be made of the tuple.
+pub(in crate::sink) fn check(config: &HttpSink, tuple: &Tuple<'_>) -> Result<(), String> {
+    url(config, tuple)?;
+    body(config.body, tuple).map(drop).ok_or_else(|| no_value(tuple.stream().name()))
+}
+
 /// The tuple's URL, or why it can have none. No reason shows the URL, which holds the record's text.
 pub(super) fn url(config: &HttpSink, tuple: &Tuple<'_>) -> Result<Url, &'static str> {
     let Some(template) = config.template() else { return Ok(config.url.clone()) };

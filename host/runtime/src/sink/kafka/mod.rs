@@ -14,7 +14,8 @@ use spouthost_core::{Availability, Core, Records, Rejection, SinkPolicy, Tuples 
 
 pub(crate) use self::encode::{Cut, RecordEncoder, Sources};
 use self::records::TupleRecords;
-use self::router::{Router, Target, Way};
+pub(super) use self::router::Router;
+use self::router::{Target, Way, check_timestamp};
 use super::routed::Address;
 use super::{Delivery, Routed, Sink};
 use crate::config;
@@ -176,8 +177,8 @@ impl Sink for KafkaSink {
                 (Way::Go(..), _) if let Some(reason) = misfit => {
                     delivery.reporter.verdict(id, Verdict::Reject(reason.clone()));
                 }
-                (Way::Go(..), _) if tuple.timestamp().is_some_and(|time| time < 0) => {
-                    delivery.reporter.verdict(id, Verdict::Reject("its `timestamp` is negative".into()));
+                (Way::Go(..), _) if let Err(reason) = check_timestamp(&tuple) => {
+                    delivery.reporter.verdict(id, Verdict::Reject(reason.into()));
                 }
                 (&Way::Go(topic, partition), _) => envelopes.push(Envelope { id, topic, partition }),
                 (Way::Fail(verdict), _) => delivery.reporter.verdict(id, verdict.clone()),

@@ -12,7 +12,7 @@ use crate::tenant::Tenant;
 
 pub(super) const TOPIC_FORBIDDEN: &str = "the tenant may not write its topic: see `write` in the host file";
 
-pub(super) struct Router {
+pub(in crate::sink) struct Router {
     config: config::KafkaSink,
     tenant: Option<Arc<Tenant>>,
     /// The target of the last tuple that was asked about. Its strings are used again.
@@ -39,7 +39,7 @@ pub(super) enum Way {
 }
 
 impl Router {
-    pub(super) fn new(config: &config::KafkaSink, tenant: Option<Arc<Tenant>>) -> Self {
+    pub(in crate::sink) fn new(config: &config::KafkaSink, tenant: Option<Arc<Tenant>>) -> Self {
         Self { config: config.clone(), tenant, last: Target::default() }
     }
 
@@ -90,19 +90,30 @@ impl Router {
         Ok(&self.last.topic)
     }
 
+    /// Says why the tuple must be rejected, whatever the cluster has.
+    pub(in crate::sink) fn check(&mut self, tuple: &Tuple<'_>) -> Result<(), &'static str> {
+        self.choose_target(tuple).and_then(|()| check_timestamp(tuple))
+    }
+
     pub(super) fn way(&mut self, producer: &mut dyn Produce, tuple: &Tuple<'_>) -> Way {
-        if let Err(reason) = self.topic_of(tuple) {
-            return Way::reject(reason);
+        match self.choose_target(tuple) {
+            Ok(()) => self.way_to(producer, &self.last),
+            Err(reason) => Way::reject(reason),
         }
+    }
+
+    /// Makes the tuple's target the last one.
+    fn choose_target(&mut self, tuple: &Tuple<'_>) -> Result<(), &'static str> {
+        self.topic_of(tuple)?;
         let record = tuple.record();
         self.last.partition = match tuple.partition().map(i32::try_from) {
             Some(Ok(partition @ 0..)) => Some(partition),
-            Some(_) => return Way::reject("its `partition` is not a partition's number"),
+            Some(_) => return Err("its `partition` is not a partition's number"),
             None => (self.config.partition == Partitioning::Source).then_some(record.partition),
         };
         self.last.is_own_partition = tuple.partition().is_some();
         record.topic.clone_into(&mut self.last.source);
-        self.way_to(producer, &self.last)
+        Ok(())
     }
 
     pub(super) fn way_to(&self, producer: &mut dyn Produce, target: &Target) -> Way {
@@ -127,6 +138,11 @@ impl Router {
             found => Way::Wait(found.availability()),
         }
     }
+}
+
+#[inline]
+pub(super) fn check_timestamp(tuple: &Tuple<'_>) -> Result<(), &'static str> {
+    if tuple.timestamp().is_some_and(|time| time < 0) { Err("its `timestamp` is negative") } else { Ok(()) }
 }
 
 impl Way {
