@@ -24,9 +24,7 @@ use crate::{TopicPartition, invalid};
 const WRITE_MILLIS: &str = "15000";
 const RETRIES: RetryPolicy =
     RetryPolicy { attempts: 2, interval: Duration::from_millis(200), timeout: Duration::from_secs(4) };
-/// How long brokers may take to hear of a new topic, and how often they are asked.
-const TIME_TO_APPEAR: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(20);
+
 
 /// The topic, which is created whenever it is found missing.
 pub struct Journal {
@@ -162,18 +160,13 @@ impl Journal {
 
     fn prepare_topic(&self, reader: &OffsetReader) -> anyhow::Result<()> {
         let topic = self.topic();
-        let count = || match reader.describe(topic) {
-            Err(error) if error.is::<NoSuchTopic>() => Ok(0),
-            described => described.map(|it| it.leaders.len()),
+        let create = |_| {
+            if TopicMaker::new(&self.properties)?.create(topic, 1, self.settings)? {
+                tracing::info!("created topic {topic}");
+            }
+            Ok(())
         };
-        if count()? == 0 && TopicMaker::new(&self.properties)?.create(topic, 1, self.settings)? {
-            tracing::info!("created topic {topic}");
-        }
-        let deadline = Instant::now() + TIME_TO_APPEAR;
-        while count()? == 0 && Instant::now() < deadline {
-            std::thread::sleep(PAUSE);
-        }
-        if let partitions @ 2.. = count()? {
+        if let partitions @ 2.. = reader.ensure_partitions(topic, 1, create)? {
             return Err(invalid!("topic {topic} has {partitions} partitions, and needs one order: make it with one"));
         }
         let wanted = self.settings.iter().find(|(name, _)| *name == "cleanup.policy").map(|(_, policy)| *policy);

@@ -2,24 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
 use super::StateSetup;
 use super::changelog::Changelog;
 use crate::invalid;
-use crate::kafka::{NoSuchTopic, OffsetReader, RetryPolicy, Survey, TopicMaker};
+use crate::kafka::{OffsetReader, RetryPolicy, Survey, TopicMaker};
 
 /// Only closed segments are compacted, so small ones keep a restore short.
 const SETTINGS: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.bytes", "67108864")];
 
 /// Kafka's default for `delete.retention.ms`.
 const TOMBSTONE_MILLIS: i64 = 86_400_000;
-
-/// How long brokers may take to hear of new partitions, and how often they are asked.
-const TIME_TO_APPEAR: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) struct ChangelogTopic {
     pub(super) changelog: Changelog,
@@ -56,7 +52,7 @@ impl ChangelogTopic {
     fn reader(&self) -> anyhow::Result<OffsetReader> {
         let mut properties = self.setup.pipeline.kafka.clone();
         properties.set("isolation.level", "read_uncommitted")?;
-        let retries = RetryPolicy { interval: 10 * PAUSE, attempts: 5, timeout: Duration::from_secs(5) };
+        let retries = RetryPolicy { interval: Duration::from_millis(200), attempts: 5, timeout: Duration::from_secs(5) };
         Ok(OffsetReader::new(&properties)?.with_patience(retries))
     }
 
@@ -66,18 +62,8 @@ impl ChangelogTopic {
         if let Some(why) = self.setup.tenant.as_ref().and_then(|tenant| tenant.forbids_writing(topic)) {
             return Err(invalid!("{why}"));
         }
-        let count = || match reader.describe(topic) {
-            Err(error) if error.is::<NoSuchTopic>() => Ok(0),
-            described => described.map(|it| it.leaders.len() as i32),
-        };
-        let found = count()?;
-        if found < partitions {
-            self.extend(found, partitions).context("the pipeline's state needs a changelog")?;
-            let deadline = Instant::now() + TIME_TO_APPEAR;
-            while count()? < partitions && Instant::now() < deadline {
-                std::thread::sleep(PAUSE);
-            }
-        }
+        let extend = |found| self.extend(found, partitions).context("the pipeline's state needs a changelog");
+        reader.ensure_partitions(topic, partitions, extend)?;
         let settings = reader.settings(topic)?;
         if let Some(policy) = settings.get("cleanup.policy").filter(|policy| *policy != "compact") {
             return Err(invalid!(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use rdkafka::consumer::Consumer;
@@ -17,6 +18,10 @@ use crate::{TopicPartition, is_legal_topic};
 
 /// With more names than this, one list of the whole cluster is cheaper than a request for each.
 const MAX_SEPARATE_REQUESTS: usize = 8;
+
+/// How long brokers may take to hear of new partitions, and how often they are asked.
+const TIME_TO_APPEAR: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(20);
 
 /// The cluster answered, and has no such topic.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -81,6 +86,32 @@ impl OffsetReader {
         let names: Vec<&str> = partitions.iter().map(|partition| &*partition.topic).collect();
         let known: BTreeSet<_> = self.topics_named(&names)?.into_values().flatten().collect();
         Ok(partitions.iter().filter(|partition| known.contains(partition)).cloned().collect())
+    }
+
+    /// How many partitions `topic` has. With fewer than `wanted`, it first calls `extend` with that number, and gives the
+    /// brokers time to hear of the new ones.
+    pub(crate) fn ensure_partitions(
+        &self,
+        topic: &str,
+        wanted: i32,
+        extend: impl FnOnce(i32) -> anyhow::Result<()>,
+    ) -> anyhow::Result<i32> {
+        let count = || match self.describe(topic) {
+            Err(error) if error.is::<NoSuchTopic>() => Ok(0),
+            described => described.map(|it| it.leaders.len() as i32),
+        };
+        let found = count()?;
+        if found >= wanted {
+            return Ok(found);
+        }
+        extend(found)?;
+        let deadline = Instant::now() + TIME_TO_APPEAR;
+        loop {
+            match count()? {
+                found if found < wanted && Instant::now() < deadline => std::thread::sleep(PAUSE),
+                found => return Ok(found),
+            }
+        }
     }
 
     fn topic(&self, name: &str) -> anyhow::Result<Option<Vec<TopicPartition>>> {
