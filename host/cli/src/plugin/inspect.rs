@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde::Serialize;
 use spouthost::invalid;
-use spouthost::sandbox::{WasmTransformer, builtin_wasm};
+use spouthost::sandbox::WasmTransformer;
 use spouthost::transform::Transformer;
 
 use crate::output::print;
@@ -20,7 +20,7 @@ const PACKAGE: &str = "spout:plugin";
 #[derive(Args)]
 #[command(after_help = "Example:\n  spout plugin inspect builtin:redact --set fields=email")]
 pub(super) struct InspectCommand {
-    /// The plugin's file, or builtin:NAME
+    /// The plugin's file, builtin:NAME or oci://HOST/NAME:TAG
     #[arg(value_name = "X.wasm")]
     plugin: PathBuf,
 
@@ -78,10 +78,7 @@ impl InspectCommand {
                 (false, false) => "unknown to this version of Spout",
             },
             wit: format!("{PACKAGE}@{version}"),
-            size: match spec.builtin() {
-                Some(name) => builtin_wasm(name)?.len() as u64,
-                None => spec.path.metadata()?.len(),
-            },
+            size: plugin.size(),
             sha256: plugin.sha256().into(),
             packed: exports.iter().any(|name| name.starts_with("spout:plugin/packed-transformer@")),
             streams: Vec::new(),

@@ -24,6 +24,9 @@ fn both_layouts_are_pulled_by_tag_or_digest_wherever_a_plugin_is_named() {
         let test = run(&mut puller.command(&format!("plugin test {reference} --set fields=email --input samples")));
         assert!(test.succeeds().stdout().contains("***"), "{reference}");
     }
+    let inspected = run(&mut puller.command(&format!("plugin inspect {cncf} --json"))).succeeds().stdout();
+    let report: Value = serde_json::from_str(&inspected).unwrap();
+    assert_eq!((&report["size"], &report["sha256"]), (&json!(wasm("redact").len()), &json!(sha256(wasm("redact")))));
 
     let topic = Kafka::shared().topic(1);
     topic.produce([r#"{"email":"ada@example.com"}"#]);
