@@ -9,6 +9,7 @@ use spouthost_server::Single;
 
 use crate::pipeline_args::PipelineArgs;
 use crate::reload::Reloader;
+use crate::signals::Signals;
 use crate::{progress, signals};
 
 /// Run one pipeline, until it reaches its end or is stopped
@@ -38,6 +39,8 @@ pub(crate) struct RunCommand {
 
 impl RunCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        // A container's first process ignores the signals that it does not catch, and loading may take a minute.
+        let signals = signals::listen()?;
         let listen = self.listen;
         let (reloader, runner) = Reloader::load(move || {
             let pipeline = self.pipeline.load_pinned()?;
@@ -47,11 +50,11 @@ impl RunCommand {
             }
         })?;
         let Some(address) = listen else {
-            return run_with(runner, || {}, |control| reloader.watch(control.clone())).map(drop);
+            return run_with(signals, runner, || {}, |control| reloader.watch(control.clone())).map(drop);
         };
         let api = Single::listen(address, reloader.pipeline())?;
         let _entered = api.span().enter();
-        run_with(runner.statistics(), api.stopper(), |control| {
+        run_with(signals, runner.statistics(), api.stopper(), |control| {
             api.started(control);
             reloader.watch(control.clone());
         })
@@ -61,15 +64,15 @@ impl RunCommand {
 
 /// Runs a pipeline in the foreground: signals stop it, and a terminal shows how far it has come.
 pub(crate) fn run_to_end(runner: Runner) -> anyhow::Result<Summary> {
-    run_with(runner, || {}, |_| {})
+    run_with(signals::listen()?, runner, || {}, |_| {})
 }
 
 fn run_with(
+    signals: Signals,
     runner: Runner,
     stopping: impl FnOnce() + Send + 'static,
     started: impl FnOnce(&Control),
 ) -> anyhow::Result<Summary> {
-    let signals = signals::listen()?;
     let running = runner.start()?;
     let control = running.control().clone();
     signals.stop_with(move || {

@@ -51,6 +51,18 @@ fn a_sink_that_never_answers_is_left_at_the_deadline() {
     assert_only_printed_is_committed(&pipeline.group().committed(&topic), [&spout]);
 }
 
+/// A container's first process never gets a signal that it does not catch.
+#[test]
+fn a_signal_is_caught_while_the_pipeline_still_loads() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("pipeline.toml");
+    assert!(std::process::Command::new("mkfifo").arg(&file).status().unwrap().success());
+    let spout = Spout::spawn(Spout::command().arg("run").arg(&file));
+    // This returns once Spout is reading the file.
+    let _writer = std::fs::File::create(&file).unwrap();
+    spout.signal(Signal::TERM).succeeds();
+}
+
 #[test]
 fn a_second_signal_exits_at_once() {
     let topic = Kafka::shared().topic(1);

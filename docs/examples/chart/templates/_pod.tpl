@@ -15,8 +15,6 @@ spec:
   serviceAccountName: {{ include "spout.name" . }}
   automountServiceAccountToken: false
   enableServiceLinks: false
-  # As process 1, Spout would miss a SIGTERM that comes while it compiles its plugins.
-  shareProcessNamespace: true
   terminationGracePeriodSeconds: {{ include "spout.gracePeriod" . }}
   securityContext:
     {{- $fixed := dict "runAsNonRoot" true "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault") }}
