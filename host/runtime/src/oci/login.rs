@@ -3,22 +3,19 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use serde::Deserialize;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use crate::config::{host_name, read_text};
 use crate::invalid;
-use crate::model::printable;
+use crate::model::{output_of, printable};
 
 /// The name under which Docker keeps the login of Docker Hub.
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
-const MAX_HELPER_BYTES: u64 = 1 << 20;
 
 pub(super) enum Login {
     /// It says why there is none, for when the registry wants one.
@@ -120,22 +117,11 @@ impl Entry {
 
 /// What the helper prints stays out of the error, as it may be a secret.
 async fn ask_helper(program: &str, key: &str) -> Result<Login, String> {
-    let mut command = Command::new(program);
-    command.arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
-    let mut child = command.spawn().map_err(|error| match error.kind() {
+    let (status, printed) = output_of(Command::new(program).arg("get"), key).await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => "is not on the PATH".to_owned(),
         _ => format!("cannot be run: {error}"),
     })?;
-    let mut printed = Vec::new();
-    // A helper may end without reading, and is judged by what it prints.
-    if let Some(mut stdin) = child.stdin.take() {
-        stdin.write_all(key.as_bytes()).await.ok();
-    }
-    if let Some(stdout) = child.stdout.take() {
-        stdout.take(MAX_HELPER_BYTES).read_to_end(&mut printed).await.ok();
-    }
-    let has_succeeded = child.wait().await.is_ok_and(|status| status.success());
-    match serde_json::from_slice(&printed).ok().filter(|it: &HelperAnswer| has_succeeded && !it.secret.is_empty()) {
+    match serde_json::from_slice(&printed).ok().filter(|it: &HelperAnswer| status.success() && !it.secret.is_empty()) {
         Some(HelperAnswer { username, secret }) if username == "<token>" => Ok(Login::Identity(secret)),
         Some(HelperAnswer { username, secret }) => Ok(Login::Password { user: username, password: secret }),
         None => Err(format!("gave none: run `docker login {key}`")),

@@ -1,27 +1,22 @@
 //! Getting AWS credentials from their source. No error holds a secret.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use reqwest::header::AUTHORIZATION;
 use reqwest::{RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
-use tokio::io::AsyncReadExt;
+use tokio::process::Command;
 
 use super::source::{Keys, Source};
 use super::{Login, Variables, sts};
-use crate::model::http;
+use crate::config::read_text;
+use crate::model::{http, output_of};
 
 /// A pipeline that is starting gives up after ten seconds, and must have heard the cause by then.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
 const PROCESS_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// The most that is read of a file of profiles, a token or a command's output.
-const MAX_BYTES: u64 = 4 << 20;
 
 #[derive(Clone)]
 pub(super) struct Credentials {
@@ -66,17 +61,8 @@ async fn from_container(url: &Url, variables: &Variables) -> Result<Credentials,
 }
 
 async fn from_process(command: &str) -> Result<Credentials, String> {
-    let run = async {
-        let mut shell = tokio::process::Command::new("sh");
-        let shell = shell.args(["-c", command]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child = shell.kill_on_drop(true).spawn()?;
-        let mut output = Vec::new();
-        if let Some(stdout) = child.stdout.take() {
-            stdout.take(MAX_BYTES).read_to_end(&mut output).await?;
-        }
-        io::Result::Ok((child.wait().await?, output))
-    };
-    let why = match tokio::time::timeout(PROCESS_TIMEOUT, run).await {
+    let mut shell = Command::new("sh");
+    let why = match tokio::time::timeout(PROCESS_TIMEOUT, output_of(shell.args(["-c", command]), "")).await {
         Ok(Ok((status, output))) => match parse(&output) {
             _ if !status.success() => format!("failed ({status})"),
             Some(credentials) => return Ok(credentials),
@@ -110,14 +96,5 @@ pub(super) async fn send(request: RequestBuilder, url: &Url) -> Result<(StatusCo
 
 /// The file is read each time, as Kubernetes replaces its tokens.
 fn read_token(path: &Path) -> Result<String, String> {
-    Ok(read_text(path).map_err(|error| format!("cannot read the token in {path:?}: {error}"))?.trim().into())
-}
-
-/// Reads UTF-8, or whatever a byte order mark names.
-pub(super) fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(read_text(path)?.trim().into())
 }

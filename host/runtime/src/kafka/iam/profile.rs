@@ -1,12 +1,11 @@
 //! The profiles in AWS's `config` and `credentials` files. No error repeats a value of theirs.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::Variables;
-use super::credentials::read_text;
 use super::source::{Keys, NO_INSTANCE_ROLE, Role, Source};
+use crate::config::read_text;
 
 /// How many profiles may each take their credentials from the next.
 const MAX_CHAIN: usize = 8;
@@ -44,13 +43,8 @@ impl<'a> Profiles<'a> {
                 Some(path) => path.strip_prefix("~/").map_or(Some(PathBuf::from(path)), home),
                 None => home(&format!(".aws/{usual}")),
             };
-            let Some(path) = path else { continue };
-            match read_text(&path) {
-                Ok(text) => profiles.add(&text),
-                // A service's user often has no home that it may enter.
-                Err(error) if variables.get(variable).is_none() && error.kind() == ErrorKind::PermissionDenied => {}
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
-                Err(error) => return Err(format!("cannot read {path:?}: {error}")),
+            if let Some(path) = path.filter(|path| path.exists()) {
+                profiles.add(&read_text(&path)?);
             }
         }
         Ok(profiles)
@@ -58,7 +52,7 @@ impl<'a> Profiles<'a> {
 
     fn add(&mut self, text: &str) {
         let mut current = None;
-        for line in text.split(['\r', '\n']).map(str::trim).filter(|line| !line.starts_with(['#', ';'])) {
+        for line in text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])) {
             if let Some((section, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
                 let name = section.trim().strip_prefix("profile ").unwrap_or(section).trim();
                 current = Some(self.by_name.entry(name.into()).or_default());

@@ -1,11 +1,11 @@
 //! Where the AWS credentials are to come from. Choosing that reads files, and makes no connection.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use reqwest::Url;
 
 use super::{Login, Variables, profile};
+use crate::model::http::is_loopback;
 
 /// The addresses at which ECS and EKS serve a container's credentials.
 const ECS_HOST: &str = "169.254.170.2";
@@ -98,9 +98,8 @@ impl Source {
             (None, None) => return Ok(None),
         };
         let url = endpoint(name, &url)?;
-        let host = url.host_str().unwrap_or_default();
-        let is_loopback = host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        if url.scheme() == "https" || is_loopback || host == "localhost" || CONTAINER_HOSTS.contains(&host) {
+        let is_local = is_loopback(&url) || CONTAINER_HOSTS.contains(&url.host_str().unwrap_or_default());
+        if is_local || url.scheme() == "https" {
             return Ok(Some(Self::Container(url)));
         }
         Err(format!("{name} must be an https URL, unless it is on loopback or at the address of ECS or EKS"))
