@@ -4,7 +4,7 @@
 # Puts docker-registry and oras on the path. Those that are not there yet are fetched under target/.
 fetch_oci_tools() {
     local folder=$PWD/target/oci-tools
-    PATH=$PATH:$folder/registry/usr/bin:$folder/oras/bin
+    PATH=$PATH:$folder/registry/usr/bin
     mkdir -p "$folder"
     if ! command -v docker-registry >/dev/null; then
         # Debian's package is only unpacked, as installing it would start a registry on every address.
@@ -12,8 +12,5 @@ fetch_oci_tools() {
         (cd "$folder" && apt-get download -qq docker-registry && dpkg -x docker-registry_*.deb registry && rm docker-registry_*.deb) >&2 ||
             { echo "The tests need docker-registry on the PATH, or apt-get to fetch it." >&2 && return 1; }
     fi
-    if ! command -v oras >/dev/null; then
-        micromamba create --quiet --yes --prefix "$folder/oras" --override-channels --channel conda-forge oras >&2 ||
-            { echo "The tests need oras on the PATH, or micromamba to fetch it." >&2 && return 1; }
-    fi
+    conda_tool oras oras=1.2.3
 }

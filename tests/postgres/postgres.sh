@@ -36,5 +36,4 @@ stop_postgres() {
 
 print_postgres_environment() {
     printf 'export %s=%q\n' SPOUT_TEST_POSTGRES "$SPOUT_TEST_POSTGRES" SPOUT_TEST_POSTGRES_KEYS "$SPOUT_TEST_POSTGRES_KEYS"
-    printf "export PATH=%q:\$PATH\n" "$(dirname "$(command -v initdb)")"
 }

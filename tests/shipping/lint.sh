@@ -1,18 +1,6 @@
 # shellcheck shell=bash
 # Lints the chart, the Containerfile and the workflow. Sourced by tests/run, from the repository's root.
 
-# Usage: conda_tool PROGRAM PACKAGE=VERSION
-# Takes the program from the path if it is there, and otherwise from conda-forge.
-conda_tool() {
-    local tools=$PWD/target/shipping/$1
-    PATH=$PATH:$tools/bin
-    command -v "$1" >/dev/null && return
-    if ! command -v micromamba >/dev/null; then
-        echo "The tests need $1 on the PATH (${2#*=} is known to work), or micromamba to fetch it." >&2 && return 1
-    fi
-    micromamba create --quiet --yes --prefix "$tools" --override-channels --channel conda-forge "$2" >&2
-}
-
 fetch_helm() {
     conda_tool helm kubernetes-helm=4.2.0
 }

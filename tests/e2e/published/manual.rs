@@ -204,13 +204,33 @@ fn every_page_with_commands_has_a_test() {
 }
 
 #[test]
-fn every_link_leads_to_a_file() {
-    let link = Regex::new(r"\]\(([^)#:]+)[)#]").unwrap();
-    for path in pages().map(|page| page_path(&page)) {
+fn every_link_leads_to_a_file_and_a_heading() {
+    let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]+))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
+    };
+    let mut broken = Vec::new();
+    for path in pages().map(|page| page_path(&page)).chain([root().join("host/ARCHITECTURE.md")]) {
         for found in link.captures_iter(&fs::read_to_string(&path).unwrap()) {
-            assert!(path.with_file_name(&found[1]).exists(), "{} links to {}", path.display(), &found[1]);
+            let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
+            let has = |wanted: regex::Match<'_>| {
+                let text = fs::read_to_string(&target).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
+            };
+            if !target.exists() || !found.get(2).is_none_or(has) {
+                broken.push(format!("{}: {}", path.display(), &found[0]));
+            }
         }
     }
+    assert_eq!(broken, [""; 0]);
+}
+
+#[test]
+fn the_readme_lists_every_page() {
+    let readme = fs::read_to_string(page_path("README")).unwrap();
+    let unlisted = pages().filter(|page| page != "README" && !readme.contains(&format!("(docs/{page}.md)")));
+    assert_eq!(Vec::from_iter(unlisted), [""; 0]);
 }
 
 #[test]

@@ -117,7 +117,7 @@ impl Account {
     #[track_caller]
     fn is_signed_as_by_aws(&self, url: &str, variables: &[(&str, String)]) {
         let mut python = self.isolate(Command::new(root().join("target/python-tools/bin/python")), variables);
-        let output = python.arg(root().join("tests/e2e/setup/security/oracle.py")).arg(url).output().unwrap();
+        let output = python.arg(root().join("tests/e2e/setup/security/real_signer.py")).arg(url).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let parts = |url: &str| {
             let parts = url.trim().split(['?', '&']).filter(|part| !part.starts_with("User-Agent="));

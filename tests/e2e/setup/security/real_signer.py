@@ -1,6 +1,6 @@
 """Signs a URL again with AWS's own code, at the time that the URL names, and prints the result.
 
-Usage: oracle.py URL. The keys come from AWS_ACCESS_KEY_ID and its companions.
+Usage: real_signer.py URL. The keys come from AWS_ACCESS_KEY_ID and its companions.
 """
 
 import base64
