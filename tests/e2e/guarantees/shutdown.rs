@@ -1,6 +1,6 @@
 //! Signals: drain, commit and go, under a deadline.
 
-use spouthost_tests::{Kafka, Pipeline, Proxy, Signal, holds_for};
+use spouthost_tests::{Kafka, Pipeline, Proxy, Signal, Spout, holds_for};
 
 use crate::support::*;
 

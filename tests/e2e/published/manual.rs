@@ -19,9 +19,10 @@ use tempfile::TempDir;
 const ELSEWHERE: [&str; 8] = ["cargo ", "rustup ", "keytool ", "tests/", "cd docs/", "./build", "java ", "#"];
 
 /// The pages with a test below.
-const SCRIPTED: [&str; 18] = [
+const SCRIPTED: [&str; 19] = [
     "README",
     "api",
+    "built-in-plugins",
     "dead-letters",
     "fleet",
     "hosting",
@@ -284,6 +285,11 @@ fn plugins() {
 }
 
 #[test]
+fn built_in_plugins() {
+    assert_eq!(Reader::new().follow("built-in-plugins").matches("sku").count(), 2);
+}
+
+#[test]
 fn jq() {
     assert_eq!(Reader::new().follow("jq").matches(r#""value":{"id":"#).count(), 2);
 }
@@ -294,10 +300,10 @@ fn running() {
 }
 
 #[test]
-fn the_bolt_of_the_sinks_page() {
+fn bolts() {
     let reader = Reader::new();
-    let sink = blocks("sinks", "toml").into_iter().find(|block| block.contains("shout.py")).unwrap();
-    reader.write("shout.py", &blocks("sinks", "python")[0]);
+    let sink = blocks("bolts", "toml").into_iter().find(|block| block.contains("shout.py")).unwrap();
+    reader.write("shout.py", &blocks("bolts", "python")[0]);
     reader.write("orders.toml", &format!("{ORDERS}{sink}"));
     assert!(reader.shell("spout run orders.toml --from earliest").succeeds().stdout().contains("TOTAL"));
 }

@@ -14,7 +14,7 @@ use spouthost_core::cluster::TopicId;
 
 use super::librdkafka::client::{Role, client_config, create};
 use super::librdkafka::client_log::ClientLog;
-use super::{ClientSetup, Follower, NoSuchTopic, OffsetReader, RetryPolicy, TopicMaker};
+use super::{ClientSetup, Follower, OffsetReader, RetryPolicy, TopicMaker};
 use crate::batch::Records;
 use crate::config::{OnNoMatch, Position, Properties, Transport};
 use crate::model::io_runtime;
@@ -24,7 +24,6 @@ use crate::{TopicPartition, invalid};
 const WRITE_MILLIS: &str = "15000";
 const RETRIES: RetryPolicy =
     RetryPolicy { attempts: 2, interval: Duration::from_millis(200), timeout: Duration::from_secs(4) };
-
 
 /// The topic, which is created whenever it is found missing.
 pub struct Journal {

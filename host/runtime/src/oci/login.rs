@@ -117,10 +117,11 @@ impl Entry {
 
 /// What the helper prints stays out of the error, as it may be a secret.
 async fn ask_helper(program: &str, key: &str) -> Result<Login, String> {
-    let (status, printed) = output_of(Command::new(program).arg("get"), key).await.map_err(|error| match error.kind() {
-        ErrorKind::NotFound => "is not on the PATH".to_owned(),
-        _ => format!("cannot be run: {error}"),
-    })?;
+    let (status, printed) =
+        output_of(Command::new(program).arg("get"), key).await.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => "is not on the PATH".to_owned(),
+            _ => format!("cannot be run: {error}"),
+        })?;
     match serde_json::from_slice(&printed).ok().filter(|it: &HelperAnswer| status.success() && !it.secret.is_empty()) {
         Some(HelperAnswer { username, secret }) if username == "<token>" => Ok(Login::Identity(secret)),
         Some(HelperAnswer { username, secret }) => Ok(Login::Password { user: username, password: secret }),

@@ -52,7 +52,8 @@ impl ChangelogTopic {
     fn reader(&self) -> anyhow::Result<OffsetReader> {
         let mut properties = self.setup.pipeline.kafka.clone();
         properties.set("isolation.level", "read_uncommitted")?;
-        let retries = RetryPolicy { interval: Duration::from_millis(200), attempts: 5, timeout: Duration::from_secs(5) };
+        let retries =
+            RetryPolicy { interval: Duration::from_millis(200), attempts: 5, timeout: Duration::from_secs(5) };
         Ok(OffsetReader::new(&properties)?.with_patience(retries))
     }
 

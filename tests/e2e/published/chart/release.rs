@@ -17,9 +17,8 @@ impl Release {
     pub(super) fn render(name: &str, example: &str, values: Value) -> Result<Self, String> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, values.to_string()).unwrap();
-        let path = format!("{}:{}/target/shipping/helm/bin", std::env::var("PATH").unwrap(), root().display());
         let mut helm = Command::new("helm");
-        helm.env("PATH", path).current_dir(root().join("docs/examples/chart"));
+        helm.current_dir(root().join("docs/examples/chart"));
         helm.args(["template", name, ".", "-f", &format!("{example}.yaml"), "-f"]).arg(file.path());
         let output = helm.output().expect("helm, which `tests/run e2e` fetches");
         if !output.status.success() {
