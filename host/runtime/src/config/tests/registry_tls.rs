@@ -82,7 +82,7 @@ fn a_wrong_file_or_password_is_named() {
         ("certificate = 'a.crt'\nkey = 'locked.key'", "holds an encrypted key: set `key_password`"),
         ("certificate = 'a.p12'\nkey_password = 'not-sesame'", "has another password: check `key_password`"),
         ("[ssl]\nkeystore.location = 'a.p12'", "has a password: set `schema.registry.ssl.keystore.password`"),
-        ("[ssl]\ntruststore.location = 'a.jks'", "keytool -importkeystore"),
+        ("[ssl]\ntruststore.location = 'a.jks'", "is a damaged JKS store"),
     ] {
         let error = refusal(load(&folder, keys));
         assert!(error.contains(cause) && !error.contains("sesame"), "{keys}: {error}");
