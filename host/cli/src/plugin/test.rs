@@ -114,9 +114,9 @@ impl TestCommand {
             transformed.tuples.iter().try_for_each(|tuple| output(tuple_line(&tuple)))?;
             let refusal = match transformed.refusal {
                 Some(refusal) => Some((are_several.then(|| refusal.stage.name.to_string()), refusal.error)),
-                None => sinks
-                    .refusal(&transformed.tuples)
-                    .map(|(sink, why)| (Some(sink), TransformError::Invalid(why.into()))),
+                None => {
+                    sinks.refusal(&transformed.tuples).map(|(sink, why)| (Some(sink), TransformError::Invalid(why)))
+                }
             };
             if let Some((stage, error)) = &refusal {
                 output(error_line(records.get(0), error, stage.as_deref()))?;
