@@ -128,7 +128,7 @@ fn refuses_with_the_way_round_and_no_secret() {
         ("session.timeout.ms=0", "outside allowed range"),
         ("session.timeout.ms=4294967297", "expected a whole number"),
         ("isolation.level=read_comitted", "did you mean `read_committed`?"),
-        ("ssl.truststore.type=PKCS11", "use a PEM or PKCS12 file"),
+        ("ssl.truststore.type=PKCS11", "use a PEM, PKCS12 or JKS file"),
         ("ssl.cipher.suites=TLS_NO_SUCH_SUITE", "OpenSSL has none of these"),
         ("compression.zstd.level=23", "from -131072 to 22"),
         ("linger.ms=-1", "outside allowed range"),
