@@ -109,7 +109,8 @@ impl Case {
         match self {
             Self::Backlog => usual_records * 10,
             Self::Size => usual_records / 2,
-            Self::ReleasedPython | Self::Python | Self::ReleasedJavascript | Self::Javascript => usual_records / 10,
+            Self::Python | Self::Javascript => usual_records / 4,
+            Self::ReleasedPython | Self::ReleasedJavascript => usual_records / 10,
             Self::FewStuck | Self::Stuck => usual_records / 20,
             _ => usual_records,
         }
