@@ -76,7 +76,7 @@ fn members_share_grow_and_die(rebalancing: Rebalancing) {
 }
 
 #[test]
-fn a_topic_that_grows_during_a_revoke_does_not_stop_later_rebalances() {
+fn a_topic_that_grows_during_a_revoke_neither_lowers_a_commit_nor_stops_later_rebalances() {
     let topic = Kafka::shared().topic(2);
     topic.fill(10_000);
     // Only the client's own log tells when it has joined again with the revoke unanswered.
@@ -88,7 +88,12 @@ fn a_topic_that_grows_during_a_revoke_does_not_stop_later_rebalances() {
     members[0].wait_for_log("revoked topic");
     topic.grow_to(3);
     members[0].wait_for_log("rejoining group in state wait-unassign-call");
+
+    // The group hands the partition on, and would still take the old owner's commit, which would be a fall.
+    let moved = members[1].wait_for_tuples(1)[0].partition as usize;
+    members[1].wait_until("its partition's end", || pipeline.group().committed(&topic)[moved] == 5000);
     members[0].unblock();
+    holds_for(A_WHILE, "the new owner's commit stands", || pipeline.group().committed(&topic)[moved] == 5000);
     pipeline.group().wait_until_caught_up(&topic);
 
     members.push(pipeline.start());

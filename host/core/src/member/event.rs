@@ -12,7 +12,8 @@ pub enum GroupEvent {
     Revoke(Vec<TopicPartition>),
     /// The partitions of the revoke that is unanswered, or that comes next, may belong to another member already.
     Lost,
-    /// The consumer has joined again with a revoke unanswered. It would ignore every later rebalance, and its own removal.
+    /// The consumer has joined again with a revoke unanswered, so those partitions may belong to another member already.
+    /// It would ignore every later rebalance, and its own removal.
     RejoinedEarly,
     /// The answer to a [`MemberAction::Commit`](super::MemberAction::Commit).
     Committed(Result<(), CommitError>),

@@ -51,7 +51,10 @@ impl<R: Records, T: Tuples> Member<R, T> {
             GroupEvent::Assign(partitions) => self.membership.request_assign(partitions),
             GroupEvent::Revoke(partitions) => self.membership.request_revoke(partitions),
             GroupEvent::Lost => self.membership.note_lost(),
-            GroupEvent::RejoinedEarly => self.retire_consumer(),
+            GroupEvent::RejoinedEarly => {
+                self.membership.note_lost();
+                self.retire_consumer();
+            }
             GroupEvent::Committed(outcome) => self.finish_commit(outcome),
             GroupEvent::ConsumerFailed { reason, is_permanent } => self.on_fatal_error(reason, is_permanent),
             GroupEvent::ConsumerReplaced => {

@@ -27,6 +27,7 @@ situations! {
     EagerRevoke,
     CooperativeRevoke,
     Expulsion,
+    EarlyRejoin,
     FencedCommit,
     FailedConsumer,
     CommitWithAssign,

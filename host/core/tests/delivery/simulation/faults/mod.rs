@@ -68,6 +68,7 @@ impl World {
             self.refresh(id);
         }
         if self.strikes(self.plan.rates.rebalance) {
+            self.rejoin_early(id);
             self.rebalance();
         } else if let Some(session) = session.filter(|_| self.strikes(self.plan.rates.expulsion)) {
             self.expel(session);

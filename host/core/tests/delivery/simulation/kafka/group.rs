@@ -95,6 +95,17 @@ impl World {
         self.soon(Task::Coordinate);
     }
 
+    /// A consumer that joins again during a revoke no longer claims those partitions, and the group takes its commits.
+    pub(crate) fn rejoin_early(&mut self, member: MemberId) {
+        let consumer = &self.processes[&member].consumer;
+        let Some(Rebalance::Revoke(partitions)) = &consumer.unanswered else { return };
+        for &partition in partitions {
+            self.group.partitions[partition].owner.take_if(|owner| Some(*owner) == consumer.session);
+        }
+        self.reach(Situation::EarlyRejoin);
+        self.tell_group_event(member, GroupEvent::RejoinedEarly);
+    }
+
     pub(crate) fn rebalance(&mut self) {
         for partition in 0..self.plan.partitions {
             let readers = self.readers_of(partition);
