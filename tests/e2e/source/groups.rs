@@ -77,7 +77,8 @@ fn members_share_grow_and_die(rebalancing: Rebalancing) {
 
 #[test]
 fn a_topic_that_grows_during_a_revoke_neither_lowers_a_commit_nor_stops_later_rebalances() {
-    let topic = Kafka::shared().topic(2);
+    // Two partitions are revoked, so the other member gets one of them whoever gets the new one.
+    let topic = Kafka::shared().topic(4);
     topic.fill(10_000);
     // Only the client's own log tells when it has joined again with the revoke unanswered.
     let pipeline = Rebalancing::Cooperative.reading(&topic).property("debug", "cgrp");
@@ -86,20 +87,20 @@ fn a_topic_that_grows_during_a_revoke_neither_lowers_a_commit_nor_stops_later_re
     members[0].wait_for_unread_output();
     members.push(pipeline.start());
     members[0].wait_for_log("revoked topic");
-    topic.grow_to(3);
+    topic.grow_to(5);
     members[0].wait_for_log("rejoining group in state wait-unassign-call");
 
     // The group hands the partition on, and would still take the old owner's commit, which would be a fall.
     let moved = members[1].wait_for_tuples(1)[0].partition as usize;
-    members[1].wait_until("its partition's end", || pipeline.group().committed(&topic)[moved] == 5000);
+    members[1].wait_until("its partition's end", || pipeline.group().committed(&topic)[moved] == 2500);
     members[0].unblock();
-    holds_for(A_WHILE, "the new owner's commit stands", || pipeline.group().committed(&topic)[moved] == 5000);
+    holds_for(A_WHILE, "the new owner's commit stands", || pipeline.group().committed(&topic)[moved] == 2500);
     pipeline.group().wait_until_caught_up(&topic);
 
     members.push(pipeline.start());
     members[2].wait_for_log("assigned topic");
     let mut probe = Probe { topic: &topic, written: 10_000 };
-    probe.wait_for_shares(&members, &[1, 1, 1]);
+    probe.wait_for_shares(&members, &[1, 2, 2]);
     assert_none_lost(&printed(&members), probe.written);
 }
 
