@@ -28,6 +28,18 @@ impl Load {
         }
     }
 
+    /// By how much each measure is above the other's.
+    pub(crate) fn above(self, other: Self) -> Self {
+        Self {
+            records: self.records.saturating_sub(other.records),
+            queued: self.queued.saturating_sub(other.queued),
+            input: self.input.saturating_sub(other.input),
+            output: self.output.saturating_sub(other.output),
+            retained: self.retained.saturating_sub(other.retained),
+            retained_bytes: self.retained_bytes.saturating_sub(other.retained_bytes),
+        }
+    }
+
     pub(crate) fn minus(self, other: Self) -> Self {
         Self {
             records: self.records - other.records,

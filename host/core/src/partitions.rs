@@ -25,6 +25,9 @@ pub(crate) struct Partitions<R, T> {
     asleep: BTreeMap<PartitionId, Box<Partition<R, T>>>,
     /// The total load of the partitions that are asleep.
     sleeping_load: Load,
+    /// Each partition's share of the bound, and how much the partitions that are asleep hold above theirs.
+    share: Load,
+    sleeping_excess: Load,
     /// The partitions that are asleep and need a commit.
     uncommitted: BTreeSet<PartitionId>,
 }
@@ -35,6 +38,8 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
             awake: BTreeMap::new(),
             asleep: BTreeMap::new(),
             sleeping_load: Load::default(),
+            share: Load::default(),
+            sleeping_excess: Load::default(),
             uncommitted: BTreeSet::new(),
         }
     }
@@ -45,6 +50,19 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
 
     pub(crate) fn load(&self) -> Load {
         self.awake.values().map(|partition| partition.load()).fold(self.sleeping_load, Load::plus)
+    }
+
+    /// How much the partitions hold above their shares, in all.
+    pub(crate) fn excess(&self) -> Load {
+        self.awake.values().map(|partition| partition.load().above(self.share)).fold(self.sleeping_excess, Load::plus)
+    }
+
+    pub(crate) fn set_share(&mut self, share: Load) {
+        if self.share != share {
+            self.share = share;
+            let each = self.asleep.values().map(|partition| partition.load().above(share));
+            self.sleeping_excess = each.fold(Load::default(), Load::plus);
+        }
     }
 
     pub(crate) fn has_uncommitted_sleeper(&self) -> bool {
@@ -104,6 +122,7 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
         if !self.asleep.is_empty() {
             self.awake.append(&mut self.asleep);
             self.sleeping_load = Load::default();
+            self.sleeping_excess = Load::default();
             self.uncommitted.clear();
         }
     }
@@ -119,7 +138,9 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
         if needs != Needs::Attention
             && let Some(partition) = self.awake.remove(&id)
         {
-            self.sleeping_load = self.sleeping_load.plus(partition.load());
+            let load = partition.load();
+            self.sleeping_load = self.sleeping_load.plus(load);
+            self.sleeping_excess = self.sleeping_excess.plus(load.above(self.share));
             if needs == Needs::Commit {
                 self.uncommitted.insert(id);
             }
@@ -129,7 +150,9 @@ impl<R: Records, T: Tuples> Partitions<R, T> {
 
     fn wake(&mut self, id: PartitionId) {
         if let Some(partition) = self.asleep.remove(&id) {
-            self.sleeping_load = self.sleeping_load.minus(partition.load());
+            let load = partition.load();
+            self.sleeping_load = self.sleeping_load.minus(load);
+            self.sleeping_excess = self.sleeping_excess.minus(load.above(self.share));
             self.uncommitted.remove(&id);
             self.awake.insert(id, partition);
         }

@@ -12,7 +12,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// How much may be fetched now. The last record may cross the limit on bytes, so that one of any size gets in.
     pub fn room(&self) -> Bound {
         let under_bound = self.room_under_bound();
-        let in_shares = self.room_in_shares();
+        let in_shares = self.room_in_shares(under_bound);
         if under_bound.records == 0 && self.retries_only && self.partitions.any(|it| self.awaits_retry(it)) {
             return Bound { records: 1, bytes: 1 };
         }
@@ -31,6 +31,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Changes the bytes of [`Settings::max_in_flight`](crate::Settings::max_in_flight). What is over them drains.
     pub fn set_max_bytes(&mut self, bytes: usize) {
         self.settings.max_in_flight.bytes = bytes.max(1);
+        self.divide_bound();
     }
 
     /// Takes in fetched records, which are pending from this moment.

@@ -20,6 +20,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         let mut partition = Partition::new(assignment, id.0);
         partition.state.is_restoring = self.has_state;
         self.partitions.insert(id, partition);
+        self.divide_bound();
         id
     }
 
@@ -65,6 +66,7 @@ impl<R: Records, T: Tuples> Core<R, T> {
         if self.partitions.remove(id).is_some_and(|partition| partition.released_to > partition.base) {
             self.doom_transaction();
         }
+        self.divide_bound();
     }
 
     /// Forgets all about a partition's records, and goes on from `offset`. That can make a commit fall.

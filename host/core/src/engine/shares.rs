@@ -53,18 +53,25 @@ impl<R: Records, T: Tuples> Core<R, T> {
         self.settings.max_in_flight.bytes.div_ceil(2)
     }
 
+    /// Tells the partitions their share, after a change to their number or to the bound.
+    pub(super) fn divide_bound(&mut self) {
+        let records = self.share_of(self.settings.max_in_flight.records);
+        let bytes = self.share_of(self.half_of_bytes());
+        self.partitions.set_share(Load { records, input: bytes, output: bytes, ..Load::default() });
+    }
+
     pub(super) fn output_shares(&self) -> Shares {
         self.shares(self.half_of_bytes(), |load| load.output)
     }
 
-    /// The most that may be fetched, whichever partition it turns out to be of.
-    pub(super) fn room_in_shares(&self) -> Bound {
+    /// The most that may be fetched, whichever partition it turns out to be of. Above `wanted`, it may be too low.
+    pub(super) fn room_in_shares(&self, wanted: Bound) -> Bound {
         let (records, bytes) = self.input_shares();
         if self.out_of_room_since.is_some() {
             return Bound { records: 0, bytes: 0 };
         }
-        // A large pool is room enough for one fetch, without a visit to every partition.
-        if records.pool >= AMPLE.records && bytes.pool >= AMPLE.bytes {
+        // Where the pool alone is room enough, there is no need to visit every partition.
+        if records.pool >= wanted.records.min(AMPLE.records) && bytes.pool >= wanted.bytes.min(AMPLE.bytes) {
             return Bound { records: records.pool, bytes: bytes.pool };
         }
         self.loads_of_fetched().fold(Bound { records: usize::MAX, bytes: usize::MAX }, |least, load| Bound {
@@ -109,7 +116,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
     /// Notes when the bound has room, and a partition that is fetched has none.
     pub(super) fn note_lack_of_room(&mut self) {
         let is_empty = |room: Bound| room.records == 0 || room.bytes == 0;
-        if self.out_of_room_since.is_none() && is_empty(self.room_in_shares()) && !is_empty(self.room_under_bound()) {
+        let is_share_used = || is_empty(self.room_in_shares(Bound { records: 1, bytes: 1 }));
+        if self.out_of_room_since.is_none() && !is_empty(self.room_under_bound()) && is_share_used() {
             self.out_of_room_since = Some(self.now);
         }
     }
@@ -134,12 +142,8 @@ impl<R: Records, T: Tuples> Core<R, T> {
         // A bound that is too small to give each partition a share still has its pool.
         let pool = total.saturating_sub(share * self.partitions.len()).max(total / 2);
         let all = measure(self.partitions.load());
-        // While little is in flight, it is not worth visiting every partition to learn that even more is free.
-        let drawn = if all <= pool / 2 {
-            all
-        } else {
-            self.partitions.all().map(|(_, partition)| measure(partition.load()).saturating_sub(share)).sum()
-        };
+        // While little is in flight, it is not worth another visit to the partitions to learn that even more is free.
+        let drawn = if all <= pool / 2 { all } else { measure(self.partitions.excess()) };
         Shares { share, pool: pool.saturating_sub(drawn) }
     }
 

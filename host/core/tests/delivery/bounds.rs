@@ -95,6 +95,19 @@ fn stuck_partitions_leave_each_other_its_share() {
 }
 
 #[test]
+fn what_an_idle_partition_draws_from_the_pool_follows_its_share() {
+    let mut rig = Rig::new(&[BULK], |it| it.max_in_flight.bytes = 800 * RECORD_BYTES);
+    let room = |rig: &Rig| rig.core.room().bytes / RECORD_BYTES;
+    // Records may take half of the bytes. Of those 400, 200 are the pool and 100 are each partition's share.
+    assert_eq!(room(rig.assign(0..150).assign([]).run()), 200 - 50);
+    rig.core.set_max_bytes(400 * RECORD_BYTES);
+    assert_eq!(room(&rig), 0);
+    rig.core.set_max_bytes(800 * RECORD_BYTES);
+    assert_eq!(room(rig.assign([]).assign([]).run()), 200 - 100);
+    assert_eq!(room(rig.lose(2).lose(3).run()), 200 - 50);
+}
+
+#[test]
 fn a_stuck_partition_s_outputs_leave_room_for_the_others() {
     let mut rig = Rig::new(&[single(64, Order::Partition)], |it| it.max_in_flight.bytes = 20_000 * RECORD_BYTES);
     rig.tuples = |_, _| 4;
