@@ -144,6 +144,8 @@ fn revokes_with_work_in_flight_lose_nothing_and_leak_no_room(rebalancing: Rebala
     let resident = pipeline.start_blocked();
     let visitors = [(); 3].map(|()| {
         resident.read_lines(300);
+        // A visitor that came sooner would get a free partition, and take none away.
+        resident.wait_until("both partitions", || partitions_held(&resident).len() == 2);
         let visitor = pipeline.start_blocked();
         visitor.read_lines(1);
         visitor.wait_for_tuples(1);
@@ -153,7 +155,23 @@ fn revokes_with_work_in_flight_lose_nothing_and_leak_no_room(rebalancing: Rebala
 
     resident.unblock();
     pipeline.group().wait_until_caught_up(&topic);
-    assert_none_lost(&printed(visitors.iter().chain([resident.stop().logged("revoked")])), 20_000);
+    assert!(resident.log_lines("revoked topic").len() >= visitors.len(), "a visitor took nothing away");
+    assert_none_lost(&printed(visitors.iter().chain([resident.stop()])), 20_000);
+}
+
+/// The partitions of its one topic that a member has, by its log.
+fn partitions_held(member: &Spout) -> BTreeSet<i32> {
+    let mut held = BTreeSet::new();
+    for line in member.log().lines() {
+        let Some((verb, list)) = line.split_once(" topic ") else { continue };
+        let partitions = list.split([' ', ',', ';']).filter_map(|word| word.parse::<i32>().ok());
+        if verb.ends_with("assigned") {
+            held.extend(partitions);
+        } else if verb.ends_with("revoked") || verb.ends_with("lost") {
+            partitions.for_each(|partition| _ = held.remove(&partition));
+        }
+    }
+    held
 }
 
 fn a_late_ack_commits_nothing_for_a_partition_that_has_moved(rebalancing: Rebalancing) {
