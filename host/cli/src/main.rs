@@ -92,9 +92,6 @@ enum Command {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    if matches!(cli.command, Command::Run(_) | Command::Serve(_)) {
-        spouthost::sandbox::tune_allocator();
-    }
     // Under Storm the log goes to the worker.
     if !matches!(cli.command, Command::Storm(_)) {
         cli.log.init();

@@ -1,6 +1,5 @@
 //! `spout run` swaps a plugin when one of its files changes, and reads the pipeline file again on SIGHUP.
 
-use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,7 +10,7 @@ use spouthost::{Control, Invalid, Runner};
 use spouthost_server::compile;
 use spouthost_server::poller::{Poller, Stamps};
 
-use crate::signals;
+use crate::signals::Hangups;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -23,7 +22,7 @@ pub(crate) struct Reloader {
     /// The pipeline as it was started, but for an only stage that has come or gone since.
     pipeline: Pipeline,
     stages: Vec<WatchedPlugin>,
-    hangups: Receiver<()>,
+    hangups: Hangups,
 }
 
 struct WatchedPlugin {
@@ -38,8 +37,7 @@ struct WatchedPlugin {
 impl Reloader {
     /// Loads the pipeline, and notes how its files are before the runner reads them.
     pub(crate) fn load(load: impl Fn() -> anyhow::Result<Pipeline> + Send + 'static) -> anyhow::Result<(Self, Runner)> {
-        let (sender, hangups) = mpsc::channel();
-        signals::on_hangup(move || _ = sender.send(()))?;
+        let hangups = Hangups::catch()?;
         let pipeline = load()?;
         let stages = pipeline.plugins().map(WatchedPlugin::new).collect();
         let runner = Runner::new(pipeline.clone());
@@ -57,7 +55,7 @@ impl Reloader {
         std::thread::spawn(move || {
             let _entered = span.enter();
             loop {
-                if self.hangups.recv_timeout(POLL).is_ok() {
+                if self.hangups.comes_within(POLL) {
                     self.read_again(&control);
                 } else {
                     for stage in &mut self.stages {

@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 
 use clap::Args;
 use spouthost::config::{Position, listen_address};
+use spouthost::kafka::transport_at_start;
+use spouthost::sandbox::tune_allocator;
 use spouthost::{Control, Runner, Summary};
 use spouthost_server::Single;
 
@@ -49,6 +51,8 @@ impl RunCommand {
                 None => Ok(pipeline),
             }
         })?;
+        let pipeline = reloader.pipeline();
+        tune_allocator(transport_at_start(pipeline.transport, &pipeline.kafka));
         let Some(address) = listen else {
             return run_with(signals, runner, || {}, |control| reloader.watch(control.clone())).map(drop);
         };
@@ -78,7 +82,7 @@ fn run_with(
     signals.stop_with(move || {
         stopping();
         control.stop();
-    });
+    })?;
     started(running.control());
     let bar = progress::show(running.control().clone());
     let outcome = running.wait();

@@ -5,10 +5,13 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::Args;
+use spouthost::config::{Host, Transport};
+use spouthost::kafka::transport_at_start;
+use spouthost::sandbox::tune_allocator;
 use spouthost_server::{HostFile, Hosting};
 
 use crate::output::print;
-use crate::signals;
+use crate::signals::{self, Hangups};
 
 /// How long a server waits before it tries again to join its fleet.
 const JOIN_INTERVAL: Duration = Duration::from_secs(1);
@@ -32,7 +35,9 @@ enum ServeSignal {
 
 impl ServeCommand {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let file = HostFile::load(&self.file)?;
+        let host = Host::load(&self.file)?;
+        tune_allocator(transport_of_tenants(&host));
+        let file = HostFile::check(host)?;
         if self.check {
             return print(format!("the host file is valid, with {}", file.describe_tenants()));
         }
@@ -41,8 +46,8 @@ impl ServeCommand {
 
         let (stops, events) = mpsc::channel();
         let reloads = stops.clone();
-        signals::on_hangup(move || _ = reloads.send(ServeSignal::Reload))?;
-        signals.stop_with(move || _ = stops.send(ServeSignal::Stop));
+        Hangups::catch()?.on_each(move || _ = reloads.send(ServeSignal::Reload))?;
+        signals.stop_with(move || _ = stops.send(ServeSignal::Stop))?;
 
         while !hosting.start(&file)? {
             match events.recv_timeout(JOIN_INTERVAL) {
@@ -58,4 +63,11 @@ impl ServeCommand {
         }
         hosting.shut_down()
     }
+}
+
+/// librdkafka, if it fetches for every tenant. A server that starts with none is taken to be direct.
+fn transport_of_tenants(host: &Host) -> Transport {
+    let mut transports = host.tenants.values().map(|tenant| transport_at_start(tenant.transport, &tenant.kafka));
+    let is_librdkafka = !host.tenants.is_empty() && transports.all(|transport| transport == Transport::Librdkafka);
+    if is_librdkafka { Transport::Librdkafka } else { Transport::Direct }
 }

@@ -25,7 +25,7 @@ impl StormCommand {
         // Storm adds the time and the level.
         let log = tracing_subscriber::fmt().with_ansi(false).without_time().with_level(false).with_target(false);
         log.with_env_filter(logging::filter()).with_writer(WorkerLog(remote.clone())).init();
-        signals::listen()?.stop_with(move || remote.stop());
+        signals::listen()?.stop_with(move || remote.stop())?;
         spout.serve(self.pipeline.load()?)
     }
 }

@@ -46,9 +46,13 @@ struct FixedSettings {
 }
 
 impl HostFile {
-    /// Logs the file's warnings.
+    /// Reads the file, and [checks](Self::check) it.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let host = Host::load(path)?;
+        Self::check(Host::load(path)?)
+    }
+
+    /// Checks that clients can be made and the certificate read, and logs the file's warnings.
+    pub fn check(host: Host) -> anyhow::Result<Self> {
         for warning in &host.warnings {
             tracing::warn!("{warning}");
         }

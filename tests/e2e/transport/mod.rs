@@ -1,5 +1,6 @@
 //! The direct transport. Each test names its `transport`, so these run the same whatever `SPOUT_TRANSPORT` says.
 
+mod arenas;
 mod differential;
 mod fallback;
 mod fetching;

@@ -46,3 +46,5 @@ pub(crate) use source::SourceClients;
 pub use spouthost_core::TopicList;
 pub(crate) use statistics::Statistics;
 pub(crate) use transport::ClientSetup;
+#[doc(hidden)]
+pub use transport::transport_at_start;

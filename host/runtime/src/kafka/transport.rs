@@ -25,13 +25,22 @@ pub(crate) struct ClientSetup {
 #[derive(Debug, PartialEq)]
 pub(super) struct Lack(pub(super) String);
 
+/// Which of the two will fetch with these properties, as far as can be told before a broker has answered.
+pub fn transport_at_start(transport: Transport, properties: &Properties) -> Transport {
+    match transport {
+        Transport::Auto if DirectFetch::would_give_statistics(properties, None).is_err() => Transport::Librdkafka,
+        Transport::Auto => Transport::Direct,
+        chosen => chosen,
+    }
+}
+
 impl ClientSetup {
     /// Makes librdkafka's statistics rare, if the direct path will fetch and give its own. They are a fifth of what an
     /// idle pipeline costs, and are only kept for the case that librdkafka takes over later.
     pub(crate) fn slow_unused_statistics(&self, consumer: &mut Properties) -> anyhow::Result<()> {
         let has_statistics =
             self.transport != Transport::Librdkafka && consumer.get("statistics.interval.ms").is_some();
-        if has_statistics && DirectFetch::would_give_statistics(consumer, self) == Ok(true) {
+        if has_statistics && DirectFetch::would_give_statistics(consumer, self.memory) == Ok(true) {
             consumer.set("statistics.interval.ms", "60000")?;
         }
         Ok(())

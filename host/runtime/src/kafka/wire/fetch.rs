@@ -43,10 +43,13 @@ impl DirectFetch {
         Ok(Self { fetcher, positions: Offsets::new(), rest: None, lack: None, has_statistics })
     }
 
-    /// Whether one that is made from `properties` would give statistics.
-    pub(in crate::kafka) fn would_give_statistics(properties: &Properties, setup: &ClientSetup) -> Result<bool, Lack> {
+    /// Whether one that is made from `properties` would give statistics, or why none can be made.
+    pub(in crate::kafka) fn would_give_statistics(
+        properties: &Properties,
+        memory: Option<usize>,
+    ) -> Result<bool, Lack> {
         let mut properties = Reader::new(properties, Scope::Consumer);
-        properties.fetch_settings(setup.memory)?;
+        properties.fetch_settings(memory)?;
         properties.connection_settings()?;
         let has_statistics = properties.wants_statistics()?;
         properties.refuse_unread().map(|()| has_statistics)

@@ -3,6 +3,8 @@
 //! glibc's allocator has up to eight arenas for each core, and keeps up to 64 MiB of freed memory in each. Work that is
 //! done on one thread after another would add up in them.
 
+use crate::config::Transport;
+
 /// While this lives, the allocator keeps little of what is freed. There should be one at a time.
 pub(super) struct PromptRelease(());
 
@@ -12,12 +14,14 @@ const HIGH_THRESHOLD: i32 = 8 << 20;
 
 const MAX_ARENAS: usize = 4;
 
-/// Suits the allocator to a process that runs pipelines. It must be called before any thread starts.
+/// Suits the allocator to a process that fetches on `transport`. Each thread that has started already keeps its arena.
 ///
-/// A batch is made on one thread and freed on another, and few arenas let the next one use the same memory.
-pub fn tune_allocator() {
+/// A batch is made on one thread and freed on another, and few arenas let the next one use the same memory. librdkafka
+/// allocates for each record instead, and its threads would queue for a shared arena's lock.
+pub fn tune_allocator(transport: Transport) {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    tune(HIGH_THRESHOLD, Some((cores / 2).clamp(1, MAX_ARENAS) as i32));
+    let is_limited = transport != Transport::Librdkafka && std::env::var_os("MALLOC_ARENA_MAX").is_none();
+    tune(HIGH_THRESHOLD, is_limited.then_some((cores / 2).clamp(1, MAX_ARENAS) as i32));
 }
 
 impl PromptRelease {
