@@ -23,10 +23,14 @@ fetch_jars() {
     fi
 }
 
+# Picks ports below those that the system hands out and those that tests pick, so that none is taken before its server is up.
 free_ports() {
     python3 -c '
-import socket, sys
-held = [socket.create_server(("127.0.0.1", 0)) for _ in range(int(sys.argv[1]))]
+import contextlib, random, socket, sys
+held = []
+while len(held) < int(sys.argv[1]):
+    with contextlib.suppress(OSError):
+        held.append(socket.create_server(("127.0.0.1", random.randrange(10_000, 20_000))))
 print(*(each.getsockname()[1] for each in held))' "$1"
 }
 

@@ -1,7 +1,6 @@
 //! Private Kafka clusters, for tests that harm brokers.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -11,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::controller::Controller;
 use crate::kafka::REQUEST;
+use crate::ports::free_ports;
 use crate::wait::wait_long;
 use crate::{Kafka, root};
 
@@ -203,11 +203,4 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         self.kill_all();
     }
-}
-
-/// Picks ports below those that the system hands out, so that no client takes one while its broker is down.
-fn free_ports(count: usize) -> Vec<u16> {
-    let tries = std::iter::repeat_with(|| TcpListener::bind((Ipv4Addr::LOCALHOST, fastrand::u16(20_000..32_000))));
-    let held: Vec<TcpListener> = tries.flatten().take(count).collect();
-    held.iter().map(|listener| listener.local_addr().expect("an address").port()).collect()
 }

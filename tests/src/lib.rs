@@ -21,6 +21,7 @@ mod group;
 mod kafka;
 mod pipeline;
 mod plugins;
+mod ports;
 mod postgres;
 mod producer;
 mod proxy;

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
@@ -10,6 +9,7 @@ use std::sync::Mutex;
 use rustix::process::{Pid, kill_process};
 use tempfile::TempDir;
 
+use crate::ports::free_ports;
 use crate::{PASSWORD, Signal, root, unique, wait_until, wait_until_eq};
 
 /// A server of a test's own, to kill and to start again. It stops on drop.
@@ -82,7 +82,7 @@ impl Postgres {
     }
 
     fn start_after(primary: Option<u16>) -> Postgres {
-        let port = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr()).expect("a port").port();
+        let port = free_ports(1)[0];
         let folder = TempDir::with_prefix("spout-").expect("a temporary folder");
         let server = Postgres { port, primary, process: Mutex::default(), folder };
         server.launch();
